@@ -1,0 +1,47 @@
+"""The neutral form that every host's messages are read into."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class Call(Struct, frozen=True, gc=False):
+    """One tool call of an assistant message."""
+
+    id: str
+    name: str
+    arguments: Mapping[str, Any]
+    slot: int = 0
+    """Its position among the original message's calls, since ids can repeat or be replaced."""
+
+
+class Media(Struct, frozen=True, gc=False):
+    """An image, document or recording: counted by what it is, never as base64 text."""
+
+    kind: Literal["image", "document", "audio", "video"]
+    tokens: int
+    bytes: int
+
+
+class Message(Struct, frozen=True, gc=False):
+    """What the engine knows of one message. A tool message holds exactly one result."""
+
+    role: Role
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    call_id: str = ""
+    failed: bool = False
+    """The host flagged this result as an error."""
+    media: tuple[Media, ...] = ()
+    thinking: int = 0
+    """Tokens of reasoning that is bound to its prefix, and so must go when the prefix changes."""
+    opaque: int = 0
+    """Tokens of blocks that pass through untouched, such as a server tool's results."""
+    speaker: str = ""
+    injected: bool = False
+    """The framework wrote it, though it has the user's role."""
+    restarts: bool = False
+    """It holds the provider's own compaction, so the provider ignores everything before it."""

@@ -1,0 +1,1 @@
+"""The providers' wire formats, each read and written in one place."""
