@@ -1,0 +1,134 @@
+"""What the provider said, dug out of whichever exception carries it."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+import msgspec
+from msgspec import Struct
+
+_MAX_CHARS = 4_000
+_MAX_CHAIN = 8
+_MAX_DEPTH = 8
+_MAX_ITEMS = 16
+
+# Only these keys are read, because bodies also echo the request, and a user's words are no evidence.
+_PROSE_KEYS = frozenset(
+    {"error", "errors", "innererror", "response", "body", "data", "metadata", "raw", "detail", "details"}
+    | {"message", "msg", "errormessage", "error_message", "error_msg", "description", "title"}
+    | {"code", "type", "status", "reason", "error_type", "error_code", "base_resp", "status_msg"}
+)
+_COUNT_KEYS = frozenset({"n_ctx", "n_prompt_tokens"})
+_STATUS_IN_TEXT = re.compile(r"(?:^|(?:error|status|http)(?:[ _]code)?[:= ]+)([45]\d\d)\b", re.IGNORECASE)
+
+
+class ProviderFailure(Exception):
+    """A failure that arrived as data: a `response.failed` event, or a response object with an error status."""
+
+    def __init__(self, status: int | None, body: object) -> None:
+        super().__init__(status, body)
+        self.status = status
+        self.body = body
+
+    def __str__(self) -> str:
+        return f"The provider failed the request (status {self.status}): {_prose(self.body)}"
+
+
+class Statement(Struct, frozen=True):
+    """One exception's account of a failure."""
+
+    status: int | None
+    text: str
+    """Its messages and codes, one a line. Empty if the response had no body."""
+
+
+def statements(error: BaseException) -> list[Statement]:
+    """The accounts of `error` and of the exceptions it wraps, the outermost first."""
+    return [_statement(link) for link in islice(_chain(error), _MAX_CHAIN)]
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        if isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]
+        elif error.__cause__ is error:
+            # Agno's `raise e from e` overwrites the cause, which survives as the context.
+            error = error.__context__
+        else:
+            # Otherwise the context is only what happened to be in hand when this was raised.
+            error = error.__cause__
+
+
+def _statement(error: BaseException) -> Statement:
+    response = _attribute(error, "response")
+    bodies = (
+        _attribute(error, "body"),  # openai, anthropic and the SDKs generated like them
+        _attribute(error, "details"),  # google-genai
+        response if isinstance(response, Mapping) else _attribute(response, "text"),  # botocore; httpx, requests
+        *error.args[:1],
+    )
+    text = next(filter(None, map(_prose, bodies)), "") or _printed(error)
+    return Statement(_status(error, response, text), text)
+
+
+def _status(error: BaseException, response: object, text: str) -> int | None:
+    metadata = response.get("ResponseMetadata") if isinstance(response, Mapping) else None
+    candidates = (
+        *(_attribute(error, name) for name in ("status_code", "status", "code", "http_status")),
+        metadata.get("HTTPStatusCode") if isinstance(metadata, Mapping) else _attribute(response, "status_code"),
+    )
+    for candidate in candidates:
+        # An error inside a stream has status 200, which says nothing.
+        if isinstance(candidate, int) and 400 <= candidate < 600:
+            return int(candidate)
+    written = _STATUS_IN_TEXT.search(text)
+    return int(written[1]) if written else None
+
+
+def _prose(body: object) -> str:
+    return "\n".join(dict.fromkeys(islice(_lines(body, _MAX_DEPTH), 4 * _MAX_ITEMS)))[:_MAX_CHARS]
+
+
+def _lines(value: object, depth: int) -> Iterator[str]:
+    if not depth:
+        return
+    if isinstance(value, bytes):
+        value = value.decode("utf-8", "replace")
+    if isinstance(value, str):
+        # Gateways pass the upstream body on as a string.
+        if nested := list(_lines(_parsed(value), depth - 1)):
+            yield from nested
+        elif line := value[:_MAX_CHARS].strip():
+            yield line
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            if key in _COUNT_KEYS and isinstance(item, int):
+                yield f"{key}: {item}"
+            elif str(key).lower() in _PROSE_KEYS:
+                yield from _lines(item, depth - 1)
+    elif isinstance(value, list | tuple):
+        for item in value[:_MAX_ITEMS]:
+            yield from _lines(item, depth - 1)
+
+
+def _parsed(text: str) -> object:
+    if text.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError, RecursionError):
+            return msgspec.json.decode(text)
+    return None
+
+
+def _attribute(owner: object, name: str) -> object:
+    try:
+        return getattr(owner, name, None)
+    except Exception:  # a property, such as the text of a stream that was never read
+        return None
+
+
+def _printed(error: BaseException) -> str:
+    try:
+        return "" if isinstance(error, ProviderFailure) else str(error)[:_MAX_CHARS]
+    except Exception:  # a broken __str__ must not replace the error being judged
+        return ""

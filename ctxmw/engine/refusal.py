@@ -1,0 +1,213 @@
+"""Why a provider refused a request, judged by status, code and meaning.
+
+Frameworks' own verdicts and exception class names are wrong in both directions, so neither is consulted.
+"""
+
+import re
+from typing import Literal
+
+from msgspec import Struct
+
+from ctxmw.engine.failure import ProviderFailure, Statement, statements
+from ctxmw.engine.figures import read_figures
+
+__all__ = ["Kind", "ProviderFailure", "Verdict", "classify", "refuses_role_order", "refuses_tools"]
+
+Kind = Literal["overflow", "output_budget", "payload", "pairing", "thinking_binding", "rate_limit", "other"]
+
+
+class Verdict(Struct, frozen=True):
+    """What a provider's error means for the context."""
+
+    kind: Kind
+    """`overflow`: the input alone is too large. `output_budget`: it fits, but not with the output asked for.
+    `payload`: too many bytes. `pairing`: a tool call and its result are out of step. `thinking_binding`: replayed
+    reasoning was refused. Sending less does not cure `rate_limit` or `other`."""
+    limit: int | None = None
+    """The token cap that an `overflow` or `output_budget` error states."""
+    actual: int | None = None
+    """The input size that it states, without the output."""
+
+
+def _any(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns))
+
+
+def _near(first: str, second: str, gap: int = 80) -> str:
+    """Both phrases on one line, in either order."""
+    return rf"(?:{first}).{{0,{gap}}}(?:{second})|(?:{second}).{{0,{gap}}}(?:{first})"
+
+
+_TOO_MUCH = (
+    r"exceed(?!ingly)|too (?:long|large|big|many|much)|(?:longer|larger|greater|more|bigger) than|overflow(?:s|ed)"
+    r"|(?:not|cannot|cant|doesnt|wont) fit|\b(?:over|above|beyond|past) (?:the|its|this|max|limit)|surpass"
+    r"|must (?:be|have) (?:<|less|fewer|at most|shorter|under|no more)|reached|\bis full|out of|not enough"
+)
+_WINDOW = (
+    r"context[ -]?(?:length|window|size|limit|len\b|tokens|capacity)|(?:max(?:imum)?|models?|available) context"
+    r"|max(?:imum)? (?:model|seq|sequence|prompt|input) (?:len|tokens)|\bn ctx|\bnum ctx"
+)
+_INPUT = r"\b(?:prompts?|inputs?|messages|conversation|history|context(?! deadline| cancel))\b"
+_TOOL_CALL = r"tool[ -]?(?:use|call)|function[ -]?call"
+_TOOL_RESULT = r"tool[ -]?(?:results?|outputs?|messages?|responses?)|function[ -]?(?:response|call output)|role:? tool"
+
+_RELAYED = re.compile(r"^[^:\n]{0,40}(?:\b(?:hook|tool) (?:error|failed)|error (?:executing|running|calling) tool)")
+_THROTTLED = _any(
+    r"rate[ -]?limit|throttl|quota|too many requests|resource (?:has been )?exhausted|\b[tr]p[mdh]\b",
+    r"(?:tokens?|requests?) ?(?:per|/) ?(?:min|hour|day|sec|month)|per[ -](?:minute|hour|day)",
+    r"(?:daily|weekly|monthly|hourly|usage|concurrency) (?:token )?limit|wait before|限流|频率",
+)
+_UNPAID = _any(r"\bcredits?\b|\bafford|insufficient (?:balance|funds)|余额")
+_THINKING = _any(
+    _near(r"thinking|thought|reasoning", r"signature", 60),
+    r"(?:thinking|reasoning) (?:blocks?|items?|content).{0,80}"
+    r"(?:modified|passed back|missing|required|invalid|bound to|must (?:be|remain))",
+    r"(?:missing|invalid|expected|without|start with).{0,40}(?:thinking block|redacted thinking|reasoning (?:item|content))",
+    r"type reasoning.{0,40}without|encrypted content|item with id rs .{0,80}not found|content\[\]\.thinking",
+)
+_PAIRING = _any(
+    _near(_TOOL_CALL, _TOOL_RESULT, 120),
+    rf"(?:no|missing|unexpected|orphan\w*|unmatched|duplicate|expected) (?:{_TOOL_RESULT}|(?:{_TOOL_CALL}) id)",
+    rf"(?:{_TOOL_CALL}|{_TOOL_RESULT})s?[ .]?ids?\b.{{0,80}}(?:not found|unique|duplicat|not have|not match)",
+    r"function (?:call|response) turn|number of function calls and responses|tool ?result blocks",
+    r"unexpected role tool|role (?:\w+ )after role tool",
+)
+_TOOLS_UNDECLARED = _any(r"tool ?config field|without tools=? param")
+_BYTES = _any(
+    _near(_TOO_MUCH, r"\d ?(?:bytes|[kmg]i?b)\b", 60),
+    r"(?:payload|entity|body|request size|content[ -]length|(?:image|file|document|pdf) size).{0,30}"
+    r"(?:too (?:large|big)|exceed|larger than)",
+    r"(?:image|file|document|pdf) (?:is )?too (?:large|big)|request too large|length limit exceeded",
+    r"(?:input|messages)\[\d+\]\.(?:content|output)\S*: string too long",
+)
+# One setting or field is out of range, however short the conversation.
+_ONE_FIELD = _any(
+    r"\btools?(?:\[\d+\]|\.\d+|:)|(?:array|string) (?:too long|above max)|dimensions?\b|pixels|budget tokens",
+    r"too many (?:tools|images|functions|documents|files|connections|open|values|redirects)|recursion",
+    r"(?:description|name|schema|stop sequences?|argument list) (?:is )?too long",
+)
+_OUTPUT = _any(r"max(?:imum)? ?(?:new |completion |output )?tokens\b(?! allowed)|(?:output|completion) tokens?")
+_NAMES_WINDOW = _any(
+    _near(_WINDOW, rf"{_TOO_MUCH}|however|\bbut\b|reduce", 140),
+    r"max prompt tokens exceeded|inputs tokens \+ max new tokens|context overflow ?(?:error|exception|:|$)",
+    # Some servers subtract the prompt from the window and then complain of what is left.
+    r"max tokens must be at least 1, got -",
+    _near(r"上下文", r"超[过出限长]|过长", 20),
+)
+_TOO_MANY_TOKENS = _any(
+    rf"{_INPUT}(?: (?:text|length|size|tokens?|count|is|was|are|has|the|\(?\d+\)?))*:? (?:{_TOO_MUCH})",
+    _near(
+        rf"{_INPUT}|\btotal\b|\brequest\b", rf"tokens?\b.{{0,60}}(?:{_TOO_MUCH})|(?:{_TOO_MUCH}).{{0,60}}\btokens?\b"
+    ),
+    r"too many (?:input |prompt )?tokens|tokens? limit (?:exceeded|reached)|range of input length",
+    r"(?:reduce|shorten) (?:the |your )?(?:length of (?:the |your )?)?(?:messages|prompt|input|conversation)",
+    _near(r"输入|prompt|token|消息", r"超[过出限长]|过长|太长", 20),
+)
+_INPUT_AND_OUTPUT = re.compile(rf"{_INPUT}.{{0,30}}(?:\+|\band\b|\bplus\b) .{{0,12}}(?:{_OUTPUT.pattern})")
+_MENTIONS_INPUT = re.compile(_INPUT)
+_NO_BODY = re.compile(r"(?:error code: 400|400 status code \(no body\))?")
+
+_NO_TOOLS = _any(
+    r"(?:not|doesnt|dont) support (?:the )?(?:tools\b|tool[ -]?(?:use|call)|function[ -]?call|functions\b)",
+    r"(?<!parallel )(?:\btools|tool[ -]?(?:use|calling|calls)|function[ -]?calling)(?: param\w*)?:? (?:is |are )?"
+    r"(?:currently )?(?:not (?:currently |yet )?(?:supported|enabled|available|allowed|permitted)|unsupported)",
+    r"no endpoints found that support tool use|enable-auto-tool-choice|tools param requires",
+    r"(?:unsupported|unrecognized|unknown) (?:request )?(?:param\w*|argument|field)s?(?: supplied)?:? \[?tools\b(?![\[.])",
+)
+_ROLE_ORDER = _any(
+    _near(r"roles?|messages?|turns?|conversation", r"alternat(?:e|ing|ion)\b", 60),
+    r"(?:start|begin) with (?:a |the )?(?:user|human)|first (?:non-system )?message.{0,40}\b(?:user|human)",
+    r"(?:consecutive|successive) (?:user|assistant|messages)|no user query found",
+    r"(?:unexpected|expected) role \w+ after|system message must be (?:at the beginning|the first)",
+)
+
+_REWRITES = tuple(
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"[\"']input[\"']: .*", ""),  # a validation error's echo of the request
+        (r"https?://\S+|[`'\"’]", ""),
+        (r"\\+n", "\n"),
+        (r"\\+u003e|&gt;", ">"),
+        (r"(?<=[a-z])(?=[A-Z])|_", " "),
+        (r"(?<=\d),(?=\d{3}\b)", ""),
+        (r"(?<=\d)[kK](?= (?:tokens|context))", "000"),
+        (r"\[[01], ?(?=\d)", "["),  # a range's lower bound
+        (r"(invalid params,.*)\(\d{4}\)", r"\1"),  # MiniMax's error code, where others put the limit
+        (r"[ \t]+", " "),
+    )
+)
+
+
+def classify(error: BaseException) -> Verdict:
+    """Tell whether `error` is a provider refusing a request for its size or shape, and read the sizes it states.
+
+    It takes the exception as an SDK or a framework raised it. Anything not recognised is `other`.
+    """
+    if not isinstance(error, BaseException):
+        raise TypeError(f"classify takes the exception that a model call raised, not a {type(error).__name__}.")
+    # The innermost account is the provider's own; wrappers replace its status and drop its code.
+    verdicts = map(_judge, reversed(statements(error)))
+    return next((verdict for verdict in verdicts if verdict.kind != "other"), Verdict("other"))
+
+
+def refuses_tools(error: BaseException) -> bool:
+    """Whether the model takes no tools at all, as opposed to objecting to one of them."""
+    return _says(error, _NO_TOOLS)
+
+
+def refuses_role_order(error: BaseException) -> bool:
+    """Whether the model's chat template demands alternating roles, or a user turn first."""
+    return _says(error, _ROLE_ORDER)
+
+
+def _says(error: BaseException, meaning: re.Pattern[str]) -> bool:
+    return any(meaning.search(_plain(statement.text)) for statement in statements(error))
+
+
+def _plain(text: str) -> str:
+    """Spell codes and prose alike, so that `ContextLengthExceeded` reads as "context length exceeded"."""
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    return text.lower()
+
+
+def _judge(statement: Statement) -> Verdict:
+    text = _plain(statement.text)
+    kind = _kind(statement.status, text)
+    return _sized(text) if kind == "overflow" else Verdict(kind)
+
+
+def _kind(status: int | None, text: str) -> Kind:
+    if status == 402 or _RELAYED.match(text):
+        return "other"
+    if _THROTTLED.search(text):
+        return "rate_limit"
+    # Gateways relay a true overflow under any status, so an explicit statement outranks it.
+    if _NAMES_WINDOW.search(text):
+        return "overflow"
+    if status == 429:
+        return "rate_limit"
+    if status in (401, 403) or _UNPAID.search(text) or _TOOLS_UNDECLARED.search(text):
+        return "other"
+    if _THINKING.search(text):
+        return "thinking_binding"
+    if _PAIRING.search(text):
+        return "pairing"
+    if status == 413 or _BYTES.search(text):
+        return "overflow" if "token" in text and _TOO_MANY_TOKENS.search(text) else "payload"
+    if _ONE_FIELD.search(text) or (_OUTPUT.search(text) and not _MENTIONS_INPUT.search(text)):
+        return "other"
+    # Cerebras refuses an overflow with a bare 400; every other cause of a 400 comes with a reason.
+    if _TOO_MANY_TOKENS.search(text) or (status == 400 and _NO_BODY.fullmatch(text)):
+        return "overflow"
+    return "other"
+
+
+def _sized(text: str) -> Verdict:
+    figures = read_figures(text)
+    limit, size = figures.limit, figures.input
+    if limit is None or size is None:
+        output_is_cause = bool(_INPUT_AND_OUTPUT.search(text))
+    else:
+        output_is_cause = size < limit and bool(figures.output or _OUTPUT.search(text))
+    return Verdict("output_budget" if output_is_cause else "overflow", limit, size)
