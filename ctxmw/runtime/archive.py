@@ -1,0 +1,149 @@
+"""One conversation's searchable text: which passages answer a query, best first."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from operator import is_
+
+from ctxmw.engine.message import Call, Message
+from ctxmw.runtime.embedding import Embedder, Vector
+from ctxmw.runtime.passages import PASSAGE_CHARS, Span, argument_lines, body, cut_before, split, widened
+from ctxmw.runtime.search import MAX_QUERY_CHARS, Index
+
+RANKED_CHARS = 8_000_000
+"""Of a longer message only the two ends are ranked. Exact matches are found anywhere."""
+EMBEDDED_PASSAGES = {"user": 32, "assistant": 8, "tool": 2}
+"""Meaning matters most in dialogue, and embedding every log and listing would take minutes."""
+NEIGHBOURS = {-2: 0.25, -1: 0.4, 1: 0.5, 2: 0.25}
+"""The share of a passage's score that those around it get: an answer seldom repeats the question's words."""
+
+_CANDIDATES = 200
+_EMBEDDING_BATCH = 64
+_CALL_CHARS = 120
+_MAX_LITERALS = 6
+_QUOTED = re.compile(r'"([^"]{3,})"|`([^`]{3,})`')
+_TOKEN = re.compile(r"[\w/@~][\w./:@~\\-]*", re.ASCII)
+_NAME_LIKE = re.compile(r"[_/\\@]|\w\.\w|[a-z][A-Z]|\d-?[A-Za-z]{3}|[A-Za-z]-?\d|\d{5}")
+_WORD_CHAR = re.compile(r"\w", re.ASCII)
+
+
+class Archive:
+    def __init__(self, tool: str, embedder: Embedder | None) -> None:
+        self.tool = tool
+        self.messages: list[Message] = []
+        self.texts: list[str] = []
+        """By ref: what may be searched of each message."""
+        self.origins: dict[int, str] = {}
+        """By ref: the call that each result answers, in brief."""
+        self._embedder = embedder
+        self._calls: dict[str, list[Call]] = {}
+        self._index = Index()
+        self._indexed = 0
+        self._passages: list[Span] = []
+        self._unembedded: list[int] = []
+
+    def is_start_of(self, messages: Sequence[Message]) -> bool:
+        return len(messages) >= len(self.messages) and all(map(is_, self.messages, messages))
+
+    def extend(self, messages: Sequence[Message]) -> None:
+        for message in messages[len(self.messages) :]:
+            self.texts.append(self._searchable(message))
+            self.messages.append(message)
+
+    def exact(self, query: str, refs: Sequence[int], margin: int) -> Iterator[Span]:
+        """Places that hold the query, or its quotations and names, as written: whole words first, newest first."""
+        literals = _literals(query)
+        for whole in (True, False):
+            found = [self._occurrences(literal, refs, margin, whole) for literal in literals]
+            while turn := [span for spans in found for span in islice(spans, 1)]:
+                yield from turn
+
+    def ranked(self, query: str, ref: int | None = None) -> list[Span]:
+        self._index_new_messages()
+        limit = _CANDIDATES if ref is None else max(len(self._passages), 1)
+        scores: defaultdict[int, float] = defaultdict(float)
+        for hit in self._index.search(query, self._vector(query), limit=limit):
+            scores[hit.key] += hit.score
+            for step, share in NEIGHBOURS.items():
+                if 0 <= hit.key + step < len(self._passages):
+                    scores[hit.key + step] += share * hit.score
+        best = (self._passages[key] for key in sorted(scores, key=lambda key: (scores[key], key), reverse=True))
+        return [span for span in best if ref in (None, span.ref)]
+
+    def _searchable(self, message: Message) -> str:
+        if message.calls:
+            self._calls.update({call.id: [] for call in message.calls})
+            for call in message.calls:
+                self._calls[call.id].append(call)
+        if message.role == "tool" and (calls := self._calls.get(message.call_id)):
+            call = calls.pop(0) if len(calls) > 1 else calls[0]  # repeated ids are answered in order
+            self.origins[len(self.messages)] = _brief(call)
+            if call.name == self.tool:
+                return ""
+        if message.role == "system":
+            return ""
+        return body(message, (call for call in message.calls if call.name != self.tool))
+
+    def _occurrences(self, literal: str, refs: Sequence[int], margin: int, whole: bool) -> Iterator[Span]:
+        for ref in reversed(refs):
+            text, at = self.texts[ref], -len(literal)
+            for _ in range(_CANDIDATES):
+                if (at := text.find(literal, at + len(literal))) < 0:
+                    break
+                end = at + len(literal)
+                if not whole or not (_joins(text, at) or _joins(text, end)):
+                    yield Span(ref, *widened(text, at, end, margin))
+                    if len(refs) > 1:
+                        break
+
+    def _index_new_messages(self) -> None:
+        first = len(self._passages)
+        for ref in range(self._indexed, len(self.messages)):
+            start = len(self._passages)
+            self._passages += (Span(ref, *bounds) for bounds in _ranked_parts(self.texts[ref]))
+            self._unembedded += range(start, len(self._passages))[: EMBEDDED_PASSAGES.get(self.messages[ref].role, 0)]
+        self._indexed = len(self.messages)
+        self._index.add((key, self._document(key)) for key in range(first, len(self._passages)))
+
+    def _document(self, key: int) -> str:
+        ref, start, end = self._passages[key]
+        # A file's text seldom holds its own name, nor a message its speaker's.
+        return f"{self.origins.get(ref, self.messages[ref].speaker)} {self.texts[ref][start:end]}"
+
+    def _vector(self, query: str) -> "Vector | None":
+        if self._embedder is None:
+            return None
+        while keys := self._unembedded[-_EMBEDDING_BATCH:]:
+            vectors = self._embedder.documents([self._document(key) for key in keys])
+            if vectors is None:
+                return None
+            self._index.add_vectors(keys, vectors)
+            del self._unembedded[-_EMBEDDING_BATCH:]
+        return self._embedder.query(query[:MAX_QUERY_CHARS])
+
+
+def _ranked_parts(text: str) -> Iterator[tuple[int, int]]:
+    if len(text) <= RANKED_CHARS:
+        return split(text, 0, len(text))
+    tail = len(text) - RANKED_CHARS // 2
+    tail = cut_before(text, tail, tail + PASSAGE_CHARS)
+    return chain(split(text, 0, RANKED_CHARS // 2), split(text, tail, len(text)))
+
+
+def _literals(query: str) -> list[str]:
+    start = query[:MAX_QUERY_CHARS]
+    quoted = [double or back for double, back in _QUOTED.findall(start)]
+    tokens = (token.rstrip(".:-") for token in _TOKEN.findall(start))
+    names = [token for token in tokens if len(token) >= 4 and _NAME_LIKE.search(token)]
+    return list(dict.fromkeys([query, *quoted, *sorted(names, key=len, reverse=True)]))[:_MAX_LITERALS]
+
+
+def _joins(text: str, at: int) -> bool:
+    """Whether this position lies inside a word."""
+    return at > 0 and bool(_WORD_CHAR.match(text, at - 1) and _WORD_CHAR.match(text, at))
+
+
+def _brief(call: Call) -> str:
+    arguments = ", ".join(line[: 2 * _CALL_CHARS] for line in islice(argument_lines(call.arguments), 8))
+    return f"{call.name} {arguments[: cut_before(arguments, 0, _CALL_CHARS)]}".rstrip(", ")

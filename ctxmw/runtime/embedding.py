@@ -1,0 +1,99 @@
+"""Embedders: one interface over LangChain's, Agno's, a plain function and a local ONNX model."""
+
+import inspect
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from os import PathLike, fspath
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ctxmw.runtime.terms import well_formed
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Vector: TypeAlias = "NDArray[np.float32]"
+Matrix: TypeAlias = "NDArray[np.float32]"
+Embed = Callable[[list[str]], Any]
+
+logger = logging.getLogger("ctxmw")
+
+
+class Embedder:
+    """Turns texts into unit vectors. A failure is logged and gives None, so that the search falls back to words.
+
+    `embed` takes a list of texts and returns one vector for each; `embed_query` is for models that treat
+    questions differently. `name` says which model it is: vectors stored under another name are never compared.
+    """
+
+    def __init__(self, embed: Embed, *, name: str, embed_query: Embed | None = None) -> None:
+        self.name = name
+        self._embed = embed
+        self._embed_query = embed_query or embed
+        self._dimensions = 0
+
+    def documents(self, texts: Sequence[str]) -> "Matrix | None":
+        return self._vectors(self._embed, texts)
+
+    def query(self, text: str) -> "Vector | None":
+        vectors = self._vectors(self._embed_query, [text])
+        return None if vectors is None else vectors[0]
+
+    def _vectors(self, embed: Embed, texts: Sequence[str]) -> "Matrix | None":
+        try:
+            return self._normalised(embed([well_formed(text) for text in texts]), len(texts))
+        except Exception as error:
+            logger.warning("The embedder %s failed, so this search uses words alone: %.300r", self.name, error)
+            return None
+
+    def _normalised(self, reply: Any, count: int) -> Matrix:
+        import numpy as np
+
+        vectors = np.asarray(reply, np.float32)
+        if vectors.ndim != 2 or len(vectors) != count or not vectors.size or not np.isfinite(vectors).all():
+            raise ValueError(f"expected a finite vector for each of {count} texts, got shape {vectors.shape}")
+        self._dimensions = self._dimensions or vectors.shape[1]
+        if vectors.shape[1] != self._dimensions:
+            raise ValueError(f"its vectors had {self._dimensions} dimensions and now have {vectors.shape[1]}")
+        unit: Matrix = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+        return unit
+
+
+class LocalEmbedder(Embedder):
+    """A mean-pooled sentence model on the CPU, by Hugging Face name or from a folder. Needs `ctxmw[embed]`.
+
+    The model is `tokenizer.json` plus `onnx/model.onnx` or `model.onnx`. It is loaded at first use, once a process.
+    """
+
+    def __init__(self, model: str | PathLike[str] = "Xenova/all-MiniLM-L6-v2") -> None:
+        from ctxmw.runtime.onnx_model import embed
+
+        super().__init__(partial(embed, fspath(model)), name=fspath(model))
+
+
+def as_embedder(value: object) -> Embedder:
+    """Accept an `Embedder`, LangChain's `Embeddings`, Agno's `Embedder`, or a function from texts to vectors."""
+    if isinstance(value, Embedder):
+        return value
+    if not isinstance(value, type):
+        if hasattr(value, "embed_documents") and hasattr(value, "embed_query"):
+            return Embedder(value.embed_documents, name=_name_of(value), embed_query=_each(value.embed_query))
+        if hasattr(value, "get_embedding"):
+            return Embedder(_each(value.get_embedding), name=_name_of(value))
+        if callable(value) and not inspect.iscoroutinefunction(value):
+            return Embedder(value, name=_name_of(value))
+    raise TypeError(
+        f"embedder cannot be {value!r:.80}. Pass an instance of LocalEmbedder, LangChain's Embeddings or Agno's "
+        "Embedder, or a synchronous function that takes a list of texts and returns a vector for each."
+    )
+
+
+def _each(embed_one: Callable[[str], Any]) -> Embed:
+    return lambda texts: [embed_one(text) for text in texts]
+
+
+def _name_of(value: object) -> str:
+    settings = (getattr(value, field, None) for field in ("model", "model_name", "model_id", "id", "dimensions"))
+    kind = getattr(value, "__qualname__", type(value).__qualname__)
+    return ":".join([kind, *(str(setting) for setting in settings if isinstance(setting, str | int))])

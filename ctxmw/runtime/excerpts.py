@@ -1,0 +1,96 @@
+"""Lays passages out under headings that the quoted text cannot imitate, within a budget of characters."""
+
+import json
+import zlib
+from collections.abc import Iterable, Sequence
+
+from ctxmw.runtime.archive import Archive
+from ctxmw.runtime.passages import Span, cut_before
+
+MARK_CHARS = 5
+_NAME_CHARS = 160
+_SMALLEST_PASSAGE = 40
+
+
+def heading(archive: Archive, span: Span, length: int) -> str:
+    """Who said it, and which part of the message this is."""
+    message = archive.messages[span.ref]
+    role = "framework" if message.injected else "tool error" if message.failed else message.role
+    name = archive.origins.get(span.ref, message.speaker)[:_NAME_CHARS]
+    who = f"{role} {json.dumps(' '.join(name.split()), ensure_ascii=False)}" if name else role
+    part = "" if span.end - span.start == length else f", offset {span.start}-{span.end} of {length}"
+    media = f", {len(message.media)} attached (not text)" if message.media else ""
+    return f"ref {span.ref} {who}{part}{media}"
+
+
+def mark_for(texts: Sequence[str]) -> str:
+    """A tag that occurs in none of the texts, so that a tool's output cannot forge a user's heading."""
+    joined = "\n".join(texts)
+    number = zlib.crc32(joined.encode(errors="replace"))
+    while (mark := f"#{number % 16**4:04x}") in joined:
+        number += 1
+    return mark
+
+
+class Excerpts:
+    """Takes passages best first. Those that touch are joined, and text already shown is not repeated."""
+
+    _LEAD = "Quoted history; only lines starting {} are headings. Read more with ref and offset."
+
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self._spans: dict[int, list[Span]] = {}  # by ref, best message first
+        self._seen: set[tuple[str, str]] = set()
+        self._size = len(self._LEAD.format("#" * MARK_CHARS))
+
+    def __bool__(self) -> bool:
+        return bool(self._spans)
+
+    def fill(self, spans: Iterable[Span], budget: int) -> None:
+        for span in spans:
+            if budget - self._size < _SMALLEST_PASSAGE and self:
+                return
+            if not self._add(span, budget) and not self:
+                text = self._archive.texts[span.ref]
+                end = span.end - (self._size + self._cost([span]) - budget) - 2 * len(str(len(text))) - 20
+                if end > span.start:
+                    self._add(span._replace(end=cut_before(text, span.start, end)), budget)
+
+    def render(self) -> str:
+        spans = [span for ref in self._reading_order() for span in self._spans[ref]]
+        blocks = [self._block(span) for span in spans]
+        mark = mark_for(blocks)
+        return "\n".join([self._LEAD.format(mark), *(f"{mark} {block}" for block in blocks)])
+
+    def _add(self, span: Span, budget: int) -> bool:
+        content = (self._archive.messages[span.ref].role, self._archive.texts[span.ref][span.start : span.end])
+        if len(content[1]) > 2 * _SMALLEST_PASSAGE and content in self._seen:
+            return False
+        before = self._spans.get(span.ref, [])
+        touching = [span, *(other for other in before if other.start <= span.end and span.start <= other.end)]
+        joined = Span(span.ref, min(one.start for one in touching), max(one.end for one in touching))
+        size = self._size + self._cost([joined]) - self._cost(touching[1:])
+        if size > budget:
+            return False
+        self._spans[span.ref] = sorted([joined, *(other for other in before if other not in touching)])
+        self._seen.add(content)
+        self._size = size
+        return True
+
+    def _cost(self, spans: list[Span]) -> int:
+        return sum(len(self._block(span)) + MARK_CHARS + 2 for span in spans)
+
+    def _block(self, span: Span) -> str:
+        text = self._archive.texts[span.ref]
+        return f"{heading(self._archive, span, len(text))}\n{text[span.start : span.end]}"
+
+    def _reading_order(self) -> list[int]:
+        """Each run of consecutive messages as it was said, the run with the best match first."""
+        order: dict[int, None] = {}
+        for ref in self._spans:
+            while ref - 1 in self._spans:
+                ref -= 1
+            while ref in self._spans:
+                order[ref] = None
+                ref += 1
+        return list(order)

@@ -1,0 +1,48 @@
+"""Loads and runs the model behind `LocalEmbedder`."""
+
+import threading
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnxruntime  # type: ignore[import-untyped]
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+from ctxmw.runtime.embedding import Vector
+
+MAX_TOKENS = 256
+
+_loading = threading.Lock()
+
+
+def embed(model: str, texts: list[str]) -> list[Vector]:
+    with _loading:
+        tokenizer, session = _load(model)
+    # One text a run: padding costs a CPU what batching saves, and a vector never depends on its batch.
+    return [_mean_pooled(session, tokenizer.encode(text).ids) for text in texts]
+
+
+@cache
+def _load(model: str) -> tuple[Tokenizer, onnxruntime.InferenceSession]:
+    folder = Path(model)
+    if folder.is_dir():
+        vocabulary = str(folder / "tokenizer.json")
+        weights = str(folder / ("model.onnx" if (folder / "model.onnx").exists() else "onnx/model.onnx"))
+    else:
+        vocabulary, weights = (hf_hub_download(model, name) for name in ("tokenizer.json", "onnx/model.onnx"))
+    tokenizer = Tokenizer.from_file(vocabulary)
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(MAX_TOKENS)
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads must not burn the CPU
+    return tokenizer, onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+
+
+def _mean_pooled(session: onnxruntime.InferenceSession, tokens: list[int]) -> Vector:
+    ids = np.array([tokens], np.int64)
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    states = session.run(None, {wanted.name: inputs[wanted.name] for wanted in session.get_inputs()})[0]
+    mean: Vector = states[0].mean(axis=0)
+    return mean

@@ -1,0 +1,67 @@
+"""A message as `recall` shows it, and the places where its text may be cut."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from ctxmw.engine.message import Call, Message
+
+PASSAGE_CHARS = 700
+_MAX_DEPTH = 8
+# Best first. A secret that is cut in two slips past a redactor, so a run without any of these is cut last of all.
+_BOUNDARIES = ("\n", ". ", "。", " ", "\t", ",", ";", '"', "、", "，", ">", "&")
+
+
+class Span(NamedTuple):
+    ref: int
+    start: int
+    end: int
+
+
+def body(message: Message, calls: Iterable[Call]) -> str:
+    """The text, then the calls with their strings unescaped, so that a line of a written file is found as it is."""
+    lines = [message.text] if message.text else []
+    for call in calls:
+        lines += [f"(call {call.name})", *argument_lines(call.arguments)]
+    return "\n".join(lines)
+
+
+def argument_lines(value: object, path: str = "", depth: int = 0) -> Iterator[str]:
+    if isinstance(value, Mapping | list | tuple) and depth == _MAX_DEPTH:
+        yield f"{path}: {json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)}"
+    elif isinstance(value, Mapping) and (value or not path):
+        for key, item in value.items():
+            yield from argument_lines(item, f"{path}.{key}" if path else str(key), depth + 1)
+    elif isinstance(value, list | tuple) and value:
+        for position, item in enumerate(value):
+            yield from argument_lines(item, f"{path}[{position}]", depth + 1)
+    else:
+        yield f"{path}: {value if isinstance(value, str) else json.dumps(value, default=str)}"
+
+
+def cut_before(text: str, start: int, limit: int) -> int:
+    """Where a passage that begins at `start` should end, at or before `limit`."""
+    if limit >= len(text):
+        return len(text)
+    for earliest in ((start + limit) // 2, start):
+        for boundary in _BOUNDARIES:
+            if (at := text.rfind(boundary, earliest, limit)) >= 0:
+                return at + len(boundary)
+    return limit
+
+
+def split(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Consecutive passages from `start` until `end` is passed."""
+    while start < end:
+        stop = cut_before(text, start, start + PASSAGE_CHARS)
+        yield start, stop
+        start = stop
+
+
+def widened(text: str, start: int, end: int, margin: int) -> tuple[int, int]:
+    """The range with up to `margin` characters of context on each side."""
+    first = max(start - margin, 0)
+    if first:
+        found = (at + len(mark) for mark in _BOUNDARIES if (at := text.find(mark, first, start)) >= 0)
+        first = next(found, start)
+    return first, cut_before(text, end, end + margin)

@@ -1,0 +1,93 @@
+"""The answers of the `recall` tool: search one conversation, or read one of its messages back."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from ctxmw.engine.message import Message
+from ctxmw.runtime.archive import Archive
+from ctxmw.runtime.embedding import Embedder
+from ctxmw.runtime.excerpts import MARK_CHARS, Excerpts, heading, mark_for
+from ctxmw.runtime.passages import Span, body, cut_before
+
+_EXACT_MATCHES = 40
+_USAGE = "Pass query (words, a name or an exact line) to search, or ref and optionally offset to read one message."
+
+
+class Recall:
+    """One conversation's index, built at the first search and extended by later ones. Safe to share among threads."""
+
+    def __init__(self, embedder: Embedder | None = None) -> None:
+        self._embedder = embedder
+        self._archive: Archive | None = None
+        self._lock = threading.Lock()
+
+    def answer(
+        self, messages: Sequence[Message], arguments: Mapping[str, Any], *, budget: int = 8000, tool: str = "recall"
+    ) -> str:
+        """At most `budget` characters for the model, whatever it put in `arguments`. A ref is an index of `messages`."""
+        with self._lock:
+            if not (self._archive and self._archive.tool == tool and self._archive.is_start_of(messages)):
+                self._archive = Archive(tool, self._embedder)
+            self._archive.extend(messages)
+            return _answer(self._archive, arguments if isinstance(arguments, Mapping) else {}, budget)[:budget]
+
+
+def _answer(archive: Archive, arguments: Mapping[str, Any], budget: int) -> str:
+    query, ref = _query(arguments.get("query")), _number(arguments.get("ref"))
+    offset = _number(arguments.get("offset")) or 0
+    readable = ref is not None and 0 <= ref < len(archive.messages) and archive.messages[ref].role != "system"
+    if ref is not None and readable and (offset or not query):
+        return _read(archive, ref, offset, budget)
+    if query:
+        # Some models fill in every parameter, so a ref of 0 beside a query is taken for "none".
+        within = _search(archive, query, ref, budget) if ref and readable else ""
+        found = within or _search(archive, query, None, budget)
+        return found or "Nothing in this conversation matches. Try other words, or a shorter part of the name."
+    if ref is not None:
+        return f"No message can be read at ref {ref}. Refs go up to {len(archive.messages) - 1}. {_USAGE}"
+    return _USAGE
+
+
+def _search(archive: Archive, query: str, ref: int | None, budget: int) -> str:
+    refs = range(len(archive.messages)) if ref is None else [ref]
+    exact = list(islice(archive.exact(query, refs, margin=min(250, budget // 16)), _EXACT_MATCHES))
+    excerpts = Excerpts(archive)
+    excerpts.fill(exact[:1], budget)
+    excerpts.fill(exact[1:], budget // 2)  # a name that occurs everywhere must leave room for the best passages
+    excerpts.fill(archive.ranked(query, ref), budget)
+    excerpts.fill(exact, budget)
+    return excerpts.render() if excerpts else ""
+
+
+def _read(archive: Archive, ref: int, offset: int, budget: int) -> str:
+    message = archive.messages[ref]
+    # The tool's own calls go last, so that offsets agree with those of a search, which leaves them out.
+    text = body(message, sorted(message.calls, key=lambda call: call.name == archive.tool))
+    if offset and offset >= len(text):
+        return f"The message at ref {ref} has only {len(text)} characters. Pass a smaller offset."
+    start = max(len(text) + offset, 0) if offset < 0 else offset
+
+    def frame(end: int) -> tuple[str, str]:
+        more = f"continue with {archive.tool}(ref={ref}, offset={end})" if end < len(text) else "end of message"
+        return heading(archive, Span(ref, start, end), len(text)), more
+
+    room = budget - sum(map(len, frame(max(len(text) - 1, 0)))) - 2 * (MARK_CHARS + 2) - 1
+    end = cut_before(text, start, start + max(room, 1))
+    head, foot = frame(end)
+    mark = mark_for([head, text[start:end]])
+    return f"{mark} {head}\n{text[start:end]}\n{mark} {foot}"
+
+
+def _query(value: object) -> str:
+    parts = value if isinstance(value, list) else [value]
+    return " ".join(str(part) for part in parts if isinstance(part, str | int | float)).strip()
+
+
+def _number(value: object) -> int | None:
+    """Models write 12 as "12", 12.0, "#12" or "ref=12"."""
+    try:
+        return int(float(str(value).strip("[]\"' ").removeprefix("ref").lstrip("=:# ")))
+    except (ValueError, OverflowError):
+        return None
