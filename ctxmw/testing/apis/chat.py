@@ -1,0 +1,102 @@
+"""OpenAI Chat Completions, and the servers that copy it."""
+
+from collections.abc import Iterator
+
+from ctxmw.testing.apis.base import Usage, arguments_json, new_id, openai_error, pieces
+from ctxmw.testing.parts import Part, Role, call_part, content_parts, definition_parts, result_part
+from ctxmw.testing.request import ApiName, Request
+from ctxmw.testing.rules import Rules
+from ctxmw.testing.script import Failure, Json, Refusal, Reply, ToolCall
+from ctxmw.testing.thinking import thought_signature
+
+ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_STOPS = {"window": "length", "refusal": "content_filter"}
+
+
+class Chat:
+    name: ApiName = "chat"
+    error = staticmethod(openai_error)
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+
+    def read(self, body: Json) -> Iterator[Part]:
+        yield from definition_parts(body)
+        for turn, message in enumerate(body["messages"]):
+            yield from _read_message(turn, f"messages.{turn}", message)
+
+    def write(self, request: Request, reply: Reply, usage: Usage | None) -> Json:
+        message: Json = {"role": "assistant", "content": reply.text or (None if reply.calls else "")}
+        if reply.thinking:
+            message["reasoning_content"] = reply.thinking
+        if reply.calls:
+            message["tool_calls"] = [_write_call(call) for call in reply.calls]
+        if reply.calls and self._rules.thought_signatures:
+            signature = thought_signature(reply.calls[0].name)
+            message["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": signature}}
+        stop = reply.stop or ("tool_calls" if reply.calls else "stop")
+        return {
+            "id": new_id("chatcmpl-"),
+            "object": "chat.completion",
+            "created": 0,
+            "model": request.model,
+            "choices": [{"index": 0, "message": message, "finish_reason": _STOPS.get(stop, stop)}],
+            "usage": usage and _write_usage(request, usage),
+        }
+
+    def hold(self, request: Request, response: Json) -> None:
+        """Chat Completions keeps no history."""
+
+    def events(self, request: Request, response: Json, failure: Failure | None) -> Iterator[Json]:
+        choice = response["choices"][0]
+        chunk = {**response, "object": "chat.completion.chunk", "usage": None}
+        if not failure or failure.after_text:
+            for delta in _deltas(choice["message"]):
+                yield {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+        if failure:
+            yield self.error(failure)
+            return
+        yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+        if response["usage"] and (request.body.get("stream_options") or {}).get("include_usage"):
+            yield {**chunk, "choices": [], "usage": response["usage"]}
+
+
+def _read_message(turn: int, path: str, message: Json) -> Iterator[Part]:
+    if message["role"] == "tool":
+        yield result_part(turn, path, message["tool_call_id"], message["content"])
+        return
+    if message.get("tool_calls") == []:
+        raise Refusal("empty", f"{path}.tool_calls: the array must not be empty.", code="empty_array")
+    role = ROLES[message["role"]]
+    if thinking := message.get("reasoning_content"):
+        yield Part(role, "thinking", turn, path, thinking, thinking)
+    if message.get("content") or not message.get("tool_calls"):
+        yield from content_parts(role, turn, f"{path}.content", message.get("content") or "")
+    for index, call in enumerate(message.get("tool_calls") or ()):
+        signature = (call.get("extra_content") or {}).get("google", {}).get("thought_signature", "")
+        name, arguments = call["function"]["name"], call["function"]["arguments"]
+        yield call_part(turn, f"{path}.tool_calls.{index}", call["id"], name, arguments, signature)
+
+
+def _write_call(call: ToolCall) -> Json:
+    function = {"name": call.name, "arguments": arguments_json(call)}
+    return {"id": call.id or new_id("call_"), "type": "function", "function": function}
+
+
+def _write_usage(request: Request, usage: Usage) -> Json:
+    return {
+        "prompt_tokens": usage.prompt,
+        "completion_tokens": usage.output,
+        "total_tokens": usage.prompt + usage.output,
+        "prompt_tokens_details": {"cached_tokens": request.cached_tokens},
+    }
+
+
+def _deltas(message: Json) -> Iterator[Json]:
+    yield {"role": "assistant", "content": ""}
+    for field in ("reasoning_content", "content"):
+        yield from ({field: piece} for piece in pieces(message.get(field) or ""))
+    for index, call in enumerate(message.get("tool_calls", ())):
+        yield {"tool_calls": [{**call, "index": index, "function": {**call["function"], "arguments": ""}}]}
+        for piece in pieces(call["function"]["arguments"]):
+            yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}

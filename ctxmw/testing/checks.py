@@ -1,0 +1,126 @@
+"""What makes a request invalid, apart from its size and its thinking."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+
+from ctxmw.testing.parts import Part
+from ctxmw.testing.request import Request, conversation, turns
+from ctxmw.testing.rules import Rules
+from ctxmw.testing.script import Refusal
+
+_MAX_BREAKPOINTS = 4
+_ANTHROPIC_ID = re.compile(r"[\w-]+", re.ASCII)
+_MAY_FOLLOW = {
+    None: ("system", "user"),
+    "system": ("user",),
+    "user": ("assistant",),
+    "assistant": ("user", "tool"),
+    "tool": ("tool", "assistant"),
+}
+
+
+def check(request: Request, rules: Rules) -> None:
+    """Raise a `Refusal` for the first rule that the request breaks."""
+    messages = conversation(request.parts)
+    _check_parameters(request, rules)
+    _check_tools(request, rules)
+    _check_content(request, messages)
+    _check_call_ids(request)
+    _check_pairs(request, messages)
+    if request.api == "messages":
+        _check_anthropic(request, rules)
+    if request.api == "responses":
+        _check_reasoning_is_followed(request)
+    if rules.strict_roles:
+        _check_role_order(request)
+
+
+def _check_parameters(request: Request, rules: Rules) -> None:
+    for name in rules.refuse_parameters:
+        if request.body.get(name) is not None:
+            raise Refusal("parameter", f"'{name}' is not supported with this model.", code="unsupported_parameter")
+    if request.max_output is not None and request.max_output < 1:
+        raise Refusal("parameter", f"The output allowance must be at least 1, not {request.max_output}.")
+    if request.api == "chat" and request.body.get("tool_choice") and not request.tools:
+        raise Refusal("parameter", "'tool_choice' needs 'tools' to be given too.")
+
+
+def _check_tools(request: Request, rules: Rules) -> None:
+    if rules.refuse_tools and request.tools:
+        raise Refusal("tools", f"The model {request.model} does not support tools.")
+    if rules.require_tools and not request.tools and any(part.call for part in request.parts):
+        raise Refusal("tools", "toolConfig is required when the messages hold toolUse or toolResult blocks.")
+    for name, uses in Counter(request.tools).items():
+        if uses > 1:
+            raise Refusal("tools", f"tools: names must be unique, but {name!r} is defined {uses} times.")
+
+
+def _check_content(request: Request, messages: list[list[Part]]) -> None:
+    if not messages:
+        raise Refusal("empty", "At least one message is required.")
+    # Anthropic refuses any blank block; the others only a message with nothing else in it.
+    for group in ([part] for part in request.parts) if request.api == "messages" else messages:
+        if all(part.kind == "text" and not part.text.strip() for part in group):
+            raise Refusal("empty", f"{group[0].path}: content must not be empty.")
+
+
+def _check_call_ids(request: Request) -> None:
+    seen = set()
+    for part in request.parts:
+        if not part.call:
+            continue
+        if part.call.id in seen:
+            raise Refusal("pairing", f"{part.path}: tool call ids must be unique, but {part.call.id} is repeated.")
+        if request.api == "messages" and not _ANTHROPIC_ID.fullmatch(part.call.id):
+            raise Refusal("pairing", f"{part.path}: a tool_use id may hold only letters, digits, '_' and '-'.")
+        seen.add(part.call.id)
+
+
+def _check_pairs(request: Request, messages: list[list[Part]]) -> None:
+    waiting: dict[str | None, Part] = {}
+    previous = None
+    for message in messages:
+        first = message[0]
+        if first.role == "tool":
+            if not waiting.pop(first.call_id, None):
+                raise Refusal("pairing", f"{first.path}: the tool result {first.call_id} answers no open tool call.")
+        # Responses pairs by id alone, and Anthropic merges neighbouring turns of one role.
+        elif request.api == "chat" or (request.api == "messages" and not first.role == previous == "assistant"):
+            _refuse_unanswered(waiting)
+        waiting.update((part.call.id, part) for part in message if part.call)
+        previous = first.role
+    _refuse_unanswered(waiting)
+
+
+def _refuse_unanswered(waiting: dict[str | None, Part]) -> None:
+    for call_id, part in waiting.items():
+        raise Refusal("pairing", f"{part.path}: the tool call {call_id} needs its result next, ahead of anything else.")
+
+
+def _check_anthropic(request: Request, rules: Rules) -> None:
+    last = request.parts[-1]
+    # A turn paused on a server tool or a compaction is sent back as it is, and is no prefill.
+    if last.role == "assistant" and last.kind in ("text", "thinking") and not rules.allow_prefill:
+        raise Refusal("prefill", "Assistant prefill is not supported by this model: end with a user message.")
+    marks = sum(part.marked for part in request.parts)
+    if marks > _MAX_BREAKPOINTS:
+        raise Refusal("parameter", f"At most {_MAX_BREAKPOINTS} blocks may carry cache_control, but {marks} do.")
+
+
+def _check_reasoning_is_followed(request: Request) -> None:
+    for part, following in pairwise([*request.parts, None]):
+        if part and part.kind == "thinking" and not (following and following.role == "assistant"):
+            message = f"The 'reasoning' item '{part.signature}' was sent without its required following item."
+            raise Refusal("thinking_binding", message)
+
+
+def _check_role_order(request: Request) -> None:
+    previous = None
+    for first, *_ in turns(request.parts):
+        if first.role not in _MAY_FOLLOW[previous]:
+            place = f"follow {previous}" if previous else "come first"
+            raise Refusal("role_order", f"{first.path}: roles must alternate, and {first.role} cannot {place}.")
+        previous = first.role
+    if previous not in ("user", "tool"):
+        raise Refusal("role_order", "The last message must be the user's or a tool's.")
