@@ -3,10 +3,10 @@
 import inspect
 import logging
 from collections.abc import Callable, Sequence
-from functools import partial
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ctxmw.runtime.extras import needs
 from ctxmw.runtime.terms import well_formed
 
 if TYPE_CHECKING:
@@ -63,13 +63,14 @@ class Embedder:
 class LocalEmbedder(Embedder):
     """A mean-pooled sentence model on the CPU, by Hugging Face name or from a folder. Needs `ctxmw[embed]`.
 
-    The model is `tokenizer.json` plus `onnx/model.onnx` or `model.onnx`. It is loaded at first use, once a process.
+    The model is `tokenizer.json` plus `onnx/model.onnx` or `model.onnx`. It is loaded here, once a process.
     """
 
     def __init__(self, model: str | PathLike[str] = "Xenova/all-MiniLM-L6-v2") -> None:
-        from ctxmw.runtime.onnx_model import embed
+        with needs("embed"):
+            from ctxmw.runtime.onnx_model import load
 
-        super().__init__(partial(embed, fspath(model)), name=fspath(model))
+        super().__init__(load(fspath(model)), name=fspath(model))
 
 
 def as_embedder(value: object) -> Embedder:

@@ -7,24 +7,24 @@ from pathlib import Path
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 
-from ctxmw.runtime.embedding import Vector
+from ctxmw.runtime.embedding import Embed, Vector
 
 MAX_TOKENS = 256
 
 _loading = threading.Lock()
 
 
-def embed(model: str, texts: list[str]) -> list[Vector]:
+def load(model: str) -> Embed:
     with _loading:
         tokenizer, session = _load(model)
     # One text a run: padding costs a CPU what batching saves, and a vector never depends on its batch.
-    return [_mean_pooled(session, tokenizer.encode(text).ids) for text in texts]
+    return lambda texts: [_mean_pooled(session, tokenizer.encode(text).ids) for text in texts]
 
 
 @cache
-def _load(model: str) -> tuple[Tokenizer, onnxruntime.InferenceSession]:
+def _load(model: str) -> tuple[CompiledTokenizer, onnxruntime.InferenceSession]:
     folder = Path(model)
     if folder.is_dir():
         vocabulary = str(folder / "tokenizer.json")
@@ -32,12 +32,12 @@ def _load(model: str) -> tuple[Tokenizer, onnxruntime.InferenceSession]:
     else:
         vocabulary, weights = (hf_hub_download(model, name) for name in ("tokenizer.json", "onnx/model.onnx"))
     tokenizer = Tokenizer.from_file(vocabulary)
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(MAX_TOKENS)
+    tokenizer.padding = None
+    tokenizer.truncation = Truncation(max_length=MAX_TOKENS)
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads must not burn the CPU
-    return tokenizer, onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+    return tokenizer.compile(), onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
 
 
 def _mean_pooled(session: onnxruntime.InferenceSession, tokens: list[int]) -> Vector:

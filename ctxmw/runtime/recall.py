@@ -26,7 +26,7 @@ class Recall:
     def answer(
         self, messages: Sequence[Message], arguments: Mapping[str, Any], *, budget: int = 8000, tool: str = "recall"
     ) -> str:
-        """At most `budget` characters for the model, whatever it put in `arguments`. A ref is an index of `messages`."""
+        """At most `budget` characters for the model, whatever it put in `arguments`. A ref indexes `messages`."""
         with self._lock:
             if not (self._archive and self._archive.tool == tool and self._archive.is_start_of(messages)):
                 self._archive = Archive(tool, self._embedder)
