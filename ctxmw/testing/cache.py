@@ -45,8 +45,9 @@ def _positions(request: Request) -> tuple[Sequence[int], Sequence[int]]:
 def _keys(request: Request) -> list[bytes]:
     anthropic = request.api == "messages"
     settings = [request.body.get(name) for name in (_ANTHROPIC_SETTINGS if anthropic else _OPENAI_SETTINGS)]
-    scope = digest((request.api, request.model, settings))
-    # On Anthropic a change of settings loses the messages but not the tools and the system prompt.
+    has_media = anthropic and any(part.media for part in request.parts)
+    scope = digest((request.api, request.model, settings, has_media))
+    # On Anthropic a change of settings, or the first image, loses the messages but not the tools and the system prompt.
     head_scope = digest(request.model) if anthropic else scope
     parts = zip(request.parts, request.prefixes, strict=True)
     return [(head_scope if part.turn == HEAD else scope) + prefix for part, prefix in parts]

@@ -32,6 +32,8 @@ def check(request: Request, rules: Rules) -> None:
         _check_anthropic(request, rules)
     if request.api == "responses":
         _check_reasoning_is_followed(request)
+    if rules.require_reasoning:
+        _check_reasoning_is_kept(request)
     if rules.strict_roles:
         _check_role_order(request)
 
@@ -112,6 +114,14 @@ def _check_reasoning_is_followed(request: Request) -> None:
     for part, following in pairwise([*request.parts, None]):
         if part and part.kind == "thinking" and not (following and following.role == "assistant"):
             message = f"The 'reasoning' item '{part.signature}' was sent without its required following item."
+            raise Refusal("thinking_binding", message)
+
+
+def _check_reasoning_is_kept(request: Request) -> None:
+    sent = {part.signature for part in request.parts}
+    for part in request.parts:
+        if part.needs and part.needs not in sent:
+            message = f"{part.path}: the item was sent without its required 'reasoning' item '{part.needs}'."
             raise Refusal("thinking_binding", message)
 
 

@@ -33,6 +33,8 @@ class Part:
     call: ToolCall | None = None
     call_id: str | None = None
     signature: str = ""
+    needs: str = ""
+    """The id of the reasoning item that this part was made with."""
     marked: bool = False
     """Carries a cache breakpoint."""
     tokens: int = 0

@@ -50,7 +50,7 @@ class FakeProvider(Rules):
             "messages": Messages(self._held),
         }
         self._failures: deque[Failure] = deque()
-        self._played = 0
+        self._script, self._played = self.model, 0
         self._script_errors: list[BaseException] = []
         self._lock = Lock()
         self._closed = Event()
@@ -181,6 +181,8 @@ class FakeProvider(Rules):
                 return self._failures.popleft()
             if isinstance(self.model, str) or not isinstance(self.model, Sequence):
                 return self.model
+            if self.model is not self._script:
+                self._script, self._played = self.model, 0
             if self._played >= len(self.model):
                 raise AssertionError(f"The script's {len(self.model)} answers are used up, but another was asked for.")
             self._played += 1
@@ -196,6 +198,8 @@ class FakeProvider(Rules):
         request.reply = answer
         if isinstance(answer, Reply):
             response = api.write(request, answer, self._usage(request, answer))
+            if answer.usage:
+                response["usage"] = {**(response["usage"] or {}), **answer.usage}
             api.hold(request, response)
             return 200, list(api.events(request, response, None)) if request.stream else response
         if request.stream and (answer.in_stream or answer.after_text):

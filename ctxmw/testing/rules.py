@@ -32,6 +32,8 @@ class Rules:
     """Off, usage is left out (zero on Messages), as some gateways do."""
     bind_thinking: bool = True
     """Check that replayed thinking still has the prefix it was made with."""
+    require_reasoning: bool = False
+    """On Responses, refuse an item that keeps its `id` but not the reasoning item it was made with."""
     thought_signatures: bool = False
     """Sign calls on Chat Completions and demand the signatures back, as Gemini does."""
     allow_prefill: bool = False

@@ -32,6 +32,8 @@ class Reply:
     """Seconds to wait before answering."""
     blocks: Sequence[Json] = ()
     """Raw Anthropic blocks or Responses items to send ahead of the text, such as server tools or a compaction."""
+    usage: Json | None = None
+    """Raw fields to put over the response's usage, such as Anthropic's `iterations`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,11 +41,14 @@ class Messages:
     def read(self, body: Json) -> Iterator[Part]:
         yield from definition_parts(body)
         yield from content_parts("system", HEAD, "system", body.get("system") or None)
+        history = self._history(body)
         parts = [
             _read_block(_ROLES[message["role"]], turn, f"messages.{turn}.content.{index}", block)
-            for turn, message in enumerate(self._history(body))
+            for turn, message in enumerate(history)
             for index, block in enumerate(as_blocks(message["content"] or ""))
         ]
+        for part in parts:  # a thread does not keep earlier requests' breakpoints
+            part.marked &= part.turn >= len(history) - len(body["messages"])
         if parts and body.get("cache_control"):
             parts[-1].marked = True
         yield from parts
@@ -70,7 +73,7 @@ class Messages:
             self._held[response["id"]] = [*self._history(request.body), answer]
 
     def events(self, request: Request, response: Json, failure: Failure | None) -> Iterator[Json]:
-        started = {"content": [], "stop_reason": None, "usage": {**response["usage"], "output_tokens": 0}}
+        started: Json = {"content": [], "stop_reason": None, "usage": {**response["usage"], "output_tokens": 0}}
         if not failure or failure.after_text:
             yield {"type": "message_start", "message": {**response, **started}}
         for index, block in enumerate(response["content"]):

@@ -18,6 +18,7 @@ from ctxmw.testing.request import ApiName, Request
 from ctxmw.testing.script import Failure, Json, Refusal, Reply
 from ctxmw.testing.thinking import sign
 
+_AFTER = "_after_"  # joins an item's id to its reasoning's, so that the link needs no storage
 _STOPS = {"length": "max_output_tokens", "window": "max_output_tokens", "refusal": "content_filter"}
 
 
@@ -38,6 +39,7 @@ class Responses:
                 if not (answering and part.role == "assistant"):
                     turn = index
                 part.turn, answering = turn, part.role == "assistant"
+                part.needs = (item.get("id") or "").partition(_AFTER)[2]
                 yield part
 
     def write(self, request: Request, reply: Reply, usage: Usage | None) -> Json:
@@ -115,19 +117,27 @@ def _read_item(turn: int, path: str, item: Json) -> list[Part]:
 def _write_items(request: Request, reply: Reply) -> Iterator[Json]:
     compactions = [item for item in reply.blocks if item["type"] == "compaction"]
     yield from compactions
+    link = ""
     if reply.thinking:
         before = [*request.parts, *(part for item in compactions for part in _read_item(0, "", item))]
         signature = sign(request, since_compaction(before), reply.thinking)
+        link = _AFTER + signature
         summary = [{"type": "summary_text", "text": reply.thinking}]
         yield {"type": "reasoning", "id": signature, "summary": summary, "encrypted_content": signature}
     yield from (item for item in reply.blocks if item not in compactions)
     if reply.text:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
-        yield {"type": "message", "id": new_id("msg_"), "role": "assistant", "status": "completed", "content": content}
+        yield {
+            "type": "message",
+            "id": new_id("msg_") + link,
+            "role": "assistant",
+            "status": "completed",
+            "content": content,
+        }
     for call in reply.calls:
         yield {
             "type": "function_call",
-            "id": new_id("fc_"),
+            "id": new_id("fc_") + link,
             "call_id": call.id or new_id("call_"),
             "name": call.name,
             "arguments": arguments_json(call),
@@ -146,7 +156,7 @@ def _write_usage(request: Request, usage: Usage) -> Json:
 
 
 def _events(response: Json, failure: Failure | None) -> Iterator[Json]:
-    started = {**response, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    started: Json = {**response, "status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
     yield {"type": "response.created", "response": started}
     yield {"type": "response.in_progress", "response": started}
     for index, item in enumerate(response["output"]):
