@@ -32,15 +32,14 @@ class Responses:
     def read(self, body: Json) -> Iterator[Part]:
         yield from definition_parts(body)
         yield from content_parts("system", HEAD, "instructions", body.get("instructions") or None)
-        # The reasoning, text and calls of one answer are separate items, and are read as one turn.
-        turn, answering = 0, False
+        previous = None
         for index, item in enumerate(self._items(body)):
-            for part in _read_item(index, f"input.{index}", item):
-                if not (answering and part.role == "assistant"):
-                    turn = index
-                part.turn, answering = turn, part.role == "assistant"
-                part.needs = (item.get("id") or "").partition(_AFTER)[2]
-                yield part
+            parts = _read_item(index, f"input.{index}", item)
+            turn = previous.turn if previous and _same_answer(previous, parts[0]) else index
+            for part in parts:
+                part.turn, part.needs = turn, (item.get("id") or "").partition(_AFTER)[2]
+            yield from parts
+            previous = parts[-1]
 
     def write(self, request: Request, reply: Reply, usage: Usage | None) -> Json:
         return {
@@ -91,6 +90,11 @@ class Responses:
 def _conversation_id(body: Json) -> str:
     conversation = body.get("conversation") or ""
     return str(conversation["id"] if isinstance(conversation, dict) else conversation)
+
+
+def _same_answer(previous: Part, part: Part) -> bool:
+    """The reasoning, text and calls of one answer are separate items, and are read as one turn."""
+    return previous.role == part.role == "assistant" and not previous.kind == part.kind == "text"
 
 
 def _read_item(turn: int, path: str, item: Json) -> list[Part]:
