@@ -1,0 +1,167 @@
+"""Judges what a tool call did to the world, from its shape and the verbs in it."""
+
+import re
+from collections.abc import Collection, Iterator
+from enum import IntEnum
+from functools import lru_cache
+
+from ctxmw.engine.message import Call
+
+
+class Effect(IntEnum):
+    """The higher it is, the more harm in doing it twice."""
+
+    READ = 0
+    EDIT = 1
+    RECORD = 2
+    OUTWARD = 3
+
+
+def _words(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+def _verbs(effect: Effect, verbs: str) -> dict[str, Effect]:
+    return dict.fromkeys(verbs.split(), effect)
+
+
+_VERBS = {
+    **_verbs(
+        Effect.READ,
+        """get list read search find fetch query view show describe look lookup check inspect browse retrieve count
+        calculate compute think analyze analyse summarize translate validate verify preview grep glob ls cat diff log
+        status details info history wait poll test lint plan help""",
+    ),
+    **_verbs(
+        Effect.EDIT,
+        """write edit replace patch apply append insert save add set put move rename copy mkdir touch install uninstall
+        checkout switch stash restore format fix generate draft""",
+    ),
+    **_verbs(
+        Effect.RECORD,
+        """create update modify change delete remove drop truncate destroy purge clear commit merge rebase revert reset
+        close reopen archive assign enable disable toggle start stop restart kill spawn migrate upsert store register
+        grant revoke mark resolve suspend resume activate deactivate import sync""",
+    ),
+    **_verbs(
+        Effect.OUTWARD,
+        """send reply forward notify invite publish deploy push upload submit pay charge refund transfer withdraw buy
+        sell purchase book reserve cancel approve reject sign dispatch ship share subscribe unsubscribe escalate
+        exchange return place post""",
+    ),
+}
+# Nouns as often as verbs, so they count only in a name that has no other verb.
+_OUTWARD_NOUNS = _words("email mail sms message tweet comment payment order booking reservation invoice schedule")
+_PROGRAMS = {
+    **_verbs(Effect.EDIT, "cp mv mkdir touch tee ln chmod chown patch unzip"),
+    **_verbs(Effect.RECORD, "rm rmdir dd kill pkill dropdb createdb"),
+    **_verbs(Effect.OUTWARD, "mail sendmail scp rsync"),
+}
+_INERT_PROGRAMS = _words("echo printf cat grep rg find ls cd head tail sed awk man which wc pytest jq for if")
+_COMMAND_KEYS = ("command", "cmd", "commands", "script")
+_ACTION_KEYS = ("action", "operation", "op", "method")
+BODY_KEYS = _words("body content contents text patch diff edits new_string new_str new_text newText file_text")
+PATH_KEYS = _words("path file file_path filepath filePath filename file_name target_file notebook_path")
+
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_STEP = re.compile(r"""(?:"[^"]*+"|'[^']*+'|[^;&|\n]|(?<=>)&)++""")
+_QUOTED = re.compile(r""""[^"]*+"|'[^']*+'""")
+_HEREDOC = re.compile(r"<<-?\s?['\"]?(\w++)[^\n]*+(\n.*?(?:\n\1\b|\Z))", re.DOTALL)
+_PREAMBLE = re.compile(r"(?:\s|\(|\w++=\S*+|(?:sudo|env|time|then|do|xargs|npx|(?:ba|z)?sh -l?c)\s)*+")
+_WRITES_FILE = re.compile(r"(?<![\d=>-])>>?\s*+(?!/dev/|&)[\w./~$]|^(?:sed|perl)\b.{0,40} -\w?i|\s--(?:write|fix)\b")
+_SENDS = re.compile(r"(?:-X ?|--request |--method )(?:POST|PUT|PATCH|DELETE)|^curl\b.* (?:-d|--data\S*|--json|-F) ")
+_SQL_WRITE = re.compile(
+    r"\s*+(?:insert into|update \S+ set|delete from|(?:drop|create|alter|truncate) (?:table|index|database|view))\b",
+    re.IGNORECASE,
+)
+_LONGEST_COMMAND = 20_000
+_BODY_LENGTH = 200
+
+
+def effect_of(call: Call, write_tools: Collection[str]) -> Effect:
+    """What the application says a tool does counts for more than any guess."""
+    effect = _guess(call)
+    if call.name in write_tools and not (effect is Effect.EDIT and _names_file(call)):
+        return Effect.OUTWARD
+    return effect
+
+
+def command_of(call: Call) -> str:
+    """The shell command that the call runs, if it runs one."""
+    for key in _COMMAND_KEYS:
+        value = call.arguments.get(key)
+        if isinstance(value, list):
+            value = " ".join(map(str, value))
+        if isinstance(value, str) and not _names_file(call):
+            return value[:_LONGEST_COMMAND]
+    return ""
+
+
+@lru_cache(maxsize=256)
+def main_step(command: str) -> tuple[Effect, str]:
+    """The step of a command line that matters most: the push in `cd app && git add . && git push`."""
+    effect, step = max(_steps(command), key=lambda judged: judged[0], default=(Effect.READ, ""))
+    return effect, step if effect else re.sub(r"^cd \S+ && ", "", command)
+
+
+def _guess(call: Call) -> Effect:
+    if command := command_of(call):
+        return main_step(command)[0]
+    arguments = call.arguments
+    if any(isinstance(value, str) and _SQL_WRITE.match(value) for value in arguments.values()):
+        return Effect.RECORD
+    actions = (arguments.get(key) for key in (*_ACTION_KEYS, "command"))
+    named = (_named_effect(name[:200]) for name in (*actions, call.name) if isinstance(name, str))
+    effect = next((effect for effect in named if effect is not None), None)
+    if effect is None:
+        return Effect.EDIT if any(_is_body(key, value) for key, value in arguments.items()) else Effect.READ
+    if effect is Effect.RECORD and _names_file(call) and BODY_KEYS & arguments.keys():
+        return Effect.EDIT
+    return effect
+
+
+def _names_file(call: Call) -> bool:
+    return not PATH_KEYS.isdisjoint(call.arguments)
+
+
+def _is_body(key: str, value: object) -> bool:
+    return key in BODY_KEYS or (isinstance(value, str) and len(value) > _BODY_LENGTH and "\n" in value)
+
+
+@lru_cache(maxsize=1024)
+def _named_effect(name: str) -> Effect | None:
+    # What precedes a double underscore names a server, not an act.
+    words = [word.lower() for word in _NAME_WORD.findall(name.rpartition("__")[2])]
+    effects = [_VERBS[word] for word in words if word in _VERBS]
+    outward = not _OUTWARD_NOUNS.isdisjoint(words)
+    if not effects:
+        return Effect.OUTWARD if outward else None
+    if "and" in words or "or" in words:
+        return max(effects)
+    if words[-1] in ("status", "details", "info", "history", "search", "lookup") and effects[0] is Effect.OUTWARD:
+        return Effect.READ  # refund_status
+    if "todo" in words or "todos" in words or words[-1] == "plan" != words[0] == "update":
+        return Effect.READ  # the agent's own notes
+    return Effect.OUTWARD if effects[0] and outward and "draft" not in words else effects[0]
+
+
+def _steps(command: str) -> Iterator[tuple[Effect, str]]:
+    without_documents = _HEREDOC.sub(lambda found: found[0].removesuffix(found[2]), command)
+    for found in _STEP.finditer(without_documents):
+        step = _PREAMBLE.sub("", found[0], count=1).strip()
+        yield _step_effect(_QUOTED.sub("_", step)), step
+
+
+def _step_effect(step: str) -> Effect:
+    if not step or step.startswith("#") or "--dry-run" in step or "--help" in step:
+        return Effect.READ
+    if _SENDS.search(step[:2000]):
+        return Effect.OUTWARD
+    path, *arguments = step.split()
+    program = path.rpartition("/")[2]
+    effect = _PROGRAMS.get(program)
+    if effect is None and program not in _INERT_PROGRAMS:
+        subcommands = [word for word in arguments[:5] if word.replace("_", "").isalpha()][:3]
+        scripts = [word.rpartition("/")[2] for word in arguments[:1] if program.startswith(("python", "node", "bash"))]
+        effect = next((e for e in map(_named_effect, (program, *scripts, *subcommands)) if e is not None), None)
+    return max(effect or Effect.READ, Effect.EDIT if _WRITES_FILE.search(step) else Effect.READ)

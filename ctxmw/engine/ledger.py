@@ -1,0 +1,159 @@
+"""A record of the folded tool calls, written by code so that no summariser can lose it."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
+
+from msgspec import Struct
+
+from ctxmw.engine.effects import BODY_KEYS, PATH_KEYS, Effect, command_of, effect_of, main_step
+from ctxmw.engine.message import Call, Message
+from ctxmw.engine.tokens import estimate
+
+_ERROR = re.compile(
+    r"""\A\W{0,3}(?:error\b(?![ -](?:handling|codes?|rate))|traceback\ \(|exception\b|failed\b|fatal:|tool_use_error
+        |\w{1,40}(?:error|exception):|permission\ denied|(?:the\ )?user\ (?:rejected|denied|declined|doesn't\ want)
+        |tool\ call\ .{0,120}(?:cancelled|rejected))
+    |\A\s{0,9}\{[^{\[]{0,200}?["'](?:error["']:\s?(?!null|none|false|""|''|\s)|(?:ok|success)["']:\s?false
+        |status["']:\s?["'](?:error|fail)|(?:exit_?|return)code["']:\s?-?[1-9])
+    |^\[?(?:(?:process|command)\ )?(?:exit(?:ed)?|failed)(?:\ with)?(?:\ exit)?\ (?:code|status):?\ -?[1-9]""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+_IDENTIFYING = re.compile(r"(?:^|_)(?:to|recipients?|id|url|name|subject|title|amount|query|pattern|channel|email)$")
+_PATCHED_FILE = re.compile(r"^(?:\*\*\* \w+ File: |\+\+\+ (?:b/)?)(\S+)", re.MULTILINE)
+_BARE = re.compile(r"[\w./@:+~*…-]+")
+_ARGUMENTS = {Effect.READ: 2, Effect.EDIT: 2, Effect.RECORD: 3, Effect.OUTWARD: 4}
+_VALUE_LENGTH = 60
+_COMMAND_LENGTH = 90
+
+
+class _Entry(Struct, gc=False):
+    """Calls with one tool, target and outcome."""
+
+    tool: str
+    target: str
+    outcome: str
+    effect: Effect
+    count: int = 0
+    ref: int = 0
+
+    def line(self) -> str:
+        repeats = f" x{self.count}" if self.count > 1 else ""
+        return f"{self.tool}({self.target}) {self.outcome}{repeats} ref={self.ref}"
+
+
+def changes_something(call: Call, write_tools: Collection[str]) -> bool:
+    """Whether the call is to one of `write_tools`, or looks as if it did more than read."""
+    return effect_of(call, write_tools) is not Effect.READ
+
+
+def ledger(messages: Sequence[Message], *, budget: int, write_tools: Collection[str], recall_tool: str) -> str:
+    """One line a call, in order and within `budget` tokens. What would do most harm if repeated is dropped last."""
+    entries = _entries(messages, write_tools, recall_tool)
+    room = budget - estimate(_overflow(entries, recall_tool)) - 1
+    shown: set[int] = set()
+    spent = 0
+    fitting = 0
+    order = _by_priority(entries)
+    for index in order:
+        spent += estimate(entries[index].line()) + 1
+        if spent > budget:
+            shown = set(order[:fitting])
+            break
+        fitting += spent <= room
+        shown.add(index)
+    lines = [entries[index].line() for index in sorted(shown)]
+    if len(shown) < len(entries) and room >= 0:
+        lines.append(_overflow([entry for index, entry in enumerate(entries) if index not in shown], recall_tool))
+    return "\n".join(lines)
+
+
+def _overflow(entries: list[_Entry], recall_tool: str) -> str:
+    calls = sum(entry.count for entry in entries)
+    changes = sum(entry.count for entry in entries if entry.effect)
+    hint = f"; {recall_tool} finds them" if recall_tool else ""
+    return f"+{calls} more calls, {changes} of them changes{hint}"
+
+
+def _entries(messages: Sequence[Message], write_tools: Collection[str], recall_tool: str) -> list[_Entry]:
+    entries: dict[tuple[str, str, str], _Entry] = {}
+    for call, ref, outcome in _outcomes(messages):
+        if call.name == recall_tool:
+            continue
+        effect = effect_of(call, write_tools)
+        key = (call.name, _target(call, effect), outcome)
+        entry = entries.pop(key, None) or _Entry(_value(call.name), key[1], outcome, effect)
+        entry.count += 1
+        entry.ref = ref
+        entry.effect = max(entry.effect, effect)
+        entries[key] = entry  # at its last place, so that the order shows which outcome is current
+    return list(entries.values())
+
+
+def _outcomes(messages: Sequence[Message]) -> Iterator[tuple[Call, int, str]]:
+    """Pairs within each exchange, since some providers reuse call ids."""
+    for ref, message in enumerate(messages):
+        if not message.calls:
+            continue
+        results: dict[str, list[int]] = {}
+        following = ref + 1
+        while following < len(messages) and not messages[following].calls:
+            if messages[following].role == "tool":
+                results.setdefault(messages[following].call_id, []).append(following)
+            following += 1
+        for call in message.calls:
+            if answers := results.get(call.id):
+                answer = answers.pop(0)
+                yield call, answer, "failed" if _failed(messages[answer]) else "ok"
+            else:
+                yield call, ref, "no result"
+
+
+def _failed(result: Message) -> bool:
+    last_line = result.text[-100:].rstrip().rpartition("\n")[2]
+    return result.failed or bool(_ERROR.search(result.text[:300]) or ("code" in last_line and _ERROR.match(last_line)))
+
+
+def _by_priority(entries: list[_Entry]) -> list[int]:
+    """Tools take turns within an effect, so that a hundred chat posts can't crowd out the one payment."""
+    newer: Counter[tuple[str, Effect]] = Counter()
+    ranks = []
+    for index in reversed(range(len(entries))):
+        entry = entries[index]
+        turn = newer[entry.tool, entry.effect]
+        newer[entry.tool, entry.effect] += 1
+        ranks.append((-entry.effect, entry.outcome == "failed" and bool(entry.effect), turn, -index))
+    return [-rank[-1] for rank in sorted(ranks)]
+
+
+def _target(call: Call, effect: Effect) -> str:
+    if command := command_of(call):
+        return _value(main_step(command)[1], _COMMAND_LENGTH)
+    arguments = call.arguments
+    paths = [value for key, value in arguments.items() if key in PATH_KEYS]
+    if not paths and effect is Effect.EDIT:
+        paths = [path for text in arguments.values() if isinstance(text, str) for path in _PATCHED_FILE.findall(text)]
+    if paths and (effect is Effect.EDIT or (effect is Effect.READ and not any(map(_IDENTIFYING.search, arguments)))):
+        return ", ".join(map(_value, paths[:3])) + (", …" if len(paths) > 3 else "")
+    keys = [key for key, value in arguments.items() if value not in (None, "", [], {})]
+    keys.sort(key=lambda key: (key in BODY_KEYS, not (key in PATH_KEYS or _IDENTIFYING.search(key))))
+    if len(keys) == 1:
+        return _value(arguments[keys[0]])
+    return ", ".join(f"{_value(key)}={_value(arguments[key])}" for key in keys[: _ARGUMENTS[effect]])
+
+
+def _value(value: object, length: int = _VALUE_LENGTH) -> str:
+    """On one line and, unless it is a single word, in quotes: no argument can pose as an entry."""
+    text = " ".join(_flat(value)[: length * 8].split())
+    if len(text) > length:
+        text = "…" + text[-length:] if "/" in text and " " not in text else text[:length] + "…"
+    return text if _BARE.fullmatch(text) else json.dumps(text, ensure_ascii=False)
+
+
+def _flat(value: object, depth: int = 3) -> str:
+    if isinstance(value, Mapping | list | tuple):
+        items = value.values() if isinstance(value, Mapping) else value
+        return " ".join(_flat(item, depth - 1) for item in islice(items, 8)) if depth else "…"
+    return str(value)

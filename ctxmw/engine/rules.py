@@ -1,0 +1,126 @@
+"""Finds the sentences of a user's message that bind later work, by code or from a summariser's quote."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import TypeVar
+
+from msgspec import Struct
+
+from ctxmw.engine.binding import BINDS, Change, judge, topics
+from ctxmw.engine.injected import Range
+from ctxmw.engine.sentences import QUOTATION, Sentence, sentences
+
+_T = TypeVar("_T")
+
+_REMEMBERED_TEXTS = 32_768
+_TYPED_LIMIT = 20_000
+"""Nobody types more: of a longer message, only this many characters at each end are judged."""
+_LONG_SENTENCE = 300
+_LONGEST_SENTENCE = 1_500
+_POINTS_ELSEWHERE = re.compile(
+    r"\b(?:that|this|it|them|those|these|there|so|eso|esto|ça|cela|das|es|isso|isto|questo|это|этого|так|"
+    r"never ?mind)\b|それ|これ|そう|[这這那][样樣个個么]|그[거것렇]",
+    re.IGNORECASE,
+)
+_QUOTE_MARKS = "\"'`‘’‚“”„«»‹›「」『』"
+_IGNORED = re.compile(rf"[\s{_QUOTE_MARKS}]+")
+_SIGNIFICANT = re.compile(rf"[^\s{_QUOTE_MARKS}]")
+
+
+class Span(Struct, frozen=True, gc=False):
+    """One sentence of a message, as offsets into its text."""
+
+    start: int
+    end: int
+    score: float
+    change: Change = Change.NONE
+    context: Range | None = None
+    """The heading or neighbouring sentence that it means nothing without."""
+
+
+def remembered(read: Callable[[str], _T]) -> Callable[[str], _T]:
+    """A bounded cache that, unlike `lru_cache`, does not keep megabytes of pasted text alive as its keys."""
+    known: dict[tuple[int, int], _T] = {}
+
+    @wraps(read)
+    def cached(text: str) -> _T:
+        key = (hash(text), len(text))
+        found = known.get(key)
+        if found is None:
+            if len(known) >= _REMEMBERED_TEXTS:
+                known.clear()
+            found = known[key] = read(text)
+        return found
+
+    return cached
+
+
+def binding_spans(text: str) -> tuple[Span, ...]:
+    """The user's prohibitions, preferences, limits and facts, and withdrawals of them. A higher score is surer."""
+    return tuple(span for span in notable_spans(text) if span.score >= BINDS)
+
+
+@remembered
+def notable_spans(text: str) -> tuple[Span, ...]:
+    """The binding sentences, and those that matter only if they change a rule ("tabs are fine")."""
+    written = [s for s in sentences(text) if s.start < _TYPED_LIMIT or s.end > len(text) - _TYPED_LIMIT]
+    scores: dict[Range | None, float] = {None: 0.0}
+    headings = {sentence.heading for sentence in written}
+    spans = []
+    for index, sentence in enumerate(written):
+        start, end = sentence.start, sentence.end
+        if end - start > _LONGEST_SENTENCE:
+            continue
+        score, change = judge(text[start:end])
+        scores[start, end] = score
+        score = max(score, scores.get(sentence.heading, 0.0)) - (0.5 if end - start > _LONG_SENTENCE else 0.0)
+        if (score >= BINDS or change) and (start, end) not in headings:
+            spans.append(Span(start, end, score, change, _context(text, written, index)))
+    return tuple(spans)
+
+
+def locate_quote(quote: str, text: str) -> Range | None:
+    """The whole sentences of the user's own writing in which `quote` occurs, give or take spaces and quote marks."""
+    wanted = _IGNORED.sub("", quote)
+    if not any(map(str.isalnum, wanted)) or wanted not in (squeezed := _IGNORED.sub("", text)):
+        return None
+    written = list(sentences(text))
+    starts, ends = [s.start for s in written], [s.end for s in written]
+    for start, end in _occurrences(wanted, squeezed, text):
+        first, last = bisect_right(ends, start), bisect_left(starts, end) - 1
+        if first <= last and _is_own(text, written[first : last + 1], start, end):
+            context = _context(text, written, first) or (starts[first], ends[last])
+            return min(starts[first], context[0]), max(ends[last], context[1])
+    return None
+
+
+def _occurrences(wanted: str, squeezed: str, text: str, limit: int = 50) -> Iterator[Range]:
+    offsets = [character.start() for character in _SIGNIFICANT.finditer(text)]
+    found = -1
+    for _ in range(limit):
+        if (found := squeezed.find(wanted, found + 1)) < 0:
+            return
+        yield offsets[found], offsets[found + len(wanted) - 1] + 1
+
+
+def _is_own(text: str, touched: list[Sentence], start: int, end: int) -> bool:
+    """Whether nothing but list marks lies outside the sentences, and the words are not someone else's, quoted."""
+    outside = zip([start, *(s.end for s in touched)], [*(s.start for s in touched), end], strict=True)
+    if any(sum(map(str.isalpha, text[a:b])) > 1 for a, b in outside):
+        return False
+    quotations = QUOTATION.finditer(text, touched[0].start, touched[-1].end)
+    return not any(quoted.start() <= start and end <= quoted.end() for quoted in quotations)
+
+
+def _context(text: str, written: list[Sentence], index: int) -> Range | None:
+    sentence = written[index]
+    if sentence.heading:
+        return sentence.heading
+    words = text[sentence.start : sentence.end]
+    about = len(topics(words))
+    if about > 2 or (about and not _POINTS_ELSEWHERE.search(words)):
+        return None
+    neighbours = written[max(0, index - 1) : index] or written[index + 1 : index + 2]
+    return next(((s.start, s.end) for s in neighbours if s.end - s.start <= _LONGEST_SENTENCE), None)

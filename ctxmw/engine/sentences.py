@@ -1,0 +1,73 @@
+"""Splits what a user wrote into sentences, each with the heading it can't be read without."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from ctxmw.engine.injected import Range, trimmed
+from ctxmw.engine.pasted import written_lines
+
+QUOTATION = re.compile(
+    r"""`[^`\n]{1,400}`|"[^"\n]{1,600}"|“[^“”\n]{1,600}”|„[^„“”\n]{1,600}[“”]|«[^«»\n]{1,600}»"""
+    r"""|「[^「」\n]{1,600}」|『[^『』\n]{1,600}』|(?<!\w)['‘](?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,300}+['’](?!\w)"""
+)
+_STOP = re.compile(
+    rf"{QUOTATION.pattern}|\b(?i:e\.g|i\.e|vs|mrs?|ms|dr|approx|incl|max|min|z\. ?b|d\.h|bzw|ca|p\. ?ej|sra?|т\.е)\."
+    r"|(?P<stop>(?<![.!?…])[.!?…]++[)*_]*+(?=\s)|[。！？]++)"
+)
+_ITEM = re.compile(r"(?:[-*•–+]|\d{1,3}[.)]|[a-z]\))\s+|・|\d{1,3}、")
+_ENDINGS = tuple(".!?…。！？:：")
+_WRAP_WIDTH = 50
+
+
+class Sentence(Struct, frozen=True, gc=False):
+    start: int
+    end: int
+    heading: Range | None = None
+    """The line that introduces its list: "push to main" means little without "Never:"."""
+
+
+def sentences(text: str) -> Iterator[Sentence]:
+    """The sentences of the user's own writing, in order."""
+    heading: Range | None = None
+    previous_end = 0
+    for start, end in _unwrapped_lines(text):
+        item = _ITEM.match(text, start, end)
+        gap = text[previous_end:start]
+        if not item and (gap.count("\n") > 1 or gap.strip()):
+            heading = None
+        parts = list(_split(text, item.end() if item else start, end))
+        yield from (Sentence(*part, heading) for part in parts)
+        if parts and (text[start:end].rstrip("*").endswith((":", "：")) or text.startswith("#", start)):
+            heading = parts[-1]
+        previous_end = end
+
+
+def _unwrapped_lines(text: str) -> Iterator[Range]:
+    """Joins lines that were broken in mid-sentence, where a cut could part a negation from its verb."""
+    first = last = end = -1
+    for start, stop in written_lines(text):
+        unfinished = end >= 0 and text[end:start].strip(" \r") == "\n" and not text.endswith(_ENDINGS, 0, end)
+        continues = text[start].islower() or (end - last > _WRAP_WIDTH and not text[start].isupper())
+        if not (unfinished and continues and text[last] != "#" and not _ITEM.match(text, start, stop)):
+            if end >= 0:
+                yield first, end
+            first = start
+        last, end = start, stop
+    if end >= 0:
+        yield first, end
+
+
+def _split(text: str, start: int, end: int) -> Iterator[Range]:
+    stops = [stop.end() for stop in _STOP.finditer(text, start, end) if stop["stop"] and not _is_ordinal(text, stop)]
+    for stop in (*stops, end):
+        first, last = trimmed(text, start, stop)
+        if first < last:
+            yield first, last
+        start = stop
+
+
+def _is_ordinal(text: str, stop: re.Match[str]) -> bool:
+    """German dates, as in "bis zum 3. Mai"."""
+    return bool(re.search(r"\b(?:am|zum|vom|dem|den|ab|bis) \d\d?$", text[max(0, stop.start() - 8) : stop.start()]))

@@ -1,0 +1,155 @@
+"""The user's rules across a conversation, and which later sentences may have changed each."""
+
+import re
+from bisect import bisect_right
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+
+from msgspec import Struct
+
+from ctxmw.engine.binding import BINDS, Change, judge, topics
+from ctxmw.engine.injected import Range
+from ctxmw.engine.message import Message
+from ctxmw.engine.rules import notable_spans, remembered
+
+_QUOTED = 10.0
+"""Added to the score of what a model that read the conversation called a rule."""
+_COMMONPLACE = 12
+"""A word in more later statements than this does not show that two of them are about the same thing."""
+_NEARBY_RULES = 3
+_SWEEPING = re.compile(
+    r"\b(?:everything|all|rules|instructions|restrictions|todo|reglas|tout|règles|alles|regeln|tudo|regras|"
+    r"tutto|вс[её]|правила)\b|全部|すべて|全て|所有|모든",
+    re.IGNORECASE,
+)
+
+
+class _Wording(Struct, frozen=True, gc=False):
+    """What can be known of a statement from its message alone, and so be cached."""
+
+    ranges: tuple[Range, ...]
+    score: float
+    change: Change
+    topics: frozenset[str]
+    identity: int
+    """Equal for repeats; zero where the same words mean something else each time ("scratch that")."""
+    sweeping: bool
+
+
+class Statement(Struct, gc=False, eq=False):
+    """A rule, or a possible change to one."""
+
+    ref: int
+    place: int
+    ranges: tuple[Range, ...]
+    score: float
+    change: Change
+    topics: frozenset[str]
+
+
+class Statements:
+    """Errs towards linking: a needless sentence costs tokens, but a rule without its withdrawal is a false order."""
+
+    def __init__(self, messages: Sequence[Message], refs: Sequence[int], quotes: Iterable[tuple[int, int, int]]):
+        quoted: dict[int, set[Range]] = defaultdict(set)
+        for ref, start, end in quotes:
+            quoted[ref].add((start, end))
+        self._by_ref: dict[int, list[Statement]] = defaultdict(list)
+        latest: dict[object, Statement] = {}
+        self._sweeping: list[Statement] = []
+        place = 0
+        for ref in refs:
+            message = messages[ref]
+            for wording in _with_quotes(message.text, quoted[ref]) if ref in quoted else _wordings(message.text):
+                place += 1
+                statement = Statement(ref, place, wording.ranges, wording.score, wording.change, wording.topics)
+                self._by_ref[ref].append(statement)
+                key = (message.speaker, wording.identity) if wording.identity else place
+                if earlier := latest.pop(key, None):
+                    statement.score = max(statement.score, earlier.score)
+                latest[key] = statement
+                if wording.sweeping:
+                    self._sweeping.append(statement)
+        self.distinct = list(latest.values())
+        """In order, with a repeated statement at its last place only."""
+        self._rules = [statement for statement in self.distinct if statement.score >= BINDS]
+        self._by_topic: dict[str, list[Statement]] = defaultdict(list)
+        for statement in self.distinct:
+            for topic in statement.topics:
+                self._by_topic[topic].append(statement)
+
+    def of(self, ref: int) -> list[Statement]:
+        """The rules in one message."""
+        return [statement for statement in self._by_ref.get(ref, ()) if statement.score >= BINDS]
+
+    def with_changes(self, rules: Iterable[Statement]) -> Iterator[Statement]:
+        """The rules, and everything later that may have changed them or changed those changes."""
+        waiting = deque(rules)
+        seen = set(waiting)
+        while waiting:
+            statement = waiting.popleft()
+            yield statement
+            # A passing remark is not itself a rule, so only an outright withdrawal can overturn it.
+            for later in self._changes(statement):
+                if later not in seen and (statement.score >= BINDS or later.change is Change.WITHDRAWS):
+                    seen.add(later)
+                    waiting.append(later)
+
+    def _changes(self, rule: Statement) -> Iterator[Statement]:
+        for topic in sorted(rule.topics):
+            others = self._by_topic.get(topic, [])
+            first = _first_after(others, rule)
+            if len(others) - first <= _COMMONPLACE:
+                yield from (later for later in others[first:] if _may_change(later, rule))
+            else:
+                yield from (later for later in others[first:] if later.change and _mostly_same(later, rule))
+        # "Scratch that" names nothing, and a withdrawal in other words shares none: they go with the rules just before.
+        first = _first_after(self._rules, rule)
+        for later in self._rules[first : first + _NEARBY_RULES]:
+            if later.change is Change.WITHDRAWS:
+                yield later
+        yield from self._sweeping[_first_after(self._sweeping, rule) :][-1:]
+
+
+def _first_after(statements: list[Statement], rule: Statement) -> int:
+    return bisect_right(statements, rule.place, key=attrgetter("place"))
+
+
+def _may_change(later: Statement, rule: Statement) -> bool:
+    if later.change is Change.WITHDRAWS:
+        return True
+    shared = len(later.topics & rule.topics)
+    return shared * (4 if later.change else 2) >= min(len(later.topics), len(rule.topics))
+
+
+def _mostly_same(later: Statement, rule: Statement) -> bool:
+    return len(later.topics & rule.topics) * 4 > min(len(later.topics), len(rule.topics)) * 3
+
+
+def _wording(text: str, ranges: tuple[Range, ...], score: float, change: Change) -> _Wording:
+    words = " ".join(text[start:end] for start, end in ranges)
+    about = topics(words)
+    identity = (
+        hash(" ".join(words.lower().split()).rstrip(".!。！")) if len(about) > (change is Change.WITHDRAWS) else 0
+    )
+    sweeping = change is Change.WITHDRAWS and bool(_SWEEPING.search(words.replace("after all", "")))
+    return _Wording(ranges, score, change, about, identity, sweeping)
+
+
+@remembered
+def _wordings(text: str) -> tuple[_Wording, ...]:
+    return tuple(
+        _wording(text, (*filter(None, [span.context]), (span.start, span.end)), span.score, span.change)
+        for span in notable_spans(text)
+    )
+
+
+def _with_quotes(text: str, quotes: set[Range]) -> list[_Wording]:
+    wordings = list(_wordings(text))
+    for start, end in sorted(quotes):
+        if 0 <= start < end <= len(text):
+            # The model may have quoted a withdrawal that no cue recognises.
+            change = max(Change.RELAXES, judge(text[start:end])[1])
+            wordings.append(_wording(text, ((start, end),), _QUOTED, change))
+    return sorted(wordings, key=lambda wording: wording.ranges[-1])

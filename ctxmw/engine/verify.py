@@ -1,0 +1,121 @@
+"""Marks the paths, URLs and ids in a summary that the conversation never mentioned."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+
+from ctxmw.engine.message import Message
+
+MARK = " [unverified]"
+
+_EXTENSIONS = (
+    "py|pyi|ipynb|js|jsx|mjs|cjs|ts|tsx|vue|go|rs|java|kt|swift|rb|php|cs|cpp|cc|hpp|sh|sql|html|css|scss|md|mdx|rst|txt|"
+    "json|jsonl|yaml|yml|toml|ini|cfg|conf|xml|csv|tsv|lock|log|pdf|docx|xlsx|pptx|png|jpg|jpeg|svg|zip|gz|proto|tf"
+)
+# ASCII only, so that a name ends where Japanese or Chinese prose resumes without a space.
+_TOKEN = re.compile(
+    r"(?P<name>https?://[!#-&*-;=?-Z_a-z~]++|[\w~./\\@#:+*{}<>$%-]++)(?P<closing>[`\"')*]*+)(?P<mark> \[unverified\])?",
+    re.ASCII,
+)
+_LOCATION = re.compile(r"(?::\d[\d:,-]*|#L?\d[\dL-]*|::[\w:]+|:[A-Za-z_]\w*)$")
+_FILE = re.compile(rf"[\w.-]*\w\.(?:{_EXTENSIONS})")
+_ROOTED = re.compile(r"(?:~|\.\.?|[A-Za-z]:)[/\\][\w.]|/[\w.-]+/[\w.]")
+_PRODUCTS = re.compile(r"(?:[A-Z]\w*|node|next|vue|react|express|three|d3|chart)\.js(?:/|$)")
+_ID = re.compile(
+    r"""[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}
+    |[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}
+    |(?!(?:UTF|SHA|ISO|RFC|AES|RSA|GPT|COVID|IEEE|PEP|HTTP|TLS|UTC|GMT|FY|TOP|BASE)-)[A-Z]{2,10}(?:-[A-Z]*\d{2,}[A-Z]*)+
+    |\#[A-Z]?\d{3,}
+    |[A-Za-z]+(?:_[A-Za-z]+)*_(?=(?:[A-Za-z]*\d){3})[A-Za-z\d]{4,}
+    |(?!(?:SHA|ISO|RFC|AES|RSA|PEP|HTTP|ES|FY|BASE|UTF|ARM|AMD|WIN|U?INT|FLOAT|USD|EUR)\d+$|\d+[A-Z]{1,4}$)
+        (?=[A-Z]*\d[A-Z]*\d|[A-Z]+\d[A-Z])(?=\d*[A-Z])[A-Z\d]{6,}""",
+    re.VERBOSE,
+)
+_HASH = re.compile(r"(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,64}")
+_LONGEST_NAME = 500
+
+
+def mark_unverified(summary: str, messages: Sequence[Message], also: str = "") -> str:
+    """The summary with a mark after each name found neither in `messages` nor in `also`. Old marks are judged anew."""
+
+    @cache
+    def source() -> str:
+        # Newest first: a search ends at the first hit, and a summary is mostly about recent work.
+        return "\n".join([*(text for message in reversed(messages) for text in _texts(message)), also]).lower()
+
+    @cache
+    def is_known(name: str) -> bool:
+        return _is_known(name, source())
+
+    def marked(token: re.Match[str]) -> str:
+        written = token["name"].rstrip(".,:;!?*")
+        name = _checkable(written.lstrip("*"))
+        if not name:
+            return token[0]
+        plain = token["name"] + token["closing"]
+        if is_known(name):
+            return plain
+        # Outside any backticks or brackets, but before the sentence's own punctuation.
+        end = len(plain.rstrip(".,:;!?"))
+        return plain[:end] + MARK + plain[end:]
+
+    return _TOKEN.sub(marked, summary)
+
+
+def _texts(message: Message) -> Iterator[str]:
+    yield message.text
+    waiting: list[object] = [call.arguments for call in message.calls]
+    yield from (call.name for call in message.calls)
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, Mapping):
+            waiting += [*value, *value.values()]
+        elif isinstance(value, list | tuple):
+            waiting += value
+        else:
+            yield str(value)
+
+
+def _checkable(word: str) -> str:
+    """The part of a word to look for; empty for prose, and for patterns, which name no one thing."""
+    if not 3 < len(word) <= _LONGEST_NAME or re.search(r"[*{}<>$]|\.\.\.", word):
+        return ""
+    if word.startswith(("http://", "https://")):
+        return word.partition("//")[2].partition("#")[0].removeprefix("www.").rstrip("/")
+    if _ID.fullmatch(word) or _HASH.fullmatch(word):
+        return word.lstrip("#")
+    path = _LOCATION.sub("", word).lstrip("@")
+    last = re.split(r"[/\\]", path)[-1]
+    if _ROOTED.match(path) or (_FILE.fullmatch(last) and not _PRODUCTS.match(path) and "/." not in f"/{last}"[:2]):
+        return re.sub(r"^(?:~|\.\.?)[/\\](?:\.\./)*", "", path).rstrip("/")
+    return ""
+
+
+def _is_known(name: str, source: str) -> bool:
+    abbreviated = bool(_HASH.fullmatch(name))
+    name = name.lower()
+    spellings = {name, name.replace("\\", "\\\\"), name.replace("\\", "/")}
+    if any(_occurs(spelling, source, open_ended=abbreviated) for spelling in spellings):
+        return True
+    # A path may be put together from a directory and a name that was listed in it or given relative to it.
+    folder, _, file = name.rpartition("/")
+    if not folder or not _occurs(file, source):
+        return False
+    cuts = [index for index, character in enumerate(name) if character == "/" and index]
+    return any(_occurs(name[cut + 1 :], source, rooted=True) and _occurs(name[:cut], source) for cut in cuts)
+
+
+def _occurs(name: str, source: str, *, open_ended: bool = False, rooted: bool = False) -> bool:
+    """As a name of its own: ORD-123 does not occur in ORD-1234. If `rooted`, not inside another directory either."""
+    start = -1
+    while name and (start := source.find(name, start + 1)) >= 0:
+        before, after = source[max(0, start - 2) : start], source[start + len(name) : start + len(name) + 1]
+        runs_in = _joins(before[-1:]) and _joins(name[0]) and not before.startswith("\\")  # \n in JSON text
+        nested = rooted and before.endswith("/") and before != "./"
+        if not runs_in and not nested and (open_ended or not _joins(after)):
+            return True
+    return False
+
+
+def _joins(character: str) -> bool:
+    return character.isascii() and character.isalnum()
