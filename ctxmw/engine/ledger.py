@@ -8,7 +8,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from ctxmw.engine.effects import BODY_KEYS, PATH_KEYS, Effect, command_of, effect_of, main_step
+from ctxmw.engine.impact import BODY_KEYS, PATH_KEYS, Impact, command_of, impact_of, main_step
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.tokens import estimate
 
@@ -24,7 +24,7 @@ _ERROR = re.compile(
 _IDENTIFYING = re.compile(r"(?:^|_)(?:to|recipients?|id|url|name|subject|title|amount|query|pattern|channel|email)$")
 _PATCHED_FILE = re.compile(r"^(?:\*\*\* \w+ File: |\+\+\+ (?:b/)?)(\S+)", re.MULTILINE)
 _BARE = re.compile(r"[\w./@:+~*…-]+")
-_ARGUMENTS = {Effect.READ: 2, Effect.EDIT: 2, Effect.RECORD: 3, Effect.OUTWARD: 4}
+_ARGUMENTS = {Impact.READ: 2, Impact.EDIT: 2, Impact.RECORD: 3, Impact.OUTWARD: 4}
 _VALUE_LENGTH = 60
 _COMMAND_LENGTH = 90
 
@@ -35,7 +35,7 @@ class _Entry(Struct, gc=False):
     tool: str
     target: str
     outcome: str
-    effect: Effect
+    impact: Impact
     count: int = 0
     ref: int = 0
 
@@ -46,7 +46,7 @@ class _Entry(Struct, gc=False):
 
 def changes_something(call: Call, write_tools: Collection[str]) -> bool:
     """Whether the call is to one of `write_tools`, or looks as if it did more than read."""
-    return effect_of(call, write_tools) is not Effect.READ
+    return impact_of(call, write_tools) is not Impact.READ
 
 
 def ledger(messages: Sequence[Message], *, budget: int, write_tools: Collection[str], recall_tool: str) -> str:
@@ -72,7 +72,7 @@ def ledger(messages: Sequence[Message], *, budget: int, write_tools: Collection[
 
 def _overflow(entries: list[_Entry], recall_tool: str) -> str:
     calls = sum(entry.count for entry in entries)
-    changes = sum(entry.count for entry in entries if entry.effect)
+    changes = sum(entry.count for entry in entries if entry.impact)
     hint = f"; {recall_tool} finds them" if recall_tool else ""
     return f"+{calls} more calls, {changes} of them changes{hint}"
 
@@ -82,12 +82,12 @@ def _entries(messages: Sequence[Message], write_tools: Collection[str], recall_t
     for call, ref, outcome in _outcomes(messages):
         if call.name == recall_tool:
             continue
-        effect = effect_of(call, write_tools)
-        key = (call.name, _target(call, effect), outcome)
-        entry = entries.pop(key, None) or _Entry(_value(call.name), key[1], outcome, effect)
+        impact = impact_of(call, write_tools)
+        key = (call.name, _target(call, impact), outcome)
+        entry = entries.pop(key, None) or _Entry(_value(call.name), key[1], outcome, impact)
         entry.count += 1
         entry.ref = ref
-        entry.effect = max(entry.effect, effect)
+        entry.impact = max(entry.impact, impact)
         entries[key] = entry  # at its last place, so that the order shows which outcome is current
     return list(entries.values())
 
@@ -117,31 +117,31 @@ def _failed(result: Message) -> bool:
 
 
 def _by_priority(entries: list[_Entry]) -> list[int]:
-    """Tools take turns within an effect, so that a hundred chat posts can't crowd out the one payment."""
-    newer: Counter[tuple[str, Effect]] = Counter()
+    """Tools take turns within an impact, so that a hundred chat posts can't crowd out the one payment."""
+    newer: Counter[tuple[str, Impact]] = Counter()
     ranks = []
     for index in reversed(range(len(entries))):
         entry = entries[index]
-        turn = newer[entry.tool, entry.effect]
-        newer[entry.tool, entry.effect] += 1
-        ranks.append((-entry.effect, entry.outcome == "failed" and bool(entry.effect), turn, -index))
+        turn = newer[entry.tool, entry.impact]
+        newer[entry.tool, entry.impact] += 1
+        ranks.append((-entry.impact, entry.outcome == "failed" and bool(entry.impact), turn, -index))
     return [-rank[-1] for rank in sorted(ranks)]
 
 
-def _target(call: Call, effect: Effect) -> str:
+def _target(call: Call, impact: Impact) -> str:
     if command := command_of(call):
         return _value(main_step(command)[1], _COMMAND_LENGTH)
     arguments = call.arguments
     paths = [value for key, value in arguments.items() if key in PATH_KEYS]
-    if not paths and effect is Effect.EDIT:
+    if not paths and impact is Impact.EDIT:
         paths = [path for text in arguments.values() if isinstance(text, str) for path in _PATCHED_FILE.findall(text)]
-    if paths and (effect is Effect.EDIT or (effect is Effect.READ and not any(map(_IDENTIFYING.search, arguments)))):
+    if paths and (impact is Impact.EDIT or (impact is Impact.READ and not any(map(_IDENTIFYING.search, arguments)))):
         return ", ".join(map(_value, paths[:3])) + (", …" if len(paths) > 3 else "")
     keys = [key for key, value in arguments.items() if value not in (None, "", [], {})]
     keys.sort(key=lambda key: (key in BODY_KEYS, not (key in PATH_KEYS or _IDENTIFYING.search(key))))
     if len(keys) == 1:
         return _value(arguments[keys[0]])
-    return ", ".join(f"{_value(key)}={_value(arguments[key])}" for key in keys[: _ARGUMENTS[effect]])
+    return ", ".join(f"{_value(key)}={_value(arguments[key])}" for key in keys[: _ARGUMENTS[impact]])
 
 
 def _value(value: object, length: int = _VALUE_LENGTH) -> str:

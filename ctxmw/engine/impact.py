@@ -8,7 +8,7 @@ from functools import lru_cache
 from ctxmw.engine.message import Call
 
 
-class Effect(IntEnum):
+class Impact(IntEnum):
     """The higher it is, the more harm in doing it twice."""
 
     READ = 0
@@ -21,30 +21,30 @@ def _words(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-def _verbs(effect: Effect, verbs: str) -> dict[str, Effect]:
-    return dict.fromkeys(verbs.split(), effect)
+def _verbs(impact: Impact, verbs: str) -> dict[str, Impact]:
+    return dict.fromkeys(verbs.split(), impact)
 
 
 _VERBS = {
     **_verbs(
-        Effect.READ,
+        Impact.READ,
         """get list read search find fetch query view show describe look lookup check inspect browse retrieve count
         calculate compute think analyze analyse summarize translate validate verify preview grep glob ls cat diff log
         status details info history wait poll test lint plan help""",
     ),
     **_verbs(
-        Effect.EDIT,
+        Impact.EDIT,
         """write edit replace patch apply append insert save add set put move rename copy mkdir touch install uninstall
         checkout switch stash restore format fix generate draft""",
     ),
     **_verbs(
-        Effect.RECORD,
+        Impact.RECORD,
         """create update modify change delete remove drop truncate destroy purge clear commit merge rebase revert reset
         close reopen archive assign enable disable toggle start stop restart kill spawn migrate upsert store register
         grant revoke mark resolve suspend resume activate deactivate import sync""",
     ),
     **_verbs(
-        Effect.OUTWARD,
+        Impact.OUTWARD,
         """send reply forward notify invite publish deploy push upload submit pay charge refund transfer withdraw buy
         sell purchase book reserve cancel approve reject sign dispatch ship share subscribe unsubscribe escalate
         exchange return place post""",
@@ -53,9 +53,9 @@ _VERBS = {
 # Nouns as often as verbs, so they count only in a name that has no other verb.
 _OUTWARD_NOUNS = _words("email mail sms message tweet comment payment order booking reservation invoice schedule")
 _PROGRAMS = {
-    **_verbs(Effect.EDIT, "cp mv mkdir touch tee ln chmod chown patch unzip"),
-    **_verbs(Effect.RECORD, "rm rmdir dd kill pkill dropdb createdb"),
-    **_verbs(Effect.OUTWARD, "mail sendmail scp rsync"),
+    **_verbs(Impact.EDIT, "cp mv mkdir touch tee ln chmod chown patch unzip"),
+    **_verbs(Impact.RECORD, "rm rmdir dd kill pkill dropdb createdb"),
+    **_verbs(Impact.OUTWARD, "mail sendmail scp rsync"),
 }
 _INERT_PROGRAMS = _words("echo printf cat grep rg find ls cd head tail sed awk man which wc pytest jq for if")
 _COMMAND_KEYS = ("command", "cmd", "commands", "script")
@@ -78,12 +78,12 @@ _LONGEST_COMMAND = 20_000
 _BODY_LENGTH = 200
 
 
-def effect_of(call: Call, write_tools: Collection[str]) -> Effect:
+def impact_of(call: Call, write_tools: Collection[str]) -> Impact:
     """What the application says a tool does counts for more than any guess."""
-    effect = _guess(call)
-    if call.name in write_tools and not (effect is Effect.EDIT and _names_file(call)):
-        return Effect.OUTWARD
-    return effect
+    impact = _guess(call)
+    if call.name in write_tools and not (impact is Impact.EDIT and _names_file(call)):
+        return Impact.OUTWARD
+    return impact
 
 
 def command_of(call: Call) -> str:
@@ -98,26 +98,26 @@ def command_of(call: Call) -> str:
 
 
 @lru_cache(maxsize=256)
-def main_step(command: str) -> tuple[Effect, str]:
+def main_step(command: str) -> tuple[Impact, str]:
     """The step of a command line that matters most: the push in `cd app && git add . && git push`."""
-    effect, step = max(_steps(command), key=lambda judged: judged[0], default=(Effect.READ, ""))
-    return effect, step if effect else re.sub(r"^cd \S+ && ", "", command)
+    impact, step = max(_steps(command), key=lambda judged: judged[0], default=(Impact.READ, ""))
+    return impact, step if impact else re.sub(r"^cd \S+ && ", "", command)
 
 
-def _guess(call: Call) -> Effect:
+def _guess(call: Call) -> Impact:
     if command := command_of(call):
         return main_step(command)[0]
     arguments = call.arguments
     if any(isinstance(value, str) and _SQL_WRITE.match(value) for value in arguments.values()):
-        return Effect.RECORD
+        return Impact.RECORD
     actions = (arguments.get(key) for key in (*_ACTION_KEYS, "command"))
-    named = (_named_effect(name[:200]) for name in (*actions, call.name) if isinstance(name, str))
-    effect = next((effect for effect in named if effect is not None), None)
-    if effect is None:
-        return Effect.EDIT if any(_is_body(key, value) for key, value in arguments.items()) else Effect.READ
-    if effect is Effect.RECORD and _names_file(call) and BODY_KEYS & arguments.keys():
-        return Effect.EDIT
-    return effect
+    named = (_named_impact(name[:200]) for name in (*actions, call.name) if isinstance(name, str))
+    impact = next((impact for impact in named if impact is not None), None)
+    if impact is None:
+        return Impact.EDIT if any(_is_body(key, value) for key, value in arguments.items()) else Impact.READ
+    if impact is Impact.RECORD and _names_file(call) and BODY_KEYS & arguments.keys():
+        return Impact.EDIT
+    return impact
 
 
 def _names_file(call: Call) -> bool:
@@ -129,39 +129,39 @@ def _is_body(key: str, value: object) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _named_effect(name: str) -> Effect | None:
+def _named_impact(name: str) -> Impact | None:
     # What precedes a double underscore names a server, not an act.
     words = [word.lower() for word in _NAME_WORD.findall(name.rpartition("__")[2])]
-    effects = [_VERBS[word] for word in words if word in _VERBS]
+    impacts = [_VERBS[word] for word in words if word in _VERBS]
     outward = not _OUTWARD_NOUNS.isdisjoint(words)
-    if not effects:
-        return Effect.OUTWARD if outward else None
+    if not impacts:
+        return Impact.OUTWARD if outward else None
     if "and" in words or "or" in words:
-        return max(effects)
-    if words[-1] in ("status", "details", "info", "history", "search", "lookup") and effects[0] is Effect.OUTWARD:
-        return Effect.READ  # refund_status
+        return max(impacts)
+    if words[-1] in ("status", "details", "info", "history", "search", "lookup") and impacts[0] is Impact.OUTWARD:
+        return Impact.READ  # refund_status
     if "todo" in words or "todos" in words or words[-1] == "plan" != words[0] == "update":
-        return Effect.READ  # the agent's own notes
-    return Effect.OUTWARD if effects[0] and outward and "draft" not in words else effects[0]
+        return Impact.READ  # the agent's own notes
+    return Impact.OUTWARD if impacts[0] and outward and "draft" not in words else impacts[0]
 
 
-def _steps(command: str) -> Iterator[tuple[Effect, str]]:
+def _steps(command: str) -> Iterator[tuple[Impact, str]]:
     without_documents = _HEREDOC.sub(lambda found: found[0].removesuffix(found[2]), command)
     for found in _STEP.finditer(without_documents):
         step = _PREAMBLE.sub("", found[0], count=1).strip()
-        yield _step_effect(_QUOTED.sub("_", step)), step
+        yield _step_impact(_QUOTED.sub("_", step)), step
 
 
-def _step_effect(step: str) -> Effect:
+def _step_impact(step: str) -> Impact:
     if not step or step.startswith("#") or "--dry-run" in step or "--help" in step:
-        return Effect.READ
+        return Impact.READ
     if _SENDS.search(step[:2000]):
-        return Effect.OUTWARD
+        return Impact.OUTWARD
     path, *arguments = step.split()
     program = path.rpartition("/")[2]
-    effect = _PROGRAMS.get(program)
-    if effect is None and program not in _INERT_PROGRAMS:
+    impact = _PROGRAMS.get(program)
+    if impact is None and program not in _INERT_PROGRAMS:
         subcommands = [word for word in arguments[:5] if word.replace("_", "").isalpha()][:3]
         scripts = [word.rpartition("/")[2] for word in arguments[:1] if program.startswith(("python", "node", "bash"))]
-        effect = next((e for e in map(_named_effect, (program, *scripts, *subcommands)) if e is not None), None)
-    return max(effect or Effect.READ, Effect.EDIT if _WRITES_FILE.search(step) else Effect.READ)
+        impact = next((e for e in map(_named_impact, (program, *scripts, *subcommands)) if e is not None), None)
+    return max(impact or Impact.READ, Impact.EDIT if _WRITES_FILE.search(step) else Impact.READ)
