@@ -64,7 +64,7 @@ def llama(window):
     server = LlamaServer(f"http://127.0.0.1:{port}", "smollm2", window)
     command = [find_program("llama-server", CACHE / "llama" / "bin"), "--model", weights, "--alias", server.model]
     command += ["--host", "127.0.0.1", "--port", str(port), "--ctx-size", str(window), "--parallel", "1"]
-    command += ["--temp", "0", "--jinja"]
+    command += ["--temp", "0", "--jinja", "--threads", "1"]  # more threads are slower on a busy machine
     # On a CPU the default attention generates several times more slowly once the context fills.
     command += ["--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32"]
     with running(command, lambda: answers(f"{server.url}/health")):
