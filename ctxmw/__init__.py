@@ -1,0 +1,52 @@
+"""Context middleware for LLM agents. The entry points are in `ctxmw.integrations`."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ctxmw.engine.effects import ContextOverflowError
+    from ctxmw.engine.events import Event
+    from ctxmw.engine.model import Prices
+    from ctxmw.engine.options import Options
+    from ctxmw.engine.prompts import Digest
+    from ctxmw.engine.refusal import Verdict, classify
+    from ctxmw.engine.status import Status
+    from ctxmw.runtime.conversation import Conversation, SummaryError
+    from ctxmw.runtime.embedding import LocalEmbedder
+    from ctxmw.runtime.store import PlanStore
+
+__all__ = [
+    "ContextOverflowError",
+    "Conversation",
+    "Digest",
+    "Event",
+    "LocalEmbedder",
+    "Options",
+    "PlanStore",
+    "Prices",
+    "Status",
+    "SummaryError",
+    "Verdict",
+    "classify",
+]
+
+_HOMES = {
+    "engine.effects": ("ContextOverflowError",),
+    "engine.events": ("Event",),
+    "engine.model": ("Prices",),
+    "engine.options": ("Options",),
+    "engine.prompts": ("Digest",),
+    "engine.refusal": ("Verdict", "classify"),
+    "engine.status": ("Status",),
+    "runtime.conversation": ("Conversation", "SummaryError"),
+    "runtime.embedding": ("LocalEmbedder",),
+    "runtime.store": ("PlanStore",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `import ctxmw` costs nothing."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"ctxmw.{module}"), name)
+    raise AttributeError(f"module 'ctxmw' has no attribute {name!r}")

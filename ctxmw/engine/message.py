@@ -1,6 +1,6 @@
 """The neutral form that every host's messages are read into."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -16,6 +16,8 @@ class Call(Struct, frozen=True, gc=False):
     arguments: Mapping[str, Any]
     slot: int = 0
     """Its position among the original message's calls, since ids can repeat or be replaced."""
+    alias: str = ""
+    """A second id by which its result may name it."""
 
 
 class Media(Struct, frozen=True, gc=False):
@@ -40,8 +42,25 @@ class Message(Struct, frozen=True, gc=False):
     """Tokens of reasoning that is bound to its prefix, and so must go when the prefix changes."""
     opaque: int = 0
     """Tokens of blocks that pass through untouched, such as a server tool's results."""
+    attached: str = ""
+    """A digest of the media and opaque blocks, so that messages which differ only there are told apart."""
     speaker: str = ""
     injected: bool = False
     """The framework wrote it, though it has the user's role."""
+    supplied: bool = False
+    """Its text is an answer of recall's that ctxmw filled in, not what the host stored."""
     restarts: bool = False
     """It holds the provider's own compaction, so the provider ignores everything before it."""
+
+
+def strings_in(value: object) -> Iterator[str]:
+    """Every string value in call arguments, however deeply nested."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict):
+            pending.extend(reversed(item.values()))
+        elif isinstance(item, list | tuple):
+            pending.extend(reversed(item))

@@ -1,0 +1,66 @@
+"""Every size, as a share of the space that the window leaves for messages."""
+
+from typing import NamedTuple
+
+from ctxmw.engine.options import Economy
+
+DEFAULT_LIMIT = 128_000
+
+SUMMARISE_AT = 0.72
+"""Early enough that a slow summary is ready before the view stops fitting."""
+PRUNE_AT = 0.88
+SHORT_CONVERSATION = 32_000
+"""Below this, nothing is hidden to save money: there is little to save."""
+
+
+def reserve(limit: int, max_output: int | None, output_shares_limit: bool) -> int:
+    """Room left free for the reply, and for error in the estimate."""
+    margin = min(limit // 25, 8_000)
+    if not output_shares_limit:
+        return margin
+    # An allowance is only a ceiling. One that would take much of the window is lowered if the provider objects.
+    return margin + min(max_output or min(limit // 12, 16_000), limit // 4)
+
+
+class Shares(NamedTuple):
+    """Token budgets for the checkpoint's parts."""
+
+    summary: int
+    rules: int
+    ledger: int
+    names: int
+
+    @classmethod
+    def of(cls, space: int) -> "Shares":
+        return cls(
+            summary=min(space // 5, 3_000),
+            rules=min(space // 8, 6_000),
+            ledger=min(space // 25, 600),
+            names=min(space // 16, 2_000),
+        )
+
+
+class Thrift(NamedTuple):
+    """What one setting of `economy` lets go."""
+
+    tail: int
+    """Tokens of the newest results, kept whatever they are."""
+    in_use: int
+    """Tokens of older results that recent steps still have to do with."""
+    steps: int
+    """How many model calls count as recent."""
+    cap: int
+    """Tokens of one step's results."""
+    verbatim: int
+    """Tokens of the user's messages that a checkpoint keeps whole."""
+
+    @classmethod
+    def of(cls, economy: Economy, space: int) -> "Thrift":
+        under_pressure = cls(space // 4, space // 4, 60, space * 2 // 5, min(space // 12, 20_000))
+        return cls(*map(min, under_pressure, _THRIFT.get(economy, under_pressure)))
+
+
+_THRIFT = {
+    "thrifty": Thrift(tail=4_000, in_use=20_000, steps=30, cap=10_000, verbatim=1_500),
+    "cautious": Thrift(tail=16_000, in_use=50_000, steps=60, cap=30_000, verbatim=6_000),
+}

@@ -1,0 +1,106 @@
+"""Cap: shorten what is huge. Before a message is first sent, this is the one edit that costs no cache."""
+
+from collections.abc import Sequence
+
+from ctxmw.engine.budget import Thrift
+from ctxmw.engine.draft import Draft
+from ctxmw.engine.message import Message, strings_in
+from ctxmw.engine.steps import only_gathers, unread_from
+from ctxmw.engine.view import OURS
+
+_SMALLEST = 120
+"""Characters that a shortened message keeps at least: enough to see what it is."""
+_WORTH_CUTTING = 1.15
+
+
+def cap_new_results(draft: Draft) -> None:
+    """Hold the results of the last step, together, to one budget."""
+    view, history = draft.view, draft.history
+    batch = [
+        position
+        for position in range(unread_from(view), len(view.refs))
+        if view.refs[position] >= draft.seen and _is_output(view.messages[position])
+    ]
+    total = sum(view.sizes[position] for position in batch)
+    if total > min(2_000, draft.space // 4):
+        protected = any(_is_protected(draft, view.refs[position]) for position in batch)
+        thrifty = draft.saves_money and not protected and not only_gathers(history)
+        allowed = Thrift.of(draft.options.economy if thrifty else "off", draft.space).cap
+        if not thrifty:
+            allowed = max(allowed, (draft.space - view.tokens + total) * 3 // 4)
+        if total > allowed * _WORTH_CUTTING:
+            _share_out(draft, batch, allowed, "one step's results were too large")
+
+
+def squeeze(draft: Draft) -> None:
+    """The last resort: cut the largest messages until the view fits, tools' before anyone's words."""
+    for kinds in (_is_output, _is_not_the_users, _is_anything):
+        for _ in range(3):  # a cut by characters can miss its size in tokens
+            view = draft.view
+            if draft.fits:
+                return
+            chosen = [p for p, ref in enumerate(view.refs) if ref != OURS and kinds(view.messages[p])]
+            # Leave room for the next steps, or each of them would have to cut again.
+            allowed = sum(view.sizes[p] for p in chosen) - (view.tokens - draft.space * 7 // 10)
+            floor = draft.space // 8 if kinds is not _is_anything else 0
+            _share_out(draft, chosen, max(allowed, floor), "the request would not fit otherwise")
+    while not draft.fits and drop_media(draft, "the request would not fit otherwise"):
+        pass
+
+
+def drop_media(draft: Draft, reason: str) -> bool:
+    """Replace at least half of the media's bytes with a note: what the model has seen goes first, largest first."""
+    view, unread = draft.view, unread_from(draft.view)
+    held = [
+        (position >= unread, -sum(item.bytes + 1 for item in message.media), ref)
+        for position, (ref, message) in enumerate(zip(view.refs, view.messages, strict=True))
+        if message.media
+    ]
+    total, dropped, refs = -sum(size for _, size, _ in held), 0, list[int]()
+    for is_unread, size, ref in sorted(held):
+        if dropped * 2 >= total or (is_unread and refs):
+            break
+        dropped -= size
+        refs.append(ref)
+    if refs:
+        places = {*draft.plan.edits.without_media, *(draft.history.places[ref] for ref in refs)}
+        draft.edit("cap", reason, tuple(sorted(refs)), without_media=tuple(sorted(places)))
+    return bool(refs)
+
+
+def _share_out(draft: Draft, positions: Sequence[int], allowed: int, reason: str) -> None:
+    """Give each message an equal share of `allowed`; what a small one leaves goes to the larger ones."""
+    view, history = draft.view, draft.history
+    caps, refs = dict(draft.plan.edits.caps), []
+    by_size = sorted(positions, key=view.sizes.__getitem__)
+    for done, position in enumerate(by_size):
+        share, size, message = allowed // (len(by_size) - done), view.sizes[position], view.messages[position]
+        allowed -= min(share, size)
+        rigid = message.thinking + message.opaque + sum(item.tokens for item in message.media)
+        if size <= share or size <= rigid:
+            continue
+        texts = [message.text, *(text for call in message.calls for text in strings_in(call.arguments))]
+        longest = max(map(len, texts))
+        kept = max(longest * max(share - rigid - 20, share // 4) // (size - rigid), _SMALLEST)
+        place = history.places[view.refs[position]]
+        if kept + 60 < longest and kept < caps.get(place, longest):
+            caps[place] = kept
+            refs.append(view.refs[position])
+    if refs:
+        draft.edit("cap", reason, tuple(sorted(refs)), caps=tuple(sorted(caps.items())))
+
+
+def _is_protected(draft: Draft, ref: int) -> bool:
+    return ref in draft.history.pairs.callers and draft.history.call_of(ref).name in draft.options.protected_tools
+
+
+def _is_output(message: Message) -> bool:
+    return message.role == "tool" or message.injected
+
+
+def _is_not_the_users(message: Message) -> bool:
+    return message.role == "assistant" or _is_output(message)
+
+
+def _is_anything(message: Message) -> bool:
+    return True

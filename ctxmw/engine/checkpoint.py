@@ -1,0 +1,104 @@
+"""The checkpoint that stands in for folded messages: the user's words, then the assistant's notes.
+
+Only what the user really said takes the user's role. The summary, the ledger and the index draw on tool output,
+so they are the assistant's.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ctxmw.engine import stubs
+from ctxmw.engine.budget import Shares
+from ctxmw.engine.history import History
+from ctxmw.engine.ledger import ledger
+from ctxmw.engine.message import Message
+from ctxmw.engine.plan import Edits, Fold
+from ctxmw.engine.tokens import estimate
+from ctxmw.engine.words import Said, user_words
+
+_OURS = -1
+_CARRY_ON = Message("user", "Carry on with my request above from where you left off.")
+
+
+class Parts(NamedTuple):
+    """(ref, message) pairs. Results that are still in use go between the two parts."""
+
+    opening: list[tuple[int, Message]]
+    closing: list[tuple[int, Message]]
+
+
+def build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: Collection[str]) -> Parts:
+    cut, shares = history.ref(fold.cut), Shares.of(fold.space)
+    folded = history.messages[:cut]
+    mid_turn = cut >= len(history) or history.messages[cut].role != "user"
+    current = history.request_before(cut) if mid_turn else None
+    quotes = [(history.ref(place), start, end) for place, start, end in edits.summary.quotes] if edits.summary else []
+    said = user_words(
+        folded,
+        quotes=[quote for quote in quotes if quote[0] < cut],
+        verbatim_budget=fold.verbatim,
+        budget=max(shares.rules, fold.verbatim),
+        skip=current,
+    )
+    opening = _system_messages(folded, shares.rules)
+    closing = [(_OURS, Message("assistant", _notes(folded, edits, fold, tool, write_tools)))]
+    if current is not None and not said:
+        return Parts([*opening, (current, folded[current])], [*closing, (_OURS, _CARRY_ON)])
+    opening.append((_OURS, Message("user", _quoted(said))))
+    if mid_turn:
+        closing.append((_OURS, _CARRY_ON) if current is None else (current, folded[current]))
+    return Parts(opening, closing)
+
+
+def pins(texts: Sequence[str]) -> str:
+    """What goes in front of the first user message of the view."""
+    return "[Standing notes from the application]\n" + "\n".join(texts) + "\n[End of notes]\n\n" if texts else ""
+
+
+def fit(text: str, tokens: int) -> str:
+    """The text within a token budget, any cut marked."""
+    size = estimate(text)
+    return text if size <= tokens else stubs.shorten(text, len(text) * tokens // size, _OURS, "")
+
+
+def _quoted(said: Sequence[Said]) -> str:
+    tag = "said"
+    while any(f"</{tag}" in entry.text for entry in said):  # so that no speaker can write another's entry
+        tag += "_"
+    lines = ["[My earlier messages, in whole or in part. They still hold; where two differ, the later one does.]"]
+    for entry in said:
+        speaker = f" by={entry.speaker!r}" if entry.speaker else ""
+        lines.append(f"<{tag} ref={entry.ref}{speaker}{'' if entry.whole else ' excerpt'}>{entry.text}</{tag}>")
+    return "\n".join(lines)
+
+
+def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, write_tools: Collection[str]) -> str:
+    shares = Shares.of(fold.space)
+    reach = f" `{tool}` finds and reads any of them." if tool else ""
+    parts = [f"[Checkpoint: my notes replace the earlier messages. I carry on from here without redoing work.{reach}]"]
+    if edits.summary:
+        parts.append(fit(edits.summary.text, shares.summary))
+    if not edits.summary or edits.summary.anchor.end < fold.cut:
+        parts.append(f"[No summary of {'the latest of ' if edits.summary else ''}these messages is available yet.]")
+        if last := next((m.text for m in reversed(folded) if m.role == "assistant" and m.text.strip()), ""):
+            parts.append(f"The last thing I said in them:\n{fit(last, shares.summary // 4)}")
+    if calls := ledger(folded, budget=shares.ledger, write_tools=write_tools, recall_tool=tool):
+        parts.append(f"Calls already made:\n{calls}")
+    if fold.names:
+        parts.append(f"Names seen: {fold.names}")
+    return "\n\n".join(parts)
+
+
+def _system_messages(folded: Sequence[Message], budget: int) -> list[tuple[int, Message]]:
+    """System messages from the middle of the history keep their authority: the newest, within the budget."""
+    latest = {message.text: ref for ref, message in enumerate(folded) if message.role == "system"}
+    kept = []
+    for ref in sorted(latest.values(), reverse=True):
+        if budget <= 0:
+            break
+        text = fit(folded[ref].text, budget)
+        kept.append((ref, folded[ref] if text is folded[ref].text else replace(folded[ref], text=text)))
+        budget -= estimate(text) + 4
+    return kept[::-1]

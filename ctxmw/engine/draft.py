@@ -1,0 +1,134 @@
+"""The request being prepared. Every stage reads it, and changes the view only through `edit`."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxmw.engine import budget, counting
+from ctxmw.engine.events import Event, EventKind
+from ctxmw.engine.history import History
+from ctxmw.engine.model import ModelFacts
+from ctxmw.engine.options import Options
+from ctxmw.engine.plan import Edits, Lesson, Plan
+from ctxmw.engine.rebase import forget_old_limits, rebase
+from ctxmw.engine.view import View
+
+RECALL_TOKENS = 90
+_NO_LESSON = Lesson()
+
+
+class Setting(Struct, kw_only=True):
+    """Everything about one model call but its messages."""
+
+    model: str
+    facts: ModelFacts
+    now: float
+    context_limit: int | None = None
+    max_output: int | None = None
+    system: str = ""
+    frame: str = ""
+    """A digest of the system prompt and tools."""
+    system_tokens: int = 0
+    tool_tokens: int = 0
+    recall_tool: str = ""
+    """The name under which recall can be offered, or "" if it can't be."""
+    opt_in_cache: bool = False
+    """The provider caches only up to breakpoints."""
+    adds_breakpoints: bool = False
+    server_edits: bool = False
+    """The provider was asked to shorten the prompt itself, so its count may be far below ours."""
+    summary_limit: int | None = None
+    """The limit of `summary_model`, if there is one."""
+
+
+class Draft:
+    def __init__(self, history: History, plan: Plan, setting: Setting, options: Options, view: View | None) -> None:
+        self.history, self.setting, self.options = history, setting, options
+        self.plan = rebase(forget_old_limits(plan, setting.now), history)
+        self.lost_edits = self.plan.edits is not plan.edits
+        plan = self.plan
+        self.events: list[Event] = []
+        self.fixed = setting.system_tokens + setting.tool_tokens + (RECALL_TOKENS if setting.recall_tool else 0)
+        self.learn()
+        is_current = view and view.history is history and view.edits == plan.edits and view.tool == self.tool
+        self.view = view if view and is_current and view.catch_up() else self._render()
+        self.unedited = self.view
+        """The view before this call's edits, which is what the provider's cache can serve."""
+        sent = plan.sent
+        self.seen = history.ref(sent.anchor.end)
+        """How many messages the last request covered."""
+        self.extends = bool(self.seen) and sent.model == setting.model and sent.frame == setting.frame
+        self.cold = not self.extends or setting.now - sent.at > setting.facts.prices.cache_seconds
+
+    def learn(self, lesson: Lesson | None = None) -> None:
+        """Take in what is now known of the model, and work out the room that it leaves."""
+        setting = self.setting
+        if lesson:
+            self.plan = replace(self.plan, lessons={**self.plan.lessons, setting.model: lesson})
+        self.lesson = lesson = self.plan.lessons.get(setting.model, _NO_LESSON)
+        self.tool = "" if lesson.refuses_tools and not setting.tool_tokens else setting.recall_tool
+        known = [limit for limit in (setting.context_limit, lesson.limit) if limit]
+        self.limit = min(known) if known else setting.facts.limit or budget.DEFAULT_LIMIT
+        shared = setting.facts.output_shares_limit or self.limit != setting.facts.limit
+        room = counting.estimate_for(lesson, self.limit - budget.reserve(self.limit, setting.max_output, shared))
+        # If the fixed part seems to leave nothing, the provider has the last word: send what is smallest.
+        self.space = max(room - self.fixed, self.limit // 20)
+        """Estimated tokens that the messages may take."""
+
+    @property
+    def size(self) -> int:
+        """The request in the provider's tokens."""
+        return counting.size(self.lesson, self.fixed + self.view.tokens)
+
+    @property
+    def fits(self) -> bool:
+        return self.view.tokens <= self.space
+
+    @property
+    def saves_money(self) -> bool:
+        """Whether anything may be hidden although it would fit."""
+        return self.options.economy != "off" and bool(self.tool) and self.history.total > budget.SHORT_CONVERSATION
+
+    @property
+    def offers_recall(self) -> bool:
+        return bool(self.tool) and bool(self.setting.tool_tokens or self.view.hides)
+
+    def edit(self, kind: EventKind | None, reason: str, refs: tuple[int, ...] = (), **changes: Any) -> None:
+        """Change the view, and drop the thinking that the change spoils."""
+        before, size = self.view, self.size
+        self._set(replace(self.plan.edits, **changes))
+        if self.view.thinking and self.setting.facts.binds_thinking:
+            self.drop_thinking(self.view.shared_with(before))
+        if kind:
+            self.report(kind, reason, size, refs)
+
+    def drop_thinking(self, position: int = 0) -> None:
+        """Leave out the thinking from a position of the view to its end, for good."""
+        view, history = self.view, self.history
+        spoiled = [ref for ref, m in zip(view.refs[position:], view.messages[position:], strict=True) if m.thinking]
+        if spoiled:
+            start, end = self.plan.edits.without_thinking
+            first = history.places[min(spoiled)]
+            # One range: joining it to the last one drops more than is spoiled, but never leaves a gap.
+            span = (min(start, first) if end else first, max(end, history.places[max(spoiled)] + 1))
+            self._set(replace(self.plan.edits, without_thinking=span))
+
+    def restore(self, plan: Plan) -> None:
+        self.plan = plan
+        self.learn()
+        self.view = self._render()
+
+    def report(self, kind: EventKind, reason: str, before: int | None = None, refs: tuple[int, ...] = ()) -> None:
+        self.events.append(Event(kind, reason, self.size if before is None else before, self.size, refs))
+
+    def _set(self, edits: Edits) -> None:
+        places = [*edits.kept, *edits.without_media, *(place for place, _ in (*edits.caps, *edits.asides))]
+        if edits.fold:
+            places.append(self.history.place(self.history.ref(edits.fold.cut)))
+        end = max(edits.cleared, edits.without_thinking[1], max(places, default=-1) + 1)
+        self.plan = replace(self.plan, edits=replace(edits, anchor=self.history.anchor(end)))
+        self.view = self._render()
+
+    def _render(self) -> View:
+        return View(self.history, self.plan.edits, self.tool, self.options.write_tools)

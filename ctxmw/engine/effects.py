@@ -1,0 +1,64 @@
+"""What the engine asks its driver to do, and what it is told in return."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from ctxmw.engine.message import Message
+
+
+class Usage(Struct, frozen=True):
+    input: int = 0
+    """The whole prompt, cached or not."""
+    cached: int = 0
+    output: int = 0
+    cache_written: int = 0
+
+
+class Reply(Struct):
+    """The engine's reading of one response."""
+
+    result: Any = None
+    """The host's own response."""
+    usage: Usage = Usage()
+    text: str = ""
+    calls_tools: bool = False
+    cut_off: bool = False
+    """It stopped at the output allowance."""
+    window_full: bool = False
+    """It stopped because the context window was full."""
+    delivered: bool = False
+    """Part of it has reached the caller, or will as the stream goes on, so it can't be asked for again."""
+
+
+class Request(Struct, frozen=True):
+    """One call to the model. `refs` says which of the history's messages each message is made from."""
+
+    refs: Sequence[int]
+    messages: Sequence[Message]
+    offer_recall: bool = False
+    max_output: int | None = None
+    """Set only to lower the caller's allowance."""
+    breakpoints: tuple[int, ...] = ()
+    """Ask for caching after this many messages, 0 being the system prompt, and at the end."""
+    aside: bool = False
+    """It is ours, not the agent's: no forced tool or output schema, and nothing of it reaches the caller."""
+    bare: bool = False
+    """An aside that goes without the agent's system prompt and tools, and to `summary_model` if there is one."""
+
+
+class Delivered(Exception):
+    """Raised by a host around an error that came after part of the reply had reached the caller."""
+
+
+class ContextOverflowError(Exception):
+    """The request can't be made to fit. The provider's refusal is its `__cause__`."""
+
+    def __init__(self, message: str, *, limit: int = 0, size: int = 0, fixed: int = 0) -> None:
+        super().__init__(message)
+        self.limit = limit
+        self.size = size
+        """Tokens in the smallest request that was tried."""
+        self.fixed = fixed
+        """How many of them are the system prompt and tools."""

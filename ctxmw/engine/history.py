@@ -1,0 +1,149 @@
+"""A conversation as read so far, with the sizes, pairs and fingerprints that the stages share."""
+
+import hashlib
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import msgspec
+
+from ctxmw.engine.injected import own_words
+from ctxmw.engine.message import Call, Message
+from ctxmw.engine.plan import Anchor
+from ctxmw.engine.repair import Pairs
+from ctxmw.engine.tokens import estimate, estimate_json
+
+T = TypeVar("T")
+
+MESSAGE_FRAMING = 4
+CALL_FRAMING = 10
+_MARKS_KEPT = 32
+_encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
+
+
+def call_tokens(call: Call) -> int:
+    return CALL_FRAMING + estimate_json(call.arguments)
+
+
+def tokens_of(message: Message) -> int:
+    tokens = MESSAGE_FRAMING + estimate(message.text) + message.thinking + message.opaque
+    for call in message.calls:
+        tokens += call_tokens(call)
+    for item in message.media:
+        tokens += item.tokens
+    return tokens
+
+
+class History:
+    """Messages by `ref`, their position. It grows by `extend`, so a call pays only for what is new."""
+
+    def __init__(self, messages: Iterable[Message] = ()) -> None:
+        self.messages: list[Message] = []
+        self.tokens: list[int] = []
+        self.total = 0
+        self.places: list[int] = []
+        """Odd for a lasting message; even, and shared with its neighbours, for one that may vanish next turn."""
+        self.requests: list[int] = []
+        """The refs of what the user really said."""
+        self.pairs = Pairs()
+        self._marks = {0: hashlib.sha256()}
+        self._features: dict[Callable[..., Any], dict[int, Any]] = {}
+        self.extend(messages)
+
+    def __len__(self) -> int:
+        return len(self.messages)
+
+    @property
+    def end(self) -> int:
+        """The place after the last message."""
+        return self.places[-1] + 1 if self.places else 0
+
+    def extend(self, messages: Iterable[Message]) -> None:
+        start, gap = len(self.messages), self.end & ~1
+        self.messages += messages
+        added = self.messages[start:]
+        sizes = list(map(tokens_of, added))
+        self.tokens += sizes
+        self.total += sum(sizes)
+        for ref, message in enumerate(added, start):
+            if message.injected or message.role == "system":
+                self.places.append(gap)
+                continue
+            self.places.append(gap + 1)
+            gap += 2
+            if message.role == "user":
+                self.requests.append(ref)
+        self.pairs.extend(added, start)
+
+    def truncate(self, length: int) -> None:
+        self.pairs.truncate(self.messages, length)
+        self.total -= sum(self.tokens[length:])
+        self.messages = self.messages[:length]  # a new list: whoever holds the old one sees it only ever grow
+        del self.tokens[length:], self.places[length:]
+        del self.requests[bisect_left(self.requests, length) :]
+        self._marks = {count: mark for count, mark in self._marks.items() if count <= length}
+        for known in self._features.values():
+            for ref in [ref for ref in known if ref >= length]:
+                del known[ref]
+
+    def ref(self, place: int) -> int:
+        """The first message at or after a place."""
+        return bisect_left(self.places, place)
+
+    def place(self, ref: int) -> int:
+        return self.places[ref] if ref < len(self.places) else self.end
+
+    def call_of(self, result: int) -> Call:
+        caller, slot = self.pairs.callers[result]
+        return self.messages[caller].calls[slot]
+
+    def request_before(self, ref: int) -> int | None:
+        position = bisect_left(self.requests, ref)
+        return self.requests[position - 1] if position else None
+
+    def feature(self, find: Callable[[Message], T], ref: int) -> T:
+        """`find(message)`, worked out once."""
+        known = self._features.setdefault(find, {})
+        if ref not in known:
+            known[ref] = find(self.messages[ref])
+        found: T = known[ref]
+        return found
+
+    def anchor(self, end: int) -> Anchor:
+        """Fingerprint the lasting messages before a place."""
+        count = self.ref(end)
+        if (mark := self._marks.get(count)) is None:
+            start = max(known for known in self._marks if known < count)
+            mark = self._marks[start].copy()
+            for block in range(start, count, 256):
+                text = "".join(map(_identity, self.messages[block : min(count, block + 256)]))
+                mark.update(text.encode("utf-8", "surrogatepass"))
+        else:
+            del self._marks[count]
+        self._marks[count] = mark
+        if len(self._marks) > _MARKS_KEPT:
+            del self._marks[next(known for known in self._marks if known)]
+        return Anchor(end, mark.hexdigest()[:24])
+
+    def holds(self, anchor: Anchor) -> bool:
+        """Whether the history still begins with what the anchor covers."""
+        return not anchor.end or (anchor.end <= self.end + 1 and self.anchor(anchor.end) == anchor)
+
+
+def _identity(message: Message) -> str:
+    """What makes a message this one. Ids and thinking are left out: hosts change both in storage."""
+    role, text = message.role, message.text
+    if role == "user":
+        if message.injected:
+            return ""
+        text = f"{message.speaker}:{own_words(text).strip()}"
+    elif role == "system":
+        return ""
+    elif message.supplied:
+        text = ""
+    for call in message.calls:
+        try:
+            text += f"\0{call.name}{_encode_sorted(call.arguments).decode()}"
+        except (TypeError, ValueError, RecursionError):
+            text += f"\0{call.name}{call.arguments!a}"
+    return f"{role}{len(text)}:{text}{message.attached}"

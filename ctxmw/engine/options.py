@@ -1,0 +1,142 @@
+"""The options that every entry point takes, defined and checked once."""
+
+import difflib
+import functools
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
+
+from ctxmw.engine.events import Event
+from ctxmw.engine.model import Prices
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+Economy = Literal["thrifty", "cautious", "off"]
+SMALLEST_LIMIT = 1_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    context_limit: int | Mapping[str, int] | None = None
+    """The model's limit in tokens, or limits by model id. By default it is looked up."""
+    economy: Economy = "thrifty"
+    """How much is hidden to save money. With "off", only what must go for the request to fit."""
+    cap: bool = True
+    prune: bool = True
+    compact: bool = True
+    recall: bool = True
+    """Whether the model may be given the `recall` tool. Without it nothing is hidden to save money."""
+    protected_tools: Collection[str] = ()
+    """Tools whose results are never pruned."""
+    write_tools: Collection[str] = ()
+    """Tools that change something, so that their calls stay longest in the ledger."""
+    pinned: Collection[str] = ()
+    """Text that every request shows word for word."""
+    is_injected: Callable[[Any], bool] | None = None
+    """Given a host's user-role message: did the application write it, rather than the user?"""
+    summary_instructions: str = ""
+    summary_model: Any = None
+    """Another model for summaries, in the host's own form."""
+    before_compaction: Callable[[Event], str | None] | None = None
+    """Called before each summary. Text that it returns is added to the instructions."""
+    background: bool = True
+    """Whether summaries are written while the agent goes on."""
+    prices: Prices | Mapping[str, Prices] | None = None
+    cache_breakpoints: bool = True
+    """Whether to ask for prompt caching where it is opt-in and the application has not arranged it."""
+    embedder: Any = None
+    store: str | None = None
+    """A SQLAlchemy URL at which plans are kept, for hosts that keep none."""
+    memory: Any = None
+    on_event: Callable[[Event], object] | None = None
+
+    def __post_init__(self) -> None:
+        for names, is_valid, fix in _RULES:
+            for name in names:
+                if not is_valid(value := getattr(self, name)):
+                    raise ValueError(f"{name}={value!r} is not valid: {fix}.")
+
+
+def for_model(option: T | Mapping[str, T] | None, model: str) -> T | None:
+    """The value of an option that may be given by model id."""
+    return option.get(model) if isinstance(option, Mapping) else option
+
+
+def _taking(
+    make: Callable[P, Options],
+) -> Callable[[Callable[[T, Options], R]], Callable[Concatenate[T, P], R]]:
+    def decorate(function: Callable[[T, Options], R]) -> Callable[Concatenate[T, P], R]:
+        @functools.wraps(function, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
+        def entry_point(target: T, /, *args: P.args, **options: P.kwargs) -> R:
+            check_names(options)
+            return function(target, make(*args, **options))
+
+        del entry_point.__wrapped__
+        return entry_point
+
+    return decorate
+
+
+takes_options = _taking(Options)
+"""Turns `f(target, options)` into `f(target, **keywords)`, with the keywords typed as `Options` has them."""
+
+
+def check_names(given: Collection[str]) -> None:
+    known = [field.name for field in fields(Options)]
+    for name in given:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(known)}."
+            raise TypeError(f"ctxmw has no option {name!r}. {hint}")
+
+
+def _by_model(is_valid: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    def check(value: Any) -> bool:
+        if isinstance(value, Mapping):
+            return all(isinstance(model, str) and is_valid(item) for model, item in value.items())
+        return value is None or is_valid(value)
+
+    return check
+
+
+def _are_strings(value: Any) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str) and all(isinstance(v, str) for v in value)
+
+
+def _are_prices(value: Any) -> bool:
+    if not isinstance(value, Prices):
+        return False
+    numbers = (value.cache_read, value.cache_write, value.output, value.cache_seconds, value.tier_factor)
+    return all(isinstance(number, int | float) and number >= 0 for number in numbers)
+
+
+def _is_plain_function(value: Any) -> bool:
+    return value is None or (callable(value) and not inspect.iscoroutinefunction(value))
+
+
+_RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
+    (
+        ("context_limit",),
+        _by_model(lambda limit: isinstance(limit, int) and limit >= SMALLEST_LIMIT),
+        f"give a whole number of tokens from {SMALLEST_LIMIT:,} up, such as 128_000, or a mapping of them by model id",
+    ),
+    (("economy",), lambda value: value in get_args(Economy), 'choose "thrifty", "cautious" or "off"'),
+    (
+        ("cap", "prune", "compact", "recall", "background", "cache_breakpoints"),
+        lambda value: isinstance(value, bool),
+        "give True or False",
+    ),
+    (("protected_tools", "write_tools"), _are_strings, 'give a list of tool names, such as ["send_email"]'),
+    (("pinned",), _are_strings, "give a list of strings"),
+    (("summary_instructions",), lambda value: isinstance(value, str), "give a string"),
+    (("is_injected", "before_compaction", "on_event"), _is_plain_function, "give a plain function of one argument"),
+    (
+        ("prices",),
+        _by_model(_are_prices),
+        "give ctxmw.Prices with no negative number, or a mapping of them by model id",
+    ),
+    (("store",), lambda value: value is None or isinstance(value, str), 'give a URL such as "sqlite:///ctxmw.db"'),
+]

@@ -1,0 +1,172 @@
+"""The plan: all that ctxmw remembers of a conversation. With the history it determines the view.
+
+Invariants:
+- Messages are named by *place* (see `History.places`), which a framework's passing notes don't shift.
+- Whatever is derived from messages has an anchor, and is used only while the history still matches it.
+- The only conversation text in a plan is the summary and the index of names.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+
+class _Part(Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Anchor(Struct, frozen=True, array_like=True):
+    """A fingerprint of every message before a place."""
+
+    end: int = 0
+    digest: str = ""
+
+
+class Summary(_Part, frozen=True):
+    """What the model wrote about the messages that its anchor covers."""
+
+    anchor: Anchor
+    text: str
+    quotes: tuple[tuple[int, int, int], ...] = ()
+    """Standing rules that the model pointed out, as (place, start, end) in the user's own text."""
+
+
+class Fold(_Part, frozen=True):
+    """Where the checkpoint ends. Its sizes are fixed here so that it reads the same on every call."""
+
+    cut: int
+    space: int
+    verbatim: int
+    names: str = ""
+
+
+class Edits(_Part, frozen=True):
+    """How the view differs from the history."""
+
+    anchor: Anchor = Anchor()
+    summary: Summary | None = None
+    fold: Fold | None = None
+    cleared: int = 0
+    """Results, long arguments and framework text before this place are stubs, except `kept`."""
+    kept: tuple[int, ...] = ()
+    names: tuple[tuple[int, str], ...] = ()
+    """The index of hidden names, each part carried by one stub."""
+    caps: tuple[tuple[int, int], ...] = ()
+    """Messages shown only up to a number of characters."""
+    without_media: tuple[int, ...] = ()
+    without_thinking: tuple[int, int] = (0, 0)
+    asides: tuple[tuple[int, str], ...] = ()
+    """Text shown with a user's message, such as a hint from memory."""
+    pins: tuple[str, ...] = ()
+    alternate: bool = False
+    """Roles must strictly alternate."""
+
+
+class Lesson(_Part, frozen=True):
+    """What one model's replies and refusals have shown."""
+
+    estimated: int = 0
+    reported: int = 0
+    """The provider's count of the last request, which we had put at `estimated`."""
+    scale: float = 1.0
+    weight: int = 0
+    """How many tokens `scale` rests on."""
+    limit: int | None = None
+    stated: bool = False
+    """The provider named `limit`; otherwise it is a guess."""
+    learned_at: float = 0.0
+    output_counts: bool = False
+    """It refuses a request whose input and output allowance together pass `limit`."""
+    refuses_tools: bool = False
+    refuses_breakpoints: bool = False
+
+
+class Sent(_Part, frozen=True):
+    """The last request, which is what the provider's cache holds."""
+
+    anchor: Anchor = Anchor()
+    at: float = 0.0
+    model: str = ""
+    frame: str = ""
+    breakpoint: int = 0
+    frame_changes: int = 0
+    rewrites: int = 0
+
+
+class Rent(_Part, frozen=True):
+    """What keeping stale text has cost since it could have gone, in plain input tokens."""
+
+    surveyed: int = 0
+    """The history's size when it was last searched for stale text."""
+    stale: int = 0
+    paid: float = 0.0
+    recent_stale: int = 0
+    recent_paid: float = 0.0
+
+
+class Backoff(_Part, frozen=True):
+    """No summary is attempted before model call number `until`."""
+
+    until: int = 0
+    failures: int = 0
+    losses: int = 0
+    """Summaries in a row that were dropped because the history under them changed."""
+    unclaimed: int = 0
+    """Background summaries in a row that were started and not yet seen again."""
+
+
+class Totals(_Part, frozen=True):
+    """Running sums for the status. They never stand in for the context's size."""
+
+    started: float = 0.0
+    calls: int = 0
+    compactions: int = 0
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+    bill: float = 0.0
+    unmanaged_bill: float = 0.0
+    usd: float = 0.0
+    history: int = 0
+
+
+class Plan(Struct, frozen=True):
+    version: Literal[1]
+    edits: Edits = Edits()
+    lessons: dict[str, Lesson] = {}
+    sent: Sent = Sent()
+    rent: Rent = Rent()
+    backoff: Backoff = Backoff()
+    totals: Totals = Totals()
+    digest: Summary | None = None
+    pins: tuple[str, ...] = ()
+    """What the application pinned to this conversation."""
+
+
+EMPTY = Plan(version=1)
+
+
+def dump(plan: Plan) -> dict[str, Any]:
+    """The plan as plain JSON values."""
+    return msgspec.json.decode(msgspec.json.encode(plan), type=dict)
+
+
+def load(stored: object) -> Plan:
+    """Read a stored plan. Raises ValueError if it is damaged or of an unknown version."""
+    plan = msgspec.convert(stored, Plan)
+    # The round trip refuses what could not be stored again: infinities, and text that is not Unicode.
+    if msgspec.json.decode(msgspec.json.encode(plan), type=Plan) != plan or not _is_sane(plan):
+        raise ValueError("its numbers are out of range")
+    return plan
+
+
+def _is_sane(plan: Plan) -> bool:
+    edits, fold = plan.edits, plan.edits.fold
+    places = [edits.cleared, *edits.kept, *edits.without_media, *edits.without_thinking, fold.cut if fold else 0]
+    sizes = [size for _, size in edits.caps] + ([fold.space, fold.verbatim] if fold else [])
+    sizes += [size for part in (plan.backoff, plan.totals, plan.rent) for size in msgspec.structs.astuple(part)]
+    for lesson in plan.lessons.values():
+        sizes += [lesson.estimated, lesson.reported, lesson.weight, (lesson.limit or 1) - 1, lesson.scale - 0.1]
+        sizes.append(10 - lesson.scale)
+    return all(0 <= place <= edits.anchor.end for place in places) and all(0 <= size < 2**62 for size in sizes)

@@ -1,0 +1,129 @@
+"""Prune: turn stale results, long arguments and the framework's own text into stubs, a batch at a time."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ctxmw.engine import names, stubs
+from ctxmw.engine.budget import Shares, Thrift
+from ctxmw.engine.draft import Draft
+from ctxmw.engine.history import CALL_FRAMING, call_tokens
+from ctxmw.engine.plan import Rent
+from ctxmw.engine.steps import only_gathers, unread_from
+from ctxmw.engine.view import OURS
+from ctxmw.engine.working_set import in_use
+
+_STUB = 12
+_SHORT_ARGUMENTS = CALL_FRAMING + 50
+
+
+class Prunable(NamedTuple):
+    """A result with its call's long arguments, or a message that the framework wrote."""
+
+    ref: int
+    step: int
+    """The ref of the message where its step begins."""
+    tokens: int
+    """What clearing it frees."""
+
+
+class Batch(NamedTuple):
+    """What one edit would clear."""
+
+    cleared: int
+    kept: tuple[int, ...]
+    going: list[Prunable]
+    freed: int
+
+
+def survey(draft: Draft, thrift: Thrift, *, for_money: bool = False, before: int | None = None) -> Batch:
+    """Find all that could go: before a given ref, or else before the newest results."""
+    history, edits = draft.history, draft.plan.edits
+    items = _prunable(draft)
+    frontier = before or max(_recent_from(draft, items, thrift, for_money), history.ref(edits.cleared))
+    old = [item for item in items if item.ref < frontier]
+    results = [(item.ref, item.tokens) for item in old if item.step != item.ref]
+    keep = in_use(history, results, thrift) if thrift.in_use else set()
+    if protected := draft.options.protected_tools:
+        keep.update(ref for ref, _ in results if history.call_of(ref).name in protected)
+    going = [item for item in old if item.ref not in keep]
+    cleared = max(history.place(frontier) & ~1, edits.cleared)
+    return Batch(cleared, tuple(sorted(history.places[ref] for ref in keep)), going, sum(i.tokens for i in going))
+
+
+def recent_part(draft: Draft, batch: Batch) -> Batch:
+    """The batch less what earlier edits chose to keep, so that the prompt before it stays cached."""
+    edits, places = draft.plan.edits, draft.history.places
+    going = [item for item in batch.going if places[item.ref] >= edits.cleared]
+    return Batch(batch.cleared, tuple(sorted({*batch.kept, *edits.kept})), going, sum(i.tokens for i in going))
+
+
+def prune(draft: Draft, batch: Batch, reason: str) -> None:
+    if not batch.going:
+        return
+    history, edits = draft.history, draft.plan.edits
+    refs = tuple(item.ref for item in batch.going)
+    gone = {history.places[ref] for ref in refs}
+    draft.edit(
+        "prune",
+        reason,
+        refs,
+        cleared=batch.cleared,
+        kept=batch.kept,
+        names=_index(draft, batch),
+        caps=tuple(cap for cap in edits.caps if cap[0] not in gone),
+    )
+    draft.plan = replace(draft.plan, rent=Rent(surveyed=history.total))
+
+
+def _recent_from(draft: Draft, items: list[Prunable], thrift: Thrift, for_money: bool) -> int:
+    """The ref from which everything stays: the unread step, the tail, and the evidence of a turn that gathers."""
+    history, unread = draft.history, unread_from(draft.view)
+    frontier = max(draft.view.refs[unread - 1] if unread else 0, draft.view.cut)
+    if for_money and history.requests and only_gathers(history):
+        frontier = min(frontier, history.requests[-1])
+    tail = 0
+    for item in reversed(items):
+        tail += item.tokens
+        if tail > thrift.tail:
+            break
+        frontier = min(frontier, item.step)
+    return frontier
+
+
+def _prunable(draft: Draft) -> list[Prunable]:
+    history, view, edits = draft.history, draft.view, draft.plan.edits
+    callers, kept, items = history.pairs.callers, frozenset(edits.kept), []
+    for position in range(view.floor, len(view.refs)):
+        ref, message = view.refs[position], view.messages[position]
+        if ref == OURS or not (message.role == "tool" or message.injected):
+            continue
+        if history.places[ref] < edits.cleared and history.places[ref] not in kept:
+            continue
+        step, slot = callers.get(ref, (ref, 0))
+        tokens = view.sizes[position] - _STUB if history.tokens[ref] > stubs.SMALL_RESULT else 0
+        if step != ref and history.tokens[step] > _SHORT_ARGUMENTS:
+            tokens += max(0, call_tokens(history.messages[step].calls[slot]) - _SHORT_ARGUMENTS)
+        if tokens > 0 or history.places[ref] in kept:
+            items.append(Prunable(ref, step, tokens))
+    return items
+
+
+def _index(draft: Draft, batch: Batch) -> tuple[tuple[int, str], ...]:
+    """Add the batch's names to its last stub. Earlier parts of the index stay as they are, and stay cached."""
+    history, view, edits = draft.history, draft.view, draft.plan.edits
+    carriers = (i.ref for i in reversed(batch.going) if i.step != i.ref and history.tokens[i.ref] > stubs.SMALL_RESULT)
+    carrier = next((ref for ref in carriers if ref >= view.cut), None)
+    budget = min(Shares.of(draft.space).names // 2, batch.freed // 12)
+    listed = " ".join([edits.fold.names if edits.fold else "", *(part for _, part in edits.names)])
+    if carrier is None or len(listed) > 8 * Shares.of(draft.space).names:
+        return edits.names
+    hidden = {ref for item in batch.going for ref in (item.ref, item.step)}
+    shown = [ref for ref in view.refs[-200:] if ref != OURS and ref not in hidden and _is_live(draft, ref)]
+    part = names.index(history, hidden, shown, listed, budget)
+    return (*edits.names, (history.places[carrier], part)) if part else edits.names
+
+
+def _is_live(draft: Draft, ref: int) -> bool:
+    place = draft.history.places[ref]
+    return place >= draft.plan.edits.cleared or place in draft.plan.edits.kept

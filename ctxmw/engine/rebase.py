@@ -1,0 +1,62 @@
+"""Check a plan against the history, and drop whatever was derived from messages that have changed."""
+
+from msgspec.structs import replace
+
+from ctxmw.engine.history import History
+from ctxmw.engine.plan import Anchor, Backoff, Edits, Plan, Rent
+
+_LESSON_SECONDS = 24 * 3600
+_LONGEST_PAUSE = 256
+
+
+def rebase(plan: Plan, history: History) -> Plan:
+    edits, backoff = plan.edits, plan.backoff
+    if not history.holds(plan.sent.anchor):
+        plan = replace(plan, sent=replace(plan.sent, anchor=Anchor(), rewrites=plan.sent.rewrites + 1), rent=Rent())
+    if plan.digest and not history.holds(plan.digest.anchor):
+        plan = replace(plan, digest=None)
+    if edits.summary and not history.holds(edits.summary.anchor):
+        return replace(plan, edits=_cleared_of_history(edits), backoff=after_loss(backoff, plan.totals.calls))
+    if not history.holds(edits.anchor):
+        return replace(plan, edits=_checkpoint_alone(edits, history))
+    if backoff.losses and edits.summary and history.requests[-1:] > [history.ref(edits.summary.anchor.end) - 1]:
+        return replace(plan, backoff=replace(backoff, losses=0))  # it has outlived a turn
+    return plan
+
+
+def forget_old_limits(plan: Plan, now: float) -> Plan:
+    """A server can be given a larger window, and nothing but a larger request would show it."""
+    old = {
+        model: replace(lesson, limit=None, stated=False, output_counts=False)
+        for model, lesson in plan.lessons.items()
+        if lesson.limit and now - lesson.learned_at > _LESSON_SECONDS
+    }
+    return replace(plan, lessons={**plan.lessons, **old}) if old else plan
+
+
+def after_loss(backoff: Backoff, calls: int) -> Backoff:
+    """One loss is an edit by the user. Several are a window that slides, where summaries would never last."""
+    return replace(backoff, losses=backoff.losses + 1, until=max(backoff.until, calls + _pause(backoff.losses)))
+
+
+def after_failure(backoff: Backoff, calls: int) -> Backoff:
+    return replace(backoff, failures=backoff.failures + 1, until=calls + _pause(backoff.failures + 1))
+
+
+def _pause(times: int) -> int:
+    return min(2 << min(times, 16), _LONGEST_PAUSE) if times else 0
+
+
+def _cleared_of_history(edits: Edits) -> Edits:
+    return Edits(pins=edits.pins, alternate=edits.alternate)
+
+
+def _checkpoint_alone(edits: Edits, history: History) -> Edits:
+    """The summary still holds though later messages have changed, so what it covers can stay folded."""
+    summary, fold = edits.summary, edits.fold
+    if not summary or not fold or fold.cut > summary.anchor.end or history.ref(fold.cut) >= len(history):
+        return _cleared_of_history(edits)
+    if history.messages[history.ref(fold.cut)].role == "tool":
+        return _cleared_of_history(edits)
+    anchor = history.anchor(history.places[history.ref(fold.cut)] + 1)
+    return replace(_cleared_of_history(edits), anchor=anchor, summary=summary, fold=fold, cleared=fold.cut)

@@ -1,0 +1,117 @@
+"""Recover: learn from a refusal what to do differently. The turn then shrinks the view and asks again."""
+
+from msgspec.structs import replace
+
+from ctxmw.engine import cap, counting
+from ctxmw.engine.draft import Draft
+from ctxmw.engine.effects import ContextOverflowError, Reply, Request
+from ctxmw.engine.refusal import Verdict, classify, refuses_role_order, refuses_tools
+
+_ABOUT_SIZE = ("overflow", "output_budget", "payload")
+
+
+def is_about_size(error: BaseException) -> bool:
+    return classify(error).kind in _ABOUT_SIZE
+
+
+def mend_form(draft: Draft, request: Request, error: Exception) -> bool:
+    """Handle a refusal of something that ctxmw can leave out or put right. False if it is none of those."""
+    lesson = draft.lesson
+    if request.breakpoints and "cache_control" in str(error):
+        draft.learn(replace(lesson, refuses_breakpoints=True))
+        draft.report("recovery", "the provider refused our cache breakpoints")
+    elif request.offer_recall and not draft.setting.tool_tokens and refuses_tools(error):
+        draft.learn(replace(lesson, refuses_tools=True))
+        draft.edit("recovery", "the model takes no tools, so it goes without recall")
+    elif draft.view.thinking and classify(error).kind == "thinking_binding":
+        size = draft.size
+        draft.drop_thinking()
+        draft.report("recovery", "the provider refused replayed thinking, which is now left out", size)
+    elif not draft.plan.edits.alternate and refuses_role_order(error):
+        draft.edit("recovery", "the provider demands that roles alternate", alternate=True)
+        return len(draft.view.messages) > len(request.messages)
+    else:
+        return False
+    return True
+
+
+def learn_size(draft: Draft, verdict: Verdict, attempt: int) -> None:
+    """Correct the count and the limit, so that the refused view no longer seems to fit."""
+    if verdict.kind == "payload" and draft.options.cap and cap.drop_media(draft, "the request had too many bytes"):
+        return
+    lesson, estimated = draft.lesson, draft.fixed + draft.view.tokens
+    if verdict.actual:
+        lesson = counting.observe(lesson, estimated, verdict.actual)
+    if verdict.limit:
+        lesson = replace(lesson, limit=verdict.limit, stated=True, learned_at=draft.setting.now)
+    # The allowance may be part of the cause whatever the wording, and lowering it to what is free costs nothing.
+    counted = lesson.output_counts
+    draft.learn(replace(lesson, output_counts=counted or bool(verdict.limit and draft.setting.max_output)))
+    size = draft.size
+    lowered = not counted and max_output(draft) is not None
+    if draft.fits and not lowered:
+        _lower_limit(draft, size * (4 if attempt == 0 else 3) // 5 if verdict.limit else _guess(draft, attempt))
+    stated = f"its limit is {verdict.limit:,} tokens" if verdict.limit else "it stated no limit"
+    draft.report("recovery", f"the provider refused the request ({verdict.kind}); {stated}", size)
+
+
+def learn_from_reply(draft: Draft, reply: Reply) -> bool:
+    """Calibrate on a reply's usage. True if it shows an overflow that the provider didn't refuse."""
+    setting, usage, view = draft.setting, reply.usage, draft.view
+    lesson, estimated, size = draft.lesson, draft.fixed + view.tokens, draft.size
+    if reply.window_full:
+        draft.learn(counting.observe(lesson, estimated, usage.input))
+        _lower_limit(draft, min(usage.input + usage.output or size, size + usage.output))
+        draft.report("recovery", "the reply was stopped by a full window", size)
+        return True
+    if not usage.input:
+        return False
+    may_truncate = not (setting.facts.hosted or setting.server_edits or view.thinking or view.floor)
+    if may_truncate and counting.was_truncated(lesson, estimated, usage.input) and not _has_media(draft):
+        _lower_limit(draft, max(usage.input, lesson.reported if lesson.reported < size else 0))
+        draft.report("recovery", "the server cut the prompt without saying so", size)
+        return True
+    draft.learn(counting.observe(lesson, estimated, usage.input))
+    return False
+
+
+def max_output(draft: Draft) -> int | None:
+    """A lower output allowance, if the caller's would not fit beside the input."""
+    lesson, wanted = draft.lesson, draft.setting.max_output
+    if not (wanted and lesson.output_counts and lesson.limit):
+        return None
+    free = lesson.limit - draft.size - lesson.limit // 30
+    return max(free, min(wanted, lesson.limit // 16)) if free < wanted else None
+
+
+def cannot_fit(draft: Draft, verdict: Verdict) -> ContextOverflowError:
+    options, limit = draft.options, verdict.limit or draft.limit
+    fixed = min(draft.size, counting.size(draft.lesson, draft.fixed))
+    turned_off = [name for name in ("cap", "prune", "compact") if not getattr(options, name)]
+    if fixed > limit * 0.7:
+        fix = "Shorten the system prompt, offer fewer tools, or use a model with a larger window."
+    elif turned_off:
+        fix = f"Turn {' and '.join(turned_off)} back on, or use a model with a larger window."
+    else:
+        fix = "Nothing more can be removed. Lower the output allowance, or use a model with a larger window."
+    message = (
+        f"The request does not fit {draft.setting.model}: it takes about {draft.size:,} tokens, {fixed:,} of them "
+        f"for the system prompt and tools, and the limit is about {limit:,}. {fix}"
+    )
+    return ContextOverflowError(message, limit=limit, size=draft.size, fixed=fixed)
+
+
+def _guess(draft: Draft, attempt: int) -> int:
+    """With no limit stated, go back to the last size that worked, or else halve."""
+    size, worked = draft.size, draft.lesson.reported
+    return worked if attempt == 0 and size // 2 < worked < size else size // 2
+
+
+def _lower_limit(draft: Draft, limit: int) -> None:
+    draft.learn(
+        replace(draft.lesson, limit=max(1, min(limit, draft.limit)), stated=False, learned_at=draft.setting.now)
+    )
+
+
+def _has_media(draft: Draft) -> bool:
+    return any(message.media for message in draft.view.messages)

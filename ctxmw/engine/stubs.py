@@ -1,0 +1,97 @@
+"""The wording of everything that stands in for hidden text. `tool` is recall's name, or "" if it isn't offered."""
+
+import re
+from typing import Any
+
+from msgspec.structs import replace
+
+from ctxmw.engine.message import Call, Message, strings_in
+from ctxmw.engine.tokens import estimate_json
+
+SMALL_RESULT = 32
+"""Tokens below which a stub would save nothing worth the loss."""
+LONG_ARGUMENT = 160
+_ARGUMENT_HEAD = 60
+_ITEMS_KEPT = 3
+_DEPTH_KEPT = 4
+_LAST_SPACE = re.compile(r".*\s", re.DOTALL)
+_FIRST_SPACE = re.compile(r"\s")
+_BOUNDARY_SEARCH = 400
+
+
+def pointer(tool: str, ref: int) -> str:
+    return f"; {tool} ref={ref}" if tool else ""
+
+
+def stub(message: Message, ref: int, tool: str, names: str = "") -> Message:
+    text = f"[{'error, ' if message.failed else ''}cleared{pointer(tool, ref)}]"
+    if names:
+        text += f" Names in cleared results so far: {names}"
+    return replace(message, text=text, media=())
+
+
+def without_media(message: Message) -> Message:
+    kinds = ", ".join(item.kind for item in message.media[:8])
+    return replace(message, text=f"{message.text}\n[left out for its size: {kinds}]".lstrip(), media=())
+
+
+def shorten(text: str, size: int, ref: int, tool: str) -> str:
+    """Keep about `size` characters of head and tail, and say what is missing and how to read it."""
+    if len(text) <= size:
+        return text
+    head = head_of(text, size * 2 // 3)
+    tail = _tail_of(text, size // 3)
+    how = f"{pointer(tool, ref)} offset={len(head)}" if tool else ""
+    return f"{head}\n[… {len(text) - len(head) - len(tail):,} characters cut{how}]\n{tail}"
+
+
+def has_long_arguments(call: Call) -> bool:
+    return (
+        estimate_json(call.arguments) > LONG_ARGUMENT // 4 and sum(map(len, strings_in(call.arguments))) > LONG_ARGUMENT
+    )
+
+
+def shorten_arguments(call: Call, ref: int, tool: str, size: int = LONG_ARGUMENT) -> Call:
+    """The call with its long values cut. Keys and types stay, so that it still looks like a valid call."""
+    mark = f"…[cut{pointer(tool, ref)}]"
+    head = _ARGUMENT_HEAD if size == LONG_ARGUMENT else size
+
+    def cut(value: Any, depth: int) -> Any:
+        if isinstance(value, str):
+            return head_of(value, head) + mark if len(value) > size and not _is_path(value) else value
+        if not isinstance(value, dict | list):
+            return value
+        if depth > _DEPTH_KEPT:
+            return mark
+        if isinstance(value, dict):
+            return {key: cut(item, depth + 1) for key, item in value.items()}
+        if len(value) > _ITEMS_KEPT and estimate_json(value) > size // 4:
+            return [*(cut(item, depth + 1) for item in value[:1]), mark]
+        return [cut(item, depth + 1) for item in value]
+
+    arguments = cut(dict(call.arguments), 0)
+    return call if arguments == call.arguments else replace(call, arguments=arguments)
+
+
+def head_of(text: str, size: int) -> str:
+    """Cuts fall between lines, or at least between words: half a secret would slip past a redactor."""
+    head = text[:size]
+    if len(text) <= size:
+        return head
+    start = max(size // 2, size - _BOUNDARY_SEARCH)
+    if (newline := head.rfind("\n", start)) >= 0:
+        return head[:newline]
+    space = _LAST_SPACE.match(head, max(0, size - _BOUNDARY_SEARCH))
+    return head[: space.end() - 1] if space and space.end() > size // 4 else head
+
+
+def _tail_of(text: str, size: int) -> str:
+    tail = text[len(text) - size :]
+    if (newline := tail.find("\n", 0, min(size // 2, _BOUNDARY_SEARCH))) >= 0:
+        return tail[newline + 1 :]
+    space = _FIRST_SPACE.search(tail, 0, _BOUNDARY_SEARCH)
+    return tail[space.end() :] if space else tail
+
+
+def _is_path(value: str) -> bool:
+    return len(value) < 2 * LONG_ARGUMENT and "/" in value and not _FIRST_SPACE.search(value)

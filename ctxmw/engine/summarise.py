@@ -1,0 +1,186 @@
+"""Get a summary from the model: from its cached prompt if possible, else from a flat transcript in parts.
+
+This works on a snapshot, so it can run in the background while the conversation goes on.
+"""
+
+import json
+import re
+from collections.abc import Generator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxmw.engine import prompts
+from ctxmw.engine.checkpoint import fit
+from ctxmw.engine.effects import Reply, Request
+from ctxmw.engine.history import History
+from ctxmw.engine.message import Message
+from ctxmw.engine.options import Economy
+from ctxmw.engine.plan import Summary
+from ctxmw.engine.refusal import classify
+from ctxmw.engine.rules import locate_quote
+from ctxmw.engine.tokens import estimate
+from ctxmw.engine.verify import mark_unverified
+from ctxmw.engine.view import OURS
+
+_MOST_PARTS = 24
+_MOST_SHRINKS = 4
+_MOST_QUOTES = 300
+_LARGEST_PART = 150_000
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+class Brief(Struct, frozen=True, kw_only=True):
+    messages: list[Message]
+    """The history as far as `request` shows it, or else up to `end`."""
+    start: int
+    """How many of them `previous` covers."""
+    end: int
+    """How many of them the summary must cover."""
+    previous: Summary | None
+    request: Request | None
+    """The agent's last request, if it shows all that must be covered and leaves room for an answer."""
+    part_size: int
+    budget: int
+    instructions: str
+    system: str
+    economy: Economy = "off"
+    folds: bool = True
+    """False for a digest, which replaces nothing and so need not be smaller than what it covers."""
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    summary: Summary | None = None
+    """It may cover only the first parts, if a later one failed."""
+    problem: str = ""
+    cut: int = 0
+    """The place up to which it was meant to fold."""
+    economy: Economy = "off"
+    in_background: bool = False
+    cause: Exception | None = None
+
+
+class _Unusable(Exception):
+    """The model answered, but not with a summary."""
+
+
+def summarise(brief: Brief) -> Generator[Request, Reply, Outcome]:
+    writer = _Writer(brief)
+    try:
+        yield from writer.write()
+    except Exception as error:
+        problem = str(error) if isinstance(error, _Unusable) else f"the call failed with {type(error).__name__}"
+        return replace(writer.outcome(), problem=problem, cause=error)
+    return writer.outcome()
+
+
+class _Writer:
+    def __init__(self, brief: Brief) -> None:
+        self.brief, self.summary, self.window = brief, brief.previous, brief.part_size
+        self.history = History(brief.messages)
+
+    def outcome(self) -> Outcome:
+        summary = self.summary if self.summary is not self.brief.previous else None
+        return Outcome(summary=summary, cut=self.history.place(self.brief.end) & ~1, economy=self.brief.economy)
+
+    def write(self) -> Generator[Request, Reply, None]:
+        if request := self.brief.request:
+            try:
+                self._accept((yield self._with_instruction(request)), len(self.history))
+                return
+            except Exception as error:
+                if (verdict := classify(error)).kind == "rate_limit":
+                    raise  # another call now would only take the agent's quota
+                self.window = min(self.window, verdict.limit or self.window)
+        yield from self._in_parts()
+
+    def _with_instruction(self, request: Request) -> Request:
+        added = [Message("user", prompts.instruction(self.brief.budget, self.brief.instructions))]
+        if request.messages[-1].role != "assistant":
+            added.insert(0, Message("assistant", prompts.BEFORE_INSTRUCTION))
+        return replace(request, refs=[*request.refs, *[OURS] * len(added)], messages=[*request.messages, *added])
+
+    def _in_parts(self) -> Generator[Request, Reply, None]:
+        brief, start, shrinks = self.brief, self.brief.start, 0
+        for parts_left in range(_MOST_PARTS, 0, -1):
+            budget = min(brief.budget, self.window // 5)
+            previous = fit(self.summary.text, budget) if self.summary else ""
+            room = min(self.window * 7 // 10, _LARGEST_PART) - estimate(previous) - prompts.INSTRUCTION_TOKENS
+            transcript, end = self._part(start, max(room, self.window // 8), parts_left)
+            text = prompts.flat_request(previous, transcript, budget, brief.instructions)
+            try:
+                reply = yield Request([OURS], [Message("user", text)], aside=True, bare=True, max_output=None)
+            except Exception as error:
+                verdict, shrinks = classify(error), shrinks + 1
+                if verdict.kind not in ("overflow", "output_budget", "payload") or shrinks > _MOST_SHRINKS:
+                    raise
+                stated = verdict.limit and verdict.limit < self.window
+                self.window = verdict.limit if verdict.limit and stated else min(self.window, 2 * estimate(text)) // 2
+                continue
+            self._accept(reply, end)
+            if (start := end) >= brief.end:
+                return
+        raise _Unusable("the history needs more calls than one compaction may make")
+
+    def _part(self, start: int, room: int, parts_left: int) -> tuple[str, int]:
+        """The next stretch of messages as text, each cut only as far as it takes to read them all."""
+        history, end = self.history, self.brief.end
+        # A result's start and end say what it was; words are kept whole if they can be.
+        longest = {"tool": max(room // 12, 60), "other": room}
+        refs = range(start, end)
+
+        def size(ref: int) -> int:
+            return min(history.tokens[ref], longest["tool" if history.messages[ref].role == "tool" else "other"])
+
+        while sum(map(size, refs)) > room * max(1, parts_left // 2) and longest["other"] > 60:
+            shrinking = "tool" if longest["tool"] > 60 else "other"
+            longest[shrinking] = max(longest[shrinking] // 2, 60)
+        entries: list[str] = []
+        for ref in refs:
+            message = history.messages[ref]
+            entry = prompts.transcript_entry(_label(message), fit(_flat_text(message), size(ref) + 20))
+            room -= estimate(entry) + 2
+            if room < 0 and entries:
+                return "\n".join(entries), ref
+            entries.append(entry)
+        return "\n".join(entries), end
+
+    def _accept(self, reply: Reply, end: int) -> None:
+        if reply.calls_tools:
+            raise _Unusable("the model called a tool instead")
+        if reply.cut_off or reply.window_full:
+            raise _Unusable("the summary was cut off")
+        text, quotes = prompts.split_quotes(_UNSTORABLE.sub("", reply.text))
+        size, previous = estimate(text), estimate(self.summary.text) if self.summary else 0
+        if not any(character.isalpha() for character in text):
+            raise _Unusable("the summary was empty")
+        if self.brief.folds and size >= previous + sum(self.history.tokens[self.brief.start : end]) > previous:
+            raise _Unusable("the summary was no smaller than what it would replace")
+        if size < min(previous, self.brief.budget) // 5 and previous > 100:
+            raise _Unusable("the summary would have lost most of the previous one")
+        covered = self.history.messages[:end]
+        text = mark_unverified(fit(text, self.brief.budget), covered, self.brief.system)
+        self.summary = Summary(self.history.anchor(self.history.place(end) & ~1), text, self._rules(quotes, end))
+
+    def _rules(self, quotes: list[str], end: int) -> tuple[tuple[int, int, int], ...]:
+        history, found = self.history, set(self.summary.quotes if self.summary else ())
+        requests = [ref for ref in reversed(history.requests) if ref < end]
+        for quote in list(dict.fromkeys(quotes))[:_MOST_QUOTES]:
+            for ref in requests:
+                if span := locate_quote(quote, history.messages[ref].text):
+                    found.add((history.places[ref], *span))
+                    break
+        return tuple(sorted(found)[-_MOST_QUOTES:])
+
+
+def _label(message: Message) -> str:
+    if message.role == "tool":
+        return "Tool error" if message.failed else "Tool result"
+    if message.injected:
+        return "Framework note"
+    return f"{message.role.capitalize()} {message.speaker!r}" if message.speaker else message.role.capitalize()
+
+
+def _flat_text(message: Message) -> str:
+    calls = (f"calls {c.name} {json.dumps(c.arguments, ensure_ascii=False, default=str)}" for c in message.calls)
+    return "\n".join(filter(None, [message.text, *calls, *(f"({item.kind})" for item in message.media)]))

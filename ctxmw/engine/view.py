@@ -1,0 +1,171 @@
+"""The view: what the model is sent. It is a pure function of the history and the plan's edits."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from ctxmw.engine import checkpoint, repair, stubs
+from ctxmw.engine.history import History, tokens_of
+from ctxmw.engine.message import Call, Message
+from ctxmw.engine.plan import Edits
+
+OURS = -1
+"""The ref of a message that ctxmw wrote."""
+
+
+class View:
+    """Three lists in step. A message that no edit touched is the history's own object."""
+
+    def __init__(self, history: History, edits: Edits, tool: str, write_tools: Collection[str] = ()) -> None:
+        self.history, self.edits, self.tool = history, edits, tool
+        self.refs: list[int] = []
+        self.messages: list[Message] = []
+        self.sizes: list[int] = []
+        self.tokens = 0
+        self.thinking = 0
+        self.floor = 0
+        """Where the provider starts reading, if it has compacted the conversation itself."""
+        self.hides = edits.fold is not None
+        self._kept = frozenset(edits.kept)
+        self._names, self._caps, self._asides = dict(edits.names), dict(edits.caps), dict(edits.asides)
+        self._changed = {*self._caps, *self._asides, *edits.without_media}
+        self._pins = checkpoint.pins(edits.pins)
+        self._provisional = False
+        self._read = self.cut = history.ref(edits.fold.cut) if edits.fold else 0
+        if edits.fold:
+            self._add_checkpoint(checkpoint.build(history, edits, edits.fold, tool, write_tools))
+        self.tail = len(self.refs)
+        """Where the checkpoint ends."""
+        self._add_new()
+
+    def catch_up(self) -> bool:
+        """Add the history's new messages. False if they change what was already shown, so it must be rebuilt."""
+        callers = self.history.pairs.callers
+        for ref in range(self._read, len(self.history)):
+            if self._provisional or (ref in callers and callers[ref][0] < self._read):
+                return False
+        self._add_new()
+        return True
+
+    def shared_with(self, other: "View") -> int:
+        """How many messages the two views begin with in common."""
+        pairs = zip(self.messages, other.messages, strict=False)
+        differing = (position for position, (a, b) in enumerate(pairs) if a is not b and a != b)
+        return next(differing, min(len(self.messages), len(other.messages)))
+
+    def _add_new(self) -> None:
+        messages = self.history.messages
+        for ref in range(self._read, len(messages)):
+            message = messages[ref]
+            if message.calls:
+                self._add_exchange(ref, message)
+            elif message.role != "tool":
+                self._add_turn(ref, message)
+            elif ref not in self.history.pairs.callers:
+                self._skip_orphan(ref)
+        self._read = len(messages)
+
+    def _add_checkpoint(self, parts: checkpoint.Parts) -> None:
+        for ref, message in parts.opening:
+            self._add_turn(ref, message)
+        callers = self.history.pairs.callers
+        carried = {callers[ref][0] for ref in map(self.history.ref, self.edits.kept) if ref in callers}
+        for ref in sorted(ref for ref in carried if ref < self.cut):
+            self._add_exchange(ref, self.history.messages[ref], only_kept=True)
+        for ref, message in parts.closing:
+            self._add_turn(ref, message)
+
+    def _add_turn(self, ref: int, message: Message) -> None:
+        if ref != OURS:
+            place = self.history.places[ref]
+            if message.injected and place < self.edits.cleared and self.history.tokens[ref] > stubs.SMALL_RESULT:
+                message, self.hides = stubs.stub(message, ref, self.tool), True
+            elif place in self._changed or message.thinking:
+                message = self._edited(ref, message)
+            if repair.is_empty(message) and message.role != "system":
+                message = replace(message, text=repair.EMPTY_TURN)
+        if self._pins and message.role == "user":
+            message, self._pins = replace(message, text=self._pins + message.text), ""
+        self._add(ref, message)
+
+    def _add_exchange(self, ref: int, message: Message, only_kept: bool = False) -> None:
+        """Add a message with calls and, straight after it, exactly one result for each."""
+        history, cleared = self.history, self.edits.cleared
+        calls: list[Call] = []
+        answers: list[tuple[int, Message]] = []
+        for slot, result in enumerate(history.pairs.results[ref]):
+            call = message.calls[slot]
+            place = history.places[ref if result == repair.NO_RESULT else result]
+            live = place in self._kept or (place >= cleared and not only_kept)
+            if only_kept and not live:
+                continue
+            if history.pairs.new_ids and (new_id := history.pairs.new_ids.get((ref, slot))):
+                call = replace(call, id=new_id, alias="")
+            if not live and history.tokens[ref] > stubs.SMALL_RESULT:
+                call = stubs.shorten_arguments(call, ref, self.tool)
+                self.hides |= call.arguments is not message.calls[slot].arguments
+            calls.append(call)
+            answers.append((result, self._result(result, call, live)))
+        if (shown := tuple(calls)) != message.calls:
+            message = replace(message, calls=shown)
+        if only_kept:
+            message = replace(message, text="")
+        if message.thinking or history.places[ref] in self._changed:
+            message = self._edited(ref, message)
+        self._add(ref, message)
+        if len(answers) > 1:
+            answers.sort(key=lambda answer: answer[0] % (len(history) + 1))  # as stored, interrupted ones last
+        for result, answer in answers:
+            self._add(result, answer)
+
+    def _result(self, ref: int, call: Call, live: bool) -> Message:
+        if ref == repair.NO_RESULT:
+            return repair.interrupted(call)
+        message, place = self.history.messages[ref], self.history.places[ref]
+        if message.call_id != call.id and message.call_id != call.alias:
+            message = replace(message, call_id=call.id)
+        if not live and self.history.tokens[ref] > stubs.SMALL_RESULT:
+            self.hides = True
+            return stubs.stub(message, ref, self.tool, self._names.get(place, ""))
+        return self._edited(ref, message) if place in self._changed else message
+
+    def _edited(self, ref: int, message: Message) -> Message:
+        place, edits = self.history.places[ref], self.edits
+        if message.thinking and edits.without_thinking[0] <= place < edits.without_thinking[1]:
+            message = replace(message, thinking=0)
+        if (size := self._caps.get(place)) is not None:
+            calls = tuple(stubs.shorten_arguments(call, ref, self.tool, size) for call in message.calls)
+            message = replace(message, text=stubs.shorten(message.text, size, ref, self.tool), calls=calls)
+            self.hides = True
+        if message.media and place in edits.without_media:
+            message = stubs.without_media(message)
+        if aside := self._asides.get(place):
+            message = replace(message, text=f"{message.text}\n\n{aside}")
+        return message
+
+    def _skip_orphan(self, ref: int) -> None:
+        """Leaving a result out must not make the request end on the assistant, or let it speak twice."""
+        following = self.history.messages[ref + 1 : ref + 2]
+        self._provisional = not following
+        if (not following or following[0].role == "assistant") and (
+            not self.messages or self.messages[-1].role == "assistant"
+        ):
+            self._add(OURS, repair.USER_FILLER)
+
+    def _add(self, ref: int, message: Message) -> None:
+        if self.edits.alternate or (self.refs and self.refs[-1] == OURS):
+            previous = self.messages[-1] if self.messages else None
+            if filler := repair.filler_between(previous, message):
+                self._append(OURS, filler)
+        self._append(ref, message)
+
+    def _append(self, ref: int, message: Message) -> None:
+        if message.restarts:
+            self.floor, self.tokens, self.sizes = len(self.refs), 0, [0] * len(self.refs)
+        untouched = ref != OURS and message is self.history.messages[ref]
+        size = self.history.tokens[ref] if untouched else tokens_of(message)
+        self.refs.append(ref)
+        self.messages.append(message)
+        self.sizes.append(size)
+        self.tokens += size
+        self.thinking += message.thinking

@@ -1,0 +1,259 @@
+"""Content blocks, as the providers and frameworks spell them. A block of an unknown kind passes through."""
+
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from ctxmw.engine.message import Call, Media, Message, Role
+from ctxmw.engine.tokens import estimate, estimate_json
+from ctxmw.formats.media import measure
+from ctxmw.runtime.host import M, digest
+
+MediaKind = Literal["image", "document", "audio", "video"]
+
+CACHE_CONTROL = {"type": "ephemeral"}
+
+_TEXT = {"text", "input_text", "output_text"}
+_DATA = {"json", "search_result", None}
+_THINKING = {"thinking", "redacted_thinking", "reasoning", "reasoning_content"}
+_CALLS = {"tool_use", "function_call", "tool_call", "tool_call_chunk", "invalid_tool_call", "custom_tool_call"}
+_MEDIA: dict[object, MediaKind] = {
+    **dict.fromkeys(("image", "image_url", "input_image", "media"), "image"),
+    **dict.fromkeys(("document", "file", "input_file"), "document"),
+    **dict.fromkeys(("audio", "input_audio"), "audio"),
+    **dict.fromkeys(("video", "video_url"), "video"),
+}
+_PAYLOAD_KEYS = (
+    "source",
+    "image_url",
+    "video_url",
+    "input_audio",
+    "file",
+    "data",
+    "base64",
+    "file_data",
+    "bytes",
+    "url",
+)
+_BEDROCK_KEYS = ("cachePoint", "text", "image", "document", "video", "guardContent")
+_ENCRYPTED_BYTES_A_TOKEN = 6
+_BREAKPOINT_SEARCH = 10
+
+
+def read_content(role: Role, content: Any, **fields: Any) -> Message:
+    """A message from its content. Calls in the content are skipped: the caller knows them, and passes them in."""
+    if isinstance(content, str) or content is None:
+        return Message(role, content or "", **fields)
+    texts: list[str] = []
+    media: list[Media] = []
+    attached: list[object] = []
+    thinking = opaque = 0
+    blocks: Sequence[Any] = content if isinstance(content, list | tuple) else [content]
+    for block in blocks:
+        kind = kind_of(block)
+        if (text := _text_of(block, kind, role)) is not None:
+            texts.append(text)
+        elif kind in _THINKING:
+            thinking += 0 if _is_gemini_thought(block) else thinking_tokens(block)
+        elif kind in _MEDIA:
+            payload = _payload(block)
+            media.append(measure(_MEDIA[kind], payload))
+            attached.append(payload or block)
+        elif kind not in _CALLS and kind != "cachePoint":
+            opaque += _opaque_tokens(block)
+            attached.append(sorted((key, str(value)) for key, value in block.items() if key != "cache_control"))
+            if kind == "compaction" and (block.get("content") or block.get("encrypted_content")):
+                fields["restarts"] = True
+    fields["thinking"] = fields.get("thinking", 0) + thinking
+    marks = digest(*attached) if attached else ""
+    return Message(role, "\n".join(texts), media=tuple(media), opaque=opaque, attached=marks, **fields)
+
+
+def rewrite_content(content: Any, was: Message, wanted: Message) -> Any:
+    """The content changed as far as `wanted` differs from `was`. Every other block stays, in its place."""
+    new_text = wanted.text != was.text
+    if not isinstance(content, list | tuple):
+        return wanted.text if new_text else content
+    blocks: list[Any] = []
+    calls = _CallEditor(was, wanted)
+    unthought = was.thinking and not wanted.thinking
+    text_at = None
+    for block in content:
+        kind = kind_of(block)
+        if _text_of(block, kind, was.role) is not None:
+            if new_text and text_at is not None:
+                blocks[text_at] = _with_marker_of(block, blocks[text_at])
+                continue
+            if new_text:
+                text_at, block = len(blocks), _text_block(block, kind, wanted.text)
+        elif (
+            (kind in _THINKING and unthought and not _is_gemini_thought(block))
+            or (kind in _MEDIA and not wanted.media)
+            or (kind in _CALLS and (block := calls.edit(block)) is None)
+        ):
+            continue
+        blocks.append(_unlinked(block) if unthought or calls.dropped_any else block)
+    if new_text and text_at is not None and not wanted.text:
+        del blocks[text_at]
+    elif new_text and text_at is None and wanted.text:
+        kind = "input_text" if any(str(kind_of(block)).startswith("input_") for block in content) else "text"
+        blocks.insert(sum(kind_of(block) in _THINKING for block in blocks), {"type": kind, "text": wanted.text})
+    return blocks
+
+
+def add_breakpoints(messages: list[M], counts: Iterable[int], mark: Callable[[M], M | None]) -> None:
+    """Mark the last message, among the first so many, that can take a breakpoint."""
+    for count in counts:
+        for position in range(count - 1, max(-1, count - 1 - _BREAKPOINT_SEARCH), -1):
+            if (marked := mark(messages[position])) is not None:
+                messages[position] = marked
+                break
+
+
+def with_breakpoint(content: Any, kinds: Collection[str] = ()) -> list[Any] | None:
+    """The content with a cache breakpoint on its last block of text or of the given kinds, if it has one."""
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) and content else list(content or ())
+    for position in reversed(range(len(blocks))):
+        block = {"type": "text", "text": blocks[position]} if isinstance(blocks[position], str) else blocks[position]
+        if isinstance(block, dict) and (kind_of(block) in kinds or (kind_of(block) == "text" and block.get("text"))):
+            blocks[position] = {**block, "cache_control": CACHE_CONTROL}
+            return blocks
+    return None
+
+
+def cache_setting(*parts: object) -> Mapping[str, Any] | None:
+    """The first `cache_control` in some contents, tools or parameters: the application has arranged caching."""
+    pending = [(part, 0) for part in parts]
+    while pending:
+        part, depth = pending.pop()
+        if isinstance(part, dict):
+            if isinstance(found := part.get("cache_control", part.get("cachePoint")), dict):
+                return found
+            pending += [(part[key], depth + 1) for key in ("content", "extra_body") if key in part and depth < 4]
+        elif isinstance(part, list | tuple) and depth < 4:
+            pending += [(item, depth + 1) for item in part]
+    return None
+
+
+def cache_seconds(setting: Mapping[str, Any] | None) -> float | None:
+    return 3600.0 if setting and setting.get("ttl") == "1h" else None
+
+
+def parse_arguments(text: object) -> Mapping[str, Any]:
+    """A call's arguments from their JSON. Text that isn't an object is kept under "input"."""
+    if isinstance(text, dict):
+        return text
+    try:
+        parsed = json.loads(text or "{}")  # type: ignore[arg-type]
+    except (ValueError, TypeError, RecursionError):
+        parsed = text
+    return parsed if isinstance(parsed, dict) else {"input": parsed}
+
+
+def dump_arguments(call: Call) -> str:
+    return json.dumps(call.arguments, ensure_ascii=False, default=str)
+
+
+def thinking_tokens(block: Mapping[str, Any]) -> int:
+    """Hidden reasoning is sent back encrypted, and its length is the only sign of its size."""
+    hidden = block.get("encrypted_content") or block.get("signature") or block.get("data") or ""
+    shown = block.get("thinking") or block.get("reasoning") or ""
+    return 1 + max(len(str(hidden)) // _ENCRYPTED_BYTES_A_TOKEN, estimate(str(shown)))
+
+
+def kind_of(block: Any) -> str | None:
+    if not isinstance(block, dict):
+        return "text"
+    if isinstance(kind := block.get("type"), str):
+        return kind
+    return next((key for key in _BEDROCK_KEYS if key in block and len(block) == 1), None)
+
+
+class _CallEditor:
+    """Finds each call block's new form, in order, since ids can repeat."""
+
+    def __init__(self, was: Message, wanted: Message) -> None:
+        self._waiting = list(was.calls)
+        self._wanted = {call.slot: call for call in wanted.calls}
+        self.dropped_any = len(wanted.calls) < len(was.calls)
+
+    def edit(self, block: dict[str, Any]) -> dict[str, Any] | None:
+        id_key = "call_id" if "call_id" in block else "id"
+        old = next((call for call in self._waiting if call.id == block.get(id_key)), None)
+        if old is None:
+            return block
+        self._waiting.remove(old)
+        if (new := self._wanted.get(old.slot)) is None or new == old:
+            return block if new else None
+        block = {**block, id_key: new.id}
+        if new.arguments != old.arguments:
+            block.pop("partial_json", None)
+            key = next((key for key in ("arguments", "args") if key in block), "input")
+            if block["type"] == "custom_tool_call":
+                block[key] = next(iter(new.arguments.values()), "")
+            else:
+                block[key] = dump_arguments(new) if isinstance(block.get(key), str) else dict(new.arguments)
+        return block
+
+
+def _text_of(block: Any, kind: str | None, role: Role) -> str | None:
+    if not isinstance(block, dict):
+        return str(block)
+    if kind in _TEXT:
+        return str(block.get("text") or "")
+    # Tools return data in any shape. It is text to the model, so it must be text to prune and to search.
+    is_data = kind in _DATA or (role == "tool" and kind not in _MEDIA and not _is_provider_block(kind))
+    return json.dumps(block, ensure_ascii=False, default=str) if is_data and role != "assistant" else None
+
+
+def _is_provider_block(kind: str | None) -> bool:
+    return kind in (
+        "cachePoint",
+        "guardContent",
+        "tool_reference",
+        "non_standard",
+        "computer_screenshot",
+        "browser_state",
+    )
+
+
+def _text_block(block: Any, kind: str | None, text: str) -> Any:
+    if not isinstance(block, dict):
+        return text
+    if kind not in _TEXT:
+        return _with_marker_of(block, {"type": "text", "text": text})
+    # Citations point into the old text.
+    kept: dict[str, Any] = {
+        key: [] if key == "annotations" else value for key, value in block.items() if key != "citations"
+    }
+    return {**kept, "text": text}
+
+
+def _with_marker_of(source: Any, block: Any) -> Any:
+    if isinstance(source, dict) and isinstance(block, dict) and "cache_control" in source:
+        return {**block, "cache_control": source["cache_control"]}
+    return block
+
+
+def _unlinked(block: Any) -> Any:
+    """OpenAI refuses an item that has its id but not the reasoning that came before it."""
+    if isinstance(block, dict) and (kind_of(block) in _TEXT or "call_id" in block) and "id" in block:
+        return {key: value for key, value in block.items() if key != "id"}
+    return block
+
+
+def _is_gemini_thought(block: Mapping[str, Any]) -> bool:
+    return "thought_signature" in block
+
+
+def _payload(block: Any) -> str | bytes | None:
+    for _ in range(4):
+        if not isinstance(block, dict):
+            break
+        block = next((block[key] for key in (*_PAYLOAD_KEYS, *_BEDROCK_KEYS) if block.get(key)), None)
+    return block if isinstance(block, str | bytes) else None
+
+
+def _opaque_tokens(block: Mapping[str, Any]) -> int:
+    """Encrypted parts would be overcounted as base64 text."""
+    return min(estimate_json(block), len(str(block)) // 4) + 1

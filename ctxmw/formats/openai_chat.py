@@ -1,0 +1,90 @@
+"""OpenAI's Chat Completions messages."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ctxmw.engine.effects import Reply, Usage
+from ctxmw.engine.message import Call, Message, Role
+from ctxmw.formats.blocks import dump_arguments, parse_arguments, read_content, rewrite_content
+
+ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "model": "assistant",
+    "tool": "tool",
+}
+"""Any other role speaks as the user."""
+
+
+class ChatFormat:
+    watched = ()
+
+    def read(self, message: dict[str, Any]) -> Message:
+        role = ROLES.get(message.get("role", ""), "user")
+        return read_content(
+            role,
+            message.get("content"),
+            calls=read_calls(message.get("tool_calls")) if role == "assistant" else (),
+            call_id=message.get("tool_call_id") or "",
+            speaker=(message.get("name") or "") if role == "user" else "",
+            injected=message.get("role") == "function",
+        )
+
+    def create(self, message: Message) -> dict[str, Any]:
+        answer = {"tool_call_id": message.call_id} if message.role == "tool" else {}
+        return {"role": message.role, "content": message.text, **answer}
+
+    def rewrite(self, original: dict[str, Any], was: Message, wanted: Message) -> dict[str, Any]:
+        message = {**original, "content": rewrite_content(original.get("content"), was, wanted)}
+        if wanted.calls != was.calls:
+            message["tool_calls"] = rewrite_calls(original["tool_calls"], was, wanted)
+            message["content"] = message["content"] or None
+        if wanted.call_id != was.call_id:
+            message["tool_call_id"] = wanted.call_id
+        return message
+
+
+CHAT = ChatFormat()
+
+
+def read_calls(calls: Iterable[Mapping[str, Any]] | None) -> tuple[Call, ...]:
+    found = []
+    for slot, call in enumerate(calls or ()):
+        function = call.get("function") or call.get("custom") or {}
+        arguments = parse_arguments(function.get("arguments", function.get("input")))
+        found.append(Call(call.get("id") or "", function.get("name") or "", arguments, slot, call.get("call_id") or ""))
+    return tuple(found)
+
+
+def rewrite_calls(calls: Sequence[dict[str, Any]], was: Message, wanted: Message) -> list[dict[str, Any]]:
+    """Other keys, such as Gemini's thought signature, stay with their call."""
+    rewritten = []
+    for new in wanted.calls:
+        call, old = dict(calls[new.slot]), was.calls[new.slot]
+        if new.id != old.id:
+            call["id"] = new.id
+            call.pop("call_id", None)
+        if new.arguments != old.arguments and "custom" in call:
+            call["custom"] = {**call["custom"], "input": next(iter(new.arguments.values()), "")}
+        elif new.arguments != old.arguments:
+            call["function"] = {**call["function"], "arguments": dump_arguments(new)}
+        rewritten.append(call)
+    return rewritten
+
+
+def read_usage(usage: Mapping[str, Any] | None) -> Usage:
+    usage = usage or {}
+    details = usage.get("prompt_tokens_details") or {}
+    cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
+    written = details.get("cache_write_tokens") or 0
+    return Usage(usage.get("prompt_tokens") or 0, cached, usage.get("completion_tokens") or 0, written)
+
+
+def note_stop(reply: Reply, reason: object) -> None:
+    """Record why a reply ended, in any provider's words."""
+    word = str(reason).lower()
+    reply.window_full |= "context" in word
+    reply.cut_off |= word.endswith(
+        ("length", "max_tokens", "max_output_tokens", "content_filter", "refusal", "pause_turn")
+    )

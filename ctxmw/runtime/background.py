@@ -1,0 +1,45 @@
+"""Summaries in progress."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ctxmw.engine.effects import Reply
+from ctxmw.engine.summarise import Outcome
+
+MOST_AT_ONCE = 64
+_GIVE_UP_SECONDS = 600
+
+
+@dataclass(eq=False)
+class Job:
+    """One summary. Its outcome waits here until a later call adopts it."""
+
+    outcome: Outcome | None = None
+    unbilled: list[Reply] = field(default_factory=list)
+    is_alive: Callable[[], bool] = lambda: True
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def pending(self) -> bool:
+        return self.outcome is None and self.is_alive() and time.monotonic() - self.started < _GIVE_UP_SECONDS
+
+
+_jobs: set[Job] = set()
+_lock = threading.Lock()
+
+
+def admit() -> Job | None:
+    """A new job, unless too many are running."""
+    with _lock:
+        _jobs.difference_update([job for job in _jobs if not job.pending])
+        if len(_jobs) >= MOST_AT_ONCE:
+            return None
+        _jobs.add(job := Job())
+        return job
+
+
+def pending() -> int:
+    with _lock:
+        return sum(job.pending for job in _jobs)

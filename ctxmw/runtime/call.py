@@ -1,0 +1,232 @@
+"""One model call: read the history, run the engine's turn against the host, and keep the plan."""
+
+import functools
+import time
+from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
+from contextlib import aclosing
+from typing import Any, Generic, TypeVar
+
+from msgspec.structs import replace
+
+from ctxmw.engine import accounts, advice, compact
+from ctxmw.engine.budget import DEFAULT_LIMIT
+from ctxmw.engine.draft import Draft
+from ctxmw.engine.effects import ContextOverflowError, Reply, Request
+from ctxmw.engine.events import Event
+from ctxmw.engine.summarise import Brief, Outcome, summarise
+from ctxmw.engine.tokens import estimate
+from ctxmw.engine.turn import Turn
+from ctxmw.runtime import background, cache
+from ctxmw.runtime.background import Job
+from ctxmw.runtime.drivers import Background, Blocking, Steps, arun, run
+from ctxmw.runtime.host import Host, M
+from ctxmw.runtime.keeping import Keeper
+from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.reader import Reader, Writer
+from ctxmw.runtime.recall_tool import answer_budget
+from ctxmw.runtime.reporting import is_first_time, publish
+
+T = TypeVar("T")
+
+
+class ManagedCall(Generic[M]):
+    """`start` makes the call and `finish` records it. A stream is read to its end between the two."""
+
+    draft: Draft
+
+    def __init__(self, manager: Manager, host: Host[M]) -> None:
+        self.manager, self.host = manager, host
+        self.keeper = Keeper(host, manager.key, manager.store, self._warn)
+        self._reader_key = self.keeper.key, host.format, manager.embedder and manager.embedder.name, self._opening()
+        self.reader: Reader[M] = cache.take_reader(self._reader_key) or Reader(host.format, manager.embedder)
+
+    def whole(self) -> Steps[Reply]:
+        reply = yield from self.start()
+        yield from self.finish(reply)
+        return reply
+
+    def stream(self) -> Iterator[Any]:
+        """The chunks of a streamed call."""
+        yield from run(self.start()).result.relay(self.finish)
+
+    async def astream(self) -> AsyncIterator[Any]:
+        async with aclosing((await arun(self.start())).result.arelay(self.finish)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    def start(self) -> Steps[Reply]:
+        yield from self.open()
+        job = self.keeper.memo.job
+        self._turn = Turn(self.draft, summary_pending=bool(job and job.pending))
+        try:
+            yield from self.serve(self._turn.prepare())
+            reply = yield from self.serve(self._turn.send())
+        except BaseException as error:
+            # The host will lose its update, so this process must hold on to any summary that was paid for.
+            self.keeper.remember(self.draft.plan, self.draft.history)
+            self.close()
+            if isinstance(error, ContextOverflowError):
+                raise self.host.overflow(error) from error.__cause__
+            raise
+        if reply.delivered:  # the caller may never read the stream to its end
+            yield from self.keeper.save(self.draft.plan, self.draft.history)
+        return reply
+
+    def finish(self, reply: Reply) -> Steps[None]:
+        draft, memo = self.draft, self.keeper.memo
+        brief = self._turn.settle(reply)
+        if brief:
+            yield from self._start_job(brief)
+        for topic, message in advice.for_application(draft):
+            if is_first_time(f"{topic} {draft.setting.model}"):
+                self._warn(message)
+        self.manager.learn(draft.setting.model, draft.lesson)
+        del memo.pin_changes[: self._pin_changes]
+        yield from self.keeper.save(draft.plan, draft.history)
+        self.close()
+
+    def open(self, claim: bool = True) -> Steps[None]:
+        """Read the history, find its plan, and take in a summary that has arrived since the last call."""
+        host, options, reader = self.host, self.manager.options, self.reader
+        setting = self.manager.setting(host)
+        budget = answer_budget(setting.context_limit or setting.facts.limit or DEFAULT_LIMIT)
+        reader.sync(host.messages, budget, self._is_injected if options.is_injected else None)
+        self._handed = reader.history.messages, len(reader.history)
+        plan = yield from self.keeper.load(reader.history)
+        self._pin_changes = len(self.keeper.memo.pin_changes)
+        self.draft = Draft(reader.history, self.manager.teach(plan, setting.model), setting, options, reader.view)
+        with cache.lock:
+            job = self.keeper.memo.job
+            if not job or job.pending:
+                return
+            if claim:  # only a caller that will save the plan may take the job
+                self.keeper.memo.job = None
+        if claim:
+            self.account(job)
+        if job.outcome:
+            compact.adopt(self.draft, job.outcome, "its summary was ready")
+
+    def close(self) -> None:
+        self._publish_events()
+        self.reader.view = self.draft.view
+        cache.return_reader(self._reader_key, self.reader)
+
+    def recall(self, arguments: Mapping[str, Any]) -> str:
+        """Answer from the messages that this call was handed, never from the host's own record of them."""
+        messages, count = self._handed
+        draft, tool = self.draft, self.host.recall_tool
+        text = self.reader.recall.answer(messages[:count], arguments, budget=answer_budget(draft.limit), tool=tool)
+        reason = "the model searched the history" if arguments.get("query") else "the model read a message back"
+        self.publish(Event("recall", reason, draft.size, draft.size + estimate(text)))
+        return text
+
+    def serve(self, steps: Generator[Any, Any, T]) -> Steps[T]:
+        """Run engine steps, making the calls that they ask for."""
+        resume: Callable[[Any], Any] = steps.send
+        answer: Any = None
+        while True:
+            try:
+                wanted = resume(answer)
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            self._publish_events()
+            try:
+                if isinstance(wanted, Brief):
+                    answer = yield from self.summarise(wanted, job := Job(), self.reader.writer.snapshot())
+                    self.account(job)
+                else:
+                    answer = yield from self.host.send(wanted, self.reader.writer.write(wanted))
+                resume = steps.send
+            except Exception as error:
+                resume, answer = steps.throw, error
+
+    def summarise(self, brief: Brief, job: Job, writer: Writer[M]) -> Steps[Outcome]:
+        size, started = self.draft.size, time.time()
+        start = Event("compaction_start", "a summary was asked for", size, size, conversation=self._conversation)
+        self.publish(start)
+        steps = summarise(self._with_hook(brief, start))
+        advance = functools.partial(_advance, steps.send, None)
+        while isinstance(wanted := (yield Blocking(advance)), Request):
+            try:
+                reply = yield from self.host.send(wanted, writer.write(wanted))
+                job.unbilled.append(reply)
+                advance = functools.partial(_advance, steps.send, reply)
+            except Exception as error:
+                advance = functools.partial(_advance, steps.throw, error)
+        outcome: Outcome = wanted
+        if outcome.problem:
+            failed = replace(start, kind="fallback", reason=f"no summary was written: {outcome.problem}")
+            self.publish(failed, started)
+        return outcome
+
+    def account(self, job: Job) -> None:
+        draft = self.draft
+        while job.unbilled:
+            reply = job.unbilled.pop()
+            self.host.account(reply)
+            totals = accounts.spend(draft.plan.totals, draft.setting.facts.prices, reply.usage)
+            draft.plan = replace(draft.plan, totals=totals)
+
+    def publish(self, event: Event, started: float | None = None) -> None:
+        event = replace(event, conversation=self._conversation)
+        publish(event, self.manager.options.on_event, self.host.report, started=started)
+
+    @property
+    def _conversation(self) -> str:
+        return self.host.scope.conversation
+
+    def _start_job(self, brief: Brief) -> Steps[None]:
+        memo, draft = self.keeper.memo, self.draft
+        with cache.lock:
+            job = None if memo.job else background.admit()
+            memo.job = memo.job or job
+        if job:
+            draft.plan = replace(
+                draft.plan, backoff=replace(draft.plan.backoff, unclaimed=draft.plan.backoff.unclaimed + 1)
+            )
+            self.host.before_background()
+            job.is_alive = yield Background(self._run_job(brief, job, self.reader.writer.snapshot()))
+
+    def _run_job(self, brief: Brief, job: Job, writer: Writer[M]) -> Steps[None]:
+        outcome = yield from self.summarise(brief, job, writer)
+        job.outcome = replace(outcome, in_background=True, cause=None)
+
+    def _with_hook(self, brief: Brief, start: Event) -> Brief:
+        try:
+            extra = hook(start) if (hook := self.manager.options.before_compaction) else None
+        except Exception as error:
+            self._warn(f"before_compaction raised {type(error).__name__}; the summary goes ahead without it")
+            return brief
+        return (
+            replace(brief, instructions=f"{brief.instructions}\n{extra}".strip()) if isinstance(extra, str) else brief
+        )
+
+    def _is_injected(self, message: M) -> bool:
+        try:
+            return bool(self.manager.options.is_injected and self.manager.options.is_injected(message))
+        except Exception as error:
+            if is_first_time(f"is_injected {id(self.manager)}"):
+                self._warn(f"is_injected raised {type(error).__name__}; the message counts as the user's")
+            return False
+
+    def _opening(self) -> int:
+        """Tells apart the readers of conversations that have no id of their own."""
+        scope, host = self.host.scope, self.host
+        if scope.conversation and not scope.by_content:
+            return 0
+        return hash(tuple(host.format.read(message).text for message in host.messages[:3]))
+
+    def _publish_events(self) -> None:
+        while self.draft.events:
+            self.publish(self.draft.events.pop(0))
+
+    def _warn(self, message: str) -> None:
+        self.publish(Event("warning", message))
+
+
+def _advance(resume: Any, value: object) -> Request | Outcome:
+    """One stretch of the summariser's own work, which is linear in the history and so is kept off an event loop."""
+    try:
+        return resume(value)  # type: ignore[no-any-return]
+    except StopIteration as stop:
+        return stop.value  # type: ignore[no-any-return]

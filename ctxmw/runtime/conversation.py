@@ -1,0 +1,179 @@
+"""A handle on one conversation: look at it, compact it, or pin text to it, without making the agent's call."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from ctxmw.engine import compact, prompts
+from ctxmw.engine.effects import Request
+from ctxmw.engine.prompts import Digest
+from ctxmw.engine.status import Status, status_of
+from ctxmw.engine.summarise import Brief, Outcome
+from ctxmw.engine.turn import Turn
+from ctxmw.runtime.background import Job
+from ctxmw.runtime.call import ManagedCall
+from ctxmw.runtime.drivers import Steps, arun, run
+from ctxmw.runtime.host import Host
+from ctxmw.runtime.manager import Manager
+
+T = TypeVar("T")
+
+Opener = Callable[[bool], Steps[tuple[Manager, Host[Any]]]]
+"""Given whether the caller is async, gets the host that the next model call would have."""
+Saver = Callable[[Host[Any], bool], Steps[None]]
+"""Writes what the host was given to `keep` to its storage, outside a run."""
+
+
+class SummaryError(Exception):
+    """A summary that the application asked for could not be had. Nothing was changed."""
+
+
+class Conversation:
+    """Get one from your adapter's `conversation()`. Each method has a twin for async hosts, named with an `a`."""
+
+    def __init__(self, opener: Opener, saver: Saver | None = None) -> None:
+        self._opener, self._saver = opener, saver
+
+    def status(self) -> Status:
+        """What fills the context, and what the conversation has cost."""
+        return run(self._using(_status, False))
+
+    async def astatus(self) -> Status:
+        return await arun(self._using(_status, True))
+
+    def view(self) -> list[Any]:
+        """The messages that the model would be sent next, in the host's own form, without the system prompt."""
+        return run(self._using(_view, False))
+
+    async def aview(self) -> list[Any]:
+        return await arun(self._using(_view, True))
+
+    def is_visible(self, message: object) -> bool:
+        """Whether the model was last shown a message whole. Give the message, its ref, or a tool call's id."""
+        return run(self._using(lambda call: _is_visible(call, message), False))
+
+    async def ais_visible(self, message: object) -> bool:
+        return await arun(self._using(lambda call: _is_visible(call, message), True))
+
+    def compact(self, instructions: str = "") -> bool:
+        """Summarise now, optionally saying what to keep. False if there was nothing to fold."""
+        return run(self._using(lambda call: _compact(call, instructions), False, saving=True))
+
+    async def acompact(self, instructions: str = "") -> bool:
+        return await arun(self._using(lambda call: _compact(call, instructions), True, saving=True))
+
+    def digest(self) -> Digest:
+        """Where the conversation stands. The model reads only what is new since the last digest, if anything is."""
+        return run(self._using(_digest, False, saving=True))
+
+    async def adigest(self) -> Digest:
+        return await arun(self._using(_digest, True, saving=True))
+
+    def pin(self, text: str) -> None:
+        """Show this text word for word in every request of the conversation."""
+        run(self._using(lambda call: _set_pin(call, text, True), False, saving=True))
+
+    async def apin(self, text: str) -> None:
+        await arun(self._using(lambda call: _set_pin(call, text, True), True, saving=True))
+
+    def unpin(self, text: str) -> None:
+        run(self._using(lambda call: _set_pin(call, text, False), False, saving=True))
+
+    async def aunpin(self, text: str) -> None:
+        await arun(self._using(lambda call: _set_pin(call, text, False), True, saving=True))
+
+    def _using(self, action: Callable[[ManagedCall[Any]], Steps[T]], is_async: bool, saving: bool = False) -> Steps[T]:
+        manager, host = yield from self._opener(is_async)
+        call = ManagedCall(manager, host)
+        yield from call.open(claim=saving)
+        try:
+            result = yield from action(call)
+            if saving:
+                yield from call.keeper.save(call.draft.plan, call.draft.history)
+                if self._saver:
+                    yield from self._saver(host, is_async)
+            return result
+        finally:
+            if not saving:
+                call.draft.events.clear()  # looking changes nothing, so there is nothing to report
+            call.close()
+
+
+def _status(call: ManagedCall[Any]) -> Steps[Status]:
+    yield from ()
+    return status_of(call.draft)
+
+
+def _view(call: ManagedCall[Any]) -> Steps[list[Any]]:
+    yield from ()
+    draft, job = call.draft, call.keeper.memo.job
+    steps = Turn(draft, summary_pending=bool(job and job.pending)).prepare()
+    try:
+        next(steps)
+        while True:  # a summary that is still to be written shows as a checkpoint without one
+            steps.send(Outcome(problem="not written yet"))
+    except StopIteration:
+        return call.reader.writer.write(Request(draft.view.refs, draft.view.messages))
+
+
+def _is_visible(call: ManagedCall[Any], wanted: object) -> Steps[bool]:
+    yield from ()
+    history, view = call.draft.history, call.draft.unedited
+    if isinstance(wanted, int):
+        ref = wanted
+    else:
+        message = None if isinstance(wanted, str) else call.host.format.read(wanted)
+        newest_first = reversed(list(enumerate(call.reader.writer.readings)))
+        ref = next((ref for ref, m in newest_first if (m.call_id == wanted if message is None else m == message)), -1)
+    if ref < 0 or ref not in view.refs[view.floor :]:
+        return False
+    shown, whole = view.messages[view.refs.index(ref)], history.messages[ref]
+    same_calls = [c.arguments for c in shown.calls] == [c.arguments for c in whole.calls]
+    return whole.text in shown.text and shown.media == whole.media and same_calls
+
+
+def _compact(call: ManagedCall[Any], instructions: str) -> Steps[bool]:
+    draft = call.draft
+    if not draft.options.compact:
+        raise SummaryError("Compaction is turned off. Remove compact=False to use compact().")
+    cut = compact.cut_keeping(draft, min(draft.space // 20, draft.view.tokens // 8))
+    if cut <= draft.view.cut and not (compact.lacks_summary(draft) or (instructions and draft.view.cut)):
+        return False
+    outcome = yield from _summary(call, compact.brief(draft, cut, draft.seen, "off", instructions))
+    # A run that is going on has its own copy of the plan. It finds the summary here on its next call.
+    call.keeper.memo.job = Job(outcome)
+    compact.adopt(draft, outcome, "the application asked for it")
+    return True
+
+
+def _digest(call: ManagedCall[Any]) -> Steps[Digest]:
+    draft, history = call.draft, call.draft.history
+    known = [summary for summary in (draft.plan.digest, draft.plan.edits.summary) if summary]
+    latest = max(known, key=lambda summary: summary.anchor.end, default=None)
+    start = history.ref(latest.anchor.end) if latest else 0
+    if any(place & 1 for place in history.places[start:]):
+        brief = compact.brief(draft, len(history), 0, "off")
+        outcome = yield from _summary(call, replace(brief, previous=latest, start=start, request=None, folds=False))
+        latest = outcome.summary
+        draft.plan = replace(draft.plan, digest=latest)
+    return prompts.read_digest(latest.text if latest else "")
+
+
+def _summary(call: ManagedCall[Any], brief: Brief) -> Steps[Outcome]:
+    outcome = yield from call.summarise(brief, job := Job(), call.reader.writer.snapshot())
+    call.account(job)
+    if outcome.problem:
+        call.keeper.remember(call.draft.plan, call.draft.history)
+        raise SummaryError(f"No summary was written: {outcome.problem}.") from outcome.cause
+    return outcome
+
+
+def _set_pin(call: ManagedCall[Any], text: str, pinned: bool) -> Steps[None]:
+    if not isinstance(text, str) or not text.strip() or not text.replace("\n", "").replace("\t", "").isprintable():
+        raise ValueError(f"{text!r} can't be pinned: give a string of printable text.")
+    if not call.host.scope.conversation or call.host.scope.by_content:
+        raise ValueError("Only a conversation with an id of its own can have pins. For all of them, use pinned=[...].")
+    call.keeper.memo.pin_changes.append((text, pinned))
+    call.draft.plan = call.keeper.with_pin_changes(call.draft.plan)
+    yield from ()

@@ -1,0 +1,129 @@
+"""What an adapter provides: a format for its messages, and a host for each model call."""
+
+import functools
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from ctxmw.engine.effects import ContextOverflowError, Reply, Request
+from ctxmw.engine.events import Event
+from ctxmw.engine.message import Message
+from ctxmw.engine.tokens import estimate, estimate_json
+from ctxmw.runtime.drivers import Steps
+
+M = TypeVar("M")
+
+PLAN_KEY = "ctxmw"
+"""The one key under which a host stores the plan."""
+
+
+class Format(Protocol[M]):
+    """Reads and writes one kind of message."""
+
+    @property
+    def watched(self) -> tuple[str, ...]:
+        """The attributes in which an edit in place would show. Empty for plain data, which is compared whole."""
+
+    def read(self, message: M, /) -> Message: ...
+
+    def create(self, message: Message, /) -> M:
+        """A host message for one that ctxmw wrote: plain text, or a tool result."""
+
+    def rewrite(self, original: M, was: Message, wanted: Message, /) -> M:
+        """A copy of `original`, which read as `was`, changed as far as `wanted` differs."""
+
+
+class Scope(NamedTuple):
+    """Whose conversation this is."""
+
+    conversation: str = ""
+    user: str = ""
+    agent: str = ""
+    credentials: str = ""
+    """A digest of the endpoint and key."""
+    by_content: bool = False
+    """The id is shared by several histories, so that they must be told apart by what they hold."""
+
+
+class Target(NamedTuple):
+    """The model being called."""
+
+    model: str
+    provider: str = ""
+    base_url: str = ""
+    limit: int | None = None
+    """What the host says of its limit. The lower of this and the catalog's counts."""
+    loaded_limit: int | None = None
+    """The window that a local server was told to load, which comes before the catalog's."""
+    max_output: int | None = None
+    cache_seconds: float | None = None
+    """The lifetime that the application asked for, if not the default."""
+
+
+class Tool(NamedTuple):
+    """What a tool's schema adds to a request."""
+
+    name: str
+    digest: str
+    tokens: int
+
+    @classmethod
+    def of(cls, name: str, schema: object) -> "Tool":
+        return cls(name, digest(repr(schema)), estimate_json(schema) + 8)
+
+
+class Host(ABC, Generic[M]):
+    """One model call, as an adapter sees it."""
+
+    format: Format[M]
+    messages: Sequence[M]
+    """The whole history, without the system prompt."""
+    target: Target
+    scope = Scope()
+    system = ""
+    tools: Sequence[Tool] = ()
+    """The application's tools, without ours."""
+    recall_tool = ""
+    """The name under which `send` can offer recall, or "" if it can't."""
+    stored: object = None
+    """The plan, as the host's storage gave it back."""
+    persistent = False
+    """The host stores what `keep` is given, from one turn to the next."""
+    storable: int | None = None
+    """How many of the messages the host will store, if not all."""
+    opt_in_cache = False
+    arranged_cache = False
+    """The application has its own breakpoints, or has no way to take ours."""
+    server_edits = False
+    summary_target: Target | None = None
+
+    @abstractmethod
+    def send(self, request: Request, messages: list[M]) -> Steps[Reply]:
+        """Call the model with these messages in place of the history."""
+
+    def keep(self, plan: dict[str, Any]) -> None:
+        """Hand the plan to the host's storage."""
+
+    def report(self, event: Event) -> None:
+        """Pass an event on through the host's own channel."""
+
+    def account(self, reply: Reply) -> None:
+        """Add one of our own calls to the host's usage figures."""
+
+    def before_background(self) -> None:
+        """The next requests will come from the background, and may come after this call has returned."""
+
+    def overflow(self, error: ContextOverflowError) -> ContextOverflowError:
+        """The error in a form that the host's own handlers recognise."""
+        return error
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode("utf-8", "surrogatepass")).hexdigest()[:24]
+
+
+@functools.lru_cache(maxsize=64)
+def measure_frame(system: str, tools: Iterable[Tool]) -> tuple[str, int, int]:
+    """A digest of the system prompt and tools, and the tokens of each."""
+    return digest(system, *(tool.digest for tool in tools)), estimate(system) + 8, sum(tool.tokens for tool in tools)

@@ -1,0 +1,149 @@
+"""Find a conversation's plan, in the host's storage, the store or the cache, and put the new one back."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace as copy_with
+from typing import Any
+
+from msgspec.structs import replace
+
+from ctxmw.engine import plan as plans
+from ctxmw.engine.history import History
+from ctxmw.engine.message import Message
+from ctxmw.engine.plan import EMPTY, Plan
+from ctxmw.engine.rebase import rebase
+from ctxmw.runtime import cache
+from ctxmw.runtime.cache import Memo
+from ctxmw.runtime.drivers import Blocking, Steps
+from ctxmw.runtime.host import Host, digest
+from ctxmw.runtime.store import PlanStore
+
+_CLOCK = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?")
+_STEPS_BACK = 12
+_ANCESTORS = 3
+
+
+class Keeper:
+    """A conversation with an id has one plan. One without is recognised by the messages that it begins with."""
+
+    def __init__(self, host: Host[Any], options_key: str, store: PlanStore | None, warn: Callable[[str], None]) -> None:
+        self.host, self._warn = host, warn
+        self._store = None if host.persistent else store
+        scope = host.scope
+        self._by_content = scope.by_content or not scope.conversation
+        self._owner = f"{scope.conversation!r}{scope.user!r}{scope.agent!r}"
+        if self._by_content:
+            # A summary may draw on the system prompt. A clock in it doesn't make it another bot's.
+            self._owner += digest(scope.credentials, _CLOCK.sub("", host.system), options_key)
+        self.key = f"{self._owner}{scope.credentials}{host.target.model!r}{options_key}"
+        self.memo = Memo()
+        self._found_at = self._stored_at = ""
+        self._stored = host.stored
+
+    def load(self, history: History) -> Steps[Plan]:
+        anchors = _recent_anchors(history) if self._by_content else [""]
+        with cache.lock:
+            self._find_memo(anchors, history)
+        if store := self._store:
+            try:
+                if row := (yield Blocking(lambda: store.load(self._owner, anchors))):
+                    self._stored_at, self._stored = row
+            except Exception as error:
+                self._warn(f"the store could not be read ({type(error).__name__}), so the cached plan is used")
+        return self.with_pin_changes(self._newest(history))
+
+    def with_pin_changes(self, plan: Plan) -> Plan:
+        """Pins can change while a run has its own copy of the plan, so changes wait here for its next call."""
+        for text, pinned in self.memo.pin_changes:
+            if pinned != (text in plan.pins):
+                plan = replace(plan, pins=(*plan.pins, text) if pinned else tuple(p for p in plan.pins if p != text))
+        return plan
+
+    def remember(self, plan: Plan, history: History) -> dict[str, Any]:
+        """Cache the plan and hand it to the host. Returns it as stored."""
+        host, memo = self.host, self.memo
+        dumped = plans.dump(plan if host.storable is None else self._storable(plan, history.messages[: host.storable]))
+        with cache.lock:
+            memo.plan, memo.ancestors = plan, [dumped, self._stored, *memo.ancestors][:_ANCESTORS]
+            if self._by_content:
+                self._file_by_content(history)
+        host.keep(dumped)
+        return dumped
+
+    def save(self, plan: Plan, history: History) -> Steps[None]:
+        dumped = self.remember(plan, history)
+        if store := self._store:
+            scope, anchor = self.host.scope, history.anchor(history.end).digest if self._by_content else ""
+            replaced, self._stored_at = self._stored_at if self._stored_at != anchor else "", anchor
+            labels = {"conversation": scope.conversation, "user": scope.user}
+            try:
+                yield Blocking(lambda: store.save(self._owner, anchor, dumped, replaces=replaced or None, **labels))
+            except Exception as error:
+                self._warn(f"the store could not be written ({type(error).__name__}), so the plan is only cached")
+
+    def _storable(self, plan: Plan, messages: list[Message]) -> Plan:
+        """The plan less what it derives from messages that the host won't store."""
+        stored_history = History(messages)
+        edits = rebase(plan, stored_history).edits
+        if edits is not plan.edits and not edits.summary and self._stored:
+            with suppress(ValueError):
+                edits = rebase(plans.load(self._stored), stored_history).edits
+        digest_holds = plan.digest and stored_history.holds(plan.digest.anchor)
+        sent = replace(plan.sent, anchor=stored_history.anchor(stored_history.end))
+        return replace(plan, edits=edits, sent=sent, digest=plan.digest if digest_holds else None)
+
+    def _find_memo(self, anchors: list[str], history: History) -> None:
+        if not self._by_content:
+            self.memo = cache.memos.setdefault(self.key, self.memo)
+            return
+        for anchor in [*anchors, *(_ending(history, count) for count in _step_ends(history))]:
+            if memo := cache.memos.get(self.key + anchor):
+                # A copy: another conversation may have begun the same way.
+                self.memo, self._found_at = copy_with(memo, pin_changes=[]), anchor
+                return
+
+    def _file_by_content(self, history: History) -> None:
+        anchor = history.anchor(history.end).digest
+        cache.memos[self.key + anchor] = self.memo
+        # Within a turn only the newest entry is needed. A turn's last one stays, for a user who edits their reply.
+        if self._found_at not in ("", anchor) and history.messages and history.messages[-1].role == "tool":
+            cache.memos.pop(self.key + self._found_at, None)
+        if self.memo.plan.edits.fold:
+            # Found by its ending alone, a plan won't hold; but it shows that the window slides.
+            cache.memos[self.key + _ending(history, len(history))] = self.memo
+
+    def _newest(self, history: History) -> Plan:
+        memo, stored = self.memo, self._stored
+        if stored is None:
+            # Storage that has no plan means a new conversation, unless it goes on from what was cached.
+            known = memo.plan.sent.anchor if memo.plan.sent.anchor.end else memo.plan.edits.anchor
+            is_new = self.host.persistent and not (known.end and history.holds(known))
+            return EMPTY if is_new else memo.plan
+        edits = memo.plan.edits
+        if stored in memo.ancestors and history.holds(edits.anchor) and history.holds((edits.summary or edits).anchor):
+            return memo.plan
+        try:
+            return plans.load(stored)
+        except (ValueError, TypeError, OverflowError, RecursionError):
+            self._warn("the stored plan is damaged or from a newer version; it was dropped and will be rebuilt")
+            return EMPTY
+
+
+def _step_ends(history: History) -> list[int]:
+    """How many messages the last few requests may have had, newest first."""
+    ends = [len(history)]
+    for ref in range(len(history) - 1, 0, -1):
+        if history.messages[ref].role == "assistant":
+            ends.append(ref)
+            if len(ends) == _STEPS_BACK:
+                break
+    return ends
+
+
+def _recent_anchors(history: History) -> list[str]:
+    return [history.anchor(history.place(count) & ~1).digest for count in reversed(_step_ends(history))][::-1]
+
+
+def _ending(history: History, count: int) -> str:
+    return digest(*(message.text[:500] for message in history.messages[max(0, count - 4) : count]))

@@ -1,0 +1,115 @@
+"""LangChain's messages, read and written."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from ctxmw.engine.effects import Reply, Usage
+from ctxmw.engine.message import Call, Message, Role
+from ctxmw.formats.blocks import parse_arguments, read_content, rewrite_content, thinking_tokens, with_breakpoint
+from ctxmw.formats.openai_chat import ROLES, note_stop
+from ctxmw.runtime.reader import freeze
+
+_ROLES: dict[str, Role] = {
+    "human": "user",
+    "ai": "assistant",
+    "tool": "tool",
+    "system": "system",
+    "AIMessageChunk": "assistant",
+    "ToolMessageChunk": "tool",
+    "SystemMessageChunk": "system",
+}
+_STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
+_REASONING_KEYS = ("reasoning", "__openai_function_call_ids__")
+
+
+class LangChainFormat:
+    watched = ("content", "tool_calls")
+
+    def read(self, message: BaseMessage) -> Message:
+        fields = vars(message)  # much faster than attributes, and this runs for every message of a history
+        content = fields["content"]
+        role = _ROLES.get(fields["type"]) or ROLES.get(fields.get("role", ""), "user")
+        if role == "tool":
+            call_id, failed = fields.get("tool_call_id", ""), fields.get("status") == "error"
+            if type(content) is str:
+                return Message(role, content, (), call_id, failed)
+            return read_content(role, content, call_id=call_id, failed=failed)
+        extras = fields["additional_kwargs"]
+        if role == "assistant":
+            calls = _calls(fields) if fields.get("tool_calls") or fields.get("invalid_tool_calls") else ()
+            if type(content) is str and not extras:
+                return Message(role, content, calls)
+            reasoning = extras.get("reasoning")
+            thinking = thinking_tokens(reasoning) if isinstance(reasoning, dict) else 0
+            return read_content(role, content, calls=calls, thinking=thinking)
+        # LangChain's and deepagents' own middleware flag what they write in the user's role.
+        injected = role == "user" and ("lc_source" in extras or fields["type"] == "function")
+        return read_content(role, content, speaker=fields["name"] or "", injected=injected)
+
+    def create(self, message: Message) -> BaseMessage:
+        if message.role == "tool":
+            return ToolMessage(message.text, tool_call_id=message.call_id, status="error")
+        return AIMessage(message.text) if message.role == "assistant" else HumanMessage(message.text)
+
+    def rewrite(self, original: BaseMessage, was: Message, wanted: Message) -> BaseMessage:
+        changes: dict[str, Any] = {"content": rewrite_content(original.content, was, wanted)}
+        if wanted.call_id != was.call_id:
+            changes["tool_call_id"] = wanted.call_id
+        if isinstance(original, AIMessage) and wanted.calls != was.calls:
+            changes |= _rewritten_calls(original, wanted.calls)
+        if was.thinking and not wanted.thinking:
+            extras = original.additional_kwargs
+            changes["additional_kwargs"] = {key: extras[key] for key in extras if key not in _REASONING_KEYS}
+            changes["id"] = None  # it may name an item that OpenAI refuses without its reasoning
+        return original.model_copy(update=changes)
+
+
+FORMAT = LangChainFormat()
+
+
+def mark_for_cache(message: BaseMessage) -> BaseMessage | None:
+    content = with_breakpoint(message.content)
+    return None if content is None else message.model_copy(update={"content": content})
+
+
+def read_reply(reply: Reply, message: BaseMessage) -> Reply:
+    """Add a message, or one chunk of it, to a reply."""
+    metadata = message.response_metadata
+    for key in _STOP_KEYS:
+        if key in metadata:
+            note_stop(reply, metadata[key])
+    if details := metadata.get("incomplete_details"):
+        note_stop(reply, details.get("reason"))
+    if isinstance(message, AIMessage):
+        reply.text += message.text
+        reply.calls_tools |= bool(message.tool_calls or message.invalid_tool_calls)
+        if usage := message.usage_metadata:
+            cache, known = usage.get("input_token_details") or {}, reply.usage
+            reply.usage = Usage(
+                known.input + usage["input_tokens"],
+                known.cached + (cache.get("cache_read") or 0),
+                known.output + usage["output_tokens"],
+                known.cache_written + (cache.get("cache_creation") or 0),
+            )
+    return reply
+
+
+def last_reply(messages: Sequence[BaseMessage]) -> BaseMessage | None:
+    return next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+
+
+def _calls(fields: dict[str, Any]) -> tuple[Call, ...]:
+    calls = [Call(c["id"] or "", c["name"], freeze(c["args"]), slot) for slot, c in enumerate(fields["tool_calls"])]
+    for call in fields["invalid_tool_calls"]:  # these go on the wire too, and need an answer
+        calls.append(Call(call.get("id") or "", call.get("name") or "", parse_arguments(call.get("args")), len(calls)))
+    return tuple(calls)
+
+
+def _rewritten_calls(original: AIMessage, calls: Sequence[Call]) -> dict[str, Any]:
+    valid, invalid = original.tool_calls, original.invalid_tool_calls
+    return {
+        "tool_calls": [{**valid[c.slot], "id": c.id, "args": c.arguments} for c in calls if c.slot < len(valid)],
+        "invalid_tool_calls": [{**invalid[c.slot - len(valid)], "id": c.id} for c in calls if c.slot >= len(valid)],
+    }

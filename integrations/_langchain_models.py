@@ -1,0 +1,97 @@
+"""What can be told about a LangChain chat model and its tools, and how to adjust a call to it."""
+
+import functools
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from cachetools import LRUCache
+from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from ctxmw.formats.blocks import cache_seconds, cache_setting
+from ctxmw.runtime.host import Target, Tool, digest
+
+_NAMES = ("model_name", "model", "model_id", "deployment_name")
+_URLS = ("openai_api_base", "anthropic_api_url", "base_url", "azure_endpoint", "api_base", "endpoint_url", "endpoint")
+_KEYS = ("openai_api_key", "anthropic_api_key", "api_key", "google_api_key", "groq_api_key", "aws_access_key_id")
+_ALLOWANCES = ("max_completion_tokens", "max_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
+_SERVER_EDITS = ("context_management", "previous_response_id", "conversation", "thread")
+
+_tools: LRUCache[int, tuple[object, Tool]] = LRUCache(2_048)
+_lock = threading.Lock()
+
+
+class ModelReading:
+    """A model's own fields, under the settings of one call."""
+
+    def __init__(self, model: Any, settings: Mapping[str, Any]) -> None:
+        while isinstance(model, RunnableBinding | RunnableWithFallbacks):
+            is_bound = isinstance(model, RunnableBinding)
+            settings = {**vars(model)["kwargs"], **settings} if is_bound else settings
+            model = vars(model)["bound" if is_bound else "runnable"]
+        if type(model).__name__ == "_ConfigurableModel":
+            model = model._model()
+        self.model, self.settings = model, settings
+        self.fields = fields = {**vars(model), **(vars(model).get("model_kwargs") or {}), **settings}
+        self.caching = cache_setting(fields)
+        self.is_anthropic = "anthropic_api_url" in fields
+        self.server_edits = any(map(fields.get, _SERVER_EDITS))
+        self._allowance = next((key for key in _ALLOWANCES if isinstance(fields.get(key), int) and fields[key] > 0), "")
+        self.target = Target(
+            model=str(settings.get("model") or _first(fields, _NAMES) or type(model).__name__),
+            provider=type(model).__name__,
+            base_url=str(_first(fields, _URLS) or ""),
+            limit=(fields.get("profile") or {}).get("max_input_tokens"),
+            loaded_limit=fields.get("num_ctx") or fields.get("n_ctx"),
+            max_output=fields.get(self._allowance),
+            cache_seconds=cache_seconds(self.caching),
+        )
+
+    @property
+    def credentials(self) -> str:
+        key = _first(self.fields, _KEYS)
+        return _credentials(self.target.base_url, key.get_secret_value() if hasattr(key, "get_secret_value") else key)
+
+    def with_allowance(self, tokens: int) -> dict[str, Any]:
+        """Call settings that lower the output allowance."""
+        return {self._allowance: tokens}
+
+
+def unchained(model: Any) -> Any:
+    """The model, made to resend the history. With the server's copy in use, no edit would have any effect."""
+    if isinstance(model, RunnableBinding):
+        bound = unchained(model.bound)
+        return model if bound is model.bound else model.model_copy(update={"bound": bound})
+    is_chained = vars(model).get("use_previous_response_id")
+    return (
+        model.model_copy(update={"use_previous_response_id": False, "use_responses_api": True}) if is_chained else model
+    )
+
+
+def measure_tool(tool: BaseTool | dict[str, Any]) -> Tool:
+    """Making a schema is slow, so it is done once for each tool object."""
+    with _lock:
+        known = _tools.get(id(tool))
+    if known:
+        return known[1]
+    if isinstance(tool, dict):
+        return Tool.of(str(tool.get("function", tool).get("name") or ""), tool)
+    measured = Tool.of(tool.name, convert_to_openai_tool(tool))
+    with _lock:
+        _tools[id(tool)] = tool, measured
+    return measured
+
+
+def is_forced(tool_choice: object) -> bool:
+    return tool_choice not in (None, False, "auto", {"type": "auto"}, {"auto": {}})
+
+
+def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> Any:
+    return next(filter(None, map(fields.get, names)), None)
+
+
+@functools.lru_cache(maxsize=256)
+def _credentials(base_url: str, key: object) -> str:
+    return digest(base_url, key)

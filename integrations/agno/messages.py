@@ -1,0 +1,89 @@
+"""Agno's messages, read and written."""
+
+import hashlib
+from typing import Any
+
+from agno.models.message import Message as AgnoMessage
+from msgspec.structs import replace
+
+from ctxmw.engine.message import Message
+from ctxmw.formats.blocks import MediaKind, read_content, rewrite_content, thinking_tokens, with_breakpoint
+from ctxmw.formats.media import measure
+from ctxmw.formats.openai_chat import ROLES, read_calls, rewrite_calls
+from ctxmw.runtime.host import digest
+
+_MEDIA: dict[str, MediaKind] = {"images": "image", "files": "document", "audio": "audio", "videos": "video"}
+_BLOCKS = "content_blocks"
+"""Claude's turns are replayed from these, not from `content` and `tool_calls`."""
+_THINKING_KEYS = ("signature", "reasoning_output")
+
+
+class AgnoFormat:
+    watched = ("content", "tool_calls")
+
+    def read(self, message: AgnoMessage) -> Message:
+        fields = vars(message)  # much faster than attributes, and this runs for every message of a history
+        role, content = ROLES.get(fields["role"], "user"), fields["content"]
+        if role == "assistant":
+            data, calls = fields["provider_data"] or {}, read_calls(fields["tool_calls"])
+            if data.get(_BLOCKS):
+                return read_content(role, data[_BLOCKS], calls=calls)
+            reasoning = data.get("reasoning_output") or (data.get("signature") and data)
+            return read_content(role, content, calls=calls, thinking=thinking_tokens(reasoning) if reasoning else 0)
+        if role == "tool":
+            read = read_content(
+                role, content, call_id=fields["tool_call_id"] or "", failed=bool(fields["tool_call_error"])
+            )
+        else:
+            injected = role == "user" and fields["temporary"]
+            read = read_content(role, content, speaker=fields["name"] or "", injected=injected)
+        return _with_media(read, fields) if any(map(fields.get, _MEDIA)) else read
+
+    def create(self, message: Message) -> AgnoMessage:
+        if message.role == "tool":
+            return AgnoMessage(role="tool", content=message.text, tool_call_id=message.call_id, tool_call_error=True)
+        return AgnoMessage(role=message.role, content=message.text)
+
+    def rewrite(self, original: AgnoMessage, was: Message, wanted: Message) -> AgnoMessage:
+        changes: dict[str, Any] = {"content": rewrite_content(original.content, was, wanted)}
+        if wanted.call_id != was.call_id:
+            changes["tool_call_id"] = wanted.call_id
+        if wanted.calls != was.calls:
+            changes["tool_calls"] = rewrite_calls(original.tool_calls or [], was, wanted)
+        if was.media and not wanted.media:
+            changes |= dict.fromkeys(_MEDIA)
+        if original.role != "tool" and original.provider_data:
+            changes["provider_data"] = data = dict(original.provider_data)
+            if data.get(_BLOCKS):
+                data[_BLOCKS] = rewrite_content(data[_BLOCKS], was, wanted)
+            if was.thinking and not wanted.thinking:
+                changes |= {"reasoning_content": None, "redacted_reasoning_content": None}
+                for key in _THINKING_KEYS:
+                    data.pop(key, None)
+        return original.model_copy(update=changes)
+
+
+FORMAT = AgnoFormat()
+
+
+def mark_for_cache(message: AgnoMessage) -> AgnoMessage | None:
+    """Agno builds a tool result's block itself, so only the other roles can carry a breakpoint."""
+    data = message.provider_data or {}
+    if message.role == "assistant" and (blocks := with_breakpoint(data.get(_BLOCKS), ["tool_use"])):
+        return message.model_copy(update={"provider_data": {**data, _BLOCKS: blocks}})
+    if message.role in ("user", "assistant") and not data.get(_BLOCKS) and (blocks := with_breakpoint(message.content)):
+        return message.model_copy(update={"content": blocks})
+    return None
+
+
+def _with_media(message: Message, fields: dict[str, Any]) -> Message:
+    items = [(kind, item) for name, kind in _MEDIA.items() for item in fields[name] or ()]
+    media = tuple(
+        measure(kind, item.content if isinstance(item.content, str | bytes) else None) for kind, item in items
+    )
+    sources = (item.url or item.filepath or _hash_of(item.content) for _, item in items)
+    return replace(message, media=message.media + media, attached=digest(message.attached, *sources))
+
+
+def _hash_of(content: object) -> object:
+    return hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else content

@@ -1,0 +1,90 @@
+"""The middleware itself, and its recall tool."""
+
+import functools
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, NotRequired
+
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import ExtendedModelResponse, PrivateStateAttr
+from langchain.tools import ToolRuntime
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.types import Command
+
+from ctxmw.engine.options import Options, takes_options
+from ctxmw.integrations._langchain_messages import last_reply
+from ctxmw.integrations.langchain.host import AgentHost, Probe
+from ctxmw.runtime import awaiting, recall_tool
+from ctxmw.runtime.call import ManagedCall
+from ctxmw.runtime.drivers import Steps, arun, run
+from ctxmw.runtime.host import PLAN_KEY
+from ctxmw.runtime.manager import Manager
+
+
+class ContextState(AgentState[Any]):
+    ctxmw: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
+
+
+class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
+    """Keeps every model call of an agent within the model's context. It takes the keywords of `ctxmw.Options`.
+
+    List it after any fallback, retry or redacting middleware, and before prompt caching.
+    """
+
+    state_schema = ContextState
+
+    @takes_options
+    def __init__(self, options: Options) -> None:
+        self._manager = Manager(options)
+        self._summary_model = _chat_model(options.summary_model)
+        # A tool of the application's replaces ours of the same name, so a spare is registered; the model gets one.
+        self.tools = list(_recall_tools()) if options.recall else []
+
+    @property
+    def name(self) -> str:
+        """deepagents lets a middleware take the place of its own summariser only by having that one's name."""
+        asked_by = sys._getframe(1).f_globals.get("__name__", "")
+        return "SummarizationMiddleware" if asked_by.startswith("deepagents.") else "ContextMiddleware"
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ExtendedModelResponse[Any]:
+        return run(self._call(request, handler, is_async=False))
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ExtendedModelResponse[Any]:
+        return await arun(self._call(request, handler, is_async=True))
+
+    def _call(self, request: ModelRequest[Any], handler: Any, is_async: bool) -> Steps[ExtendedModelResponse[Any]]:
+        host = AgentHost(request, handler, self.tools, self._summary_model, is_async)
+        if host.is_probe:
+            raise Probe(self._manager, host)
+        awaiting.release(last_reply(request.state["messages"]))
+        call = ManagedCall(self._manager, host)
+        reply = yield from call.whole()
+        if reply.calls_tools:
+            awaiting.file(last_reply(reply.result.result), call)
+        return host.returning(ExtendedModelResponse(reply.result, Command(update={PLAN_KEY: host.plan})))
+
+
+@functools.cache
+def _recall_tools() -> tuple[BaseTool, ...]:
+    def recall(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
+        return awaiting.recall(last_reply(runtime.state["messages"]), arguments)
+
+    schema, description = recall_tool.PARAMETERS, recall_tool.DESCRIPTION
+    return tuple(
+        StructuredTool(name=n, description=description, args_schema=schema, func=recall) for n in recall_tool.NAMES
+    )
+
+
+def _chat_model(model: object) -> BaseChatModel | None:
+    if isinstance(model, str):
+        from langchain.chat_models import init_chat_model
+
+        return init_chat_model(model)
+    if model is None or isinstance(model, BaseChatModel):
+        return model
+    raise ValueError(f"summary_model={model!r} is not valid: give a LangChain chat model, or its name.")
