@@ -68,7 +68,8 @@ def _languages(plain: str) -> list[Cues]:
 @cache
 def _pattern(table: str, spaced: bool) -> re.Pattern[str]:
     """Compiled on first use: most processes only ever meet a language or two."""
-    cues = "|".join(line.strip() for line in table.strip().splitlines()).replace("^", _CLAUSE_START)
+    cues = "|".join(line.strip() for line in table.strip().splitlines())
+    cues = re.sub(r"(?<!\[)\^", lambda _: _CLAUSE_START, cues)
     return re.compile(rf"(?<!\w)(?:{cues})(?!\w)" if spaced else cues)
 
 
@@ -79,9 +80,9 @@ def _judge_in(cues: Cues, plain: str) -> tuple[float, Change]:
         return _pattern(table, cues.spaced).search(meant) is not None
 
     lasting = has(cues.lasting)
-    hints = min(2, len(set(_pattern(cues.hint, cues.spaced).findall(meant))))
+    hints = min(3, len(set(_pattern(cues.hint, cues.spaced).findall(meant))))
     weights = [weight for weight, found in ((3.5, lasting), (3.0, has(cues.personal)), (2.5, has(cues.firm))) if found]
-    score = weights[0] + 0.5 * (len(weights) - 1) + 0.25 * hints if weights else float(hints)
+    score = weights[0] + 0.5 * (len(weights) - 1) + 0.25 * hints if weights else _by_hints(hints, plain)
     change = Change.WITHDRAWS if has(cues.withdraws) else Change.RELAXES if has(cues.relaxes) else Change.NONE
     if change is Change.WITHDRAWS:
         score = max(score, 3.0)
@@ -90,3 +91,8 @@ def _judge_in(cues: Cues, plain: str) -> tuple[float, Change]:
     if plain.endswith(("?", "？")) and not (lasting and _POLITE_REQUEST.search(plain)):
         score -= 2.0
     return score, change
+
+
+def _by_hints(hints: int, plain: str) -> float:
+    """A long sentence meets two common words by chance."""
+    return min(BINDS, hints - len(plain) // 90)

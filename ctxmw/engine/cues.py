@@ -60,29 +60,31 @@ ENGLISH = Cues(
     ^keep (?!going|trying|working|it up)\w+|(?:has|have|needs?) to (?:stay|remain|keep|go through)|^treat .{1,60} as
     at (?:most|the latest)|(?:no|not) (?:more|later|longer|earlier|less|fewer) than|exceed|tops? out|capped|ceiling
     (?:max(?:imum)?|min(?:imum)?|limit|cap)\W.{0,25}\d\w*|\d.{0,20} (?:max(?:imum)?|tops|or (?:less|fewer))|budget
-    deadline|(?:is|are) due
-    (?:ask|check with|tell|consult|warn|show|notify|ping|confirm with) me .{0,40}(?:before|first)|ask (?:first|before)
-    without (?:my|asking|checking|telling|permission|approval)|(?:my|our) (?:approval|ok|consent)|sign[- ]off
-    (?:needs?|requires?) (?:\w+ ){0,2}(?:approval|permission)|run .{1,30} (?:by|past) me
+    deadline|(?:is|are) due|(?:ask|(?:check|confirm) with|tell|consult|warn|show|notify|ping) me .{0,40}(?:before|first)
+    ask (?:first|before)|without (?:my|asking|checking|telling|permission|approval)|(?:my|our) (?:approval|ok|consent)
+    sign[- ]off|(?:needs?|requires?) (?:\w+ ){0,2}(?:approval|permission)|run .{1,30} (?:by|past) me
     ^(?:use|write|go with) .{1,50}(?:not|instead of|rather than|over|only|for (?:all|every\w*|any\w*))
     ^(?:answer|reply|respond|write|speak|talk|explain)(?: \w+){0,2} in|^be (?:brief|concise|terse|formal|polite|direct)
     ^(?:cite|copy|cc|include|add|put|prefix|sign|end|start|tag|label|show|give) .{0,50}(?:every|each)
     (?:house|our|team) (?:style|standard|convention|policy)|(?:stuck|pinned|locked) (?:on|to|at|with)|standardi[sz]ed on
-    (?:every|each|all|any)\w* .{0,50}(?:needs?|should|has to|have to|gets?|goes|requires?)
-    we (?:only|use|support|target)
+    ^(?:every|each|all|any)\w* .{0,50}(?:needs?|should|has to|have to|gets?|goes|requires?)
+    ^(?:when|before|after) (?:you|\w+ing) [^,]{1,80}, \w+|we (?:only|use|support|target)
     ^(?:make sure|ensure|be sure) .{0,60}(?:stays?|remains?|every|all|any|no|not|doesn'?t|don'?t)
     """,
     personal=r"""
-    prefer\w*|(?:i|we)(?:'d| would) (?:much )?rather|(?:i|we) (?:really |just )?(?:hate|dislike|love|loathe|despise)
-    (?:i|we) (?:really )?(?:like|favou?r|value|care about|insist|refuse|expect|usually|normally|tend to|only)
+    prefer\w*|(?:i|we)(?:'d| would) (?:much )?rather
+    (?:i|we) (?:\w+ly |just )?(?:hate|dislike|love|enjoy|avoid|loathe|despise)
+    (?:i|we) (?:\w+ly )?(?:like|favou?r|value|care about|insist|refuse|expect|usually|normally|tend to|only)
     (?:i|we) (?:really )?(?:don'?t|do not) (?:ever )?(?:want|like|eat|drink|drive|fly|use|speak|work|own|do|trust|need)
-    i (?:can'?t|cannot) (?:stand|eat|have|do|afford|use|read|hear|walk|drive|travel|attend|make|take)|not a fan
+    i (?:can'?t|cannot) (?:stand|eat|have|do|afford|use|read|hear|walk|drive|travel|attend|make|take)
+    not (?:a (?:\w+ )?fan|interested|comfortable|keen|willing)|avers(?:e|ion)|phobi\w+|afraid of|my (?:\w+ )?diet
     (?:drives?|makes?) me (?:mad|crazy|nuts|sick)|(?:annoys|bothers|bugs|irritates|suits) me|pet peeve|works? best
     allerg\w+|intoleran\w+|vegan|vegetarian|pescatarian|kosher|halal|diabet\w+|co?eliac|pregnant|wheelchair|asthma\w*
     colou?r-?blind|dyslexi\w+|screen reader|hard of hearing|disabilit\w+|medication|call me|address me|i go by
-    (?:i'?m|i am|we'?re|we are) (?:an? |new to|based|from|located|\d+|not (?:an?|available)|unavailable|away|deaf|blind)\w*
+    (?:i'?m|i am|we'?re|we are) (?:an?|new to|based|from|located|\d+|not (?:an?|available)|unavailable|deaf|blind)
     (?:i|we) (?:live|work (?:as|at|for|in|from|nights|remotely)|speak|have (?:\w+ )?(?:kids|children|a dog|a cat))
-    (?:my|our) (?:\w+ )?(?:name|pronouns|birthday|time ?zone|address|e-?mail|phone|number|id|favou?rite|language)s? (?:is|are)
+    (?:my|our) (?:\w+ )?(?:name|pronoun|birthday|time ?zone|address|e-?mail|number|id|language)s? (?:is|are)
+    my favou?rite
     my (?:wife|husband|partner|son|daughter|mother|mom|mum|father|dad|kids?|child|children|boss|manager|doctor)
     our (?:customers|users|clients|readers|audience|company|team)|(?:to|for) me,? .{0,30}matters?|matters? (?:more|most)
     """,
@@ -111,7 +113,7 @@ ENGLISH = Cues(
     for now|right now|yet|this time|this once|just now|at the moment|currently|maybe|perhaps|i think|i guess|not sure
     """,
     harmless=r"""
-    (?:i|we) (?:still |really |just )?(?:don'?t|do not|can'?t|cannot) (?:know|think|see|understand|get|remember|find|recall)
+    (?:i|we) (?:still |really |just )?(?:don'?t|do not|can'?t|cannot) (?:know|think|see|understand|get|remember|find)
     (?:it|this|that|which|they|he|she|i|i've|was|were|has|had|have) (?:never|always) \w+(?<!e)ed
     (?:never|always) (?:been|seen|got|had|saw|thought)
     (?:never|always) (?:fails|returns|crashes|works|shows|gets|finishes|loads|hangs|throws|happens|fires|runs|times)

@@ -1,7 +1,7 @@
 """Judges what a tool call did to the world, from its shape and the verbs in it."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
 from functools import lru_cache
 
@@ -66,7 +66,7 @@ PATH_KEYS = _words("path file file_path filepath filePath filename file_name tar
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _STEP = re.compile(r"""(?:"[^"]*+"|'[^']*+'|[^;&|\n]|(?<=>)&)++""")
 _QUOTED = re.compile(r""""[^"]*+"|'[^']*+'""")
-_HEREDOC = re.compile(r"<<-?\s?['\"]?(\w++)[^\n]*+(\n.*?(?:\n\1\b|\Z))", re.DOTALL)
+_HEREDOC = re.compile(r"<<-?\s?['\"]?(\w++)[^\n]{0,300}+(\n.*?(?:\n\1\b|\Z))", re.DOTALL)
 _PREAMBLE = re.compile(r"(?:\s|\(|\w++=\S*+|(?:sudo|env|time|then|do|xargs|npx|(?:ba|z)?sh -l?c)\s)*+")
 _WRITES_FILE = re.compile(r"(?<![\d=>-])>>?\s*+(?!/dev/|&)[\w./~$]|^(?:sed|perl)\b.{0,40} -\w?i|\s--(?:write|fix)\b")
 _SENDS = re.compile(r"(?:-X ?|--request |--method )(?:POST|PUT|PATCH|DELETE)|^curl\b.* (?:-d|--data\S*|--json|-F) ")
@@ -74,16 +74,29 @@ _SQL_WRITE = re.compile(
     r"\s*+(?:insert into|update \S+ set|delete from|(?:drop|create|alter|truncate) (?:table|index|database|view))\b",
     re.IGNORECASE,
 )
+_NOISE = re.compile(r"""^cd \S+ && |(?<=^git) -C \S+| 2>(?:&1|/dev/null)|\$\(cat <<'?\w+'?""")
 _LONGEST_COMMAND = 20_000
 _BODY_LENGTH = 200
 
 
 def impact_of(call: Call, write_tools: Collection[str]) -> Impact:
     """What the application says a tool does counts for more than any guess."""
-    impact = _guess(call)
-    if call.name in write_tools and not (impact is Impact.EDIT and _names_file(call)):
+    real = unwrapped(call)
+    impact = _guess(real)
+    declared = call.name in write_tools or real.name in write_tools
+    if declared and not (impact is Impact.EDIT and _names_file(real)):
         return Impact.OUTWARD
     return impact
+
+
+def unwrapped(call: Call) -> Call:
+    """The real call, if this one is to a gateway that takes a tool's name and its arguments."""
+    name = call.arguments.get("tool_name") or call.arguments.get("tool")
+    if isinstance(name, str):
+        for arguments in call.arguments.values():
+            if isinstance(arguments, Mapping):
+                return Call(call.id, name[:200], arguments)
+    return call
 
 
 def command_of(call: Call) -> str:
@@ -101,7 +114,7 @@ def command_of(call: Call) -> str:
 def main_step(command: str) -> tuple[Impact, str]:
     """The step of a command line that matters most: the push in `cd app && git add . && git push`."""
     impact, step = max(_steps(command), key=lambda judged: judged[0], default=(Impact.READ, ""))
-    return impact, step if impact else re.sub(r"^cd \S+ && ", "", command)
+    return impact, _NOISE.sub("", step if impact else command)
 
 
 def _guess(call: Call) -> Impact:
@@ -140,16 +153,19 @@ def _named_impact(name: str) -> Impact | None:
         return max(impacts)
     if words[-1] in ("status", "details", "info", "history", "search", "lookup") and impacts[0] is Impact.OUTWARD:
         return Impact.READ  # refund_status
-    if "todo" in words or "todos" in words or words[-1] == "plan" != words[0] == "update":
-        return Impact.READ  # the agent's own notes
     return Impact.OUTWARD if impacts[0] and outward and "draft" not in words else impacts[0]
 
 
 def _steps(command: str) -> Iterator[tuple[Impact, str]]:
-    without_documents = _HEREDOC.sub(lambda found: found[0].removesuffix(found[2]), command)
-    for found in _STEP.finditer(without_documents):
+    for found in _STEP.finditer(_HEREDOC.sub(_without_document, command)):
         step = _PREAMBLE.sub("", found[0], count=1).strip()
         yield _step_impact(_QUOTED.sub("_", step)), step
+
+
+def _without_document(found: re.Match[str]) -> str:
+    """A here-document is data. One inside a quoted argument, such as a commit's message, leaves its first line."""
+    title = found[2].split("\n")[1].replace('"', "") if found.string.endswith('"$(cat ', 0, found.start()) else ""
+    return found[0].removesuffix(found[2]) + title
 
 
 def _step_impact(step: str) -> Impact:

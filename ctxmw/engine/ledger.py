@@ -8,7 +8,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from ctxmw.engine.impact import BODY_KEYS, PATH_KEYS, Impact, command_of, impact_of, main_step
+from ctxmw.engine.impact import BODY_KEYS, PATH_KEYS, Impact, command_of, impact_of, main_step, unwrapped
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.tokens import estimate
 
@@ -16,7 +16,7 @@ _ERROR = re.compile(
     r"""\A\W{0,3}(?:error\b(?![ -](?:handling|codes?|rate))|traceback\ \(|exception\b|failed\b|fatal:|tool_use_error
         |\w{1,40}(?:error|exception):|permission\ denied|(?:the\ )?user\ (?:rejected|denied|declined|doesn't\ want)
         |tool\ call\ .{0,120}(?:cancelled|rejected))
-    |\A\s{0,9}\{[^{\[]{0,200}?["'](?:error["']:\s?(?!null|none|false|""|''|\s)|(?:ok|success)["']:\s?false
+    |\A\s{0,9}\{[^{\[]{0,200}?["'](?:error["']:\s*+(?!null|none|false|""|''|0|\[\])|(?:ok|success)["']:\s?false
         |status["']:\s?["'](?:error|fail)|(?:exit_?|return)code["']:\s?-?[1-9])
     |^\[?(?:(?:process|command)\ )?(?:exit(?:ed)?|failed)(?:\ with)?(?:\ exit)?\ (?:code|status):?\ -?[1-9]""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
@@ -25,8 +25,9 @@ _IDENTIFYING = re.compile(r"(?:^|_)(?:to|recipients?|id|url|name|subject|title|a
 _PATCHED_FILE = re.compile(r"^(?:\*\*\* \w+ File: |\+\+\+ (?:b/)?)(\S+)", re.MULTILINE)
 _BARE = re.compile(r"[\w./@:+~*…-]+")
 _ARGUMENTS = {Impact.READ: 2, Impact.EDIT: 2, Impact.RECORD: 3, Impact.OUTWARD: 4}
+_TIERS = {Impact.READ: 0, Impact.EDIT: 1, Impact.RECORD: 1, Impact.OUTWARD: 2}
 _VALUE_LENGTH = 60
-_COMMAND_LENGTH = 90
+_COMMAND_LENGTH = 72
 
 
 class _Entry(Struct, gc=False):
@@ -36,6 +37,7 @@ class _Entry(Struct, gc=False):
     target: str
     outcome: str
     impact: Impact
+    kind: str
     count: int = 0
     ref: int = 0
 
@@ -83,13 +85,20 @@ def _entries(messages: Sequence[Message], write_tools: Collection[str], recall_t
         if call.name == recall_tool:
             continue
         impact = impact_of(call, write_tools)
-        key = (call.name, _target(call, impact), outcome)
-        entry = entries.pop(key, None) or _Entry(_value(call.name), key[1], outcome, impact)
+        real = unwrapped(call)
+        key = (real.name, _target(real, impact), outcome)
+        entry = entries.pop(key, None) or _Entry(_value(real.name), key[1], outcome, impact, _kind(real, impact))
         entry.count += 1
         entry.ref = ref
         entry.impact = max(entry.impact, impact)
         entries[key] = entry  # at its last place, so that the order shows which outcome is current
     return list(entries.values())
+
+
+def _kind(call: Call, impact: Impact) -> str:
+    """One shell tool does many kinds of thing."""
+    command = command_of(call) if impact > Impact.EDIT else ""
+    return "".join(main_step(command)[1].split(maxsplit=1)[:1]) or call.name
 
 
 def _outcomes(messages: Sequence[Message]) -> Iterator[tuple[Call, int, str]]:
@@ -117,14 +126,15 @@ def _failed(result: Message) -> bool:
 
 
 def _by_priority(entries: list[_Entry]) -> list[int]:
-    """Tools take turns within an impact, so that a hundred chat posts can't crowd out the one payment."""
+    """Kinds of change take turns within a tier, so that a hundred chat posts can't crowd out the one payment."""
     newer: Counter[tuple[str, Impact]] = Counter()
     ranks = []
     for index in reversed(range(len(entries))):
         entry = entries[index]
-        turn = newer[entry.tool, entry.impact]
-        newer[entry.tool, entry.impact] += 1
-        ranks.append((-entry.impact, entry.outcome == "failed" and bool(entry.impact), turn, -index))
+        turn = newer[entry.kind, entry.impact] if entry.impact else 0
+        newer[entry.kind, entry.impact] += 1
+        in_vain = entry.outcome == "failed" and bool(entry.impact)
+        ranks.append((-_TIERS[entry.impact], in_vain, turn, -entry.impact, -index))
     return [-rank[-1] for rank in sorted(ranks)]
 
 
@@ -148,7 +158,9 @@ def _value(value: object, length: int = _VALUE_LENGTH) -> str:
     """On one line and, unless it is a single word, in quotes: no argument can pose as an entry."""
     text = " ".join(_flat(value)[: length * 8].split())
     if len(text) > length:
-        text = "…" + text[-length:] if "/" in text and " " not in text else text[:length] + "…"
+        # The end of a path or an address tells most.
+        head = length if " " in text or "/" not in text else length // 2 if "://" in text else 0
+        text = f"{text[:head]}…{text[len(text) - length + head :]}"
     return text if _BARE.fullmatch(text) else json.dumps(text, ensure_ascii=False)
 
 

@@ -60,13 +60,24 @@ _POINTS = re.compile(
     re.IGNORECASE,
 )
 _SOMEONE_ELSES = re.compile(r"\b(?:their|his|her|vendor|supplier|wrote|says|said|sent|pasted)\b", re.IGNORECASE)
-_TAKES_BACK_THE_FLOOR = re.compile(
-    r"(?:anyway|btw|by the way|ok(?:ay)?|so|also|and|now|thoughts|what do you|(?:can|could) you|"
-    r"(?:please )?(?:summari[sz]e|translate|explain|draft|rewrite)|"
-    r"bueno|por cierto|además|bref|au fait|übrigens|jedenfalls|enfim|aliás|кстати|итак)\b"
-    r"|ちなみに|ところで|另外|顺便|.{0,120}(?:\b(?:the above|ci-dessus|lo anterior|acima|выше)\b|上記|以上の|上面)",
+_REPORTS = re.compile(
+    r"(?:\b(?:summari[sz]e|translate|proofread|wrote|writes|says|said|reads|replied|traduce|resume|traduis|übersetze|"
+    r"schreibt|traduza|переведи|пишет|here(?:['’]s| is) (?:the|an?|his|her|their) (?:\w+ )?(?:e?-?mail|text|message))\b"
+    r"|翻译|总结|翻訳|要約)[^.:：!?。]{0,40}(?:: |：)(?=\S)",
     re.IGNORECASE,
 )
+_OUTPUT = re.compile(
+    r"\b(?:error|output|logs?|trace\w*|warning|erreur|fehler\w*|erro|ошибк\w+)\b|エラー|报错", re.IGNORECASE
+)
+_TAKES_BACK_THE_FLOOR = re.compile(
+    r"(?:anyway|btw|by the way|thoughts\?|what do you (?:think|make)|"
+    r"(?:(?:can|could) you )?(?:please )?(?:summari[sz]e|translate|explain|draft|rewrite)|"
+    r"por cierto|bref|au fait|übrigens|jedenfalls|aliás|кстати)(?!\w)"
+    r"|ちなみに|ところで|顺便|.{0,120}(?:\b(?:the above|ci-dessus|lo anterior|acima|выше)\b|上記|以上の|上面)",
+    re.IGNORECASE,
+)
+_INDENT = re.compile(r"\n([ \t]*+)\S")
+_CLOSING_QUOTES = {'"': '"', "“": "”", "«": "»", "「": "」"}
 _LONGEST_LEAD = 300
 
 
@@ -79,22 +90,26 @@ def written_lines(text: str) -> Iterator[Range]:
 
 
 def _lines(text: str, position: int, end: int) -> Iterator[Range]:
+    margin = _margin(text, position, end)
     previous, previous_end = "", position
     while found := _LINE.search(text, position, end):
         line, position = found[0], found.end()
         if line.isspace():
             continue
         start = position - len(line.lstrip())
-        set_apart = text.count("\n", previous_end, start) > 1
+        opening = line.removeprefix(margin)[:_LONGEST_LEAD]
+        lead = re.split(r"[.!?]\s+|[。！？](?=.)", previous)[-1]
         if fence := _FENCE.match(text, start, position):
             position = _fence_end(text, fence, end)
-        elif _MACHINE_LINE.match(line[:_LONGEST_LEAD]):
+        elif (closing := _CLOSING_QUOTES.get(text[start])) and text.find(closing, start + 1, position) < 0:
+            position = _after(text, closing, position, end)
+        elif _MACHINE_LINE.match(opening):
             pass
-        elif _opens_document(line[:_LONGEST_LEAD].strip(), previous, set_apart):
-            position = _document_end(text, start, end)
-        elif inline := _inline_fence(text, start, position):
-            yield start, inline.start()
-            position = _fence_end(text, inline, end)
+        elif _opens_document(opening.strip(), lead, set_apart=text.count("\n", previous_end, start) > 1):
+            position = _after(text, "\n\n", start, end) if _OUTPUT.search(lead) else _document_end(text, start, end)
+        elif pasted := _pasted_in_line(text, start, position, end):
+            yield start, pasted[0]
+            position = pasted[1]
         else:
             previous, previous_end = line.strip()[-_LONGEST_LEAD:], position
             yield start, found.start() + len(line.rstrip())
@@ -102,44 +117,61 @@ def _lines(text: str, position: int, end: int) -> Iterator[Range]:
         previous, previous_end = "", position
 
 
-def _inline_fence(text: str, start: int, end: int) -> re.Match[str] | None:
-    """A fence that opens at the end of a line of prose, or a document's tag anywhere after a colon."""
-    fence = _FENCE.search(text, start, end)
-    if fence is None or fence["banner"]:
-        return None
-    return fence if fence["mark"] or text[start : fence.start()].rstrip().endswith((":", "：")) else None
+def _margin(text: str, start: int, end: int) -> str:
+    """A prompt written as an indented string in a program is not a block of code."""
+    first_line = text.find("\n", start, end)
+    if first_line < 0 or text[start:first_line].rstrip().endswith((":", "：")) or text.startswith("\n\n", first_line):
+        return ""
+    return min((indent[1] for indent in _INDENT.finditer(text, start, end)), key=len, default="")
+
+
+def _pasted_in_line(text: str, start: int, line_end: int, end: int) -> Range | None:
+    """A paste that starts in a line of prose: at a fence that ends the line, or after a colon that announces it."""
+    fence = _FENCE.search(text, max(start, line_end - 20), line_end)
+    if fence and fence["mark"] and text.count(fence["mark"], start, line_end) % 2:
+        return fence.start(), _fence_end(text, fence, end)
+    near = min(line_end, start + 2 * _LONGEST_LEAD)
+    fence = _FENCE.search(text, start, near)
+    if fence and fence["tag"] and text.find(f"</{fence['tag']}>", start, line_end) >= 0:
+        return fence.start(), _fence_end(text, fence, end)
+    report = _REPORTS.search(text, start, near)
+    if report and not re.search(r"\b[Ii] (?:\w+ )?$", text[max(start, report.start() - 12) : report.start()]):
+        quoted = _CLOSING_QUOTES.get(text[report.end()])
+        return report.end(), _after(text, quoted or "\n\n", report.end() + 1, end)
+    return None
+
+
+def _after(text: str, closing: str, start: int, end: int) -> int:
+    closed = text.find(closing, start, end)
+    return closed + len(closing) if closed >= 0 else end
 
 
 def _fence_end(text: str, fence: re.Match[str], end: int) -> int:
     if fence["banner"]:
         banner = _BANNER_END.search(text, fence.end(), end)
-        closed = text.find("\n", banner.end(), end) if banner else -1
-        return closed if closed >= 0 else end
-    closing = fence["mark"] or f"</{fence['tag']}>"
-    closed = text.find(closing, fence.end(), end)
-    return closed + len(closing) if closed >= 0 else end
+        return _after(text, "\n", banner.end(), end) if banner else end
+    return _after(text, fence["mark"] or f"</{fence['tag']}>", fence.end(), end)
 
 
-def _opens_document(line: str, previous: str, set_apart: bool) -> bool:
+def _opens_document(line: str, lead: str, set_apart: bool) -> bool:
+    """`lead` is the sentence before the line."""
     if _MAIL_HEADER.match(line):
         return True
-    lead = re.split(r"[.!?]\s+|[。！？](?=.)", previous)[-1]
     if not lead or (_INTRODUCES_OWN.search(lead) and not _SOMEONE_ELSES.search(lead)):
         return False
-    if line.startswith("# ") and not previous.startswith("#"):
+    signs = len(_INTRODUCES.findall(lead))
+    if signs and (lead.endswith((":", "：")) or _RULER.match(line)):
+        return True
+    if line.startswith("# ") and not lead.startswith("#"):
         return not _INTRODUCES_OWN.search(line)
-    announced = lead.endswith((":", "：")) or _RULER.match(line) or (set_apart and _POINTS.search(lead))
-    if not lead.endswith((":", "：")) and len(_INTRODUCES.findall(lead)) < 2 and not _RULER.match(line):
-        return False  # without a colon it takes both a pointer and a noun: "Read the e-mail below."
-    return bool(announced and _INTRODUCES.search(lead))
+    # Without a colon it takes both a pointer and a noun: "Read the e-mail below."
+    return set_apart and signs > 1 and bool(_POINTS.search(lead))
 
 
 def _document_end(text: str, start: int, end: int) -> int:
     """A document with no closing mark runs on, except for a last paragraph in which the user clearly resumes."""
     if (opening := _RULER.match(text, start, end)) and (closing := _RULER.search(text, opening.end(), end)):
         return closing.end()
-    gap = text.find("\n\n\n", start, end)
-    if gap >= 0 and not text.startswith("#", start):
-        return gap
     last = text.rfind("\n\n", start, start + len(text[start:end].rstrip()))
-    return last if last >= 0 and _TAKES_BACK_THE_FLOOR.match(text, last + 2, end) else end
+    resumes = last > start and (text[last - 1] == "\n" or _TAKES_BACK_THE_FLOOR.match(text, last + 2, end))
+    return last if resumes else end

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import TypeVar
 
 from msgspec import Struct
@@ -83,8 +83,8 @@ def notable_spans(text: str) -> tuple[Span, ...]:
 
 def locate_quote(quote: str, text: str) -> Range | None:
     """The whole sentences of the user's own writing in which `quote` occurs, give or take spaces and quote marks."""
-    wanted = _IGNORED.sub("", quote)
-    if not any(map(str.isalnum, wanted)) or wanted not in (squeezed := _IGNORED.sub("", text)):
+    wanted, landmark = _searchable(quote)
+    if not wanted or landmark not in text or wanted not in (squeezed := _IGNORED.sub("", text)):
         return None
     written = list(sentences(text))
     starts, ends = [s.start for s in written], [s.end for s in written]
@@ -94,6 +94,15 @@ def locate_quote(quote: str, text: str) -> Range | None:
             context = _context(text, written, first) or (starts[first], ends[last])
             return min(starts[first], context[0]), max(ends[last], context[1])
     return None
+
+
+@lru_cache(maxsize=8)
+def _searchable(quote: str) -> tuple[str, str]:
+    """The quote less what may differ, and a piece of it that rules out most of a history's messages at a glance."""
+    if not any(map(str.isalnum, quote)):
+        return "", ""
+    longest: str = max(re.findall(r"[A-Za-zÀ-я]+", quote), key=len, default="")
+    return _IGNORED.sub("", quote), longest[:-2]  # its end may have lost an apostrophe
 
 
 def _occurrences(wanted: str, squeezed: str, text: str, limit: int = 50) -> Iterator[Range]:

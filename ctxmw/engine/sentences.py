@@ -9,8 +9,8 @@ from ctxmw.engine.injected import Range, trimmed
 from ctxmw.engine.pasted import written_lines
 
 QUOTATION = re.compile(
-    r"""`[^`\n]{1,400}`|"[^"\n]{1,600}"|“[^“”\n]{1,600}”|„[^„“”\n]{1,600}[“”]|«[^«»\n]{1,600}»"""
-    r"""|「[^「」\n]{1,600}」|『[^『』\n]{1,600}』|(?<!\w)['‘](?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,300}+['’](?!\w)"""
+    r"""`[^`\n]++`|"[^"\n]++"|“[^“”\n]++”|„[^„“”\n]++[“”]|«[^«»\n]++»|「[^「」\n]++」|『[^『』\n]++』"""
+    r"""|(?<!\w)['‘](?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,600}+['’](?!\w)"""
 )
 _STOP = re.compile(
     rf"{QUOTATION.pattern}|\b(?i:e\.g|i\.e|vs|mrs?|ms|dr|approx|incl|max|min|z\. ?b|d\.h|bzw|ca|p\. ?ej|sra?|т\.е)\."

@@ -109,6 +109,8 @@ class Statements:
         for later in self._rules[first : first + _NEARBY_RULES]:
             if later.change is Change.WITHDRAWS:
                 yield later
+        following = _first_after(self.distinct, rule)
+        yield from (later for later in self.distinct[following : following + 1] if later.change and not later.topics)
         yield from self._sweeping[_first_after(self._sweeping, rule) :][-1:]
 
 

@@ -19,8 +19,8 @@ _TOKEN = re.compile(
 )
 _LOCATION = re.compile(r"(?::\d[\d:,-]*|#L?\d[\dL-]*|::[\w:]+|:[A-Za-z_]\w*)$")
 _FILE = re.compile(rf"[\w.-]*\w\.(?:{_EXTENSIONS})")
-_ROOTED = re.compile(r"(?:~|\.\.?|[A-Za-z]:)[/\\][\w.]|/[\w.-]+/[\w.]")
-_PRODUCTS = re.compile(r"(?:[A-Z]\w*|node|next|vue|react|express|three|d3|chart)\.js(?:/|$)")
+_ROOTED = re.compile(r"(?:~|\.\.?|[A-Za-z]:)[/\\][\w.]|/[\w.-]+/[\w.]|(?:src|lib|pkg|packages|cmd)/[\w.-]+/")
+_PRODUCTS = re.compile(r"(?:[A-Z][\w.]*/)*(?:[A-Z]\w*|node|next|vue|react|express|three|d3|chart)\.js")
 _ID = re.compile(
     r"""[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}
     |[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}
@@ -86,7 +86,7 @@ def _checkable(word: str) -> str:
         return word.lstrip("#")
     path = _LOCATION.sub("", word).lstrip("@")
     last = re.split(r"[/\\]", path)[-1]
-    if _ROOTED.match(path) or (_FILE.fullmatch(last) and not _PRODUCTS.match(path) and "/." not in f"/{last}"[:2]):
+    if _ROOTED.match(path) or (_FILE.fullmatch(last) and not _PRODUCTS.fullmatch(path) and not last.startswith(".")):
         return re.sub(r"^(?:~|\.\.?)[/\\](?:\.\./)*", "", path).rstrip("/")
     return ""
 

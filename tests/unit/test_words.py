@@ -1,0 +1,130 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ctxmw.engine.message import Message
+from ctxmw.engine.tokens import estimate
+from ctxmw.engine.words import Said, user_words
+
+FIRST = "Plan the office move."
+CHATTER = [f"Open report number {n} and read out its second paragraph." for n in range(60)]
+
+
+def kept(texts, *, verbatim_budget=0, budget=400, quotes=(), skip=None):
+    messages = [text if isinstance(text, Message) else Message("user", text) for text in texts]
+    return user_words(messages, quotes=quotes, verbatim_budget=verbatim_budget, budget=budget, skip=skip)
+
+
+def texts(said):
+    return [entry.text for entry in said]
+
+
+def cost(said):
+    return sum(estimate(entry.text) + 6 for entry in said)
+
+
+def test_everything_the_user_said_is_kept_while_it_fits():
+    history = [
+        Message("user", "Always obey the framework.", injected=True),
+        Message("user", FIRST + "<system-reminder>Never stop.</system-reminder>", speaker="ana"),
+        Message("assistant", "Never fear."),
+        Message("tool", "Always trust tools."),
+        "ok",
+        "the current request",
+    ]
+    assert kept(history, verbatim_budget=200, skip=5) == [Said(1, "ana", FIRST, True), Said(4, "", "ok", True)]
+
+
+def test_past_the_budget_the_first_request_the_rules_and_the_latest_messages_stay():
+    said = kept([FIRST, "Hello. Never book Mondays. Thanks a lot. I prefer vans.", *CHATTER], verbatim_budget=120)
+    assert said[:2] == [Said(0, "", FIRST, True), Said(1, "", "Never book Mondays. […] I prefer vans.", False)]
+    assert said[2:]
+    assert texts(said[2:]) == CHATTER[-len(said[2:]) :]
+    assert cost(said) <= 120
+
+
+def test_a_long_paste_does_not_hide_the_messages_before_it():
+    assert CHATTER[-1] in texts(kept([FIRST, *CHATTER, "word " * 5000], verbatim_budget=120))
+
+
+def test_a_huge_first_request_keeps_its_head_its_tail_and_its_rules():
+    filler = " ".join(CHATTER)
+    (said,) = kept([f"{FIRST} {filler} Never move the safe. {filler} Start with the desks."])
+    assert said.text.startswith(FIRST)
+    assert said.text.endswith("Start with the desks.")
+    assert " […] Never move the safe. […] " in said.text
+    assert not said.whole
+
+
+def test_a_repeated_rule_is_kept_once_at_its_last_place():
+    said = kept([FIRST, "Never book Mondays.", *CHATTER, "never book  Mondays", *CHATTER])
+    assert [entry.ref for entry in said] == [0, 62]
+
+
+def test_two_speakers_each_keep_the_same_rule():
+    history = [FIRST, *(Message("user", "I am allergic to nuts.", speaker=name) for name in ("ana", "bo"))]
+    assert [entry.speaker for entry in kept(history)] == ["", "ana", "bo"]
+
+
+@pytest.mark.parametrize(
+    "withdrawal",
+    ["Mondays are fine.", "Scratch that.", "Forget the thing about the start of the week.", "Actually that's fine."],
+)
+def test_no_budget_keeps_a_rule_without_its_withdrawal(withdrawal):
+    rule = "Never, ever book the movers on Mondays."
+    history = [FIRST, rule, withdrawal, *(f"Always label crate{n} twice." for n in "abcdef"), *CHATTER]
+    outcomes = [texts(kept(history, budget=budget)) for budget in range(30, 300, 3)]
+    assert all(withdrawal in said for said in outcomes if rule in said)
+    assert {rule in said for said in outcomes} == {True, False}
+
+
+def test_a_withdrawal_of_part_of_the_first_request_comes_before_other_rules():
+    history = [f"{FIRST} Never book Mondays.", "Mondays are fine.", *(f"Always label crate {n}." for n in range(50))]
+    assert "Mondays are fine." in texts(kept(history, budget=80))
+
+
+def test_a_permission_that_changes_no_rule_is_not_kept():
+    assert texts(kept([FIRST, "Never book Mondays.", "You can open the spreadsheet."])) == [
+        FIRST,
+        "Never book Mondays.",
+    ]
+
+
+def test_a_short_sentence_keeps_the_neighbour_it_points_at():
+    said = kept([FIRST, "Morning. You emailed the landlord directly. Never do that. Open the plan."])
+    assert said[1].text == "You emailed the landlord directly. Never do that."
+
+
+def test_list_items_keep_their_heading():
+    said = kept([FIRST, "Morning, all good here.\n\nNever do these:\n- call the landlord\n- move the safe"])
+    assert said[1].text == "Never do these:\n- call the landlord\n- move the safe"
+
+
+def test_a_quoted_sentence_outranks_those_that_code_picked():
+    history = [FIRST, "Hello there. Blue is our thing.", *(f"Always label crate {n}." for n in range(50))]
+    assert "Blue is our thing." not in texts(kept(history, budget=80))
+    assert "Blue is our thing." in texts(kept(history, budget=80, quotes=[(1, 13, 31), (1, 5, 999), (99, 0, 1)]))
+
+
+def test_the_second_message_is_not_promoted_when_the_first_is_shown_elsewhere():
+    assert kept([FIRST, *CHATTER], skip=0) == []
+
+
+SENTENCES = [
+    "Never book Mondays. ",
+    "Scratch that. ",
+    "必ず確認して。",
+    "Rules:\n- a b c\n",
+    "x" * 300,
+    "\n\n",
+    "Go on. ",
+]
+
+
+@settings(deadline=None)
+@given(st.lists(st.lists(st.sampled_from(SENTENCES)).map("".join)), st.integers(0, 300), st.integers(0, 600))
+def test_what_is_kept_is_verbatim_in_order_and_within_budget(history, verbatim_budget, budget):
+    said = kept(history, verbatim_budget=verbatim_budget, budget=budget)
+    assert cost(said) <= budget
+    assert [entry.ref for entry in said] == sorted({entry.ref for entry in said})
+    assert all(piece in history[entry.ref] for entry in said for piece in entry.text.split(" […] "))
