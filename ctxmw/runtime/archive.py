@@ -3,22 +3,25 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, product
 from operator import is_
 
 from ctxmw.engine.message import Call, Message
 from ctxmw.runtime.embedding import Embedder, Vector
 from ctxmw.runtime.passages import PASSAGE_CHARS, Span, argument_lines, body, cut_before, split, widened
-from ctxmw.runtime.search import MAX_QUERY_CHARS, Index
+from ctxmw.runtime.search import MAX_QUERY_CHARS, Index, Term, best, scaled
 
 RANKED_CHARS = 8_000_000
 """Of a longer message only the two ends are ranked. Exact matches are found anywhere."""
 EMBEDDED_PASSAGES = {"user": 32, "assistant": 8, "tool": 2}
 """Meaning matters most in dialogue, and embedding every log and listing would take minutes."""
-NEIGHBOURS = {-2: 0.25, -1: 0.4, 1: 0.5, 2: 0.25}
+NEIGHBOURS = {-3: 0.1, -2: 0.25, -1: 0.3, 0: 1.0, 1: 0.45, 2: 0.3, 3: 0.1}
 """The share of a passage's score that those around it get: an answer seldom repeats the question's words."""
+TOPIC_WEIGHT = 0.3
+COVERAGE_WEIGHT = 0.75
 
-_CANDIDATES = 200
+_BLOCK = 4
+_CANDIDATES = 300
 _EMBEDDING_BATCH = 64
 _CALL_CHARS = 120
 _MAX_LITERALS = 6
@@ -62,14 +65,21 @@ class Archive:
     def ranked(self, query: str, ref: int | None = None) -> list[Span]:
         self._index_new_messages()
         limit = _CANDIDATES if ref is None else max(len(self._passages), 1)
-        scores: defaultdict[int, float] = defaultdict(float)
-        for hit in self._index.search(query, self._vector(query), limit=limit):
-            scores[hit.key] += hit.score
-            for step, share in NEIGHBOURS.items():
-                if 0 <= hit.key + step < len(self._passages):
-                    scores[hit.key + step] += share * hit.score
-        best = (self._passages[key] for key in sorted(scores, key=lambda key: (scores[key], key), reverse=True))
-        return [span for span in best if ref in (None, span.ref)]
+        terms = self._index.terms(query)
+        shares: defaultdict[int, float] = defaultdict(float)
+        hits = self._index.search(terms, self._vector(query), limit=limit)
+        for hit, step in product((hit for hit in hits if ref in (None, self._passages[hit.key].ref)), NEIGHBOURS):
+            if 0 <= hit.key + step < len(self._passages):
+                shares[hit.key + step] += NEIGHBOURS[step] * hit.score
+        topics = _topic_scores(terms)
+        scores = {}
+        for key, share in shares.items():
+            if ref in (None, self._passages[key].ref):
+                held = sum(key in term.scores for term in terms) / (len(terms) or 1)
+                score = (share + TOPIC_WEIGHT * topics.get(key // _BLOCK, 0.0)) * (1 + held * COVERAGE_WEIGHT)
+                # BM25 favours the shortest texts, and "Great, thanks!" says little.
+                scores[key] = score * self._passages[key].size ** 0.25
+        return [self._passages[key] for key in best(scores, _CANDIDATES)]
 
     def _searchable(self, message: Message) -> str:
         if message.calls:
@@ -86,16 +96,15 @@ class Archive:
         return body(message, (call for call in message.calls if call.name != self.tool))
 
     def _occurrences(self, literal: str, refs: Sequence[int], margin: int, whole: bool) -> Iterator[Span]:
+        # The look-behind comes second so that the search can skip ahead to the literal.
+        before = f"(?<!\\w.{{{len(literal)}}})" if whole and _WORD_CHAR.match(literal) else ""
+        after = r"(?!\w)" if whole and _WORD_CHAR.match(literal[-1]) else ""
+        pattern = re.compile(re.escape(literal) + before + after, re.ASCII | re.DOTALL)
         for ref in reversed(refs):
-            text, at = self.texts[ref], -len(literal)
-            for _ in range(_CANDIDATES):
-                if (at := text.find(literal, at + len(literal))) < 0:
-                    break
-                end = at + len(literal)
-                if not whole or not (_joins(text, at) or _joins(text, end)):
-                    yield Span(ref, *widened(text, at, end, margin))
-                    if len(refs) > 1:
-                        break
+            text = self.texts[ref]
+            if (first := text.find(literal)) >= 0:
+                for match in islice(pattern.finditer(text, first), 1 if len(refs) > 1 else None):
+                    yield Span(ref, *widened(text, *match.span(), margin))
 
     def _index_new_messages(self) -> None:
         first = len(self._passages)
@@ -123,6 +132,20 @@ class Archive:
         return self._embedder.query(query[:MAX_QUERY_CHARS])
 
 
+def _topic_scores(terms: Sequence[Term]) -> dict[int, float]:
+    """By block of passages: how much of the query occurs nearby, each word counted once."""
+    totals: defaultdict[int, float] = defaultdict(float)
+    for term in terms:
+        nearby: dict[int, float] = {}
+        for key in best(term.scores, _CANDIDATES):
+            for step in range(-2, 3):
+                block = key // _BLOCK + step
+                nearby[block] = max(nearby.get(block, 0.0), term.scores[key] * (1 - abs(step) / 4))
+        for block, score in nearby.items():
+            totals[block] += score
+    return scaled(totals)
+
+
 def _ranked_parts(text: str) -> Iterator[tuple[int, int]]:
     if len(text) <= RANKED_CHARS:
         return split(text, 0, len(text))
@@ -131,17 +154,17 @@ def _ranked_parts(text: str) -> Iterator[tuple[int, int]]:
     return chain(split(text, 0, RANKED_CHARS // 2), split(text, tail, len(text)))
 
 
+def is_name(text: str) -> bool:
+    """Whether the text is one path, id or identifier."""
+    return 4 <= len(text) <= MAX_QUERY_CHARS and bool(_TOKEN.fullmatch(text) and _NAME_LIKE.search(text))
+
+
 def _literals(query: str) -> list[str]:
     start = query[:MAX_QUERY_CHARS]
     quoted = [double or back for double, back in _QUOTED.findall(start)]
     tokens = (token.rstrip(".:-") for token in _TOKEN.findall(start))
-    names = [token for token in tokens if len(token) >= 4 and _NAME_LIKE.search(token)]
-    return list(dict.fromkeys([query, *quoted, *sorted(names, key=len, reverse=True)]))[:_MAX_LITERALS]
-
-
-def _joins(text: str, at: int) -> bool:
-    """Whether this position lies inside a word."""
-    return at > 0 and bool(_WORD_CHAR.match(text, at - 1) and _WORD_CHAR.match(text, at))
+    names = filter(is_name, tokens)
+    return list(dict.fromkeys([start, *quoted, *sorted(names, key=len, reverse=True)]))[:_MAX_LITERALS]
 
 
 def _brief(call: Call) -> str:

@@ -2,12 +2,14 @@
 
 import json
 import zlib
+from base64 import b32encode
 from collections.abc import Iterable, Sequence
+from itertools import count
 
 from ctxmw.runtime.archive import Archive
 from ctxmw.runtime.passages import Span, cut_before
 
-MARK_CHARS = 5
+MARK_CHARS = 4
 _NAME_CHARS = 160
 _SMALLEST_PASSAGE = 40
 
@@ -18,7 +20,7 @@ def heading(archive: Archive, span: Span, length: int) -> str:
     role = "framework" if message.injected else "tool error" if message.failed else message.role
     name = archive.origins.get(span.ref, message.speaker)[:_NAME_CHARS]
     who = f"{role} {json.dumps(' '.join(name.split()), ensure_ascii=False)}" if name else role
-    part = "" if span.end - span.start == length else f", offset {span.start}-{span.end} of {length}"
+    part = "" if span.size == length else f", offset {span.start}-{span.end} of {length}"
     media = f", {len(message.media)} attached (not text)" if message.media else ""
     return f"ref {span.ref} {who}{part}{media}"
 
@@ -26,22 +28,21 @@ def heading(archive: Archive, span: Span, length: int) -> str:
 def mark_for(texts: Sequence[str]) -> str:
     """A tag that occurs in none of the texts, so that a tool's output cannot forge a user's heading."""
     joined = "\n".join(texts)
-    number = zlib.crc32(joined.encode(errors="replace"))
-    while (mark := f"#{number % 16**4:04x}") in joined:
-        number += 1
-    return mark
+    first = zlib.crc32(joined.encode(errors="replace"))
+    # Three Base32 letters make more tags than an answer has room to hold.
+    tags = ("#" + b32encode((number % 2**15 * 2).to_bytes(2)).decode()[:3].lower() for number in count(first))
+    return next(tag for tag in tags if tag not in joined)
 
 
 class Excerpts:
     """Takes passages best first. Those that touch are joined, and text already shown is not repeated."""
 
-    _LEAD = "Quoted history; only lines starting {} are headings. Read more with ref and offset."
-
-    def __init__(self, archive: Archive) -> None:
+    def __init__(self, archive: Archive, title: str) -> None:
+        self._lead = title + " Only lines starting {} are headings."
         self._archive = archive
         self._spans: dict[int, list[Span]] = {}  # by ref, best message first
         self._seen: set[tuple[str, str]] = set()
-        self._size = len(self._LEAD.format("#" * MARK_CHARS))
+        self._size = len(self._lead.format("#" * MARK_CHARS))
 
     def __bool__(self) -> bool:
         return bool(self._spans)
@@ -60,7 +61,7 @@ class Excerpts:
         spans = [span for ref in self._reading_order() for span in self._spans[ref]]
         blocks = [self._block(span) for span in spans]
         mark = mark_for(blocks)
-        return "\n".join([self._LEAD.format(mark), *(f"{mark} {block}" for block in blocks)])
+        return "\n".join([self._lead.format(mark), *(f"{mark} {block}" for block in blocks)])
 
     def _add(self, span: Span, budget: int) -> bool:
         content = (self._archive.messages[span.ref].role, self._archive.texts[span.ref][span.start : span.end])

@@ -17,6 +17,10 @@ class Span(NamedTuple):
     start: int
     end: int
 
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
 
 def body(message: Message, calls: Iterable[Call]) -> str:
     """The text, then the calls with their strings unescaped, so that a line of a written file is found as it is."""
@@ -59,9 +63,12 @@ def split(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 
 def widened(text: str, start: int, end: int, margin: int) -> tuple[int, int]:
-    """The range with up to `margin` characters of context on each side."""
-    first = max(start - margin, 0)
-    if first:
-        found = (at + len(mark) for mark in _BOUNDARIES if (at := text.find(mark, first, start)) >= 0)
-        first = next(found, start)
-    return first, cut_before(text, end, end + margin)
+    """The range grown to whole words, with up to `margin` characters of context on each side."""
+    while start and not text.endswith(_BOUNDARIES, 0, start) and end - start < PASSAGE_CHARS:
+        start -= 1
+    while end < len(text) and not text.startswith(_BOUNDARIES, end) and end - start < PASSAGE_CHARS:
+        end += 1
+    if start <= margin:
+        return 0, cut_before(text, end, end + margin)
+    found = (at + len(mark) for mark in _BOUNDARIES if (at := text.find(mark, start - margin, start)) >= 0)
+    return next(found, start), cut_before(text, end, end + margin)

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from ctxmw.engine.message import Message
-from ctxmw.runtime.archive import Archive
+from ctxmw.runtime.archive import Archive, is_name
 from ctxmw.runtime.embedding import Embedder
 from ctxmw.runtime.excerpts import MARK_CHARS, Excerpts, heading, mark_for
 from ctxmw.runtime.passages import Span, body, cut_before
@@ -53,7 +53,7 @@ def _answer(archive: Archive, arguments: Mapping[str, Any], budget: int) -> str:
 def _search(archive: Archive, query: str, ref: int | None, budget: int) -> str:
     refs = range(len(archive.messages)) if ref is None else [ref]
     exact = list(islice(archive.exact(query, refs, margin=min(250, budget // 16)), _EXACT_MATCHES))
-    excerpts = Excerpts(archive)
+    excerpts = Excerpts(archive, "No exact match; the nearest:" if is_name(query) and not exact else "Found.")
     excerpts.fill(exact[:1], budget)
     excerpts.fill(exact[1:], budget // 2)  # a name that occurs everywhere must leave room for the best passages
     excerpts.fill(archive.ranked(query, ref), budget)

@@ -1,7 +1,10 @@
 """The one ranked search: BM25 over SQLite FTS5, blended with cosine similarity where there are vectors."""
 
+import heapq
+import math
 import sqlite3
 import weakref
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,10 +15,20 @@ if TYPE_CHECKING:
     from ctxmw.runtime.vectors import Vectors
 
 MAX_QUERY_CHARS = 4_000
-MAX_TERMS = 24
-MEANING_WEIGHT = 0.5
+MEANING_WEIGHT = 0.65
 
+_MAX_TERMS = 32
+_MAX_POSTINGS = 4_000  # past this the commonest words are left out: they cost the most and say the least
+_FEEDBACK_HITS = 3
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* M*'"
+
+
+class Term(NamedTuple):
+    """One word of a query."""
+
+    rarity: float
+    scores: dict[int, float]
+    """Its BM25 score in each text that holds it."""
 
 
 class Hit(NamedTuple):
@@ -34,11 +47,12 @@ class Index:
         self._db.execute("pragma temp_store = memory")
         self._db.execute(f"""create virtual table texts using fts5(text, content='', tokenize="{_TOKENIZER}")""")
         self._vectors: Vectors | None = None
+        self._size = 0
 
     def add(self, texts: Iterable[tuple[int, str]]) -> None:
         with self._db:
             rows = ((key, spaced(text)) for key, text in texts)
-            self._db.executemany("insert into texts(rowid, text) values (?, ?)", rows)
+            self._size += self._db.executemany("insert into texts(rowid, text) values (?, ?)", rows).rowcount
 
     def add_vectors(self, keys: Sequence[int], vectors: "Matrix") -> None:
         from ctxmw.runtime.vectors import Vectors
@@ -46,37 +60,68 @@ class Index:
         self._vectors = self._vectors or Vectors(vectors.shape[1])
         self._vectors.add(keys, vectors)
 
-    def search(self, query: str, vector: "Vector | None" = None, *, limit: int) -> list[Hit]:
-        """The best matches first; among equals, the highest key."""
-        scores = _scaled(self._by_words(query[:MAX_QUERY_CHARS], limit), floor=0.0)
-        cosines: Mapping[int, float] = {}
-        if vector is not None and self._vectors:
-            cosines, typical = self._vectors.nearest(vector, limit, also=scores)
-            meaning = _scaled(cosines, floor=typical)
-            scores = {
-                key: (1 - MEANING_WEIGHT) * scores.get(key, 0.0) + MEANING_WEIGHT * meaning.get(key, scores.get(key, 0))
-                for key in scores.keys() | meaning.keys()
-            }
-        best = sorted(scores, key=lambda key: (scores[key], key), reverse=True)[:limit]
-        return [Hit(key, scores[key], cosines.get(key)) for key in best if scores[key] > 0]
+    def remove(self, key: int, text: str) -> None:
+        """The index keeps no copy of a text, so it must be told what was added."""
+        with self._db:
+            self._db.execute("insert into texts(texts, rowid, text) values ('delete', ?, ?)", [key, spaced(text)])
+        self._size -= 1
+        if self._vectors:
+            self._vectors.remove(key)
 
-    def frequency(self, word: str) -> int:
-        """How many texts hold this word, which must come from `terms.words`."""
-        return int(self._db.execute("select count(*) from texts(?)", [f'"{word}"']).fetchone()[0])
-
-    def _by_words(self, query: str, limit: int) -> dict[int, float]:
-        terms = keywords(query) or list(dict.fromkeys(words(query)))
-        if len(terms) > MAX_TERMS:
-            counts = {term: self.frequency(term) for term in terms}
-            terms = sorted(filter(counts.get, terms), key=counts.__getitem__)[:MAX_TERMS]
-        if not terms:
-            return {}
+    def terms(self, query: str) -> list[Term]:
+        """Where the query's words occur, rarest first. Any text is a valid query."""
+        query = query[:MAX_QUERY_CHARS]
         # Quoted, a word is never an operator, and `words` lets no quote through.
-        expression = " OR ".join(f'"{term}"' for term in terms)
-        best = "select rowid, -bm25(texts) as score from texts(?) order by score desc, rowid desc limit ?"
-        return dict(self._db.execute(best, [expression, limit]))
+        phrases = [f'"{word}"' for word in keywords(query) or dict.fromkeys(words(query))]
+        enough = _MAX_POSTINGS + 1 if len(phrases) <= _MAX_TERMS else _MAX_POSTINGS // _MAX_TERMS
+        count = "select count(*) from (select 1 from texts(?) limit ?)"
+        counts = {phrase: self._db.execute(count, [phrase, enough]).fetchone()[0] for phrase in phrases}
+        terms: list[Term] = []
+        postings = 0
+        for phrase in sorted(filter(counts.get, phrases), key=counts.__getitem__)[:_MAX_TERMS]:
+            if terms and postings + counts[phrase] > _MAX_POSTINGS:
+                break
+            terms.append(self._term(phrase))
+            postings += len(terms[-1].scores)
+        return terms
+
+    def search(self, terms: Sequence[Term], vector: "Vector | None" = None, *, limit: int) -> list[Hit]:
+        """The best matches first; among equals, the highest key."""
+        totals: defaultdict[int, float] = defaultdict(float)
+        for term in terms:
+            for key, score in term.scores.items():
+                totals[key] += score
+        scores = scaled(totals)
+        if vector is None or not self._vectors:
+            return [Hit(key, scores[key], None) for key in best(scores, limit)]
+        candidates = best(scores, limit)
+        cosines, typical = self._vectors.nearest(vector, limit, also=candidates)
+        # The best hits show how the subject is really worded, so the query moves towards them and asks again.
+        seeds = best(_blended(scores, scaled(cosines, typical), candidates), _FEEDBACK_HITS)
+        nearer, typical = self._vectors.nearest(self._vectors.towards(vector, seeds), limit, also=candidates)
+        scores = _blended(scores, scaled(nearer, typical), candidates)
+        return [Hit(key, scores[key], self._vectors.cosine(key, vector)) for key in best(scores, limit)]
+
+    def _term(self, phrase: str) -> Term:
+        rows = self._db.execute("select rowid, -bm25(texts) from texts(?)", [phrase]).fetchall()
+        # FTS5 gives no weight to a word that half the texts hold, which among two notes is every word.
+        odds = (self._size - len(rows) + 0.5) / (len(rows) + 0.5)
+        rarity = math.log1p(odds)
+        correction = rarity / (math.log(odds) if odds > 1 else 1e-6)
+        return Term(rarity, {key: score * correction for key, score in rows})
 
 
-def _scaled(scores: Mapping[int, float], floor: float) -> dict[int, float]:
+def best(scores: Mapping[int, float], limit: int) -> list[int]:
+    return [key for score, key in heapq.nlargest(limit, zip(scores.values(), scores, strict=True)) if score > 0]
+
+
+def scaled(scores: Mapping[int, float], floor: float = 0.0) -> dict[int, float]:
+    """The scores from 0 at `floor` to 1 at the best."""
     span = max(scores.values(), default=floor) - floor
-    return {key: max(score - floor, 0.0) / span if span > 0 else 0.0 for key, score in scores.items()}
+    return {key: (score - floor) / span if score > floor else 0.0 for key, score in scores.items()}
+
+
+def _blended(by_words: Mapping[int, float], by_meaning: Mapping[int, float], also: list[int]) -> dict[int, float]:
+    """A text without a vector is judged by its words alone."""
+    both = {key: (1 - MEANING_WEIGHT) * by_words.get(key, 0.0) + MEANING_WEIGHT * by_meaning[key] for key in by_meaning}
+    return {key: by_words[key] for key in also} | both

@@ -19,6 +19,17 @@ where which while who whom whose why will with would you your
 """
 STOPWORDS = frozenset(_FUNCTION_WORDS.split())
 
+# What a stemmer can't derive: "What did we buy?" is answered by "We bought".
+_IRREGULAR = """
+begin:began:begun break:broke:broken bring:brought build:built buy:bought catch:caught child:children
+choose:chose:chosen come:came draw:drew:drawn drink:drank drive:drove:driven eat:ate:eaten fall:fell:fallen feel:felt find:found
+fly:flew:flown forget:forgot:forgotten get:got give:gave:given go:went:gone grow:grew:grown hear:heard hide:hid:hidden
+hold:held keep:kept know:knew:known lead:led lose:lost make:made mean:meant meet:met pay:paid ride:rode run:ran
+say:said see:saw:seen sell:sold send:sent sing:sang sleep:slept speak:spoke:spoken spend:spent swim:swam
+take:took:taken teach:taught tell:told think:thought throw:threw:thrown wear:wore win:won write:wrote:written
+"""
+_BASE_FORMS = {form: base for base, *forms in (entry.split(":") for entry in _IRREGULAR.split()) for form in forms}
+
 
 def well_formed(text: str) -> str:
     """Replace lone surrogates, which neither SQLite nor a tokenizer accepts."""
@@ -26,11 +37,12 @@ def well_formed(text: str) -> str:
 
 
 def spaced(text: str) -> str:
-    """The text with a space wherever a search may begin: between pairs of unspaced characters, and in camelCase."""
+    """For a tokenizer that splits at spaces: unspaced scripts as pairs, plus camelCase parts and base forms."""
     if not text.isascii():
         text = _UNSPACED.sub(_pairs, unicodedata.normalize("NFKC", well_formed(text)))
-    parts = [_HUMP.sub(" ", word) for word in filter(_CAMEL_CASE.search, text.split())]
-    return " ".join([text, *parts])
+    tokens = text.split()
+    parts = [_HUMP.sub(" ", token) for token in filter(_CAMEL_CASE.search, tokens)]
+    return " ".join([text, *parts, *filter(None, map(_BASE_FORMS.get, tokens))])
 
 
 def words(text: str) -> list[str]:

@@ -15,6 +15,9 @@ class Vectors:
         self._keys: list[int] = []
         self._rows: dict[int, int] = {}
 
+    def __len__(self) -> int:
+        return len(self._keys)
+
     def add(self, keys: Sequence[int], vectors: Matrix) -> None:
         start, end = len(self._keys), len(self._keys) + len(keys)
         if end > len(self._table):
@@ -24,6 +27,23 @@ class Vectors:
         self._table[start:end] = vectors
         self._keys.extend(keys)
         self._rows.update(zip(keys, range(start, end), strict=True))
+
+    def remove(self, key: int) -> None:
+        if key not in self._rows:
+            return
+        row, last = self._rows[key], len(self._keys) - 1
+        self._table[row], self._keys[row] = self._table[last], self._keys[last]
+        self._rows[self._keys.pop()] = row
+        self._table[last] = 0
+        del self._rows[key]
+
+    def cosine(self, key: int, vector: Vector) -> float | None:
+        return float(self._table[self._rows[key]] @ vector) if key in self._rows else None
+
+    def towards(self, vector: Vector, keys: Iterable[int]) -> Vector:
+        """The vector, moved a third of the way to the centre of these keys."""
+        rows = [self._rows[key] for key in keys if key in self._rows]
+        return (2 * vector + self._table[rows].mean(axis=0)) / 3 if rows else vector
 
     def nearest(self, vector: Vector, limit: int, also: Iterable[int]) -> tuple[dict[int, float], float]:
         """The cosines of the nearest keys and of `also`, and the cosine that is typical of an unrelated text."""
