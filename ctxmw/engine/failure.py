@@ -1,5 +1,6 @@
 """What the provider said, dug out of whichever exception carries it."""
 
+import ast
 import contextlib
 import re
 from collections.abc import Iterator, Mapping
@@ -14,13 +15,13 @@ _MAX_DEPTH = 8
 _MAX_ITEMS = 16
 
 # Only these keys are read, because bodies also echo the request, and a user's words are no evidence.
-_PROSE_KEYS = frozenset(
-    {"error", "errors", "innererror", "response", "body", "data", "metadata", "raw", "detail", "details"}
-    | {"message", "msg", "errormessage", "error_message", "error_msg", "description", "title"}
-    | {"code", "type", "status", "reason", "error_type", "error_code", "base_resp", "status_msg"}
+_PROSE_KEY = re.compile(
+    r"\w*(?:errors?|message|msg|details?|description|code|type|reason)|status|title|response|base_resp|body|data|metadata|raw"
 )
 _COUNT_KEYS = frozenset({"n_ctx", "n_prompt_tokens"})
-_STATUS_IN_TEXT = re.compile(r"(?:^|(?:error|status|http)(?:[ _]code)?[:= ]+)([45]\d\d)\b", re.IGNORECASE)
+_STATUS_IN_TEXT = re.compile(
+    r"(?:^|(?:error|status|http)(?:[ _]code)?[:= ]+|message=')([45]\d\d)\b(?! tokens)", re.I | re.M
+)
 
 
 class ProviderFailure(Exception):
@@ -32,7 +33,7 @@ class ProviderFailure(Exception):
         self.body = body
 
     def __str__(self) -> str:
-        return f"The provider failed the request (status {self.status}): {_prose(self.body)}"
+        return f"The provider failed the request (status {self.status}): {_prose(self.body) or self.body}"
 
 
 class Statement(Struct, frozen=True):
@@ -69,7 +70,7 @@ def _statement(error: BaseException) -> Statement:
         response if isinstance(response, Mapping) else _attribute(response, "text"),  # botocore; httpx, requests
         *error.args[:1],
     )
-    text = next(filter(None, map(_prose, bodies)), "") or _printed(error)
+    text = next(filter(None, map(_prose, bodies)), "") or _printed(error).strip()
     return Statement(_status(error, response, text), text)
 
 
@@ -97,16 +98,16 @@ def _lines(value: object, depth: int) -> Iterator[str]:
     if isinstance(value, bytes):
         value = value.decode("utf-8", "replace")
     if isinstance(value, str):
-        # Gateways pass the upstream body on as a string.
-        if nested := list(_lines(_parsed(value), depth - 1)):
-            yield from nested
-        elif line := value[:_MAX_CHARS].strip():
-            yield line
+        # Gateways and frameworks quote the upstream body inside a message of their own.
+        start, end = value.find("{"), value.rfind("}") + 1
+        nested = list(_lines(_parsed(value[start:end]), depth - 1)) if 0 <= start < end else []
+        parts = [value[:start], *nested, value[end:]] if nested else [value]
+        yield from filter(None, (part[:_MAX_CHARS].strip() for part in parts))
     elif isinstance(value, Mapping):
         for key, item in value.items():
             if key in _COUNT_KEYS and isinstance(item, int):
                 yield f"{key}: {item}"
-            elif str(key).lower() in _PROSE_KEYS:
+            elif _PROSE_KEY.fullmatch(str(key).lower()):
                 yield from _lines(item, depth - 1)
     elif isinstance(value, list | tuple):
         for item in value[:_MAX_ITEMS]:
@@ -114,9 +115,12 @@ def _lines(value: object, depth: int) -> Iterator[str]:
 
 
 def _parsed(text: str) -> object:
-    if text.lstrip().startswith(("{", "[")):
-        with contextlib.suppress(ValueError, RecursionError):
-            return msgspec.json.decode(text)
+    """A body that was printed as JSON or as a Python dict."""
+    with contextlib.suppress(ValueError, RecursionError):
+        return msgspec.json.decode(text)
+    if text.startswith("{'") and len(text) <= _MAX_CHARS:
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(text)
     return None
 
 
@@ -129,6 +133,6 @@ def _attribute(owner: object, name: str) -> object:
 
 def _printed(error: BaseException) -> str:
     try:
-        return "" if isinstance(error, ProviderFailure) else str(error)[:_MAX_CHARS]
+        return str((error.body or "") if isinstance(error, ProviderFailure) else error)[:_MAX_CHARS]
     except Exception:  # a broken __str__ must not replace the error being judged
         return ""

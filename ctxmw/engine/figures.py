@@ -17,7 +17,8 @@ _FORMULAS = tuple(
     for formula in (
         r"(?P<input>\d+) \+ (?P<output>\d+)(?: = \d+)?\)? > (?P<limit>\d+)",
         r"(?P<output>\d+) > (?P<limit>\d+) - (?P<input>\d+)",
-        r"(?P<input>\d+)(?: tokens)? >=? (?P<limit>\d+)",
+        r"(?P<input>\d+)(?: tokens)?\)? >=? [a-z :(]{0,20}(?P<limit>\d+)",
+        r"(?P<input>\d+)(?: ?/ ?| of )(?P<limit>\d+) tokens",
     )
 )
 _ROLE_BY_WORDS_AFTER = {
@@ -28,12 +29,13 @@ _ROLE_BY_WORDS_AFTER = {
     ),
     "part": re.compile(rf"(?: tokens)? (?:in|of|from) (?:the |your )?(?:{_INPUT_NOUN})"),
     "input": re.compile(r" (?:inputs?|prompt) tokens"),
-    "limit": re.compile(r"(?: tokens?)? (?:max|limit|context)"),
+    "limit": re.compile(r"(?: tokens?)? (?:max|limit|context)| exceeded\b(?! \w)"),
 }
 _ROLE_BY_WORDS_BEFORE = {
     "other": re.compile(r"\b(?:by|by at least|code|status|error|http|id|line|index|request id)[ :=(]*$"),
     "output": re.compile(
-        rf"(?:^|\b(?:and|plus|with|requested|or)\b|[+(]) ?(?:the )?(?:{_OUTPUT_SETTING})(?: is too large| of)?[ :=(]*$"
+        rf"(?:^|\b(?:and|plus|with|requested|or)\b|[+(:=]) ?(?:the )?"
+        rf"(?:{_OUTPUT_SETTING})(?: is too large| of)?[ :=(]*$"
     ),
     "total": re.compile(r"\b(?:total(?: of)?|requested(?: tokens)?)(?: at least| about)?[ :=(]*$"),
     "input": re.compile(r"(?:\b(?:got|given|received|actual|found|current|currently|used)|n prompt tokens)[ :=(]*$"),

@@ -41,7 +41,7 @@ def _near(first: str, second: str, gap: int = 80) -> str:
 _TOO_MUCH = (
     r"exceed(?!ingly)|too (?:long|large|big|many|much)|(?:longer|larger|greater|more|bigger) than|overflow(?:s|ed)"
     r"|(?:not|cannot|cant|doesnt|wont) fit|\b(?:over|above|beyond|past) (?:the|its|this|max|limit)|surpass"
-    r"|must (?:be|have) (?:<|less|fewer|at most|shorter|under|no more)|reached|\bis full|out of|not enough"
+    r"|must (?:be|have) (?:<|less|fewer|at most|shorter|under|no more)|reached|\bis full|(?:not|isnt) enough(?! memory)"
 )
 _WINDOW = (
     r"context[ -]?(?:length|window|size|limit|len\b|tokens|capacity)|(?:max(?:imum)?|models?|available) context"
@@ -51,18 +51,27 @@ _INPUT = r"\b(?:prompts?|inputs?|messages|conversation|history|context(?! deadli
 _TOOL_CALL = r"tool[ -]?(?:use|call)|function[ -]?call"
 _TOOL_RESULT = r"tool[ -]?(?:results?|outputs?|messages?|responses?)|function[ -]?(?:response|call output)|role:? tool"
 
-_RELAYED = re.compile(r"^[^:\n]{0,40}(?:\b(?:hook|tool) (?:error|failed)|error (?:executing|running|calling) tool)")
+# Text that reached the model as a result, and names the tool or hook that it came from.
+_RELAYED = re.compile(r"(?m)^[^:\n]{0,40}(?:\b(?:hook|tool) (?:error|failed)|error (?:executing|running|calling) tool)")
 _THROTTLED = _any(
     r"rate[ -]?limit|throttl|quota|too many requests|resource (?:has been )?exhausted|\b[tr]p[mdh]\b",
     r"(?:tokens?|requests?) ?(?:per|/) ?(?:min|hour|day|sec|month)|per[ -](?:minute|hour|day)",
     r"(?:daily|weekly|monthly|hourly|usage|concurrency) (?:token )?limit|wait before|限流|频率",
 )
-_UNPAID = _any(r"\bcredits?\b|\bafford|insufficient (?:balance|funds)|余额")
+_OVERFLOW_CODE = re.compile(r"^context length exceeded$", re.MULTILINE)
+# These speak of tokens and limits too.
+_LOOKALIKES = _any(
+    r"\bcredits?\b|\bafford|insufficient (?:balance|funds)|余额",
+    r"\btime(?:d )?out\b|out of memory|(?:access|auth\w*|bearer|api|security) token\b",
+    r"parse response|finish reason",  # the reply was cut off
+    r"tool ?config field|without tools=? param",
+)
 _THINKING = _any(
     _near(r"thinking|thought|reasoning", r"signature", 60),
     r"(?:thinking|reasoning) (?:blocks?|items?|content).{0,80}"
     r"(?:modified|passed back|missing|required|invalid|bound to|must (?:be|remain))",
-    r"(?:missing|invalid|expected|without|start with).{0,40}(?:thinking block|redacted thinking|reasoning (?:item|content))",
+    r"(?:missing|invalid|expected|without|start with).{0,40}"
+    r"(?:thinking block|redacted thinking|reasoning (?:item|content))",
     r"type reasoning.{0,40}without|encrypted content|item with id rs .{0,80}not found|content\[\]\.thinking",
 )
 _PAIRING = _any(
@@ -70,12 +79,13 @@ _PAIRING = _any(
     rf"(?:no|missing|unexpected|orphan\w*|unmatched|duplicate|expected) (?:{_TOOL_RESULT}|(?:{_TOOL_CALL}) id)",
     rf"(?:{_TOOL_CALL}|{_TOOL_RESULT})s?[ .]?ids?\b.{{0,80}}(?:not found|unique|duplicat|not have|not match)",
     r"function (?:call|response) turn|number of function calls and responses|tool ?result blocks",
-    r"unexpected role tool|role (?:\w+ )after role tool",
+    rf"(?:{_TOOL_CALL}|{_TOOL_RESULT}).{{0,40}}(?:follow|preced|correspond|matching|unanswered|not (?:been )?answered)",
+    r"unexpected role tool",
 )
-_TOOLS_UNDECLARED = _any(r"tool ?config field|without tools=? param")
 _BYTES = _any(
-    _near(_TOO_MUCH, r"\d ?(?:bytes|[kmg]i?b)\b", 60),
-    r"(?:payload|entity|body|request size|content[ -]length|(?:image|file|document|pdf) size).{0,30}"
+    _near(_TOO_MUCH, r"\bbytes\b|\d ?(?:bytes|[kmg]i?b)\b", 60),
+    r"too much media",
+    r"(?:payload|entity|body|request size|content-length|(?:image|file|document|pdf) size).{0,30}"
     r"(?:too (?:large|big)|exceed|larger than)",
     r"(?:image|file|document|pdf) (?:is )?too (?:large|big)|request too large|length limit exceeded",
     r"(?:input|messages)\[\d+\]\.(?:content|output)\S*: string too long",
@@ -88,31 +98,34 @@ _ONE_FIELD = _any(
 )
 _OUTPUT = _any(r"max(?:imum)? ?(?:new |completion |output )?tokens\b(?! allowed)|(?:output|completion) tokens?")
 _NAMES_WINDOW = _any(
-    _near(_WINDOW, rf"{_TOO_MUCH}|however|\bbut\b|reduce", 140),
+    _near(_WINDOW, rf"{_TOO_MUCH}|reduce", 140),
+    rf"(?:{_WINDOW}).{{0,30}}\d{{3}}.{{0,60}}\b(?:however|but)\b",
+    r"prompt (?:is )?too long|max tokens of \d+ exceeded|(?:ran|run) out of context",
     r"max prompt tokens exceeded|inputs tokens \+ max new tokens|context overflow ?(?:error|exception|:|$)",
     # Some servers subtract the prompt from the window and then complain of what is left.
     r"max tokens must be at least 1, got -",
     _near(r"上下文", r"超[过出限长]|过长", 20),
 )
 _TOO_MANY_TOKENS = _any(
-    rf"{_INPUT}(?: (?:text|length|size|tokens?|count|is|was|are|has|the|\(?\d+\)?))*:? (?:{_TOO_MUCH})",
-    _near(
-        rf"{_INPUT}|\btotal\b|\brequest\b", rf"tokens?\b.{{0,60}}(?:{_TOO_MUCH})|(?:{_TOO_MUCH}).{{0,60}}\btokens?\b"
-    ),
-    r"too many (?:input |prompt )?tokens|tokens? limit (?:exceeded|reached)|range of input length",
+    rf"{_INPUT}(?: (?:text|content|length|size|tokens?|count|is|was|are|has|the|\(?\d+\)?))*:? (?:{_TOO_MUCH})",
+    _near(rf"{_INPUT}|\btotal\b|\brequest\b", _near(r"\btokens?\b", _TOO_MUCH, 60)),
+    r"too many (?:input |prompt )?tokens|tokens? (?:is |are )?too long",
+    r"tokens? limit (?:exceeded|reached)|range of input length",
     r"(?:reduce|shorten) (?:the |your )?(?:length of (?:the |your )?)?(?:messages|prompt|input|conversation)",
     _near(r"输入|prompt|token|消息", r"超[过出限长]|过长|太长", 20),
 )
 _INPUT_AND_OUTPUT = re.compile(rf"{_INPUT}.{{0,30}}(?:\+|\band\b|\bplus\b) .{{0,12}}(?:{_OUTPUT.pattern})")
 _MENTIONS_INPUT = re.compile(_INPUT)
-_NO_BODY = re.compile(r"(?:error code: 400|400 status code \(no body\))?")
+_NO_BODY = re.compile(r"^(?:error code: 400)?\Z|status code \(no body\)")
 
 _NO_TOOLS = _any(
     r"(?:not|doesnt|dont) support (?:the )?(?:tools\b|tool[ -]?(?:use|call)|function[ -]?call|functions\b)",
-    r"(?<!parallel )(?:\btools|tool[ -]?(?:use|calling|calls)|function[ -]?calling)(?: param\w*)?:? (?:is |are )?"
+    r"(?<!parallel )(?:\btools|tool[ -]?(?:use|calling|calls)|function[ -]?calling)"
+    r"(?: param\w*)?:? (?:is |are )?"
     r"(?:currently )?(?:not (?:currently |yet )?(?:supported|enabled|available|allowed|permitted)|unsupported)",
     r"no endpoints found that support tool use|enable-auto-tool-choice|tools param requires",
-    r"(?:unsupported|unrecognized|unknown) (?:request )?(?:param\w*|argument|field)s?(?: supplied)?:? \[?tools\b(?![\[.])",
+    r"(?:unsupported|unrecognized|unknown) (?:request )?(?:param\w*|argument|field)s?"
+    r"(?: supplied)?:? \[?tools\b(?![\[.])",
 )
 _ROLE_ORDER = _any(
     _near(r"roles?|messages?|turns?|conversation", r"alternat(?:e|ing|ion)\b", 60),
@@ -125,7 +138,8 @@ _REWRITES = tuple(
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"[\"']input[\"']: .*", ""),  # a validation error's echo of the request
-        (r"https?://\S+|[`'\"’]", ""),
+        (r"<[45]\d\d>", ""),
+        (r"https?://\S+|/v\d\w*/\S+|[`'\"’]", ""),
         (r"\\+n", "\n"),
         (r"\\+u003e|&gt;", ">"),
         (r"(?<=[a-z])(?=[A-Z])|_", " "),
@@ -178,16 +192,16 @@ def _judge(statement: Statement) -> Verdict:
 
 
 def _kind(status: int | None, text: str) -> Kind:
-    if status == 402 or _RELAYED.match(text):
+    if status == 402 or _RELAYED.search(text):
         return "other"
-    if _THROTTLED.search(text):
+    if _THROTTLED.search(text) and not _OVERFLOW_CODE.search(text):
         return "rate_limit"
     # Gateways relay a true overflow under any status, so an explicit statement outranks it.
     if _NAMES_WINDOW.search(text):
         return "overflow"
     if status == 429:
         return "rate_limit"
-    if status in (401, 403) or _UNPAID.search(text) or _TOOLS_UNDECLARED.search(text):
+    if status in (401, 403) or _LOOKALIKES.search(text):
         return "other"
     if _THINKING.search(text):
         return "thinking_binding"
@@ -198,16 +212,22 @@ def _kind(status: int | None, text: str) -> Kind:
     if _ONE_FIELD.search(text) or (_OUTPUT.search(text) and not _MENTIONS_INPUT.search(text)):
         return "other"
     # Cerebras refuses an overflow with a bare 400; every other cause of a 400 comes with a reason.
-    if _TOO_MANY_TOKENS.search(text) or (status == 400 and _NO_BODY.fullmatch(text)):
-        return "overflow"
-    return "other"
+    bare = status == 400 and _NO_BODY.search(text)
+    return "overflow" if bare or _TOO_MANY_TOKENS.search(text) or _counts_exceed(text) else "other"
+
+
+def _counts_exceed(text: str) -> bool:
+    """Whatever the wording, it counts more tokens of input than it allows."""
+    figures = read_figures(text)
+    about_input = _MENTIONS_INPUT.search(text) and re.search(rf"\btokens\b|{_WINDOW}", text)
+    return bool(about_input and figures.limit and figures.input and figures.input > figures.limit)
 
 
 def _sized(text: str) -> Verdict:
     figures = read_figures(text)
     limit, size = figures.limit, figures.input
     if limit is None or size is None:
-        output_is_cause = bool(_INPUT_AND_OUTPUT.search(text))
+        output_is_cause = bool(_INPUT_AND_OUTPUT.search(text) or (limit and (figures.output or 0) >= limit))
     else:
         output_is_cause = size < limit and bool(figures.output or _OUTPUT.search(text))
     return Verdict("output_budget" if output_is_cause else "overflow", limit, size)

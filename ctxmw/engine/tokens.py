@@ -1,8 +1,9 @@
 """Token counts estimated without a tokenizer, in a few passes that each run in C.
 
 A byte costs a little for what it is, and more where the kind of character changes, because tokenizers split there.
-That is why prose is cheap and base64, hex and JSON are dear. The figures are a least-squares fit to o200k on agent
-transcripts, generated data and software translations in 35 languages; benchmarks/estimate.py measures them.
+That is why prose is cheap and base64, hex and JSON are dear. The figures began as a least-squares fit to o200k on
+agent transcripts, generated data and software translations, and most were then rounded up, since counting too few is
+the worse mistake. benchmarks/estimate.py measures them.
 """
 
 import string
@@ -26,7 +27,7 @@ _ASCII = (  # characters, kind, cost
     ("\n\r\t", 0b11011000, 4),
     (string.punctuation, 0b00011000, 8),
     ("_./-\\", 0b10100010, 3),
-    ("\"':,", 0b00001010, 12),
+    ("\"':,", 0b00001010, 14),
 )
 # In UTF-8 the first byte of a character tells its script, and carries the cost of the whole character.
 _SCRIPTS = (  # first byte from, to, cost
@@ -37,7 +38,7 @@ _SCRIPTS = (  # first byte from, to, cost
     (0xD2, 0xD7, 27),  # more Cyrillic, Armenian, Hebrew
     (0xD8, 0xDB, 23),  # Arabic
     (0xDC, 0xDF, 63),  # Syriac, Thaana, N'Ko
-    (0xE0, 0xE0, 27),  # Indic scripts, Thai
+    (0xE0, 0xE0, 26),  # Indic scripts, Thai
     (0xE1, 0xE1, 24),  # Georgian, Vietnamese
     (0xE2, 0xE2, 48),  # typographic marks, arrows, box drawing
     (0xE3, 0xE3, 43),  # kana

@@ -67,7 +67,7 @@ def _facts(model_id: str, hint: str, base_url: str) -> ModelFacts:
         window = listings.window_elsewhere(names)
     name = " ".join([*names, *(model.id for model in found)])
     input_cap = _input_cap(name, window)
-    first_hand = not address.host or listings.provider_at(address.host, address.path)
+    first_hand = not base_url or listings.provider_at(address.host, address.path)
     return ModelFacts(
         limit=input_cap or window,
         output_shares_limit=input_cap is None,

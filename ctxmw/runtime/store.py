@@ -20,7 +20,7 @@ _SAVES_PER_SWEEP = 200
 _ROWS_PER_SWEEP = 2_000
 
 _log = logging.getLogger("ctxmw")
-# Drawn by chance because stores and processes may be too short-lived to count, and not from the application's generator.
+# Sweeps come by chance, as a store may be too short-lived to count saves. The application's seed stays untouched.
 _chance = random.SystemRandom()
 
 

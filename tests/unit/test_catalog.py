@@ -1,0 +1,100 @@
+import subprocess
+import sys
+
+import pytest
+
+from ctxmw.engine.model import ModelFacts, Prices
+from ctxmw.runtime.catalog import facts
+
+SONNET = "claude-sonnet-4-5-20250929"
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "base_url", "limit", "hosted"),
+    [
+        ("gpt-4o", "ChatOpenAI", "", 128_000, True),
+        ("gpt-4o", "", "https://api.openai.com/v1/", 128_000, True),
+        ("ft:gpt-4o-mini-2024-07-18:acme::a1", "", "", 128_000, True),
+        ("gpt-5-chat-latest", "", "", 128_000, True),
+        ("gpt-35-turbo", "AzureChatOpenAI", "", 16_385, True),
+        ("gpt-5", "ChatOpenAI", "https://acme.openai.azure.com/", 272_000, True),
+        ("claude-opus-4-6", "Claude", "", 1_000_000, True),
+        (f"anthropic:{SONNET}", "", "", 200_000, True),
+        ("anthropic/claude-sonnet-4", "OpenRouter", "", 200_000, False),
+        ("openai/gpt-5:online", "ChatOpenAI", "https://openrouter.ai/api/v1", 272_000, False),
+        ("openrouter/anthropic/claude-opus-4.6", "", "", 1_000_000, False),
+        (f"eu.anthropic.{SONNET}-v1:0", "ChatBedrockConverse", "", 200_000, True),
+        ("arn:aws:bedrock:us-east-1:1:inference-profile/us.amazon.nova-pro-v1:0", "", "", 300_000, True),
+        ("bedrock_converse:us.meta.llama3-3-70b-instruct-v1:0", "", "", 128_000, True),
+        ("llama-3.3-70b-versatile", "Groq", "", 131_072, True),
+        ("openai/gpt-oss-120b", "ChatOpenAI", "https://api.groq.com/openai/v1", 131_072, True),
+        ("claude-sonnet-4-5@20250929", "ChatAnthropicVertex", "", 200_000, True),
+        ("publishers/google/models/gemini-2.5-pro", "ChatVertexAI", "", 1_048_576, True),
+        ("gpt-4o", "ChatOpenAI", "https://llm.example.com/v1", 128_000, False),
+        ("gpt-4o", "ChatOpenAI", "http://127.0.0.1:8000/v1", 128_000, False),
+        ("claude-opus-4-6", "ChatAnthropic", "http://10.1.2.3", 1_000_000, False),
+        ("gpt-4o", "", "http://[broken", 128_000, False),
+        ("gpt-oss:20b", "ChatOllama", "", 4_096, False),
+        ("ollama:llama3.1:8b", "", "", 4_096, False),
+        ("deepseek-r1:8b", "OpenAILike", "http://localhost:11434/v1", 4_096, False),
+        ("gpt-oss-20b", "LMStudio", "", None, False),
+        ("Qwen/Qwen3-32B", "ChatOpenAI", "http://gpu:8000/v1", None, False),
+    ],
+)
+def test_the_limit_is_found_behind_clouds_and_gateways(model, provider, base_url, limit, hosted):
+    found = facts(model, provider=provider, base_url=base_url)
+    assert (found.limit, found.hosted) == (limit, hosted)
+
+
+def test_the_address_outranks_the_class():
+    groq = facts("openai/gpt-oss-120b", provider="Groq")
+    assert facts("openai/gpt-oss-120b", provider="ChatOllama", base_url="https://api.groq.com/openai/v1") == groq
+
+
+def test_an_input_cap_leaves_the_output_its_own_room():
+    assert (facts("gpt-6.2-sol").limit, facts("gpt-6.2-sol").output_shares_limit) == (922_000, False)
+    assert facts("gpt-4o").output_shares_limit
+
+
+@pytest.mark.parametrize("model", ["", "acme-9000", "a/b:c@d", "\ud800\0", "x" * 10_000_000], ids=len)
+@pytest.mark.parametrize("provider", ["", "OpenRouter", "AzureChatOpenAI"])
+def test_an_unknown_model_gets_the_defaults(model, provider):
+    assert facts(model, provider=provider) == ModelFacts()
+
+
+def test_prices_are_multiples_of_the_input_price():
+    assert facts("claude-haiku-4-5").prices == Prices(cache_read=0.1, cache_write=1.25, output=5, usd_per_million=1)
+    assert (facts("gpt-4o").prices.cache_read, facts("gpt-4o").prices.cache_write) == (0.5, 1)
+    assert facts("gpt-4").prices.cache_read == 1
+
+
+def test_tiers_and_cache_lifetimes_are_known():
+    prices = facts("gpt-6.2-sol").prices
+    assert (prices.tier_tokens, prices.tier_factor, prices.cache_seconds) == (272_000, 2, 1_800)
+
+
+@pytest.mark.parametrize(
+    ("model", "binds"),
+    [
+        ("claude-3-7-sonnet-20250219", False),
+        ("claude-opus-4-20250514", False),
+        (f"us.anthropic.{SONNET}-v1:0", False),
+        ("claude-opus-5", False),
+        ("claude-fable-5", False),
+        ("claude-fable-5-1", True),
+        ("anthropic/claude-sonnet-5.5", True),
+        ("claude-5-5-haiku", True),
+        ("claude-opus-7", True),
+        ("gpt-6-sol", True),
+    ],
+)
+def test_only_earlier_claude_models_keep_their_thinking_after_an_edit(model, binds):
+    assert facts(model).binds_thinking is binds
+
+
+def test_the_price_data_is_loaded_only_when_needed():
+    script = (
+        "import sys; from ctxmw.runtime.catalog import facts; facts('qwen3', provider='Ollama');"
+        "assert 'genai_prices' not in sys.modules; facts('gpt-4o'); assert 'genai_prices' in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
