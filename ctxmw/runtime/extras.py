@@ -1,5 +1,7 @@
-"""Optional dependencies: a missing one is reported with the command that installs it."""
+"""Optional dependencies: a missing or outdated one is reported with the command that installs it."""
 
+import functools
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,3 +16,23 @@ def needs(extra: str) -> Iterator[None]:
             f'{error}. Install it with: pip install "ctxmw[{extra}]"',
             name=error.name,
         ) from error
+
+
+@functools.cache
+def require_version(distribution: str, lowest: str, extra: str) -> None:
+    """Refuse a host that is older than its adapter supports, before a missing hook fails in the middle of a run."""
+    from importlib import metadata
+
+    try:
+        installed = metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return  # a vendored or frozen copy has no metadata to judge by
+    if _release(installed) < _release(lowest):
+        raise ImportError(
+            f"ctxmw needs {distribution} {lowest} or newer, and {installed} is installed. "
+            f'Upgrade it with: pip install "ctxmw[{extra}]"'
+        )
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, [*re.findall(r"\d+", re.split(r"[^\d.]", version)[0]), 0, 0, 0][:3]))
