@@ -9,6 +9,7 @@ from ctxmw.engine.tokens import estimate, estimate_json
 from ctxmw.formats.media import measure
 from ctxmw.runtime.host import M, digest
 
+Json = dict[str, Any]
 MediaKind = Literal["image", "document", "audio", "video"]
 
 CACHE_CONTROL = {"type": "ephemeral"}
@@ -58,10 +59,10 @@ def read_content(role: Role, content: Any, **fields: Any) -> Message:
         elif kind in _MEDIA:
             payload = _payload(block)
             media.append(measure(_MEDIA[kind], payload))
-            attached.append(payload or block)
+            attached.append(payload or _unmarked(block))
         elif kind not in _CALLS and kind != "cachePoint":
-            opaque += _opaque_tokens(block)
-            attached.append(sorted((key, str(value)) for key, value in block.items() if key != "cache_control"))
+            opaque += _opaque_tokens(_unmarked(block))
+            attached.append(sorted((key, str(value)) for key, value in _unmarked(block).items()))
             if kind == "compaction" and (block.get("content") or block.get("encrypted_content")):
                 fields["restarts"] = True
     fields["thinking"] = fields.get("thinking", 0) + thinking
@@ -161,6 +162,14 @@ def thinking_tokens(block: Mapping[str, Any]) -> int:
     return 1 + max(len(str(hidden)) // _ENCRYPTED_BYTES_A_TOKEN, estimate(str(shown)))
 
 
+def plain(value: Any) -> Any:
+    """An SDK's model object as the data that the SDK would send for it. Anything else is returned as it is."""
+    if isinstance(value, dict) or not hasattr(value, "model_dump"):
+        return value
+    private = getattr(value, "__api_exclude__", None)
+    return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=private, warnings=False)
+
+
 def kind_of(block: Any) -> str | None:
     if not isinstance(block, dict):
         return "text"
@@ -203,7 +212,7 @@ def _text_of(block: Any, kind: str | None, role: Role) -> str | None:
         return str(block.get("text") or "")
     # Tools return data in any shape. It is text to the model, so it must be text to prune and to search.
     is_data = kind in _DATA or (role == "tool" and kind not in _MEDIA and not _is_provider_block(kind))
-    return json.dumps(block, ensure_ascii=False, default=str) if is_data and role != "assistant" else None
+    return json.dumps(_unmarked(block), ensure_ascii=False, default=str) if is_data and role != "assistant" else None
 
 
 def _is_provider_block(kind: str | None) -> bool:
@@ -227,6 +236,11 @@ def _text_block(block: Any, kind: str | None, text: str) -> Any:
         key: [] if key == "annotations" else value for key, value in block.items() if key != "citations"
     }
     return {**kept, "text": text}
+
+
+def _unmarked(block: Json) -> Json:
+    """Applications move their breakpoints from call to call, which changes nothing that the model reads."""
+    return {key: value for key, value in block.items() if key != "cache_control"} if "cache_control" in block else block
 
 
 def _with_marker_of(source: Any, block: Any) -> Any:

@@ -1,0 +1,128 @@
+"""Anthropic's Messages. A user turn can hold several results, so it is split into units that hold one each."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ctxmw.engine.effects import Usage
+from ctxmw.engine.message import Call, Message
+from ctxmw.formats.blocks import Json, parse_arguments, plain, read_content, rewrite_content, with_breakpoint
+from ctxmw.formats.openai_chat import ROLES
+
+_JOINS = "ctxmw_joins"
+"""Marks a unit that shares a turn with the one before it."""
+
+
+def split(messages: Iterable[Any]) -> list[Json]:
+    """The units that `MESSAGES` reads. A message that needs no splitting is its own unit."""
+    units: list[Json] = []
+    for message in messages:
+        if type(message) is not dict:
+            message = plain(message)
+        content = message.get("content")
+        if content is not None and type(content) is not str:
+            if (blocks := _plain_blocks(content)) is not content:
+                message = {**message, "content": blocks}
+            if len(blocks) > 1 and message.get("role") == "user" and any(map(_is_result, blocks)):
+                units += _pieces(message)
+                continue
+        units.append(message)
+    return units
+
+
+def join(units: Iterable[Json]) -> list[Json]:
+    """The messages to send. It undoes `split`."""
+    messages: list[Json] = []
+    merged: list[Any] | None = None
+    for unit in units:
+        if _JOINS not in unit:
+            messages.append(unit)
+            merged = None
+        elif merged is not None:
+            merged += unit["content"]
+        elif messages and messages[-1]["role"] == "user" and isinstance(messages[-1]["content"], list):
+            merged = [*messages[-1]["content"], *unit["content"]]
+            messages[-1] = {**messages[-1], "content": merged}
+        else:
+            merged = list(unit["content"])
+            messages.append({"role": "user", "content": merged})
+    return messages
+
+
+class MessagesFormat:
+    watched = ()
+
+    def read(self, unit: Json) -> Message:
+        if result := _result_in(unit):
+            call_id, failed = result.get("tool_use_id") or "", bool(result.get("is_error"))
+            return read_content("tool", result.get("content"), call_id=call_id, failed=failed)
+        role, content = ROLES.get(unit.get("role", ""), "user"), unit.get("content")
+        return read_content(role, content, calls=_read_calls(content) if role == "assistant" else ())
+
+    def create(self, message: Message) -> Json:
+        if message.role != "tool":
+            return {"role": message.role, "content": message.text}
+        result = {"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}
+        return {"role": "user", "content": [{**result, "is_error": message.failed}], _JOINS: True}
+
+    def rewrite(self, original: Json, was: Message, wanted: Message) -> Json:
+        if not (result := _result_in(original)):
+            return {**original, "content": rewrite_content(original.get("content"), was, wanted)}
+        content = rewrite_content(result.get("content", ""), was, wanted)
+        return {**original, "content": [{**result, "tool_use_id": wanted.call_id, "content": content}]}
+
+
+MESSAGES = MessagesFormat()
+
+
+def marked(unit: Json) -> Json | None:
+    """The unit with a cache breakpoint at its end, if it can take one."""
+    content = with_breakpoint(unit.get("content"), ("tool_result", "tool_use", "image", "document"))
+    return {**unit, "content": content} if content and unit.get("role") != "system" else None
+
+
+def read_usage(usage: Mapping[str, Any] | None) -> Usage:
+    """With server tools or compaction the totals cover several prompts, of which the last is the context."""
+    usage = usage or {}
+    last = next((step for step in reversed(usage.get("iterations") or ()) if step.get("type") == "message"), usage)
+    cached, written = last.get("cache_read_input_tokens") or 0, last.get("cache_creation_input_tokens") or 0
+    is_a_sum = last is usage and any((usage.get("server_tool_use") or {}).values())
+    prompt = 0 if is_a_sum else (last.get("input_tokens") or 0) + cached + written
+    return Usage(prompt, min(cached, prompt), usage.get("output_tokens") or 0, min(written, prompt))
+
+
+def _plain_blocks(content: Any) -> list[Any]:
+    if type(content) is list:
+        for block in content:
+            if type(block) is not dict:
+                break
+        else:
+            return content
+    return list(map(plain, content))
+
+
+def _pieces(message: Json) -> list[Json]:
+    """Each result alone, and each run of other blocks together."""
+    runs: list[list[Any]] = []
+    for block in message["content"]:
+        if not runs or _is_result(block) or _is_result(runs[-1][0]):
+            runs.append([])
+        runs[-1].append(block)
+    return [{**message, "content": runs[0]}, *({"role": "user", "content": run, _JOINS: True} for run in runs[1:])]
+
+
+def _is_result(block: object) -> bool:
+    return isinstance(block, dict) and block.get("type") == "tool_result"
+
+
+def _result_in(unit: Json) -> Json | None:
+    content = unit.get("content")
+    return content[0] if isinstance(content, list) and len(content) == 1 and _is_result(content[0]) else None
+
+
+def _read_calls(content: object) -> tuple[Call, ...]:
+    blocks = content if isinstance(content, list) else ()
+    uses = [block for block in blocks if isinstance(block, dict) and block.get("type") == "tool_use"]
+    return tuple(
+        Call(use.get("id") or "", use.get("name") or "", parse_arguments(use.get("input")), slot)
+        for slot, use in enumerate(uses)
+    )
