@@ -1,0 +1,64 @@
+"""Runs each test on every host.
+
+A test takes `make_bot`. It runs once a host, on a wire API and in a mode that vary from test to test, unless it is
+marked: `@pytest.mark.matrix(api=..., mode=...)` runs it on each of the values given, and `where=` filters the hosts.
+"""
+
+import zlib
+
+import pytest
+
+from ctxmw.testing import FakeProvider
+from tests.conformance.world import WINDOW, Model
+from tests.hosts import HOSTS
+from tests.hosts.bot import MODES
+from tests.hosts.process import finish_background_work
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "matrix(api, mode, where): which wire APIs, modes and hosts a test runs on")
+
+
+def pytest_generate_tests(metafunc):
+    if "setup" not in metafunc.fixturenames:
+        return
+    mark = metafunc.definition.get_closest_marker("matrix")
+    wanted, setups = mark.kwargs if mark else {}, []
+    for host in filter(wanted.get("where", bool), HOSTS):
+        pick = zlib.crc32(f"{host.name} {metafunc.function.__name__}".encode())
+        apis = [api for api in wanted.get("api", [host.apis[pick % len(host.apis)]]) if api in host.apis]
+        for turn, api in enumerate(apis, pick // 7):
+            modes = wanted.get("mode", [MODES[turn % len(MODES)]])
+            setups += [pytest.param((host, api, mode), id=f"{host.name}-{api}-{mode}") for mode in modes]
+    metafunc.parametrize("setup", setups)
+
+
+@pytest.fixture
+def model():
+    return Model()
+
+
+@pytest.fixture
+def provider(model):
+    with FakeProvider(model, window=WINDOW) as provider:
+        yield provider
+        model.gate.set()
+        finish_background_work()
+
+
+@pytest.fixture
+def events():
+    return []
+
+
+@pytest.fixture
+def make_bot(setup, provider, model, events):
+    """Takes the keywords of `Bot` and ctxmw's options alike."""
+    host, api, mode = setup
+
+    def make(**keywords):
+        own = {name: keywords.pop(name) for name in list(keywords) if name in host.__dataclass_fields__}
+        options = {"context_limit": provider.window, "on_event": events.append, **keywords}
+        return host(provider, api, mode, **{"tools": model.tools, "options": options, **own})
+
+    return make

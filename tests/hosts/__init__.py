@@ -1,0 +1,9 @@
+"""Every host that the conformance suite runs on. A new adapter adds a file here and a line to `HOSTS`."""
+
+from tests.hosts.agno_agent import AgnoBot
+from tests.hosts.langchain_agent import LangChainBot
+
+HOSTS = [
+    LangChainBot,
+    AgnoBot,
+]
