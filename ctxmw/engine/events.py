@@ -1,10 +1,21 @@
 """What ctxmw tells the application about its work."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
-EventKind = Literal["cap", "prune", "compaction_start", "compaction_end", "recovery", "fallback", "recall", "warning"]
+EventKind = Literal[
+    "cap",
+    "prune",
+    "compaction_start",
+    "compaction_end",
+    "compaction_failed",
+    "checkpoint",
+    "recovery",
+    "fallback",
+    "recall",
+    "warning",
+]
 
 
 class Event(Struct, frozen=True):
@@ -14,6 +25,21 @@ class Event(Struct, frozen=True):
     reason: str
     tokens_before: int = 0
     tokens_after: int = 0
+    """The request's size. At a `compaction_end`, the sizes of what was summarised and of the summary."""
     refs: tuple[int, ...] = ()
     """The messages that it hid or shortened, by their position in the history."""
     conversation: str = ""
+    compaction: int = 0
+    """A number shared by a `compaction_start` and the one `compaction_end` or `compaction_failed` that follows it."""
+    seconds: float = 0.0
+    """How long the compaction took."""
+
+    def __str__(self) -> str:
+        changed = self.tokens_before != self.tokens_after
+        sizes = f" ({self.tokens_before:,} to {self.tokens_after:,} tokens)" if changed else ""
+        return self.reason if self.kind == "warning" else f"{self.kind}: {self.reason}{sizes}"
+
+    def as_dict(self) -> dict[str, Any]:
+        """The event as values that `json.dumps` takes."""
+        fields: dict[str, Any] = to_builtins(self)
+        return fields

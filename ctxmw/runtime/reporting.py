@@ -1,27 +1,28 @@
 """Pass events to the application: its callback, the log, and OpenTelemetry if it uses that."""
 
+import itertools
 import logging
 import sys
 import time
 from collections.abc import Callable
+from typing import Self
 
-from ctxmw.engine.events import Event
+from msgspec.structs import replace
+
+from ctxmw.engine.events import Event, EventKind
+from ctxmw.engine.summarise import Outcome
+from ctxmw.engine.tokens import estimate
+from ctxmw.engine.view import View
 
 logger = logging.getLogger("ctxmw")
 
-_WARNINGS = ("warning", "fallback")
+_WARNINGS = ("warning", "fallback", "compaction_failed")
+_compactions = itertools.count(1)
 
 
 def publish(event: Event, *listeners: Callable[[Event], object] | None, started: float | None = None) -> None:
-    """`started` is when the work that the event ends began, by `time.time`."""
-    level = logging.WARNING if event.kind in _WARNINGS else logging.INFO
-    if event.kind == "warning":
-        logger.log(level, "%s", event.reason, extra={"ctxmw": event})
-    else:
-        sizes = event.tokens_before, event.tokens_after
-        logger.log(level, "%s: %s (%d to %d tokens)", event.kind, event.reason, *sizes, extra={"ctxmw": event})
-    _trace(event, started)
-    for listener in listeners:
+    logger.log(logging.WARNING if event.kind in _WARNINGS else logging.INFO, "%s", event, extra={"ctxmw": event})
+    for listener in (_trace, *listeners):
         try:
             if listener:
                 listener(event)
@@ -29,17 +30,49 @@ def publish(event: Event, *listeners: Callable[[Event], object] | None, started:
             logger.warning("An event listener raised %s, which was ignored.", type(error).__name__)
 
 
-def _trace(event: Event, started: float | None) -> None:
+class Compaction:
+    """Reports the start of a summary and exactly one ending, even if the work is cancelled or crashes."""
+
+    def __init__(self, report: Callable[[Event], None], size: int, view: View, end: int) -> None:
+        """`size` is the request's, and `end` how many messages the summary is to cover."""
+        self.start = Event("compaction_start", "a summary is being written", size, size, compaction=next(_compactions))
+        self.outcome: Outcome | None = None
+        self._report, self._started = report, time.monotonic()
+        self._replaced = sum(tokens for ref, tokens in zip(view.refs, view.sizes, strict=False) if ref < end)
+
+    def __enter__(self) -> Self:
+        self._report(self.start)
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        outcome = self.outcome or Outcome(problem=f"it was stopped by {error.__name__ if error else 'the caller'}")
+        if outcome.problem or not outcome.summary:
+            self._end("compaction_failed", f"no summary was written: {outcome.problem or 'there was nothing new'}")
+        else:
+            sizes = {"tokens_before": self._replaced, "tokens_after": estimate(outcome.summary.text)}
+            self._end("compaction_end", "the summary is ready", **sizes)
+
+    def _end(self, kind: EventKind, reason: str, **sizes: int) -> None:
+        self._report(replace(self.start, kind=kind, reason=reason, seconds=time.monotonic() - self._started, **sizes))
+
+
+def _trace(event: Event) -> None:
     # An application that never imported it has no exporter, so there is no need to load it.
-    if trace := sys.modules.get("opentelemetry.trace"):
-        attributes = {
-            "ctxmw.reason": event.reason,
-            "ctxmw.tokens_before": event.tokens_before,
-            "ctxmw.tokens_after": event.tokens_after,
-            "gen_ai.conversation.id": event.conversation,
-        }
-        start = int((started or time.time()) * 1e9)
-        trace.get_tracer("ctxmw").start_span(f"ctxmw.{event.kind}", attributes=attributes, start_time=start).end()
+    if not (trace := sys.modules.get("opentelemetry.trace")):
+        return
+    attributes = {
+        "ctxmw.reason": event.reason,
+        "ctxmw.tokens_before": event.tokens_before,
+        "ctxmw.tokens_after": event.tokens_after,
+        "ctxmw.messages": len(event.refs),
+        "ctxmw.compaction": event.compaction,
+        "gen_ai.conversation.id": event.conversation,
+    }
+    start = time.time_ns() - int(event.seconds * 1e9)
+    span = trace.get_tracer("ctxmw").start_span(f"ctxmw.{event.kind}", attributes=attributes, start_time=start)
+    if event.kind == "compaction_failed":
+        span.set_status(trace.StatusCode.ERROR, event.reason)
+    span.end()
 
 
 _said: set[str] = set()
