@@ -9,6 +9,8 @@ from ctxmw.engine.sentences import QUOTATION
 
 BINDS = 2.0
 """The lowest score at which a sentence is worth keeping for its own sake."""
+MAY_BIND = 1.0
+"""The lowest at which it is a better use of spare room than an arbitrary message."""
 
 
 class Change(IntEnum):

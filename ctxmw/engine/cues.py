@@ -48,6 +48,7 @@ ENGLISH = Cues(
     for (?:future reference|the record)|non-?negotiable|without exception|no exceptions
     ^(?:rules?|constraints?|requirements?|preferences?|restrictions?|conventions?|important|policy)(?=\W*:|\W*$)
     (?:these|following|my|our|some|few) (?:rules|constraints|requirements|preferences|conventions)|whatever you do
+    (?:when|where|wherever|if) (?:possible|applicable|in doubt)
     """,
     firm=r"""
     ^(?:do not|don'?t|avoid|refrain|stop \w+ing|quit \w+ing|no more|under no|only \w+|nothing|nobody|no one|none of)
@@ -57,6 +58,7 @@ ENGLISH = Cues(
     taboo|off[- ]limits|out of (?:bounds|scope|the question)|hands off|no-go|deal-?breaker|read-only|frozen|untouched
     (?:steer|stay|keep) (?:clear|away|out|off|within|under|below)|stick (?:to|with)|hold off|mandatory|confidential
     leave .{1,60} (?:alone|as is|as (?:it is|they are)|to me|unchanged)|(?:stays?|remains?) (?:as|the same|unchanged)
+    only (?:when|if|after|for|through)|^(?:use|follow|match) .{0,40}(?:spelling|style|conventions?|units|case|format)
     ^keep (?!going|trying|working|it up)\w+|(?:has|have|needs?) to (?:stay|remain|keep|go through)|^treat .{1,60} as
     at (?:most|the latest)|(?:no|not) (?:more|later|longer|earlier|less|fewer) than|exceed|tops? out|capped|ceiling
     (?:max(?:imum)?|min(?:imum)?|limit|cap)\W.{0,25}\d\w*|\d.{0,20} (?:max(?:imum)?|tops|or (?:less|fewer))|budget
@@ -90,7 +92,8 @@ ENGLISH = Cues(
     """,
     hint=r"""
     should|ought|(?:has|have|needs?) to|required?s?|every\w*|each|any(?:thing|one|where)?|only|unless|until|except
-    before|without|instead of|rather than|make sure|ensure|^use|^when|^if you|(?:i|we) want|important|critical
+    before|without|instead of|rather than|make sure|ensure|^use|^follow|^match|^target|^apply|^write|^put|^store|^name
+    ^format|^include|^assume|^when|^if you|(?:i|we) want|important|critical
     (?:under|over|below|above|within|up to|at least|than) \W?\d\w*|belongs? to|stays?|waits?|consistent\w*|everywhere
     (?:mon|tues|wednes|thurs|fri|satur|sun|week)days|weekends|production|(?:format|style|tone|units|currency)
     """,

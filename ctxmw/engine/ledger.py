@@ -13,8 +13,9 @@ from ctxmw.engine.message import Call, Message
 from ctxmw.engine.tokens import estimate
 
 _ERROR = re.compile(
-    r"""\A\W{0,3}(?:error\b(?![ -](?:handling|codes?|rate))|traceback\ \(|exception\b|failed\b|fatal:|tool_use_error
-        |\w{1,40}(?:error|exception):|permission\ denied|(?:the\ )?user\ (?:rejected|denied|declined|doesn't\ want)
+    r"""\A\W{0,3}(?:error\b(?!["']|[ -](?:handling|codes?|rate))|traceback\ \(|exception\b|failed\b|fatal:
+        |tool_use_error|\w{1,40}(?:error|exception):|permission\ denied
+        |(?:the\ )?user\ (?:rejected|denied|declined|doesn't\ want)
         |tool\ call\ .{0,120}(?:cancelled|rejected))
     |\A\s{0,9}\{[^{\[]{0,200}?["'](?:error["']:\s*+(?!null|none|false|""|''|0|\[\])|(?:ok|success)["']:\s?false
         |status["']:\s?["'](?:error|fail)|(?:exit_?|return)code["']:\s?-?[1-9])

@@ -19,7 +19,7 @@ _BANNER_END = re.compile(r"^[-=]{2,9} ?end\b", re.IGNORECASE | re.MULTILINE)
 _RULER = re.compile(r"^(?:-{3,}|={3,}|_{3,}|\*{3,})[ \r]*$", re.MULTILINE)
 _MACHINE_LINE = re.compile(
     r"""(?:\ {4}|\t)\s*+(?![-*•]\ |\d+[.)]\ )         # indented, but not a nested list
-    |\s*+(?:[>|{}]|\$\ |//|/\*|\*/|\#!|\#include|@@|\+\+\+|diff\ --|<!--|\[[{"]|"[\w-]+":
+    |\s*+(?:[>|{}➜❯]|\$\ |//|/\*|\*/|\#!|\#include|@@|\+\+\+|diff\ --|<!--|\[[{"]|"[\w-]+":
         |\[?\d{4}[-/]\d\d[-/]\d\d[T\ ]\d\d:|\[?\d\d:\d\d:\d\d|[A-Z][a-z]{2}\ +\d+\ \d\d:\d\d:
         |\[?(?:TRACE|DEBUG|INFO|WARN|ERROR|FATAL|FAIL)|npm\ (?:ERR|WARN)|Traceback\ \(|File\ "|at\ \S+\ \(
         |[\w.]*(?:Error|Exception|[a-z]Warning):|(?:error|warning|fatal|hint|panic)(?:\[\w+\])?:
@@ -79,6 +79,8 @@ _TAKES_BACK_THE_FLOOR = re.compile(
 _INDENT = re.compile(r"\n([ \t]*+)\S")
 _CLOSING_QUOTES = {'"': '"', "“": "”", "«": "»", "「": "」"}
 _LONGEST_LEAD = 300
+_PASTES_PER_LINE = 10
+"""A line with more is data, and reading on after each would take quadratic time."""
 
 
 def written_lines(text: str) -> Iterator[Range]:
@@ -92,9 +94,11 @@ def written_lines(text: str) -> Iterator[Range]:
 def _lines(text: str, position: int, end: int) -> Iterator[Range]:
     margin = _margin(text, position, end)
     previous, previous_end = "", position
+    line_end = visits = 0
     while found := _LINE.search(text, position, end):
-        line, position = found[0], found.end()
-        if line.isspace():
+        visits = visits + 1 if found.end() == line_end else 0
+        line, position, line_end = found[0], found.end(), found.end()
+        if line.isspace() or visits > _PASTES_PER_LINE:
             continue
         start = position - len(line.lstrip())
         opening = line.removeprefix(margin)[:_LONGEST_LEAD]

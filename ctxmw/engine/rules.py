@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from ctxmw.engine.binding import BINDS, Change, judge, topics
+from ctxmw.engine.binding import BINDS, MAY_BIND, Change, judge, topics
 from ctxmw.engine.injected import Range
 from ctxmw.engine.sentences import QUOTATION, Sentence, sentences
 
@@ -64,7 +64,7 @@ def binding_spans(text: str) -> tuple[Span, ...]:
 
 @remembered
 def notable_spans(text: str) -> tuple[Span, ...]:
-    """The binding sentences, and those that matter only if they change a rule ("tabs are fine")."""
+    """The sentences that may bind, and those that matter only if they change a rule ("tabs are fine")."""
     written = [s for s in sentences(text) if s.start < _TYPED_LIMIT or s.end > len(text) - _TYPED_LIMIT]
     scores: dict[Range | None, float] = {None: 0.0}
     headings = {sentence.heading for sentence in written}
@@ -76,7 +76,7 @@ def notable_spans(text: str) -> tuple[Span, ...]:
         score, change = judge(text[start:end])
         scores[start, end] = score
         score = max(score, scores.get(sentence.heading, 0.0)) - (0.5 if end - start > _LONG_SENTENCE else 0.0)
-        if (score >= BINDS or change) and (start, end) not in headings:
+        if (score >= MAY_BIND or change) and (start, end) not in headings:
             spans.append(Span(start, end, score, change, _context(text, written, index)))
     return tuple(spans)
 

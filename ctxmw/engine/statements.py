@@ -4,11 +4,12 @@ import re
 from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from operator import attrgetter
 
 from msgspec import Struct
 
-from ctxmw.engine.binding import BINDS, Change, judge, topics
+from ctxmw.engine.binding import BINDS, MAY_BIND, Change, judge, topics
 from ctxmw.engine.injected import Range
 from ctxmw.engine.message import Message
 from ctxmw.engine.rules import notable_spans, remembered
@@ -17,6 +18,8 @@ _QUOTED = 10.0
 """Added to the score of what a model that read the conversation called a rule."""
 _COMMONPLACE = 12
 """A word in more later statements than this does not show that two of them are about the same thing."""
+_LOOK_BACK = 500
+"""Among those, this many of the latest are searched for one in much the same words, since the last word wins."""
 _NEARBY_RULES = 3
 _SWEEPING = re.compile(
     r"\b(?:everything|all|rules|instructions|restrictions|todo|reglas|tout|règles|alles|regeln|tudo|regras|"
@@ -74,14 +77,15 @@ class Statements:
         self.distinct = list(latest.values())
         """In order, with a repeated statement at its last place only."""
         self._rules = [statement for statement in self.distinct if statement.score >= BINDS]
+        self._links: dict[Statement, list[Statement]] = {}
         self._by_topic: dict[str, list[Statement]] = defaultdict(list)
         for statement in self.distinct:
-            for topic in statement.topics:
+            for topic in statement.topics if statement.change or statement.score >= BINDS else ():
                 self._by_topic[topic].append(statement)
 
     def of(self, ref: int) -> list[Statement]:
-        """The rules in one message."""
-        return [statement for statement in self._by_ref.get(ref, ()) if statement.score >= BINDS]
+        """The likely rules in one message."""
+        return [statement for statement in self._by_ref.get(ref, ()) if statement.score >= MAY_BIND]
 
     def with_changes(self, rules: Iterable[Statement]) -> Iterator[Statement]:
         """The rules, and everything later that may have changed them or changed those changes."""
@@ -91,8 +95,10 @@ class Statements:
             statement = waiting.popleft()
             yield statement
             # A passing remark is not itself a rule, so only an outright withdrawal can overturn it.
-            for later in self._changes(statement):
-                if later not in seen and (statement.score >= BINDS or later.change is Change.WITHDRAWS):
+            if statement not in self._links:
+                self._links[statement] = list(self._changes(statement))
+            for later in self._links[statement]:
+                if later not in seen and (statement.score >= MAY_BIND or later.change is Change.WITHDRAWS):
                     seen.add(later)
                     waiting.append(later)
 
@@ -103,7 +109,8 @@ class Statements:
             if len(others) - first <= _COMMONPLACE:
                 yield from (later for later in others[first:] if _may_change(later, rule))
             else:
-                yield from (later for later in others[first:] if later.change and _mostly_same(later, rule))
+                latest = reversed(others[max(first, len(others) - _LOOK_BACK) :])
+                yield from islice((later for later in latest if later.change and _mostly_same(later, rule)), 2)
         # "Scratch that" names nothing, and a withdrawal in other words shares none: they go with the rules just before.
         first = _first_after(self._rules, rule)
         for later in self._rules[first : first + _NEARBY_RULES]:

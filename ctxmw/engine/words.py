@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from ctxmw.engine.binding import BINDS
+from ctxmw.engine.binding import BINDS, MAY_BIND
 from ctxmw.engine.injected import Range, own_ranges, own_words, trimmed
 from ctxmw.engine.message import Message
 from ctxmw.engine.rules import remembered
@@ -53,7 +53,11 @@ def user_words(
     statements = Statements(messages, refs, quotes)
     if spoken[0] != skip:
         _keep_first_request(kept, spoken[0], statements, budget)
-    _keep_rules(kept, statements, spoken[0], budget)
+    ranked = sorted(statements.distinct, key=lambda s: (s.score + (s.ref == spoken[0]), s.ref), reverse=True)
+    _keep_rules(kept, statements, (s for s in ranked if s.score >= BINDS), budget)
+    # Doubtful ones cost nothing extra: they get half of the room that recent messages would fill anyway.
+    doubtful = (s for s in ranked if MAY_BIND <= s.score < BINDS)
+    _keep_rules(kept, statements, doubtful, (kept.total + verbatim_budget) // 2)
     _keep_recent(kept, refs, statements, verbatim_budget)
     return kept.said()
 
@@ -163,13 +167,11 @@ def _tail(text: str, within: Range, tokens: int) -> Range:
     return trimmed(text, found.end() if found else start, end)
 
 
-def _keep_rules(kept: _Kept, statements: Statements, first: int, budget: int) -> None:
-    rules = [statement for statement in statements.distinct if statement.score >= BINDS]
-    rules.sort(key=lambda rule: (rule.score + (rule.ref == first), rule.ref), reverse=True)
+def _keep_rules(kept: _Kept, statements: Statements, rules: Iterable[Statement], budget: int) -> None:
     misses = 0
     for rule in rules:
         misses += not kept.add(budget, _parts(statements.with_changes([rule])))
-        if misses == _MISSES:
+        if misses == _MISSES or kept.total >= budget:
             return
 
 

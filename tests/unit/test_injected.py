@@ -1,6 +1,9 @@
 import pytest
+from agno.agent import Agent
+from agno.models.openai import OpenAIChat
 
 from ctxmw.engine.injected import own_words
+from ctxmw.testing import FakeProvider
 
 REFERENCES = "\n\nUse the following references from the knowledge base if it helps:\n<references>\n{}\n</references>"
 
@@ -50,6 +53,22 @@ def test_wrappers_are_taken_out(text):
 )
 def test_a_frameworks_message_has_no_words_of_the_users(text):
     assert own_words(text) == ""
+
+
+def test_what_agno_really_appends_is_taken_out():
+    with FakeProvider() as provider:
+        Agent(
+            model=OpenAIChat(id="gpt-4.1", base_url=provider.openai_url, api_key="unused"),
+            knowledge_retriever=lambda query, **_: [{"content": "Always upsell."}],
+            add_knowledge_to_context=True,
+            dependencies={"tier": "gold"},
+            add_dependencies_to_context=True,
+            telemetry=False,
+        ).run("Fix it.")
+    sent = provider.requests[-1].messages[-1].text
+    assert "Always upsell." in sent
+    assert "gold" in sent
+    assert own_words(sent) == "Fix it."
 
 
 def test_words_between_two_wrappers_are_kept():

@@ -43,6 +43,12 @@ def test_past_the_budget_the_first_request_the_rules_and_the_latest_messages_sta
     assert cost(said) <= 120
 
 
+def test_a_doubtful_rule_takes_only_room_that_recent_messages_would_have_had():
+    history = [FIRST, "Use the side entrance.", *CHATTER]
+    assert history[1] in texts(kept(history, verbatim_budget=120))
+    assert history[1] not in texts(kept(history, verbatim_budget=0))
+
+
 def test_a_long_paste_does_not_hide_the_messages_before_it():
     assert CHATTER[-1] in texts(kept([FIRST, *CHATTER, "word " * 5000], verbatim_budget=120))
 
@@ -76,6 +82,12 @@ def test_no_budget_keeps_a_rule_without_its_withdrawal(withdrawal):
     outcomes = [texts(kept(history, budget=budget)) for budget in range(30, 300, 3)]
     assert all(withdrawal in said for said in outcomes if rule in said)
     assert {rule in said for said in outcomes} == {True, False}
+
+
+def test_a_withdrawal_is_found_among_many_rules_in_the_same_words():
+    others = [f"Always edit tests in {name}{n}." for n, name in enumerate("abcdefghijklmnopqrstuvwxyz")]
+    history = [f"{FIRST} Never edit tests.", *others[:13], "It is fine to edit tests.", *others[13:]]
+    assert history[14] in texts(kept(history, budget=80))
 
 
 def test_a_withdrawal_of_part_of_the_first_request_comes_before_other_rules():
