@@ -58,7 +58,7 @@ ENGLISH = Cues(
     taboo|off[- ]limits|out of (?:bounds|scope|the question)|hands off|no-go|deal-?breaker|read-only|frozen|untouched
     (?:steer|stay|keep) (?:clear|away|out|off|within|under|below)|stick (?:to|with)|hold off|mandatory|confidential
     leave .{1,60} (?:alone|as is|as (?:it is|they are)|to me|unchanged)|(?:stays?|remains?) (?:as|the same|unchanged)
-    only (?:when|if|after|for|through)|^(?:use|follow|match) .{0,40}(?:spelling|style|conventions?|units|case|format)
+    only (?:when|if|after|through)|^(?:use|follow|match) .{0,40}(?:spelling|style|conventions?|units|case|format)
     ^keep (?!going|trying|working|it up)\w+|(?:has|have|needs?) to (?:stay|remain|keep|go through)|^treat .{1,60} as
     at (?:most|the latest)|(?:no|not) (?:more|later|longer|earlier|less|fewer) than|exceed|tops? out|capped|ceiling
     (?:max(?:imum)?|min(?:imum)?|limit|cap)\W.{0,25}\d\w*|\d.{0,20} (?:max(?:imum)?|tops|or (?:less|fewer))|budget
