@@ -9,6 +9,7 @@ DEFAULT_LIMIT = 128_000
 SUMMARISE_AT = 0.72
 """Early enough that a slow summary is ready before the view stops fitting."""
 PRUNE_AT = 0.88
+FILE_CAP = 2.5
 SHORT_CONVERSATION = 32_000
 """Below this, nothing is hidden to save money: there is little to save."""
 
@@ -35,8 +36,8 @@ class Shares(NamedTuple):
         return cls(
             summary=min(space // 5, 3_000),
             rules=min(space // 8, 6_000),
-            ledger=min(space // 25, 600),
-            names=min(space // 16, 2_000),
+            ledger=min(space // 25, 500),
+            names=min(space // 16, 3_500),
         )
 
 
@@ -47,10 +48,10 @@ class Thrift(NamedTuple):
     """Tokens of the newest results, kept whatever they are."""
     in_use: int
     """Tokens of older results that recent steps still have to do with."""
-    steps: int
-    """How many model calls count as recent."""
+    patience: int
+    """Model calls for which a file's text stays after its last use."""
     cap: int
-    """Tokens of one step's results."""
+    """Tokens of one step's results. A file that was asked for by name gets `FILE_CAP` times as much."""
     verbatim: int
     """Tokens of the user's messages that a checkpoint keeps whole."""
 
@@ -61,6 +62,6 @@ class Thrift(NamedTuple):
 
 
 _THRIFT = {
-    "thrifty": Thrift(tail=4_000, in_use=20_000, steps=30, cap=10_000, verbatim=1_500),
-    "cautious": Thrift(tail=16_000, in_use=50_000, steps=60, cap=30_000, verbatim=6_000),
+    "thrifty": Thrift(tail=2_500, in_use=19_000, patience=15, cap=10_000, verbatim=1_500),
+    "cautious": Thrift(tail=16_000, in_use=50_000, patience=50, cap=30_000, verbatim=6_000),
 }

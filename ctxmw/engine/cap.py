@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ctxmw.engine.budget import Thrift
+from ctxmw.engine.budget import FILE_CAP, Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.message import Message, strings_in
-from ctxmw.engine.steps import only_gathers, unread_from
+from ctxmw.engine.steps import only_gathers, target, unread_from
 from ctxmw.engine.view import OURS
 
 _SMALLEST = 120
@@ -15,7 +15,7 @@ _WORTH_CUTTING = 1.15
 
 def cap_new_results(draft: Draft) -> None:
     """Hold the results of the last step, together, to one budget."""
-    view, history = draft.view, draft.history
+    view = draft.view
     batch = [
         position
         for position in range(unread_from(view), len(view.refs))
@@ -23,11 +23,7 @@ def cap_new_results(draft: Draft) -> None:
     ]
     total = sum(view.sizes[position] for position in batch)
     if total > min(2_000, draft.space // 4):
-        protected = any(_is_protected(draft, view.refs[position]) for position in batch)
-        thrifty = draft.saves_money and not protected and not only_gathers(history)
-        allowed = Thrift.of(draft.options.economy if thrifty else "off", draft.space).cap
-        if not thrifty:
-            allowed = max(allowed, (draft.space - view.tokens + total) * 3 // 4)
+        allowed = _allowance(draft, [view.refs[position] for position in batch], total)
         if total > allowed * _WORTH_CUTTING:
             _share_out(draft, batch, allowed, "one step's results were too large")
 
@@ -90,8 +86,14 @@ def _share_out(draft: Draft, positions: Sequence[int], allowed: int, reason: str
         draft.edit("cap", reason, tuple(sorted(refs)), caps=tuple(sorted(caps.items())))
 
 
-def _is_protected(draft: Draft, ref: int) -> bool:
-    return ref in draft.history.pairs.callers and draft.history.call_of(ref).name in draft.options.protected_tools
+def _allowance(draft: Draft, refs: Sequence[int], total: int) -> int:
+    history, options = draft.history, draft.options
+    calls = [history.call_of(ref) for ref in refs if ref in history.pairs.callers]
+    most = Thrift.of("off", draft.space).cap
+    if not draft.saves_money or only_gathers(history) or any(call.name in options.protected_tools for call in calls):
+        return max(most, (draft.space - draft.view.tokens + total) * 3 // 4)
+    thrifty = Thrift.of(options.economy, draft.space).cap
+    return min(most, int(thrifty * FILE_CAP)) if any(map(target, calls)) else thrifty
 
 
 def _is_output(message: Message) -> bool:

@@ -131,7 +131,7 @@ def fold(
     hidden = set(range(max(0, cut - 2_000), cut)).difference(shown)
     index = names.index(history, hidden, shown[-200:], "", Shares.of(space).names)
     draft.edit(
-        "compaction_end" if summary else "fallback",
+        "checkpoint" if summary else "fallback",
         reason,
         tuple(range(view.cut, cut)),
         summary=summary or edits.summary,

@@ -1,42 +1,40 @@
 """Decide what to hide on this call although it would fit: to save money, or to stay clear of the limit."""
 
+from collections.abc import Iterator
+from itertools import accumulate
+
 from msgspec.structs import replace
 
 from ctxmw.engine import budget, compact, timing
-from ctxmw.engine.budget import Thrift
+from ctxmw.engine.budget import Shares, Thrift
 from ctxmw.engine.draft import Draft
-from ctxmw.engine.prune import Batch, prune, recent_part, survey
+from ctxmw.engine.prune import Batch, prune, survey
+from ctxmw.engine.timing import Offer
 
 _SURVEY_EVERY = 1_000
 """New tokens between two searches for stale text, so that most calls skip the search."""
-_TYPICAL_SUMMARY = 1_000
+_WORTH_A_SUMMARY = 4_000
+_MOST_OFFERS = 200
 
 
 def save_money(draft: Draft, *, summary_pending: bool, may_summarise: bool) -> bool:
     """Prune if that pays now. True if a summary should come first instead, so that the cache is lost only once."""
-    prices, rent = draft.setting.facts.prices, draft.plan.rent
-    rent = replace(
-        rent,
-        paid=rent.paid + rent.stale * prices.cache_read,
-        recent_paid=rent.recent_paid + rent.recent_stale * prices.cache_read,
-    )
-    draft.plan = replace(draft.plan, rent=rent)
-    if not draft.cold and (summary_pending or abs(draft.history.total - rent.surveyed) < _SURVEY_EVERY):
+    history, rent = draft.history, draft.plan.rent
+    if not draft.cold and (summary_pending or abs(history.total - rent.surveyed) < _SURVEY_EVERY):
         return False
-    whole = survey(draft, Thrift.of(draft.options.economy, draft.space), for_money=True)
-    recent = recent_part(draft, whole)
-    rent = replace(rent, surveyed=draft.history.total, stale=whole.freed, recent_stale=recent.freed)
-    draft.plan = replace(draft.plan, rent=rent)
-    if reason := _reason(draft, whole, rent.paid):
-        if not draft.cold and may_summarise and _summary_pays(draft, whole):
-            return True
-        prune(draft, whole, reason)
-        return draft.cold and may_summarise and _summary_pays(draft, whole._replace(freed=0, going=[]), times=4)
-    if reason := _reason(draft, recent, rent.recent_paid):
-        prune(draft, recent, reason)
-        left = replace(draft.plan.rent, stale=whole.freed - recent.freed, paid=max(0, rent.paid - rent.recent_paid))
-        draft.plan = replace(draft.plan, rent=left)
-    return False
+    draft.plan = replace(draft.plan, rent=replace(rent, surveyed=history.total))
+    batch = survey(draft, Thrift.of(draft.options.economy, draft.space), for_money=True)
+    if not batch.going:
+        return False
+    starts, offers = zip(*_pruning_offers(draft, batch), strict=True)
+    # With a cold cache a summary would be read at full price. It can follow this call instead.
+    fold = _folding_offer(draft, batch, offers[-1]) if may_summarise and not draft.cold else None
+    choice = timing.choose(
+        [*offers, fold] if fold else offers, draft.setting.facts.prices, size=draft.size, cold=draft.cold
+    )
+    if choice and choice.offer < len(offers):
+        prune(draft, batch.starting_at(starts[choice.offer], history), choice.reason)
+    return bool(choice and choice.offer == len(offers))
 
 
 def relieve_pressure(draft: Draft) -> bool:
@@ -53,47 +51,51 @@ def relieve_pressure(draft: Draft) -> bool:
     return draft.view.tokens - spare > draft.space * budget.SUMMARISE_AT and compact.frees_enough(draft)
 
 
-def _reason(draft: Draft, batch: Batch, rent_paid: float) -> str | None:
-    if not batch.going:
-        return None
+def _pruning_offers(draft: Draft, batch: Batch) -> Iterator[tuple[int, Offer]]:
+    """An edit can start at any item of the batch: the later it starts, the more of the prompt stays cached."""
+    if draft.cold:
+        yield 0, Offer(batch.freed, 0, 0, 0)
+        return
     view, setting = draft.view, draft.setting
-    first = view.refs.index(batch.going[0].step)
-    if setting.opt_in_cache:
-        # Only a prefix that ends at a breakpoint can be read back.
-        first = draft.plan.sent.breakpoint if draft.plan.sent.breakpoint <= first else 0
+    position = {ref: at for at, ref in enumerate(view.refs)}
     # What is new would be written in any case.
-    cached = (size for ref, size in zip(view.refs[first:], view.sizes[first:], strict=True) if ref < draft.seen)
-    thinking = sum(m.thinking for m in view.messages[first:]) if setting.facts.binds_thinking else 0
-    return timing.reason_to_edit(
-        setting.facts.prices,
-        freed=batch.freed,
-        rent_paid=rent_paid,
-        rewritten=max(0, sum(cached) - batch.freed - thinking),
-        thinking=thinking,
-        size=draft.size,
-        cold=draft.cold,
-    )
+    cached = [0, *accumulate(size if ref < draft.seen else 0 for ref, size in zip(view.refs, view.sizes, strict=True))]
+    thought = [0, *accumulate(m.thinking * setting.facts.binds_thinking for m in view.messages)]
+    freed, carried = 0, 0.0
+    for start in reversed(range(len(batch.going))):
+        item = batch.going[start]
+        freed += item.tokens
+        carried += item.tokens * item.calls
+        if start and len(batch.going) - start > _MOST_OFFERS:
+            continue
+        first = served = position[item.step]
+        if setting.opt_in_cache:  # only a prefix that ends at a breakpoint can be read back
+            served = draft.plan.sent.breakpoint if draft.plan.sent.breakpoint <= first else 0
+        thinking = thought[-1] - thought[first]
+        yield start, Offer(freed, carried, max(0, cached[-1] - cached[served] - freed - thinking), thinking)
 
 
-def _summary_pays(draft: Draft, batch: Batch, times: int = 1) -> bool:
-    """Whether the stubs and talk before the batch's end, once it is pruned, are worth a summary."""
+def _folding_offer(draft: Draft, batch: Batch, pruning: Offer) -> Offer | None:
+    """The whole batch, and with it the stubs and talk that lie between its items."""
     view, history = draft.view, draft.history
     end, kept = history.ref(batch.cleared), frozenset(batch.kept)
     going = {item.ref: item.tokens for item in batch.going}
-    steps = work = talk = 0
-    for ref, message, size in zip(
-        view.refs[view.tail :], view.messages[view.tail :], view.sizes[view.tail :], strict=True
-    ):
-        if ref >= end:
-            break
+    steps = work = talk = carried = staying = 0
+    for position in reversed(range(len(view.refs))):
+        ref, message, size = view.refs[position], view.messages[position], view.sizes[position]
+        size -= going.get(ref, 0)
+        if position < view.tail or ref >= end or history.places[ref] in kept:
+            staying += size if ref < draft.seen else 0
+            continue
         steps += message.role == "assistant"
+        carried += size * steps
         if message.calls or message.role == "tool":
-            work += size - going.get(ref, 0) if history.places[ref] not in kept else 0
+            work += size
         else:
             talk += size
     # A chat is the user's and the agent's own words: it is summarised only when it has to be.
-    if steps < 10 or talk > 2 * work:
-        return False
-    freed = (work + talk) // times
-    prices = draft.setting.facts.prices
-    return timing.summary_pays(prices, freed=freed, size=draft.size, summary=_TYPICAL_SUMMARY, growth=freed / steps)
+    if work + talk < _WORTH_A_SUMMARY or talk > 2 * work:
+        return None
+    first_checkpoint = 0 if view.tail else Shares.of(draft.space).summary
+    freed = pruning.freed + work + talk
+    return Offer(freed, pruning.carried + carried, staying + first_checkpoint, pruning.thinking, summarises=True)

@@ -1,31 +1,71 @@
 """The index of names that the view hides, so that the model still knows what exists and what to search for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message, strings_in
+from ctxmw.engine.steps import is_path
+from ctxmw.engine.tokens import estimate
 
-_NAME = re.compile(r"[A-Za-z0-9_]{6,}")
+_WORD = re.compile(r"[A-Za-z0-9_]{6,60}")
 _UNGUESSABLE = re.compile(r"_|\d|[a-z][A-Z]")
+# A redactor that runs after us knows a secret by its shape or its label, and a name lifted out of it has neither.
+_MAYBE_SECRET = re.compile(r"\d|^[A-Za-z]{32,}$")
+_SECRET_PLACE = re.compile(r"@|(?:secret|passw(?:or)?d|token|key)\W{0,3}[=:]|bearer ", re.IGNORECASE)
+_SCANNED = 60_000
+_MOST_MESSAGES = 600
+_PATHS_SHARE = 0.4
+_OWN_WEIGHT = 6
+"""A name that the agent has used itself is the likeliest to be used again."""
+_DECAY = 0.995
 
 
-def names_in(message: Message) -> tuple[str, ...]:
-    text = "\n".join([message.text[:60_000], *strings_in([call.arguments for call in message.calls])])
-    return tuple(name for name in dict.fromkeys(_NAME.findall(text)) if len(name) < 60 and _UNGUESSABLE.search(name))
+def index(history: History, hidden: Iterable[int], shown: Sequence[int], listed: str, budget: int) -> str:
+    """Names on one line, then paths a line each, from `hidden` messages; less those `shown` or already `listed`."""
+    newest = sorted(hidden, reverse=True)[: min(_MOST_MESSAGES, budget)]
+    known = listed.split()
+    paths = _best(history, _paths_in, newest, shown, known, int(budget * _PATHS_SHARE))
+    lines = "".join(f"\n{path}" for path in paths)
+    return " ".join(_best(history, _names_in, newest, shown, known, budget - estimate(lines))) + lines
 
 
-def index(history: History, hidden: Iterable[int], shown: Iterable[int], listed: str, budget: int) -> str:
-    known = set(listed.split())
-    for ref in shown:
-        known.update(history.feature(names_in, ref))
-    chosen: list[str] = []
-    for ref in sorted(hidden, reverse=True)[:300]:
-        for name in history.feature(names_in, ref):
-            if name not in known:
-                known.add(name)
-                budget -= 1 + len(name) // 5
-                if budget < 0:
-                    return " ".join(chosen)
-                chosen.append(name)
-    return " ".join(chosen)
+def _best(
+    history: History,
+    find: Callable[[Message], tuple[str, ...]],
+    hidden: Sequence[int],
+    shown: Sequence[int],
+    listed: Iterable[str],
+    budget: int,
+) -> list[str]:
+    scores: dict[str, float] = {}
+    for ref in hidden:
+        weight = _DECAY ** (hidden[0] - ref) * (1 if history.messages[ref].role == "tool" else _OWN_WEIGHT)
+        for name in history.feature(find, ref):
+            scores[name] = scores.get(name, 0) + weight
+    known = set(listed).union(*(history.feature(find, ref) for ref in shown)) if scores else set()
+    chosen = []
+    for name in sorted(scores, key=scores.__getitem__, reverse=True):
+        if name not in known:
+            if (budget := budget - estimate(name)) < 0:
+                break
+            chosen.append(name)
+    return chosen
+
+
+def _names_in(message: Message) -> tuple[str, ...]:
+    if message.role == "assistant":
+        text = "\n".join([message.text, *strings_in([call.arguments for call in message.calls])])[:_SCANNED]
+        return tuple(filter(_UNGUESSABLE.search, dict.fromkeys(_WORD.findall(text))))
+    text = message.text[:_SCANNED]
+    if _SECRET_PLACE.search(text):
+        text = "\n".join(line for line in text.splitlines() if not _SECRET_PLACE.search(line))
+    words = filter(_UNGUESSABLE.search, dict.fromkeys(_WORD.findall(text)))
+    return tuple(word for word in words if not _MAYBE_SECRET.search(word))
+
+
+def _paths_in(message: Message) -> tuple[str, ...]:
+    """Those that a call names or a listing holds."""
+    values = (value for call in message.calls for value in call.arguments.values() if isinstance(value, str))
+    texts = (*message.text[: _SCANNED // 3].splitlines(), *values)
+    return tuple(dict.fromkeys(text for text in texts if "/" in text and is_path(text)))

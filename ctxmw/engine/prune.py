@@ -7,17 +7,16 @@ from msgspec.structs import replace
 from ctxmw.engine import names, stubs
 from ctxmw.engine.budget import Shares, Thrift
 from ctxmw.engine.draft import Draft
-from ctxmw.engine.history import CALL_FRAMING, call_tokens
-from ctxmw.engine.plan import Rent
+from ctxmw.engine.history import CALL_FRAMING, History, call_tokens
 from ctxmw.engine.steps import only_gathers, unread_from
 from ctxmw.engine.view import OURS
-from ctxmw.engine.working_set import in_use
+from ctxmw.engine.working_set import steps_left
 
 _STUB = 12
 _SHORT_ARGUMENTS = CALL_FRAMING + 50
 
 
-class Prunable(NamedTuple):
+class Stale(NamedTuple):
     """A result with its call's long arguments, or a message that the framework wrote."""
 
     ref: int
@@ -25,6 +24,8 @@ class Prunable(NamedTuple):
     """The ref of the message where its step begins."""
     tokens: int
     """What clearing it frees."""
+    calls: float = 0
+    """For how many model calls it could have been gone."""
 
 
 class Batch(NamedTuple):
@@ -32,8 +33,16 @@ class Batch(NamedTuple):
 
     cleared: int
     kept: tuple[int, ...]
-    going: list[Prunable]
-    freed: int
+    going: list[Stale]
+
+    @property
+    def freed(self) -> int:
+        return sum(item.tokens for item in self.going)
+
+    def starting_at(self, first: int, history: History) -> "Batch":
+        """The batch less its first items, so that the prompt before the rest stays cached."""
+        staying = (history.places[item.ref] for item in self.going[:first])
+        return Batch(self.cleared, tuple(sorted({*self.kept, *staying})), self.going[first:])
 
 
 def survey(draft: Draft, thrift: Thrift, *, for_money: bool = False, before: int | None = None) -> Batch:
@@ -43,19 +52,18 @@ def survey(draft: Draft, thrift: Thrift, *, for_money: bool = False, before: int
     frontier = before or max(_recent_from(draft, items, thrift, for_money), history.ref(edits.cleared))
     old = [item for item in items if item.ref < frontier]
     results = [(item.ref, item.tokens) for item in old if item.step != item.ref]
-    keep = in_use(history, results, thrift) if thrift.in_use else set()
+    left = steps_left(history, results, thrift, draft.tool) if thrift.in_use else {}
+    keep = {ref for ref, steps in left.items() if steps > 0}
     if protected := draft.options.protected_tools:
         keep.update(ref for ref, _ in results if history.call_of(ref).name in protected)
-    going = [item for item in old if item.ref not in keep]
+    going, calls, later = [], 0, frontier
+    for item in reversed(old):
+        calls += sum(message.role == "assistant" for message in history.messages[item.step : later])
+        later = item.step
+        if item.ref not in keep:
+            going.append(item._replace(calls=min(calls, -left.get(item.ref, -calls))))
     cleared = max(history.place(frontier) & ~1, edits.cleared)
-    return Batch(cleared, tuple(sorted(history.places[ref] for ref in keep)), going, sum(i.tokens for i in going))
-
-
-def recent_part(draft: Draft, batch: Batch) -> Batch:
-    """The batch less what earlier edits chose to keep, so that the prompt before it stays cached."""
-    edits, places = draft.plan.edits, draft.history.places
-    going = [item for item in batch.going if places[item.ref] >= edits.cleared]
-    return Batch(batch.cleared, tuple(sorted({*batch.kept, *edits.kept})), going, sum(i.tokens for i in going))
+    return Batch(cleared, tuple(sorted(history.places[ref] for ref in keep)), going[::-1])
 
 
 def prune(draft: Draft, batch: Batch, reason: str) -> None:
@@ -73,10 +81,10 @@ def prune(draft: Draft, batch: Batch, reason: str) -> None:
         names=_index(draft, batch),
         caps=tuple(cap for cap in edits.caps if cap[0] not in gone),
     )
-    draft.plan = replace(draft.plan, rent=Rent(surveyed=history.total))
+    draft.plan = replace(draft.plan, rent=replace(draft.plan.rent, surveyed=history.total))
 
 
-def _recent_from(draft: Draft, items: list[Prunable], thrift: Thrift, for_money: bool) -> int:
+def _recent_from(draft: Draft, items: list[Stale], thrift: Thrift, for_money: bool) -> int:
     """The ref from which everything stays: the unread step, the tail, and the evidence of a turn that gathers."""
     history, unread = draft.history, unread_from(draft.view)
     frontier = max(draft.view.refs[unread - 1] if unread else 0, draft.view.cut)
@@ -91,7 +99,7 @@ def _recent_from(draft: Draft, items: list[Prunable], thrift: Thrift, for_money:
     return frontier
 
 
-def _prunable(draft: Draft) -> list[Prunable]:
+def _prunable(draft: Draft) -> list[Stale]:
     history, view, edits = draft.history, draft.view, draft.plan.edits
     callers, kept, items = history.pairs.callers, frozenset(edits.kept), []
     for position in range(view.floor, len(view.refs)):
@@ -105,7 +113,7 @@ def _prunable(draft: Draft) -> list[Prunable]:
         if step != ref and history.tokens[step] > _SHORT_ARGUMENTS:
             tokens += max(0, call_tokens(history.messages[step].calls[slot]) - _SHORT_ARGUMENTS)
         if tokens > 0 or history.places[ref] in kept:
-            items.append(Prunable(ref, step, tokens))
+            items.append(Stale(ref, step, tokens))
     return items
 
 

@@ -3,13 +3,17 @@
 import re
 
 from ctxmw.engine.history import History
+from ctxmw.engine.impact import Impact, impact_of
 from ctxmw.engine.message import Call, Message, strings_in
 from ctxmw.engine.view import View
 
 _BODY = 200
-_FILE = re.compile(r"(?<![\w.-])[\w.-]{1,80}\.[A-Za-z]\w{0,7}\b")
-_SCANNED = 2_000
-_LONGEST_LOOK_BACK = 500
+_PATH = re.compile(r"(?:[A-Za-z]:)?[\w./\\~@+\[\]()-]{0,300}[\w\])]\.[A-Za-z]\w{0,7}")
+_FILE_NAME = re.compile(r"(?<![\w.-])[\w.-]{1,80}\.[A-Za-z]\w{0,7}\b(?![/.(]\w)")
+_SCANNED = 600
+_LINE_PREFIX = "0123456789→:|+- \t"
+_DISTINCTIVE = 24
+_LONGEST = 120_000
 
 
 def unread_from(view: View) -> int:
@@ -22,23 +26,48 @@ def unread_from(view: View) -> int:
 
 def has_body(call: Call) -> bool:
     """Whether the call carries a body of text, as a write does."""
-    return any((len(text) >= _BODY and "\n" in text) or len(text) >= 2 * _BODY for text in strings_in(call.arguments))
+    return any(len(text) >= (_BODY if "\n" in text else 2 * _BODY) for text in strings_in(call.arguments))
 
 
 def only_gathers(history: History) -> bool:
     """Whether the current turn has only looked things up, so that its results are the evidence for its answer."""
     start = history.requests[-1] if history.requests else 0
-    return not any(history.feature(_writes, ref) for ref in range(len(history) - 1, start, -1))
+    return not any(history.feature(_acts, ref) for ref in range(len(history) - 1, start, -1))
+
+
+def is_path(text: str) -> bool:
+    return len(text) < 300 and _PATH.fullmatch(text) is not None
+
+
+def target(call: Call) -> str:
+    """The name of the file that is one of the call's arguments, or ""."""
+    paths = (value for value in call.arguments.values() if isinstance(value, str) and is_path(value))
+    return next(paths, "").replace("\\", "/").rpartition("/")[2]
 
 
 def subjects(call: Call) -> frozenset[str]:
-    """The files that a call is about."""
-    return frozenset(name for text in strings_in(call.arguments) for name in _FILE.findall(text[:300]))
+    """The names of the files that a call is about: its target, or else those that its command mentions."""
+    if name := target(call):
+        return frozenset([name])
+    return frozenset(name for text in strings_in(call.arguments) for name in _FILE_NAME.findall(text[:_SCANNED]))
 
 
 def mentions(message: Message) -> frozenset[str]:
-    return frozenset(_FILE.findall(message.text[:_SCANNED])).union(*map(subjects, message.calls))
+    return frozenset(_FILE_NAME.findall(message.text[: 4 * _SCANNED])).union(*map(subjects, message.calls))
 
 
-def _writes(message: Message) -> bool:
-    return any(map(has_body, message.calls))
+def written(message: Message) -> frozenset[str]:
+    return frozenset().union(*(subjects(call) for call in message.calls if has_body(call)))
+
+
+def lines_of(message: Message) -> frozenset[int]:
+    """Hashes of its distinctive lines, less line numbers and diff marks, so that a quote matches its source."""
+    texts = [message.text, *strings_in([call.arguments for call in message.calls])]
+    lines = (
+        line.lstrip(_LINE_PREFIX).rstrip() for text in texts if "\n" in text for line in text[:_LONGEST].splitlines()
+    )
+    return frozenset(hash(line) for line in lines if len(line) >= _DISTINCTIVE)
+
+
+def _acts(message: Message) -> bool:
+    return any(has_body(call) or impact_of(call, ()) > Impact.EDIT for call in message.calls)

@@ -26,7 +26,7 @@ def pointer(tool: str, ref: int) -> str:
 def stub(message: Message, ref: int, tool: str, names: str = "") -> Message:
     text = f"[{'error, ' if message.failed else ''}cleared{pointer(tool, ref)}]"
     if names:
-        text += f" Names in cleared results so far: {names}"
+        text += f" Names in the cleared steps: {names}"
     return replace(message, text=text, media=())
 
 

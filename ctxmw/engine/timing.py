@@ -1,32 +1,51 @@
-"""When an edit pays for itself: rent or buy. Costs are in plain input tokens."""
+"""When an edit pays for itself: rent or buy. Costs are in plain input tokens.
+
+Each call pays rent on stale text: the price of reading it from the cache. An edit pays once, to write the rest of the
+prompt to the cache again. Buying when the rent paid reaches the price costs at most twice what foresight would.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from ctxmw.engine.model import Prices
 
 SMALLEST_BATCH = 2_000
 """Even a free edit waits for this much, so that the model doesn't see the past change on every call."""
 _NEAR_TIER = 0.92
+_TYPICAL_SUMMARY = 1_000
 
 
-def reason_to_edit(
-    prices: Prices, *, freed: int, rent_paid: float, rewritten: int, thinking: int, size: int, cold: bool
-) -> str | None:
-    """Why an edit should be made now, or None.
+class Offer(NamedTuple):
+    """One edit that could be made now."""
 
-    Each call pays rent on stale text: the price of reading it from the cache. An edit pays once, to write the
-    `rewritten` tokens after it again and to redo the `thinking` that it spoils. Buying when the rent paid reaches
-    the price costs at most twice what perfect foresight would.
-    """
-    if freed < SMALLEST_BATCH:
-        return None
-    if cold:
-        return "the cache was cold anyway"
-    if prices.tier_tokens and size > prices.tier_tokens * _NEAR_TIER >= size - freed:
-        return "the request was nearing a dearer price tier"
-    price = rewritten * max(0.0, prices.cache_write - prices.cache_read) + thinking
-    return "stale text had cost as much as removing it" if rent_paid >= price else None
+    freed: int
+    carried: float
+    """Its stale tokens, times the calls that have carried each of them."""
+    rewritten: int
+    """Cached tokens that stay, and would have to be written again."""
+    thinking: int
+    """Tokens of thinking that it would spoil."""
+    summarises: bool = False
 
 
-def summary_pays(prices: Prices, *, freed: int, size: int, summary: int, growth: float) -> bool:
-    """Whether stubs have cost as much as a summary would, having piled up by `growth` tokens a call."""
-    rent_paid = prices.cache_read * freed * freed / (2 * max(growth, 1.0))
-    return freed >= 2 * SMALLEST_BATCH and rent_paid >= size * prices.cache_read + summary * prices.output
+class Choice(NamedTuple):
+    offer: int
+    reason: str
+
+
+def choose(offers: Iterable[Offer], prices: Prices, *, size: int, cold: bool) -> Choice | None:
+    """The edit that is most overdue, if any is due. Offers come smallest first, and a tie goes to the larger."""
+    best, choice = 0.0, None
+    for number, offer in enumerate(offers):
+        if offer.freed < SMALLEST_BATCH:
+            continue
+        rent = offer.carried * prices.cache_read
+        price = 0.0 if cold else offer.rewritten * max(0.0, prices.cache_write - prices.cache_read) + offer.thinking
+        reason = "the cache was cold anyway" if cold else "stale text had cost as much as removing it"
+        if offer.summarises:
+            price += size * prices.cache_read + _TYPICAL_SUMMARY * prices.output
+        elif prices.tier_tokens and size > prices.tier_tokens * _NEAR_TIER >= size - offer.freed:
+            price, reason = 0.0, "the request was nearing a dearer price tier"
+        if rent - price >= best:
+            best, choice = rent - price, Choice(number, reason)
+    return choice

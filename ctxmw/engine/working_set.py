@@ -1,21 +1,88 @@
-"""Which older results are still in use."""
+"""How long an older result stays in use.
+
+Command output and searches are acted on at once or never. Files are different: they are read, and edited many steps
+later. So a file's text stays for a while after it was last read, named or quoted, unless a later result shows it too.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ctxmw.engine.budget import Thrift
 from ctxmw.engine.history import History
-from ctxmw.engine.steps import mentions, subjects
+from ctxmw.engine.message import Call
+from ctxmw.engine.steps import has_body, lines_of, mentions, subjects, target, written
+
+_MOST_WEIGHED = 150
+_SUPERSEDED = 0.7
+_QUOTE_LINES = 3
+_AHEAD = 2.0
+"""Patience for a file that this turn has read and not yet changed: that work is still to come."""
+_QUOTED = 1.5
 
 
-def in_use(history: History, results: Sequence[tuple[int, int]], thrift: Thrift) -> set[int]:
-    """Choose among (ref, tokens) results, oldest first."""
-    named: set[str] = set()
-    for ref in range(max(0, len(history) - 2 * thrift.steps), len(history)):
-        if history.messages[ref].role != "tool":
-            named |= history.feature(mentions, ref)
-    kept, left = set(), thrift.in_use
-    for ref, tokens in reversed(results[-200:]):
-        if tokens <= left and subjects(history.call_of(ref)) & named:
-            kept.add(ref)
-            left -= tokens
-    return kept
+class _Step(NamedTuple):
+    ref: int
+    named: frozenset[str]
+    lines: frozenset[int]
+
+
+def steps_left(history: History, results: Sequence[tuple[int, int]], thrift: Thrift, recall: str) -> dict[int, float]:
+    """For (ref, tokens) results, oldest first: how many more steps each stays in use, or minus how long ago it left.
+
+    A result that never was in use has no entry.
+    """
+    results = results[-_MOST_WEIGHED:]
+    steps = _recent_steps(history, 3 * thrift.patience)
+    edited = frozenset[str]().union(*(history.feature(written, step.ref) for step in steps))
+    turn = history.requests[-1] if history.requests else 0
+    shown_later: set[int] = set()
+    left: dict[int, float] = {}
+    for ref, _ in reversed(results):
+        call, caller = history.call_of(ref), history.pairs.callers[ref][0]
+        lines = history.feature(lines_of, caller if has_body(call) else ref)
+        own = lines - shown_later
+        if len(own) < len(lines) * (1 - _SUPERSEDED):
+            continue
+        since = [step for step in steps if step.ref > caller]
+        spans = [thrift.patience * _QUOTED - n for n, step in enumerate(since) if len(own & step.lines) >= _QUOTE_LINES]
+        if _lasts(call, edited, recall):
+            files = subjects(call)
+            spans.append(thrift.patience * (_AHEAD if ref > turn and not files & edited else 1) - len(since))
+            spans += [thrift.patience - n for n, step in enumerate(since) if files & step.named]
+        if spans:
+            left[ref] = max(spans)
+            shown_later |= lines if left[ref] > 0 else set()
+    return _within(thrift.in_use, left, results)
+
+
+def _lasts(call: Call, edited: frozenset[str], recall: str) -> bool:
+    """A read or a write of a file; what the model took the trouble to recall; a sub-agent's report.
+
+    The last is known by the body of text that briefs it. A command counts if it shows a file that is being edited.
+    """
+    return bool(target(call) or call.name == recall or has_body(call) or subjects(call) & edited)
+
+
+def _within(budget: int, left: dict[int, float], results: Sequence[tuple[int, int]]) -> dict[int, float]:
+    for ref, tokens in sorted(results, key=lambda result: -left.get(result[0], 0)):
+        if left.get(ref, 0) > 0:
+            if tokens <= budget:
+                budget -= tokens
+            else:
+                left[ref] = 0
+    return left
+
+
+def _recent_steps(history: History, count: int) -> list[_Step]:
+    """Newest first. What the user names counts for the step that follows."""
+    steps: list[_Step] = []
+    for ref in range(len(history) - 1, -1, -1):
+        message = history.messages[ref]
+        if message.role == "assistant":
+            if len(steps) == count:
+                break
+            steps.append(_Step(ref, history.feature(mentions, ref), history.feature(lines_of, ref)))
+        elif message.role == "user" and not message.injected:
+            following = steps.pop() if steps else _Step(ref, frozenset(), frozenset())
+            steps.append(following._replace(named=following.named | history.feature(mentions, ref)))
+    return steps
