@@ -1,53 +1,136 @@
-"""`manage`: check an agent's settings against ours, and give it managed models."""
+"""`manage`: keep managed models on an agent, a team or a workflow, whatever is assigned to it later.
 
-from typing import Any, TypeVar
+The object gets a subclass of the same name, which `deep_copy` keeps, and which looks at it again as each run starts.
+"""
+
+import copy
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from agno.agent import Agent
 from agno.models.base import Model
 from agno.models.utils import get_model
+from agno.team import Team
+from agno.workflow import Workflow
 
-from ctxmw.engine.options import Options, takes_options
-from ctxmw.integrations.agno.host import Binding
+from ctxmw.engine.options import Options, check_names
+from ctxmw.integrations.agno import settings
+from ctxmw.integrations.agno.binding import Binding, Setup
 from ctxmw.integrations.agno.models import managed
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.reporting import say_once
 
-A = TypeVar("A")
+P = ParamSpec("P")
+A = TypeVar("A", bound=Agent | Team | Workflow)
 
-_ALL_RUNS = 10**6  # None would be turned back into Agno's default of 3
-_CONFLICTS = {
-    "compaction": "it would fold messages before ctxmw sees them, out of recall's reach",
-    "compress_tool_results": "its compressed text would be sent in place of ctxmw's view",
-    "compression_manager": "its compressed text would be sent in place of ctxmw's view",
-}
-
-
-def manage(agent: A, /, *, full_history: bool = False, **options: Any) -> A:
-    """Keep every model call of an agent within the model's context. It takes the keywords of `ctxmw.Options`.
-
-    With `full_history`, Agno replays all of a session's runs rather than the last three.
-    """
-    if not isinstance(agent, Agent):
-        raise TypeError(f"manage() takes an Agno Agent, Team or Workflow, not {type(agent).__name__}.")
-    _manage((agent, full_history), **options)
-    return agent
+_STARTS = ("initialize_agent", "initialize_team", "initialize_workflow")
+_AFTER_PRE_HOOKS = ("get_tools", "aget_tools", "get_system_message", "aget_system_message")
+_PARTS = ("members", "steps", "else_steps", "choices", "agent", "team", "workflow")
+_FALLBACKS = ("on_error", "on_rate_limit", "on_context_overflow")
 
 
-@takes_options
-def _manage(target: tuple[Any, bool], options: Options) -> None:
-    agent, full_history = target
-    for name, why in _CONFLICTS.items():
-        if getattr(agent, name, None):
-            raise ValueError(f"ctxmw can't run beside Agno's {name}: {why}. Remove {name}= from the agent.")
-    if full_history:
-        agent.add_history_to_context, agent.num_history_runs, agent.num_history_messages = True, _ALL_RUNS, None
-    elif agent.add_history_to_context and (agent.num_history_runs or 0) < _ALL_RUNS:
-        say_once(
-            "Agno replays only the last few runs of a session. Pass full_history=True to manage() to keep them all."
-        )
-    summary_model = None if options.summary_model is None else get_model(options.summary_model)
-    binding = Binding(
-        Manager(options), summary_model, agent.db is not None, agent.add_history_to_context, agent.store_tool_messages
-    )
-    if isinstance(agent.model, Model):
-        agent.model = managed(agent.model, binding)
+@dataclass(frozen=True, kw_only=True)
+class AgnoOptions(Options):
+    full_history: bool = False
+
+
+def _taking(make: Callable[P, AgnoOptions]) -> Callable[Concatenate[A, P], A]:
+    def manage(target: A, /, *args: P.args, **keywords: P.kwargs) -> A:
+        """Keep every model call of an agent, a team or a workflow within the model's context.
+
+        It takes the keywords of `ctxmw.Options`. With `full_history=True`, Agno replays all of a session's runs
+        rather than the last three. The object is changed in place, members and steps included, and returned.
+        """
+        if not isinstance(target, Agent | Team | Workflow):
+            raise TypeError(f"manage() takes an Agno Agent, Team or Workflow, not {type(target).__name__}.")
+        check_names(keywords.keys() - {"full_history"})
+        options = make(*args, **keywords)
+        if not isinstance(options.full_history, bool):
+            raise ValueError(f"full_history={options.full_history!r} is not valid: give True or False.")
+        if not isinstance(options.summary_model, Model | str | None):
+            raise ValueError(f"summary_model={options.summary_model!r} is not valid: give an Agno model, or its name.")
+        _adopt(target, Setup(Manager(options), get_model(options.summary_model), options.full_history))
+        return target
+
+    return manage
+
+
+manage = _taking(AgnoOptions)
+
+
+def setup_of(target: object) -> Setup | None:
+    return getattr(type(target), "_ctxmw", None)
+
+
+def _adopt(target: Any, setup: Setup) -> None:
+    settings.refuse_conflicts(target)
+    earlier = setup_of(target)
+    setup.name = earlier.name if earlier else target.id or target.name or ""
+    setup.given_session = earlier.given_session if earlier else target.session_id
+    if setup.full_history and not isinstance(target, Workflow):
+        settings.replay_everything(target, setup)
+    plain = type(target).__base__ if "_ctxmw" in vars(type(target)) else type(target)
+    hooks = {name: _at_start(getattr(plain, name)) for name in _STARTS if hasattr(plain, name)}
+    hooks |= {name: _after_pre_hooks(getattr(plain, name)) for name in _AFTER_PRE_HOOKS if hasattr(plain, name)}
+    target.__class__ = type(plain.__name__, (plain,), {**hooks, "__module__": plain.__module__, "_ctxmw": setup})  # type: ignore[union-attr, arg-type]
+    _refresh(target)
+
+
+@functools.cache
+def _at_start(initialize: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(initialize)
+    def initialize_and_refresh(self: Any, *args: Any, **keywords: Any) -> None:
+        initialize(self, *args, **keywords)  # this is where an agent without a model gets the default one
+        _refresh(self)
+
+    return initialize_and_refresh
+
+
+@functools.cache
+def _after_pre_hooks(method: Callable[..., Any]) -> Callable[..., Any]:
+    """A pre-hook may have switched the model, and by now a team's factory has made its members."""
+
+    @functools.wraps(method)
+    def refresh_and_go_on(self: Any, *args: Any, **keywords: Any) -> Any:
+        if (context := keywords.get("run_context")) and (session := keywords.get("session")):
+            settings.provide_for_run(self, self._ctxmw)
+            _refresh(self, getattr(context, "members", None))
+            self._ctxmw.sessions[context.run_id] = session
+        return method(self, *args, **keywords)
+
+    return refresh_and_go_on
+
+
+def _refresh(target: Any, run_members: object = None) -> None:
+    setup: Setup = target._ctxmw
+    if not isinstance(target, Workflow):
+        settings.refuse_conflicts(target)
+        settings.advise(target, setup)
+        _manage_models(target, settings.bind(target, setup))
+    for part in _agents_in([run_members, *(getattr(target, name, None) for name in _PARTS if name in vars(target))]):
+        own = setup_of(part)
+        if not own or (own.nested and own.manager is not setup.manager):  # its own manage() call comes first
+            _adopt(part, Setup(setup.manager, setup.summary_model, setup.full_history, nested=True))
+
+
+def _agents_in(part: Any) -> Iterator[Any]:
+    if isinstance(part, Agent | Team | Workflow):
+        yield part
+    elif isinstance(part, list | tuple):
+        for item in part:
+            yield from _agents_in(item)
+    elif type(part).__name__.startswith("Remote"):
+        say_once(f"A {type(part).__name__} calls its model on another server. Use manage() there too.")
+    elif part is not None and not callable(part):
+        yield from _agents_in([getattr(part, name, None) for name in _PARTS])
+
+
+def _manage_models(agent: Any, binding: Binding) -> None:
+    agent.model = managed(agent.model, binding)
+    agent.output_model = managed(agent.output_model, replace(binding, writes_output=True))
+    if fallbacks := getattr(agent, "fallback_config", None):
+        agent.fallback_config = copy.copy(fallbacks)  # other agents may have the same one
+        for name in _FALLBACKS:
+            setattr(agent.fallback_config, name, [managed(model, binding) for model in getattr(fallbacks, name)])

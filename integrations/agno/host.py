@@ -3,7 +3,6 @@
 import copy
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from agno.exceptions import ModelProviderError
@@ -14,31 +13,18 @@ from agno.models.response import ModelResponse
 
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.formats.blocks import CACHE_CONTROL, add_breakpoints, cache_seconds, cache_setting
-from ctxmw.integrations.agno.messages import FORMAT, mark_for_cache
+from ctxmw.integrations.agno import stamps
+from ctxmw.integrations.agno.binding import Binding
+from ctxmw.integrations.agno.messages import FORMAT, has_media, mark_for_cache
 from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.runtime import recall_tool
 from ctxmw.runtime.drivers import Steps
-from ctxmw.runtime.host import PLAN_KEY, Host, Scope, Target, Tool, digest
-from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.host import Host, Scope, Target, Tool, digest
 from ctxmw.runtime.streams import Opened
 
+PROBE = "ctxmw-probe-"
+"""How the id begins of a run that is to stop at its model call."""
 _ALLOWANCES = ("max_completion_tokens", "max_tokens", "max_output_tokens")
-
-
-@dataclass(frozen=True)
-class Binding:
-    """What a managed model knows of its agent. Copies of the agent share it, so it holds no conversation."""
-
-    manager: Manager
-    summary_model: Model | None = None
-    has_db: bool = False
-    replays_history: bool = False
-    stores_tool_messages: bool = True
-    writes_output: bool = False
-    """It is an `output_model`, which is called without the run and must leave the main model's plan alone."""
-
-    def __deepcopy__(self, memo: object) -> "Binding":
-        return self
 
 
 class AgnoHost(Host[AgnoMessage]):
@@ -50,8 +36,10 @@ class AgnoHost(Host[AgnoMessage]):
         """`method` is the unmanaged one that Agno meant to call, and `mode` the name of its plain counterpart."""
         self._model, self._binding, self._method, self._keywords, self._mode = model, binding, method, keywords, mode
         run: Any = keywords.get("run_response")
-        self._run = run
-        messages: list[AgnoMessage] = keywords["messages"]
+        self.run = run
+        self.is_probe = bool(run and str(run.run_id).startswith(PROBE))
+        self.plan: dict[str, Any] | None = None
+        messages: list[AgnoMessage] = keywords["messages"][:-1] if self.is_probe else keywords["messages"]
         leading = next((i for i, m in enumerate(messages) if m.role not in ("system", "developer")), len(messages))
         self._prompts, self.messages = messages[:leading], messages[leading:]
         self.system = "\n".join([message.get_content_string() for message in self._prompts])
@@ -63,18 +51,14 @@ class AgnoHost(Host[AgnoMessage]):
             self.recall_tool = next((_name(tool) for tool in tools if _is_recall(tool)), "")
 
         self.target = target_of(model)
-        self.summary_target = target_of(binding.summary_model) if binding.summary_model else None
-        credentials = digest(self.target.base_url, getattr(model, "api_key", None))
-        # With nowhere to keep it, Agno makes up a session for each agent object.
-        named = run and not binding.writes_output and (binding.has_db or binding.manager.store)
-        agent = getattr(run, "agent_id", None) or getattr(run, "team_id", None) if named else ""
-        self.scope = Scope((named and run.session_id) or "", (run and run.user_id) or "", agent or "", credentials)
+        self._summary_model = binding.setup.summary_model
+        self.summary_target = target_of(self._summary_model) if self._summary_model else None
+        self.scope = _scope(run, binding, digest(self.target.base_url, getattr(model, "api_key", None)))
         if not binding.writes_output:
-            stamps = ((message.provider_data or {}).get(PLAN_KEY) for message in reversed(self.messages))
-            self.stored = next(filter(None, stamps), None)
-            self.persistent = binding.has_db and binding.replays_history
-        if not binding.stores_tool_messages:
-            self.storable = next((i for i, m in enumerate(self.messages) if m.tool_calls), None)
+            self.stored = next(filter(None, map(stamps.read, reversed(self.messages))), None)
+            self.persistent = binding.replays_history and not binding.is_member
+        if not (binding.stores_tool_messages and binding.stores_media):
+            self.storable = next((i for i, m in enumerate(self.messages) if _is_dropped(m, binding)), None)
 
         parameters = getattr(model, "request_params", None) or {}
         self.server_edits = bool(getattr(model, "context_management", None) or parameters.get("context_management"))
@@ -99,20 +83,26 @@ class AgnoHost(Host[AgnoMessage]):
         return tap.reply
 
     def keep(self, plan: dict[str, Any]) -> None:
-        """Stamp the run's own user message, which Agno stores with the run and never sends the stamp of."""
-        own = []
-        for message in reversed(self.messages):
-            if message.from_history:
-                break
-            own += [message] if message.role == "user" and not message.temporary else []
-        if own and not self._binding.writes_output:
-            carrier = next((message for message in own if PLAN_KEY in (message.provider_data or ())), own[0])
-            carrier.provider_data = {**(carrier.provider_data or {}), PLAN_KEY: plan}
+        self.plan = plan
+        if self.is_probe or self._binding.writes_output or (position := stamps.carrier(self.messages)) is None:
+            return
+        if not stamps.read(self.messages[position]):
+            # These are the run's own copies of its history, which some settings store with it.
+            for message in self.messages[:position]:
+                if message.provider_data and message.from_history:
+                    stamps.blank(message)
+        stamps.write(self.messages[position], plan)
+
+    @property
+    def history_changed(self) -> bool:
+        """Whether the history is not what the stored plan was made from."""
+        before, now = (_rewrites(plan) for plan in (self.stored, self.plan))
+        return before != now
 
     def account(self, reply: Reply) -> None:
-        if self._run and self._run.metrics and reply.result:
+        if self.run and self.run.metrics and reply.result:
             model, usage = reply.result
-            accumulate_model_metrics(ModelResponse(response_usage=usage), model, "ctxmw_model", self._run.metrics)
+            accumulate_model_metrics(ModelResponse(response_usage=usage), model, "ctxmw_model", self.run.metrics)
 
     def overflow(self, error: ContextOverflowError) -> ContextOverflowError:
         return AgnoOverflowError(error, self._model)
@@ -124,7 +114,7 @@ class AgnoHost(Host[AgnoMessage]):
         if keywords.get("tool_choice") != "auto":
             keywords["tool_choice"] = None
         if request.bare:
-            model = self._binding.summary_model or model
+            model = self._summary_model or model
             keywords |= {"messages": messages, "tools": None, "tool_choice": None}
         tap, prefix = ResponseTap(model), "a" if self._mode.startswith("a") else ""
         if hasattr(model, "cache_system_prompt"):  # with a large allowance, Claude's SDK refuses not to stream
@@ -138,6 +128,8 @@ class AgnoHost(Host[AgnoMessage]):
     def _adjusted(self, request: Request) -> Model:
         if not (request.max_output or request.breakpoints):
             return self._model
+        if request.breakpoints:  # made here, Claude's client would be thrown away with the copy
+            getattr(self._model, "get_async_client" if self._mode.startswith("a") else "get_client")()
         model: Any = copy.copy(self._model)
         if request.max_output:
             parameters = getattr(model, "request_params", None) or {}
@@ -176,6 +168,30 @@ def target_of(model: Model) -> Target:
         max_output=next(filter(None, allowances), None),
         cache_seconds=cache_seconds(cache_setting(parameters)),
     )
+
+
+def _scope(run: Any, binding: Binding, credentials: str) -> Scope:
+    if run is None or binding.writes_output:
+        return Scope(credentials=credentials)
+    setup, db = binding.setup, binding.db
+    session = "" if db is None and run.session_id == setup.made_up_session else run.session_id
+    # A team and its members share one session id, and two dbs may each have a session of one id.
+    agent = setup.name or (binding.is_member and (getattr(run, "agent_id", None) or run.team_id)) or ""
+    brings_history = not binding.is_member and isinstance(run.input and run.input.input_content, list)
+    starts_afresh = not (binding.replays_history or brings_history)
+    return Scope(session, run.user_id or "", f"{agent}@{db.id}" if db else agent, credentials, starts_afresh)
+
+
+def _is_dropped(message: AgnoMessage, binding: Binding) -> bool:
+    """Whether Agno will store less of this message than the model sees."""
+    return bool(message.tool_calls and not binding.stores_tool_messages) or (
+        not binding.stores_media and has_media(message)
+    )
+
+
+def _rewrites(plan: object) -> object:
+    sent = plan.get("sent") if isinstance(plan, dict) else None
+    return sent.get("rewrites", 0) if isinstance(sent, dict) else None
 
 
 def _name(tool: dict[str, Any]) -> str:

@@ -76,6 +76,10 @@ def mark_for_cache(message: AgnoMessage) -> AgnoMessage | None:
     return None
 
 
+def has_media(message: AgnoMessage) -> bool:
+    return any(map(vars(message).get, _MEDIA))
+
+
 def _with_media(message: Message, fields: dict[str, Any]) -> Message:
     items = [(kind, item) for name, kind in _MEDIA.items() for item in fields[name] or ()]
     media = tuple(

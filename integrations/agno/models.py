@@ -10,11 +10,15 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from agno.models.base import Model
+from agno.models.utils import get_model
 from agno.tools.function import Function
 
 from ctxmw.engine.effects import Reply
-from ctxmw.integrations.agno import replies
-from ctxmw.integrations.agno.host import AgnoHost, Binding
+from ctxmw.engine.events import Event
+from ctxmw.integrations._probe import Probe
+from ctxmw.integrations.agno import replies, stamps
+from ctxmw.integrations.agno.binding import Binding
+from ctxmw.integrations.agno.host import AgnoHost
 from ctxmw.runtime import awaiting, recall_tool
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps, arun, run
@@ -23,23 +27,30 @@ _LOOPS = ("response", "aresponse", "response_stream", "aresponse_stream")
 _PARSERS = ("_parse_provider_response", "_parse_provider_response_delta")
 
 
-def managed(model: Model, binding: Binding) -> Model:
+def managed(given: Model | str | None, binding: Binding) -> Model | None:
+    model: Any = get_model(given) if isinstance(given, str) else given
+    if model is None or getattr(model, "_ctxmw", None) == binding:
+        return model  # type: ignore[no-any-return]
     plain = getattr(type(model), "_ctxmw_plain", type(model))
-    result: Any = copy.copy(model)
-    result.__class__ = _managed_class(plain)
-    result._ctxmw = binding
-    for name in _LOOPS:
-        if name in vars(result):
-            raise ValueError(
-                f"{name} is patched on this {plain.__name__}, which would run the unmanaged model. "
-                f"Call manage() first, then patch agent.model.{name}."
-            )
-    if hasattr(model, "use_previous_response_id"):
-        # With the server's copy of the history in use, no edit would have any effect.
-        # A patched `invoke` still calls the original object, so that one must resend it too.
-        for each in (result, model) if any("invoke" in name for name in vars(model)) else (result,):
-            each.use_previous_response_id = False
+    if plain is type(model) and (patched := next((name for name in _LOOPS if name in vars(model)), "")):
+        raise ValueError(
+            f"{patched} is patched on this {plain.__name__}, which would run the unmanaged model. "
+            f"Call manage() first, then patch agent.model.{patched}."
+        )
+    result = copy.copy(model)
+    result.__class__, result._ctxmw = _managed_class(plain), binding
+    # A patched `invoke` still calls the original object.
+    for each in (result, model) if any("invoke" in name for name in vars(model)) else (result,):
+        _unchain(each)
     return result  # type: ignore[no-any-return]
+
+
+def _unchain(model: Any) -> None:
+    """Make a Responses model resend the history. With the server's copy in use, no edit would have any effect."""
+    if hasattr(model, "use_previous_response_id"):
+        model.use_previous_response_id = False
+    elif hasattr(model, "_using_reasoning_model") and model._using_reasoning_model():
+        model.store = False  # the only switch that older versions have
 
 
 @functools.cache
@@ -66,7 +77,7 @@ def _managed_class(plain: Any) -> type:
 
     hooks = (_invoke_with_retry, _ainvoke_with_retry, _invoke_stream_with_retry, _ainvoke_stream_with_retry)
     members: dict[str, Any] = {hook.__name__: hook for hook in hooks}
-    members |= {name: _offering_recall(getattr(plain, name)) for name in _LOOPS}
+    members |= {name: _preparing(getattr(plain, name)) for name in _LOOPS}
     members |= {name: _annotating(getattr(plain, name)) for name in _PARSERS}
     # Agno tells models apart by their class's name and module.
     return type(plain.__name__, (plain,), {**members, "__module__": plain.__module__, "_ctxmw_plain": plain})
@@ -74,31 +85,49 @@ def _managed_class(plain: Any) -> type:
 
 class _Call(ManagedCall[Any]):
     def __init__(self, model: Any, method: Any, keywords: dict[str, Any], mode: str) -> None:
-        super().__init__(model._ctxmw.manager, AgnoHost(model, model._ctxmw, method, keywords, mode))
+        self._binding: Binding = model._ctxmw
+        self._host = AgnoHost(model, self._binding, method, keywords, mode)
+        if self._host.is_probe:
+            raise Probe(self._binding.setup.manager, self._host)
+        super().__init__(self._binding.setup.manager, self._host)
         self._assistant_message = keywords["assistant_message"]
         awaiting.release(_last_reply(keywords["messages"]))
 
     def finish(self, reply: Reply) -> Steps[None]:
+        yield from super().finish(reply)
+        binding, run = self._binding, self._host.run
+        if run is None or binding.writes_output:
+            return
         if reply.calls_tools:
             awaiting.file(self._assistant_message, self)
-        return super().finish(reply)
+            binding.setup.calls[run.session_id] = self
+        if binding.db and (session := binding.setup.sessions.pop(run.run_id, None)):
+            try:
+                yield from stamps.blank_older(binding.db, session, run.run_id, not self._host.history_changed)
+            except Exception as error:
+                self.publish(Event("warning", f"old copies of the plan were not cleared ({type(error).__name__})"))
 
 
 def _is_managed(model: Any, keywords: dict[str, Any]) -> bool:
     """Agno's own side calls, for memories, session summaries and parsing, come without the run."""
+    if keywords.get("retry_with_guidance"):
+        return False  # Agno is repeating a call of ours, whose messages are the view already
     return keywords.get("run_response") is not None or bool(model._ctxmw.writes_output)
 
 
-def _offering_recall(loop: Any) -> Any:
+def _preparing(loop: Any) -> Any:
     @functools.wraps(loop)
-    def with_recall(self: Any, *args: Any, **keywords: Any) -> Any:
-        messages, tools = keywords.get("messages"), list(keywords.get("tools") or ())
-        name = recall_tool.free_name([getattr(tool, "name", "") for tool in tools])
-        if keywords.get("run_response") and self._ctxmw.manager.options.recall and not self._ctxmw.writes_output:
-            keywords["tools"] = [*tools, _recall_function(name, messages)] if name and messages is not None else tools
+    def prepare_and_loop(self: Any, *args: Any, **keywords: Any) -> Any:
+        messages, tools = keywords.get("messages"), keywords.get("tools") or []
+        if messages and keywords.get("run_response") and not self._ctxmw.writes_output:
+            if (position := stamps.carrier(messages)) is not None:  # it may be the caller's own object
+                messages[position] = messages[position].model_copy()
+            name = recall_tool.free_name([getattr(tool, "name", "") for tool in tools])
+            if name and self._ctxmw.setup.manager.options.recall:
+                keywords["tools"] = [*tools, _recall_function(name, messages)]
         return loop(self, *args, **keywords)
 
-    return with_recall
+    return prepare_and_loop
 
 
 def _recall_function(name: str, messages: list[Any]) -> Function:

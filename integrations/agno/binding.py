@@ -1,0 +1,49 @@
+"""What a managed model knows of the `manage` call and the agent that it belongs to."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakValueDictionary
+
+from agno.db.in_memory import InMemoryDb
+from agno.models.base import Model
+
+from ctxmw.runtime.call import ManagedCall
+from ctxmw.runtime.manager import Manager
+
+
+@dataclass(eq=False)
+class Setup:
+    """One agent's share of a `manage` call. Its copies, which AgentOS makes for each request, have the same one."""
+
+    manager: Manager
+    summary_model: Model | None
+    full_history: bool
+    name: str = ""
+    """The id or name that the application gave. Agno makes up a new id for each agent object that has neither."""
+    nested: bool = False
+    """It is managed as a member of a team or a step of a workflow."""
+    given_session: str | None = None
+    made_up_session: str | None = None
+    """The session that Agno started when a run named none."""
+    stand_in_db: InMemoryDb | None = None
+    sessions: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
+    """The session objects of the runs that are going on, by run id."""
+    calls: WeakValueDictionary[str, ManagedCall[Any]] = field(default_factory=WeakValueDictionary)
+    """The calls whose tools are running, by session id."""
+
+
+@dataclass(frozen=True)
+class Binding:
+    """The agent's settings as its last run began. Copies of the agent share one model while these are equal."""
+
+    setup: Setup
+    db: Any
+    is_member: bool
+    replays_history: bool
+    stores_tool_messages: bool
+    stores_media: bool
+    writes_output: bool = False
+    """It is an `output_model`, which is called without the run and must leave the main model's plan alone."""
+
+    def __deepcopy__(self, memo: object) -> "Binding":
+        return self

@@ -1,0 +1,104 @@
+"""A `Conversation` for a session of an agent or a team."""
+
+import copy
+import uuid
+from collections.abc import Sequence
+from typing import Any, cast
+
+from agno.agent import Agent
+from agno.models.message import Message
+from agno.run.base import RunStatus
+from agno.team import Team
+
+from ctxmw.integrations._probe import Probe
+from ctxmw.integrations.agno import stamps
+from ctxmw.integrations.agno.agents import setup_of
+from ctxmw.integrations.agno.binding import Setup
+from ctxmw.integrations.agno.host import PROBE, AgnoHost
+from ctxmw.runtime.conversation import Conversation
+from ctxmw.runtime.drivers import Steps
+from ctxmw.runtime.host import Host
+from ctxmw.runtime.manager import Manager
+
+# What would act, or call a model, before a run reaches its own model call.
+_SIDE_EFFECTS = (
+    *("pre_hooks", "reasoning", "reasoning_model", "reasoning_agent", "add_knowledge_to_context", "telemetry"),
+    *("update_memory_on_run", "enable_user_memories", "update_cultural_knowledge", "learning", "_learning"),
+)
+
+
+def conversation(
+    agent: Agent | Team,
+    session_id: str | None = None,
+    user_id: str | None = None,
+    messages: Sequence[Message | dict[str, Any]] | None = None,
+) -> Conversation:
+    """A handle on one session of a managed agent or team, between runs or from one of its tools.
+
+    Give `messages` if the application keeps the history and passes it to each run.
+    """
+    setup = setup_of(agent)
+    if setup is None or not isinstance(agent, Agent | Team):
+        raise TypeError("conversation() takes an Agent or a Team that has been given to manage().")
+    if not (session_id or agent.session_id) and messages is None:
+        raise ValueError("Give the session_id (in a tool, run_context.session_id), or the history as messages=[...].")
+    session = _Session(agent, setup, session_id or agent.session_id, user_id, messages)
+    return Conversation(session.open, session.save)
+
+
+class _Session:
+    def __init__(
+        self, agent: Any, setup: Setup, session_id: str | None, user_id: str | None, messages: Sequence[Any] | None
+    ) -> None:
+        self.agent, self.setup, self.messages = agent, setup, messages
+        self.ids = {"session_id": session_id, "user_id": user_id}
+
+    def open(self, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
+        """Only a run makes the system prompt and the tools, so a quiet copy runs as far as its model call."""
+        if host := self._running():
+            return self.setup.manager, host
+        copied = self._quiet_copy()
+        given = [Message.model_validate(message) for message in self.messages or ()]
+        last = Message(role="user", content=".")
+        start = copied.arun if is_async else copied.run
+        try:
+            run = yield start(
+                [*given, last] if given else last, run_id=f"{PROBE}{uuid.uuid4()}", stream=False, **self.ids
+            )
+        except Probe as probe:
+            return probe.manager, probe.host
+        raise LookupError(f"The run never reached its model call: {run.content}")
+
+    def save(self, host: Host[Any], is_async: bool) -> Steps[None]:
+        """Stamp the last stored run. A run that is going on has been stamped already."""
+        agent, host = self.agent, cast(AgnoHost, host)
+        last = next((m for m in reversed(host.messages) if m.role == "user" and m.from_history), None)
+        if not (host.is_probe and last and host.plan):
+            return
+
+        def stamp(message: Message) -> None:
+            if message.id == last.id and host.plan:
+                stamps.write(message, host.plan)
+
+        session = yield (agent.aget_session if is_async else agent.get_session)(self.ids["session_id"])
+        for run in reversed(session.runs if session else ()):
+            if any(message.id == last.id and not message.from_history for message in run.messages or ()):
+                yield from stamps.rewrite_run(agent.db, session, run, stamp)
+                if host.history_changed:
+                    yield from stamps.blank_older(agent.db, session, run.run_id, keep_last=False)
+                return
+
+    def _running(self) -> AgnoHost | None:
+        call = self.setup.calls.get(self.ids["session_id"] or "")
+        host = cast(AgnoHost, call.host) if call and self.messages is None else None
+        is_running = host and host.run.status == RunStatus.running and self.ids["user_id"] in (None, host.run.user_id)
+        return host if is_running else None
+
+    def _quiet_copy(self) -> Any:
+        agent = self.agent
+        (agent.initialize_team if isinstance(agent, Team) else agent.initialize_agent)()
+        if agent.model._ctxmw.is_member:
+            raise ValueError("A member's history is known only while it runs. Between runs, give its team.")
+        copied = copy.copy(agent)
+        vars(copied).update(dict.fromkeys(vars(copied).keys() & _SIDE_EFFECTS), retries=0, input_schema=None)
+        return copied

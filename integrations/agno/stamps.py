@@ -1,0 +1,87 @@
+"""The plan as Agno stores it: a stamp on each run's user message, which is never sent to the provider."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from agno.models.message import Message
+from agno.run.base import RunStatus
+
+from ctxmw.runtime.drivers import Steps
+from ctxmw.runtime.host import PLAN_KEY
+
+_QUOTING = ("edits", "digest")
+"""The parts of a plan that can hold the conversation's text."""
+
+
+def read(message: Message) -> Any:
+    return (message.provider_data or {}).get(PLAN_KEY)
+
+
+def write(message: Message, plan: dict[str, Any]) -> None:
+    message.provider_data = {**(message.provider_data or {}), PLAN_KEY: plan}  # its copies share the old dict
+
+
+def carrier(messages: Sequence[Message]) -> int | None:
+    """Where the current run's stamp goes: to the message that has it already, or else the user's last."""
+    last = None
+    for position in reversed(range(len(messages))):
+        message = messages[position]
+        if message.from_history:
+            break
+        if message.role == "user" and not message.temporary:
+            if read(message):
+                return position
+            last = position if last is None else last
+    return last
+
+
+def blank(message: Message) -> None:
+    if _quotes(message):
+        write(message, {key: value for key, value in read(message).items() if key not in _QUOTING})
+
+
+def blank_older(db: Any, session: Any, run_id: str, keep_last: bool) -> Steps[None]:
+    """Take the summaries out of earlier runs' stamps, so that they neither pile up nor outlive a deleted message.
+
+    With `keep_last`, each agent's last good run keeps its own, since the current run may yet fail.
+    """
+    kept: set[str] = set()
+    for run in reversed(session.runs or ()):
+        agent = getattr(run, "agent_id", None) or run.team_id
+        if run.run_id == run_id or run.status in (RunStatus.paused, RunStatus.running):
+            continue
+        if keep_last and run.status == RunStatus.completed and agent not in kept:
+            kept.add(agent)
+        elif any(map(_quotes, _user_messages(run))):
+            yield from rewrite_run(db, session, run, blank)
+
+
+def rewrite_run(db: Any, session: Any, run: Any, change: Callable[[Message], None]) -> Steps[None]:
+    """Change the user's messages of a stored run, in the session object and in the db."""
+    for message in _user_messages(run):
+        change(message)
+    if not hasattr(db, "upsert_run"):  # before Agno 3, runs are stored inside their session
+        yield db.upsert_session(session)
+    elif stored := (yield db.get_run(run.run_id)):  # the session object may be older than a deletion or an edit
+        for message in _user_messages(stored):
+            change(message)
+        yield db.upsert_run(stored, session_id=session.session_id, user_id=session.user_id)
+
+
+def _quotes(message: Message) -> bool:
+    plan = read(message)
+    if not isinstance(plan, dict):
+        return False
+    edits = plan.get("edits")
+    return bool(
+        plan.get("digest") or (isinstance(edits, dict) and edits.keys() & {"summary", "fold", "names", "asides"})
+    )
+
+
+def _user_messages(run: Any) -> Iterator[Message]:
+    given = run.input and run.input.input_content  # a member's history is stored as its input
+    for message in (*(run.messages or ()), *(given if isinstance(given, list) else ())):
+        if isinstance(message, Message) and message.role == "user":
+            yield message
+    for member_run in getattr(run, "member_responses", None) or ():
+        yield from _user_messages(member_run)
