@@ -9,7 +9,7 @@ from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Message, Role
 from ctxmw.formats.blocks import parse_arguments, read_content, rewrite_content, thinking_tokens, with_breakpoint
 from ctxmw.formats.openai_chat import ROLES, note_stop
-from ctxmw.runtime.reader import freeze
+from ctxmw.runtime.snapshot import freeze
 
 _ROLES: dict[str, Role] = {
     "human": "user",

@@ -1,7 +1,6 @@
 """Keep a `History` in step with a host's messages, reading only what is new or changed, and write views back."""
 
 from collections.abc import Callable, Sequence
-from operator import getitem, is_
 from typing import Any, Generic
 
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from ctxmw.runtime.embedding import Embedder
 from ctxmw.runtime.host import Format, M
 from ctxmw.runtime.recall import Recall
 from ctxmw.runtime.recall_tool import DEFERRED, NAMES
+from ctxmw.runtime.snapshot import Snapshot
 
 _BYTES_A_TOKEN = 8
 _BYTES_A_MESSAGE = 2_500
@@ -60,10 +60,7 @@ class Reader(Generic[M]):
         self.recall = Recall(embedder)
         self.writer = Writer(format, [], [])
         self._is_injected: Callable[[Any], bool] | None = None
-        # What to look at on each call, as three lists in step: owner[key] must still equal the frozen value.
-        self._owners: list[Any] = []
-        self._keys: list[Any] = []
-        self._frozen: list[Any] = []
+        self._snapshot = Snapshot(format.watched)
 
     @property
     def weight(self) -> int:
@@ -72,14 +69,13 @@ class Reader(Generic[M]):
 
     def sync(self, messages: Sequence[M], recall_budget: int, is_injected: Callable[[Any], bool] | None) -> None:
         self._is_injected = is_injected
-        if not self._is_unchanged(messages):
-            self._start_again(messages)
-        sources, readings = self.writer.sources, self.writer.readings
-        added = messages[len(sources) :]
+        known = len(self.writer.sources)
+        if len(messages) < known or not self._snapshot.matches(self.writer.sources, messages):
+            known = self._start_again(messages)
+        added = messages[known:]
         read = list(map(self._read, added))
-        self._watch(added)
-        sources += added
-        readings += read
+        self._snapshot.extend(added)
+        self.writer.readings += read
         start = 0
         for position, message in enumerate(read):
             if message.text == DEFERRED and message.role == "tool":
@@ -88,16 +84,7 @@ class Reader(Generic[M]):
                 start = position + 1
         self.history.extend(read[start:])
 
-    def _is_unchanged(self, messages: Sequence[M]) -> bool:
-        sources = self.writer.sources
-        if len(messages) < len(sources):
-            return False
-        if not self.format.watched:
-            sources[:] = messages[: len(sources)]
-            return sources == self._frozen
-        return all(map(is_, sources, messages)) and list(map(getitem, self._owners, self._keys)) == self._frozen
-
-    def _start_again(self, messages: Sequence[M]) -> None:
+    def _start_again(self, messages: Sequence[M]) -> int:
         """Keep as much of the history as the messages still begin with, though they may be new objects."""
         readings, same = self.writer.readings, 0
         for reading, message in zip(readings, messages, strict=False):
@@ -107,9 +94,10 @@ class Reader(Generic[M]):
         if same < len(readings):
             self.history.truncate(same)
             self.view = None
-        self.writer = Writer(self.format, list(messages[:same]), readings[:same])
-        self._owners, self._keys, self._frozen = [], [], []
-        self._watch(self.writer.sources)
+        self.writer = Writer(self.format, list(messages), readings[:same])
+        self._snapshot = Snapshot(self.format.watched)
+        self._snapshot.extend(messages[:same])
+        return same
 
     def _read(self, source: M) -> Message:
         message = self.format.read(source)
@@ -119,21 +107,6 @@ class Reader(Generic[M]):
                 return replace(message, injected=True)
         return message
 
-    def _watch(self, messages: Sequence[M]) -> None:
-        if not self.format.watched:
-            self._frozen += map(freeze, messages)
-            return
-        content, *others = self.format.watched
-        owners = list(map(vars, messages))
-        self._owners += owners
-        self._keys += [content] * len(owners)
-        self._frozen += [value if type(value := owner[content]) is str else freeze(value) for owner in owners]
-        for key in others:
-            filled = [owner for owner in owners if owner.get(key)]
-            self._owners += filled
-            self._keys += [key] * len(filled)
-            self._frozen += [freeze(owner[key]) for owner in filled]
-
     def _supply_answer(self, budget: int) -> None:
         """The last message is recall's placeholder: answer from the messages before it, as they were handed to us."""
         history, ref = self.history, len(self.history) - 1
@@ -142,13 +115,3 @@ class Reader(Generic[M]):
             text = self.recall.answer(earlier, call.arguments, budget=budget, tool=call.name)
             history.truncate(ref)
             history.extend([replace(placeholder, text=text, supplied=True)])
-
-
-def freeze(value: Any) -> Any:
-    """A copy that a later edit in place won't reach. Strings are shared, so that comparing them is instant."""
-    kind = type(value)
-    if kind is dict:
-        return {key: item if type(item) is str else freeze(item) for key, item in value.items()}
-    if kind is list:
-        return [freeze(item) for item in value]
-    return value
