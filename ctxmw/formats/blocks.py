@@ -164,8 +164,8 @@ def thinking_tokens(block: Mapping[str, Any]) -> int:
 
 def plain(value: Any) -> Any:
     """An SDK's model object as the data that the SDK would send for it. Anything else is returned as it is."""
-    if isinstance(value, dict) or not hasattr(value, "model_dump"):
-        return value
+    if not hasattr(value, "model_dump"):
+        return dict(value) if type(value) is not dict and isinstance(value, Mapping) else value
     private = getattr(value, "__api_exclude__", None)
     return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=private, warnings=False)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Message, Role
-from ctxmw.formats.blocks import dump_arguments, parse_arguments, read_content, rewrite_content
+from ctxmw.formats.blocks import dump_arguments, parse_arguments, plain, read_content, rewrite_content
 
 ROLES: dict[str, Role] = {
     "system": "system",
@@ -50,7 +50,7 @@ CHAT = ChatFormat()
 
 def read_calls(calls: Iterable[Mapping[str, Any]] | None) -> tuple[Call, ...]:
     found = []
-    for slot, call in enumerate(calls or ()):
+    for slot, call in enumerate(map(plain, calls or ())):
         function = call.get("function") or call.get("custom") or {}
         arguments = parse_arguments(function.get("arguments", function.get("input")))
         found.append(Call(call.get("id") or "", function.get("name") or "", arguments, slot, call.get("call_id") or ""))
@@ -61,7 +61,7 @@ def rewrite_calls(calls: Sequence[dict[str, Any]], was: Message, wanted: Message
     """Other keys, such as Gemini's thought signature, stay with their call."""
     rewritten = []
     for new in wanted.calls:
-        call, old = dict(calls[new.slot]), was.calls[new.slot]
+        call, old = dict(plain(calls[new.slot])), was.calls[new.slot]
         if new.id != old.id:
             call["id"] = new.id
             call.pop("call_id", None)

@@ -1,5 +1,6 @@
 """Streams. One is read up to its first content before the caller gets any, so that an early failure can be retried."""
 
+from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Generic, Protocol, TypeVar
@@ -24,17 +25,19 @@ class Tap(Protocol):
 class Opened(Generic[C]):
     """A stream of which the first chunks have been read. It is the `result` of a streamed reply."""
 
-    def __init__(self, source: Iterable[C] | AsyncIterable[C], tap: Tap) -> None:
+    def __init__(self, source: Iterable[C] | AsyncIterable[C], tap: Tap, ended: Callable[[], bool] = bool) -> None:
+        """`ended` says that the reply is complete, for callers who stop at its last chunk and never meet the end."""
         self.source: Any = aiter(source) if isinstance(source, AsyncIterable) else iter(source)
         self.tap = tap
-        self._held: list[C] = []
+        self.held: deque[C] = deque()
+        self._ended, self._finished = ended, False
 
     def open(self) -> Steps[Reply]:
         """Read up to the first content. If the stream ends before any, nothing is delivered and it can be retried."""
         reply = self.tap.reply
         try:
             while not reply.delivered and (chunk := (yield self._next())) is not _END:
-                self._held.append(chunk)
+                self.held.append(chunk)
                 reply.delivered = self.tap.see(chunk)
         except BaseException:
             yield from self._close()
@@ -63,14 +66,15 @@ class Opened(Generic[C]):
             await arun(self._close())
 
     def _pass_on(self, finish: Callable[[Reply], Steps[None]]) -> Steps[C]:
-        if self._held:
-            return self._held.pop(0)
-        chunk: C = yield self._next()
-        if chunk is _END:
-            yield from finish(self.tap.reply)
-        else:
+        chunk: C
+        if self.held:
+            chunk = self.held.popleft()
+        elif (chunk := (yield self._next())) is not _END:
             with suppress(ProviderFailure):  # too late to retry: the caller gets the chunk, as it would without us
                 self.tap.see(chunk)
+        if not self._finished and (chunk is _END or self._ended()):
+            self._finished = True
+            yield from finish(self.tap.reply)
         return chunk
 
     def _next(self) -> Any:

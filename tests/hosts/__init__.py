@@ -2,8 +2,14 @@
 
 from tests.hosts.agno_agent import AgnoBot
 from tests.hosts.langchain_agent import LangChainBot
+from tests.hosts.langchain_core_loop import ChatModelBot
+from tests.hosts.sdk_loop import AnthropicBot, ChatBot, ResponsesBot
 
 HOSTS = [
     LangChainBot,
     AgnoBot,
+    ChatModelBot,
+    ChatBot,
+    ResponsesBot,
+    AnthropicBot,
 ]

@@ -39,9 +39,9 @@ class Messages:
         self._held = held
 
     def read(self, body: Json) -> Iterator[Part]:
-        yield from definition_parts(body)
-        yield from content_parts("system", HEAD, "system", body.get("system") or None)
-        history = self._history(body)
+        history, frame = self._history(body), self._frame(body)
+        yield from definition_parts(frame)
+        yield from content_parts("system", HEAD, "system", frame.get("system") or None)
         parts = [
             _read_block(_ROLES[message["role"]], turn, f"messages.{turn}.content.{index}", block)
             for turn, message in enumerate(history)
@@ -71,6 +71,7 @@ class Messages:
         if request.body.get("thread"):
             answer = {"role": "assistant", "content": response["content"]}
             self._held[response["id"]] = [*self._history(request.body), answer]
+            self._held[f"{response['id']}/frame"] = [self._frame(request.body)]
 
     def events(self, request: Request, response: Json, failure: Failure | None) -> Iterator[Json]:
         started: Json = {"content": [], "stop_reason": None, "usage": {**response["usage"], "output_tokens": 0}}
@@ -94,10 +95,23 @@ class Messages:
         return {"type": "error", "error": {"type": kind, "message": failure.message}}
 
     def _history(self, body: Json) -> list[Json]:
-        previous = (body.get("thread") or {}).get("previous_message_id")
+        previous = _previous(body)
         if previous and previous not in self._held:
             raise Refusal("not_found", f"thread_not_found: no thread ends in {previous}.", status=404)
         return [*(self._held[previous] if previous else ()), *body["messages"]]
+
+    def _frame(self, body: Json) -> Json:
+        """A thread keeps the system prompt and tools that it was created with."""
+        given = {key: body[key] for key in ("system", "tools") if key in body}
+        if not (previous := _previous(body)):
+            return given
+        if given:
+            raise Refusal("parameter", f"{' and '.join(given)} can be set only when a thread is created.")
+        return self._held[f"{previous}/frame"][0]
+
+
+def _previous(body: Json) -> str | None:
+    return (body.get("thread") or {}).get("previous_message_id")
 
 
 def _read_block(role: Role, turn: int, path: str, block: Json) -> Part:

@@ -1,0 +1,93 @@
+"""Histories that the server holds. A caller who chains sends only the new turn, so the rest is remembered here.
+
+While the view extends what the server has, the chain goes on. Once it doesn't, the view starts a new one.
+"""
+
+import threading
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from cachetools import LRUCache
+
+from ctxmw.engine.message import strings_in
+from ctxmw.formats.blocks import Json
+from ctxmw.runtime.snapshot import freeze
+
+CHAINS_BYTES = 256 * 2**20
+HEADS_BYTES = 32 * 2**20
+_BYTES_AN_ITEM = 600
+
+
+@dataclass(eq=False)
+class _Chain:
+    inherited: Json
+    history: list[Json]
+    size: int = 0
+    ends: dict[str, int] = field(default_factory=dict)
+    """How long the history was at each response, the newest last."""
+    on_server: list[Json] = field(default_factory=list)
+    """What the server holds for the newest response."""
+
+
+class Past(NamedTuple):
+    """A chain as it stood at one response."""
+
+    key: str
+    history: list[Json]
+    inherited: Json
+    on_server: list[Json] | None
+
+    def shared_with(self, items: list[Json]) -> int | None:
+        """How many of these items the server has already. None if it has others, so that the chain can't go on."""
+        held = self.on_server
+        return len(held) if held is not None and items[: len(held)] == held else None
+
+
+def _bounded(most: int) -> LRUCache[_Chain, _Chain]:
+    return LRUCache(most, getsizeof=lambda chain: min(chain.size, most))
+
+
+_lock = threading.Lock()
+_by_response: WeakValueDictionary[str, _Chain] = WeakValueDictionary()
+# Any stored response may turn out to be the head of a chain. Most never do, and must not push the real ones out.
+_heads, _chains = _bounded(HEADS_BYTES), _bounded(CHAINS_BYTES)
+
+
+def find(key: str) -> Past | None:
+    with _lock:
+        if not (chain := _by_response.get(key)):
+            return None
+        on_server = chain.on_server if key == next(reversed(chain.ends)) else None
+        return Past(key, chain.history[: chain.ends[key]], chain.inherited, on_server)
+
+
+def record(
+    key: str, past: Past | None, inherited: Json, added: list[Json], sent: list[Json], output: list[Json]
+) -> None:
+    """Remember a response, which answered `sent`: the view of the past and of what the caller `added` to it."""
+    frozen = {id(item): freeze(item) for item in added}
+    new = [*(frozen[id(item)] for item in added), *output]
+    size = _size(new)
+    with _lock:
+        chain = _by_response.get(past.key) if past else None
+        if past and not (chain and past.key == next(reversed(chain.ends))):  # a fork
+            chain = _Chain(past.inherited, past.history, chain.size if chain else _size(past.history))
+        chain = chain or _Chain(freeze(inherited), [])
+        _heads.pop(chain, None)
+        chain.history += new
+        chain.size += size
+        chain.ends[key] = len(chain.history)
+        chain.on_server = [*(frozen.get(id(item), item) for item in sent), *output]
+        _by_response[key] = (_chains if past else _heads)[chain] = chain
+
+
+def clear() -> None:
+    """Forget everything, as a restart would."""
+    with _lock:
+        for known in (_by_response, _heads, _chains):
+            known.clear()
+
+
+def _size(items: list[Json]) -> int:
+    return sum(len(text) for text in strings_in(items)) + _BYTES_AN_ITEM * len(items)

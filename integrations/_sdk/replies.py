@@ -1,0 +1,145 @@
+"""Read a reply off an HTTP response, and leave the response for the SDK to read as if we hadn't.
+
+Bytes are the one thing that every way of consuming it has in common: parsed, raw, streamed, or through a helper.
+"""
+
+import base64
+import json
+import struct
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from ctxmw.engine.effects import Reply
+from ctxmw.engine.failure import ProviderFailure
+from ctxmw.formats.blocks import Json
+from ctxmw.integrations._sdk.api import Api
+from ctxmw.runtime.drivers import Steps
+from ctxmw.runtime.streams import Opened
+
+_DONE = b"[DONE]"
+_UNEXPECTED = (LookupError, TypeError, AttributeError)
+"""From reading a compatible server's own idea of the format. The caller may well be able to use it."""
+
+
+class Exchange:
+    """One response, in the SDK's raw wrapper. It is the `result` of a reply, and the tap on its stream."""
+
+    def __init__(self, api: Api, wrapper: Any, is_async: bool) -> None:
+        self.api, self.wrapper, self._is_async = api, wrapper, is_async
+        self.reply = Reply(self)
+        self.response: Json = {}
+        self.stream: Opened[bytes] | None = None
+        self.error: Exception | None = None
+        """What went wrong after the status line. Without us, the caller would meet it only on reading."""
+        self._http = wrapper.http_response
+        self._collector = api.collector()
+        self._buffer = bytearray()
+        self._has_content = False
+
+    def read(self) -> Steps[Reply]:
+        self._take(_parsed((yield self._http.aread() if self._is_async else self._http.read())))
+        return self.reply
+
+    def open(self, whole: bool) -> Steps[Reply]:
+        """Read a stream up to its first content, or to its end."""
+        source = self._http.aiter_bytes() if self._is_async else self._http.iter_bytes()
+        self.stream = Opened(source, self, lambda: self._collector.ended)
+        try:
+            yield from self.stream.drain() if whole else self.stream.open()
+        except BaseException as error:
+            self.error = error if isinstance(error, Exception) else None
+            yield self._http.aclose() if self._is_async else self._http.close()
+            raise
+        if whole or not self.reply.delivered:
+            self.end()
+        self.reply.result = self
+        return self.reply
+
+    def see(self, chunk: bytes) -> bool:
+        self._buffer += chunk
+        is_framed = "amazon.eventstream" in self._http.headers.get("content-type", "")
+        for data in _frames(self._buffer) if is_framed else _data_lines(self._buffer, len(chunk)):
+            event = _parsed(data)
+            if failure := _failure_in(event):
+                self.reply.cut_off = True
+                if not self._has_content:
+                    raise failure
+                break
+            try:
+                self._has_content |= self._collector.add(event)
+            except _UNEXPECTED:
+                self._has_content = True
+            self._collector.ended |= data == _DONE
+        return self._has_content
+
+    def end(self) -> Json:
+        """The whole response, or as much of it as the stream brought."""
+        if self.stream and not self.response:
+            self._take(self._collector.response)
+            self.reply.cut_off |= not self._collector.is_whole
+        return self.response
+
+    def relay(self, finish: Callable[[Reply], Steps[None]]) -> None:
+        """Have the SDK read the stream through us."""
+        assert self.stream
+        self._feed(self.stream.arelay(finish) if self._is_async else self.stream.relay(finish))
+
+    def replay(self) -> None:
+        """Have the SDK meet the failure in its own way and at its own time."""
+        if self.stream:
+            chunks = _ending_in(self.stream.held, None if isinstance(self.error, ProviderFailure) else self.error)
+            self._feed(_as_async(chunks) if self._is_async else chunks)
+
+    def _feed(self, chunks: object) -> None:
+        setattr(self._http, "aiter_bytes" if self._is_async else "iter_bytes", lambda chunk_size=None: chunks)
+
+    def _take(self, response: Json) -> None:
+        if failure := _failure_in(response):
+            self.error = failure
+            raise failure
+        self.response = response
+        with suppress(*_UNEXPECTED):
+            self.api.read(self.reply, response)
+
+
+def _failure_in(data: Json) -> ProviderFailure | None:
+    response = data.get("response")
+    error = data.get("error") or (response.get("error") if isinstance(response, dict) else None)
+    return ProviderFailure(None, error or data) if error or data.get("type") in ("error", "response.failed") else None
+
+
+def _parsed(data: bytes) -> Json:
+    """What isn't a JSON object is for the SDK to complain of."""
+    try:
+        parsed = json.loads(data)
+    except ValueError:
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def _data_lines(buffer: bytearray, fresh: int) -> list[bytes]:
+    """Take the whole lines out of a buffer of server-sent events, of which only the `fresh` bytes can end one."""
+    end = max(buffer.rfind(newline, len(buffer) - fresh) for newline in b"\r\n") + 1
+    lines = bytes(buffer[:end]).splitlines()
+    del buffer[:end]
+    return [line[5:].strip() for line in lines if line.startswith(b"data:")]
+
+
+def _frames(buffer: bytearray) -> Iterator[bytes]:
+    """The same for Bedrock's framing: two lengths, a checksum, headers, the payload and another checksum."""
+    while len(buffer) >= 12 and (sizes := struct.unpack_from(">II", buffer))[0] in range(16, len(buffer) + 1):
+        payload = _parsed(bytes(buffer[12 + sizes[1] : sizes[0] - 4]))
+        del buffer[: sizes[0]]
+        yield base64.b64decode(payload["bytes"]) if "bytes" in payload else json.dumps({"error": payload}).encode()
+
+
+def _ending_in(chunks: Iterable[bytes], error: Exception | None) -> Iterator[bytes]:
+    yield from chunks
+    if error:
+        raise error
+
+
+async def _as_async(chunks: Iterable[bytes]) -> AsyncIterator[bytes]:
+    for chunk in chunks:
+        yield chunk

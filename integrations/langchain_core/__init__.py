@@ -1,0 +1,8 @@
+"""ctxmw for a LangChain chat model, wherever it is used: in chains, in LangGraph nodes, or alone."""
+
+from ctxmw.runtime.extras import needs
+
+with needs("langchain-core"):
+    from ctxmw.integrations.langchain_core.models import conversation, manage, recall_tool
+
+__all__ = ["conversation", "manage", "recall_tool"]

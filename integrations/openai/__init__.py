@@ -1,0 +1,44 @@
+"""ctxmw for the `openai` package's clients: Chat Completions and Responses, at OpenAI, Azure or a compatible server."""
+
+from typing import Any, Literal, TypeVar
+
+from ctxmw.engine.options import Options, takes_options
+from ctxmw.integrations._sdk.client import Sdk, SdkConversation, ids, managed
+from ctxmw.integrations.openai.apis import Chat, Responses
+from ctxmw.runtime.conversation import Conversation
+from ctxmw.runtime.extras import needs, require_version
+from ctxmw.runtime.recall_tool import definition, recall
+
+with needs("openai"):
+    import openai
+
+__all__ = ["conversation", "ids", "manage", "recall", "recall_tool"]
+
+Client = TypeVar("Client", bound=openai.OpenAI | openai.AsyncOpenAI)
+
+_LOWEST = "1.99.9"
+_CHAT, _RESPONSES = Chat(), Responses()
+
+
+@takes_options
+def manage(client: Client, options: Options) -> Client:
+    """A copy of the client whose requests always fit. It shares the original's connections, and leaves it unmanaged."""
+    require_version("openai", _LOWEST, "openai")
+    return managed(client, Sdk("openai", (_CHAT, _RESPONSES), openai.Omit, openai.NotGiven), options)
+
+
+def recall_tool(api: Literal["chat", "responses"] = "chat", *, strict: bool = False, name: str = "recall") -> Any:
+    """The definition to add to `tools`. Answer its calls with `recall`."""
+    function = definition(name, strict=strict)
+    if api == "chat":
+        return {"type": "function", "function": function}
+    if api == "responses":
+        return {"type": "function", "strict": False, **function}
+    raise ValueError(f'api={api!r} is not valid: choose "chat" or "responses".')
+
+
+def conversation(client: openai.OpenAI | openai.AsyncOpenAI, /, **request: Any) -> Conversation:
+    """A handle on one conversation of a managed client. Give the keywords that the next `create` would get."""
+    if "messages" in request:
+        return SdkConversation(client, _CHAT, client.chat.completions.create, request)
+    return SdkConversation(client, _RESPONSES, client.responses.create, request)
