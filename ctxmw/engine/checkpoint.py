@@ -30,6 +30,17 @@ class Parts(NamedTuple):
 
 
 def build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: Collection[str]) -> Parts:
+    """The work is linear in what is folded, so it is done once for each fold and not for each edit."""
+    built, cut = history.notes(build), history.ref(fold.cut)
+    key = fold, edits.summary, tool, tuple(write_tools)
+    if cut not in built or built[cut][0] != key:
+        built.clear()
+        built[cut] = key, _build(history, edits, fold, tool, write_tools)
+    parts: Parts = built[cut][1]
+    return parts
+
+
+def _build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: Collection[str]) -> Parts:
     cut, shares = history.ref(fold.cut), Shares.of(fold.space)
     folded = history.messages[:cut]
     mid_turn = cut >= len(history) or history.messages[cut].role != "user"
@@ -43,7 +54,8 @@ def build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: Co
         skip=current,
     )
     opening = _system_messages(folded, shares.rules)
-    closing = [(_OURS, Message("assistant", _notes(folded, edits, fold, tool, write_tools)))]
+    calls = ledger(folded, budget=shares.ledger, write_tools=write_tools, recall_tool=tool, known=history.notes(ledger))
+    closing = [(_OURS, Message("assistant", _notes(folded, edits, fold, tool, calls)))]
     if current is not None and not said:
         return Parts([*opening, (current, folded[current])], [*closing, (_OURS, _CARRY_ON)])
     opening.append((_OURS, Message("user", _quoted(said))))
@@ -74,7 +86,7 @@ def _quoted(said: Sequence[Said]) -> str:
     return "\n".join(lines)
 
 
-def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, write_tools: Collection[str]) -> str:
+def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, calls: str) -> str:
     shares = Shares.of(fold.space)
     reach = f" `{tool}` finds and reads any of them." if tool else ""
     parts = [f"[Checkpoint: my notes replace the earlier messages. I carry on from here without redoing work.{reach}]"]
@@ -84,7 +96,7 @@ def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, write
         parts.append(f"[No summary of {'the latest of ' if edits.summary else ''}these messages is available yet.]")
         if last := next((m.text for m in reversed(folded) if m.role == "assistant" and m.text.strip()), ""):
             parts.append(f"The last thing I said in them:\n{fit(last, shares.summary // 4)}")
-    if calls := ledger(folded, budget=shares.ledger, write_tools=write_tools, recall_tool=tool):
+    if calls:
         parts.append(f"Calls already made:\n{calls}")
     if fold.names:
         parts.append(f"Names seen: {fold.names}")

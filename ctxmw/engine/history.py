@@ -18,6 +18,7 @@ T = TypeVar("T")
 MESSAGE_FRAMING = 4
 CALL_FRAMING = 10
 _MARKS_KEPT = 32
+_FEATURES_KEPT = 2_000
 _encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
 
 
@@ -47,7 +48,7 @@ class History:
         """The refs of what the user really said."""
         self.pairs = Pairs()
         self._marks = {0: hashlib.sha256()}
-        self._features: dict[Callable[..., Any], dict[int, Any]] = {}
+        self._notes: dict[object, dict[int, Any]] = {}
         self.extend(messages)
 
     def __len__(self) -> int:
@@ -82,7 +83,7 @@ class History:
         del self.tokens[length:], self.places[length:]
         del self.requests[bisect_left(self.requests, length) :]
         self._marks = {count: mark for count, mark in self._marks.items() if count <= length}
-        for known in self._features.values():
+        for known in self._notes.values():
             for ref in [ref for ref in known if ref >= length]:
                 del known[ref]
 
@@ -101,10 +102,16 @@ class History:
         position = bisect_left(self.requests, ref)
         return self.requests[position - 1] if position else None
 
+    def notes(self, topic: object) -> dict[int, Any]:
+        """Somewhere to keep, by ref, what was worked out from that message and earlier ones. It goes when they do."""
+        return self._notes.setdefault(topic, {})
+
     def feature(self, find: Callable[[Message], T], ref: int) -> T:
         """`find(message)`, worked out once."""
-        known = self._features.setdefault(find, {})
+        known = self.notes(find)
         if ref not in known:
+            if len(known) >= _FEATURES_KEPT:
+                known.clear()  # only recent messages are asked about again, and those are soon worked out anew
             known[ref] = find(self.messages[ref])
         found: T = known[ref]
         return found

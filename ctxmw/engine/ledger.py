@@ -1,10 +1,12 @@
 """A record of the folded tool calls, written by code so that no summariser can lose it."""
 
+import copy
 import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
+from typing import Any
 
 from msgspec import Struct
 
@@ -52,9 +54,19 @@ def changes_something(call: Call, write_tools: Collection[str]) -> bool:
     return impact_of(call, write_tools) is not Impact.READ
 
 
-def ledger(messages: Sequence[Message], *, budget: int, write_tools: Collection[str], recall_tool: str) -> str:
-    """One line a call, in order and within `budget` tokens. What would do most harm if repeated is dropped last."""
-    entries = _entries(messages, write_tools, recall_tool)
+def ledger(
+    messages: Sequence[Message],
+    *,
+    budget: int,
+    write_tools: Collection[str],
+    recall_tool: str,
+    known: dict[int, Any] | None = None,
+) -> str:
+    """One line a call, in order and within `budget` tokens. What would do most harm if repeated is dropped last.
+
+    `known` keeps the judgement of each answered call, by its result's ref, from one ledger to the next.
+    """
+    entries = _entries(messages, write_tools, recall_tool, {} if known is None else known)
     room = budget - estimate(_overflow(entries, recall_tool)) - 1
     shown: set[int] = set()
     spent = 0
@@ -80,20 +92,30 @@ def _overflow(entries: list[_Entry], recall_tool: str) -> str:
     return f"+{calls} more calls, {changes} of them changes{hint}"
 
 
-def _entries(messages: Sequence[Message], write_tools: Collection[str], recall_tool: str) -> list[_Entry]:
+def _entries(
+    messages: Sequence[Message], write_tools: Collection[str], recall_tool: str, known: dict[int, Any]
+) -> list[_Entry]:
     entries: dict[tuple[str, str, str], _Entry] = {}
-    for call, ref, outcome in _outcomes(messages):
+    for call, ref, result in _answers(messages):
         if call.name == recall_tool:
             continue
-        impact = impact_of(call, write_tools)
-        real = unwrapped(call)
-        key = (real.name, _target(real, impact), outcome)
-        entry = entries.pop(key, None) or _Entry(_value(real.name), key[1], outcome, impact, _kind(real, impact))
+        judged: _Entry | None
+        if result is None:
+            judged = _judge(call, "no result", write_tools)
+        elif (judged := known.get(ref)) is None:
+            judged = known[ref] = _judge(call, "failed" if _failed(result) else "ok", write_tools)
+        key = judged.tool, judged.target, judged.outcome
+        entry = entries.pop(key, None) or copy.copy(judged)
         entry.count += 1
         entry.ref = ref
-        entry.impact = max(entry.impact, impact)
+        entry.impact = max(entry.impact, judged.impact)
         entries[key] = entry  # at its last place, so that the order shows which outcome is current
     return list(entries.values())
+
+
+def _judge(call: Call, outcome: str, write_tools: Collection[str]) -> _Entry:
+    impact, real = impact_of(call, write_tools), unwrapped(call)
+    return _Entry(_value(real.name), _target(real, impact), outcome, impact, _kind(real, impact))
 
 
 def _kind(call: Call, impact: Impact) -> str:
@@ -102,7 +124,7 @@ def _kind(call: Call, impact: Impact) -> str:
     return "".join(main_step(command)[1].split(maxsplit=1)[:1]) or call.name
 
 
-def _outcomes(messages: Sequence[Message]) -> Iterator[tuple[Call, int, str]]:
+def _answers(messages: Sequence[Message]) -> Iterator[tuple[Call, int, Message | None]]:
     """Pairs within each exchange, since some providers reuse call ids."""
     for ref, message in enumerate(messages):
         if not message.calls:
@@ -116,9 +138,9 @@ def _outcomes(messages: Sequence[Message]) -> Iterator[tuple[Call, int, str]]:
         for call in message.calls:
             if answers := results.get(call.id):
                 answer = answers.pop(0)
-                yield call, answer, "failed" if _failed(messages[answer]) else "ok"
+                yield call, answer, messages[answer]
             else:
-                yield call, ref, "no result"
+                yield call, ref, None
 
 
 def _failed(result: Message) -> bool:

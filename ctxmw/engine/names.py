@@ -12,7 +12,8 @@ _WORD = re.compile(r"[A-Za-z0-9_]{6,60}")
 _UNGUESSABLE = re.compile(r"_|\d|[a-z][A-Z]")
 # A redactor that runs after us knows a secret by its shape or its label, and a name lifted out of it has neither.
 _MAYBE_SECRET = re.compile(r"\d|^[A-Za-z]{32,}$")
-_SECRET_PLACE = re.compile(r"@|(?:secret|passw(?:or)?d|token|key)\W{0,3}[=:]|bearer ", re.IGNORECASE)
+_SECRET_PLACE = re.compile(r"@|(?:secret|passw(?:or)?d|token|key)\W{0,3}[=:]|bearer ")
+_SECRET_HINTS = ("@", "secret", "passw", "token", "key", "bearer")
 _SCANNED = 60_000
 _MOST_MESSAGES = 600
 _PATHS_SHARE = 0.4
@@ -23,7 +24,7 @@ _DECAY = 0.995
 
 def index(history: History, hidden: Iterable[int], shown: Sequence[int], listed: str, budget: int) -> str:
     """Names on one line, then paths a line each, from `hidden` messages; less those `shown` or already `listed`."""
-    newest = sorted(hidden, reverse=True)[: min(_MOST_MESSAGES, budget)]
+    newest = sorted(hidden, reverse=True)[:_MOST_MESSAGES]
     known = listed.split()
     paths = _best(history, _paths_in, newest, shown, known, int(budget * _PATHS_SHARE))
     lines = "".join(f"\n{path}" for path in paths)
@@ -58,8 +59,8 @@ def _names_in(message: Message) -> tuple[str, ...]:
         text = "\n".join([message.text, *strings_in([call.arguments for call in message.calls])])[:_SCANNED]
         return tuple(filter(_UNGUESSABLE.search, dict.fromkeys(_WORD.findall(text))))
     text = message.text[:_SCANNED]
-    if _SECRET_PLACE.search(text):
-        text = "\n".join(line for line in text.splitlines() if not _SECRET_PLACE.search(line))
+    if any(map(text.lower().__contains__, _SECRET_HINTS)):
+        text = "\n".join(line for line in text.splitlines() if not _SECRET_PLACE.search(line.lower()))
     words = filter(_UNGUESSABLE.search, dict.fromkeys(_WORD.findall(text)))
     return tuple(word for word in words if not _MAYBE_SECRET.search(word))
 

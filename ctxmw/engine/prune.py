@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxmw.engine import names, stubs
@@ -13,10 +14,11 @@ from ctxmw.engine.view import OURS
 from ctxmw.engine.working_set import steps_left
 
 _STUB = 12
+_INDEXED = 50
 _SHORT_ARGUMENTS = CALL_FRAMING + 50
 
 
-class Stale(NamedTuple):
+class Stale(Struct, frozen=True, gc=False):
     """A result with its call's long arguments, or a message that the framework wrote."""
 
     ref: int
@@ -58,10 +60,10 @@ def survey(draft: Draft, thrift: Thrift, *, for_money: bool = False, before: int
         keep.update(ref for ref, _ in results if history.call_of(ref).name in protected)
     going, calls, later = [], 0, frontier
     for item in reversed(old):
-        calls += sum(message.role == "assistant" for message in history.messages[item.step : later])
+        calls += [message.role for message in history.messages[item.step : later]].count("assistant")
         later = item.step
         if item.ref not in keep:
-            going.append(item._replace(calls=min(calls, -left.get(item.ref, -calls))))
+            going.append(Stale(item.ref, item.step, item.tokens, min(calls, -left.get(item.ref, -calls))))
     cleared = max(history.place(frontier) & ~1, edits.cleared)
     return Batch(cleared, tuple(sorted(history.places[ref] for ref in keep)), going[::-1])
 
@@ -126,12 +128,12 @@ def _index(draft: Draft, batch: Batch) -> tuple[tuple[int, str], ...]:
     listed = " ".join([edits.fold.names if edits.fold else "", *(part for _, part in edits.names)])
     if carrier is None or len(listed) > 8 * Shares.of(draft.space).names:
         return edits.names
-    hidden = {ref for item in batch.going for ref in (item.ref, item.step)}
-    shown = [ref for ref in view.refs[-200:] if ref != OURS and ref not in hidden and _is_live(draft, ref)]
+    hidden = {ref for item in batch.going[-_INDEXED:] for ref in (item.ref, item.step)}
+    kept = frozenset(batch.kept)
+    shown = [
+        ref
+        for ref in view.refs
+        if ref != OURS and (history.places[ref] >= batch.cleared or history.places[ref] in kept)
+    ]
     part = names.index(history, hidden, shown, listed, budget)
     return (*edits.names, (history.places[carrier], part)) if part else edits.names
-
-
-def _is_live(draft: Draft, ref: int) -> bool:
-    place = draft.history.places[ref]
-    return place >= draft.plan.edits.cleared or place in draft.plan.edits.kept

@@ -32,7 +32,13 @@ def has_body(call: Call) -> bool:
 def only_gathers(history: History) -> bool:
     """Whether the current turn has only looked things up, so that its results are the evidence for its answer."""
     start = history.requests[-1] if history.requests else 0
-    return not any(history.feature(_acts, ref) for ref in range(len(history) - 1, start, -1))
+    known = history.notes(only_gathers)  # how far it was last found to hold, so that a long turn is walked only once
+    checked = max(start, max(known, default=0))
+    if any(history.feature(_acts, ref) for ref in range(len(history) - 1, checked, -1)):
+        return False
+    known.clear()
+    known[len(history) - 1] = True
+    return True
 
 
 def is_path(text: str) -> bool:

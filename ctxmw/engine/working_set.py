@@ -4,6 +4,7 @@ Command output and searches are acted on at once or never. Files are different: 
 later. So a file's text stays for a while after it was last read, named or quoted, unless a later result shows it too.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from ctxmw.engine.history import History
 from ctxmw.engine.message import Call
 from ctxmw.engine.steps import has_body, lines_of, mentions, subjects, target, written
 
-_MOST_WEIGHED = 150
+_MOST_WEIGHED = 100
 _SUPERSEDED = 0.7
 _QUOTE_LINES = 3
 _AHEAD = 2.0
@@ -34,6 +35,7 @@ def steps_left(history: History, results: Sequence[tuple[int, int]], thrift: Thr
     results = results[-_MOST_WEIGHED:]
     steps = _recent_steps(history, 3 * thrift.patience)
     edited = frozenset[str]().union(*(history.feature(written, step.ref) for step in steps))
+    quoted = frozenset[int]().union(*(step.lines for step in steps))
     turn = history.requests[-1] if history.requests else 0
     shown_later: set[int] = set()
     left: dict[int, float] = {}
@@ -43,8 +45,9 @@ def steps_left(history: History, results: Sequence[tuple[int, int]], thrift: Thr
         own = lines - shown_later
         if len(own) < len(lines) * (1 - _SUPERSEDED):
             continue
-        since = [step for step in steps if step.ref > caller]
-        spans = [thrift.patience * _QUOTED - n for n, step in enumerate(since) if len(own & step.lines) >= _QUOTE_LINES]
+        since = steps[: bisect_left(steps, -caller, key=lambda step: -step.ref)]
+        quoting = enumerate(since) if len(own & quoted) >= _QUOTE_LINES else ()
+        spans = [thrift.patience * _QUOTED - n for n, step in quoting if len(own & step.lines) >= _QUOTE_LINES]
         if _lasts(call, edited, recall):
             files = subjects(call)
             spans.append(thrift.patience * (_AHEAD if ref > turn and not files & edited else 1) - len(since))
