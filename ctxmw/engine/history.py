@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 MESSAGE_FRAMING = 4
 CALL_FRAMING = 10
+_BLOCK = 128
 _MARKS_KEPT = 32
 _FEATURES_KEPT = 2_000
 _encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
@@ -119,17 +120,18 @@ class History:
     def anchor(self, end: int) -> Anchor:
         """Fingerprint the lasting messages before a place."""
         count = self.ref(end)
-        if (mark := self._marks.get(count)) is None:
-            start = max(known for known in self._marks if known < count)
-            mark = self._marks[start].copy()
-            for block in range(start, count, 256):
-                text = "".join(map(_identity, self.messages[block : min(count, block + 256)]))
+        marks = self._marks
+        if (mark := marks.pop(count, None)) is None:
+            start = max(known for known in marks if known < count)
+            mark = marks[start].copy()
+            for block in range(start, count, _BLOCK):
+                if count - block <= 2 * _BLOCK and block != start:  # the next question is often a little further back
+                    marks[block] = mark.copy()
+                text = "".join(map(_identity, self.messages[block : min(count, block + _BLOCK)]))
                 mark.update(text.encode("utf-8", "surrogatepass"))
-        else:
-            del self._marks[count]
-        self._marks[count] = mark
-        if len(self._marks) > _MARKS_KEPT:
-            del self._marks[next(known for known in self._marks if known)]
+        marks[count] = mark  # at the end, as the most recently used
+        while len(marks) > _MARKS_KEPT:
+            del marks[next(known for known in marks if known)]
         return Anchor(end, mark.hexdigest()[:24])
 
     def holds(self, anchor: Anchor) -> bool:
