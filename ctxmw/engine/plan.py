@@ -58,6 +58,8 @@ class Edits(_Part, frozen=True):
     without_thinking: tuple[int, int] = (0, 0)
     asides: tuple[tuple[int, str], ...] = ()
     """Text shown with a user's message, such as a hint from memory."""
+    notes: str = ""
+    """Durable notes from memory, shown ahead of the first user message."""
     pins: tuple[str, ...] = ()
     alternate: bool = False
     """Roles must strictly alternate."""
@@ -131,6 +133,16 @@ class Totals(_Part, frozen=True):
     history: int = 0
 
 
+class Remembered(_Part, frozen=True):
+    """Whose conversation memory takes this for, and how fresh the notes in the view are."""
+
+    user: str = ""
+    several: bool = False
+    """More than one user has taken part, so private notes stay out for good."""
+    epoch: str = ""
+    compactions: int = 0
+
+
 class Plan(Struct, frozen=True):
     version: Literal[1]
     edits: Edits = Edits()
@@ -139,6 +151,7 @@ class Plan(Struct, frozen=True):
     rent: Rent = Rent()
     backoff: Backoff = Backoff()
     totals: Totals = Totals()
+    remembered: Remembered = Remembered()
     digest: Summary | None = None
     pins: tuple[str, ...] = ()
     """What the application pinned to this conversation."""

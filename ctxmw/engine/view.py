@@ -29,7 +29,7 @@ class View:
         self._kept = frozenset(edits.kept)
         self._names, self._caps, self._asides = dict(edits.names), dict(edits.caps), dict(edits.asides)
         self._changed = {*self._caps, *self._asides, *edits.without_media}
-        self._pins = checkpoint.pins(edits.pins)
+        self._pins = checkpoint.pins(edits.pins) + (edits.notes and f"{edits.notes}\n\n")
         self._provisional = False
         self._read = self.cut = history.ref(edits.fold.cut) if edits.fold else 0
         if edits.fold:

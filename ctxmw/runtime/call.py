@@ -24,6 +24,7 @@ from ctxmw.runtime.keeping import Keeper
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.reader import Reader, Writer
 from ctxmw.runtime.recall_tool import answer_budget
+from ctxmw.runtime.remembering import Remembering
 from ctxmw.runtime.reporting import is_first_time, publish
 
 T = TypeVar("T")
@@ -59,7 +60,9 @@ class ManagedCall(Generic[M]):
         job = self.keeper.memo.job
         self._turn = Turn(self.draft, summary_pending=bool(job and job.pending))
         try:
+            yield from self.memory.show()
             yield from self.serve(self._turn.prepare())
+            yield from self.memory.show_after_stages()
             reply = yield from self.serve(self._turn.send())
         except BaseException as error:
             # The host will lose its update, so this process must hold on to any summary that was paid for.
@@ -95,6 +98,7 @@ class ManagedCall(Generic[M]):
         plan = yield from self.keeper.load(reader.history)
         self._pin_changes = len(self.keeper.memo.pin_changes)
         self.draft = Draft(reader.history, self.manager.teach(plan, setting.model), setting, options, reader.view)
+        self.memory = Remembering(self.manager.memory, host.scope, self.draft, self._warn)
         with cache.lock:
             job = self.keeper.memo.job
             if not job or job.pending:
@@ -144,6 +148,10 @@ class ManagedCall(Generic[M]):
         size, started = self.draft.size, time.time()
         start = Event("compaction_start", "a summary was asked for", size, size, conversation=self._conversation)
         self.publish(start)
+        try:
+            yield from self.extract(brief, job, writer) if brief.folds else ()
+        except Exception as error:
+            self._warn(f"nothing new was saved to memory ({type(error).__name__}); the next attempt reads it again")
         steps = summarise(self._with_hook(brief, start))
         advance = functools.partial(_advance, steps.send, None)
         while isinstance(wanted := (yield Blocking(advance)), Request):
@@ -158,6 +166,15 @@ class ManagedCall(Generic[M]):
             failed = replace(start, kind="fallback", reason=f"no summary was written: {outcome.problem}")
             self.publish(failed, started)
         return outcome
+
+    def extract(self, brief: Brief, job: Job, writer: Writer[M]) -> Steps[int]:
+        """Save to memory what is worth keeping of the messages that a summary would cover."""
+
+        def send(request: Request) -> Steps[Reply]:
+            job.unbilled.append(reply := (yield from self.host.send(request, writer.write(request))))
+            return reply
+
+        return self.memory.extract(brief.messages, brief.request, send)
 
     def account(self, job: Job) -> None:
         draft = self.draft

@@ -70,6 +70,13 @@ class Conversation:
     async def adigest(self) -> Digest:
         return await arun(self._using(_digest, True, saving=True))
 
+    def end(self) -> int:
+        """Say that the conversation is over, so that what is worth keeping goes to memory. Counts the new notes."""
+        return run(self._using(_end, False, saving=True))
+
+    async def aend(self) -> int:
+        return await arun(self._using(_end, True, saving=True))
+
     def pin(self, text: str) -> None:
         """Show this text word for word in every request of the conversation."""
         run(self._using(lambda call: _set_pin(call, text, True), False, saving=True))
@@ -158,6 +165,17 @@ def _digest(call: ManagedCall[Any]) -> Steps[Digest]:
         latest = outcome.summary
         draft.plan = replace(draft.plan, digest=latest)
     return prompts.read_digest(latest.text if latest else "")
+
+
+def _end(call: ManagedCall[Any]) -> Steps[int]:
+    if not call.manager.memory:
+        raise ValueError("There is no memory to save to. Pass memory=Memory(...) where ctxmw is set up.")
+    if not call.manager.memory.visit(call.host.scope.user, "", private=True):
+        raise ValueError("Whose conversation is this? Give its user_id, or make the Memory with single_user=True.")
+    brief, job = compact.brief(call.draft, len(call.draft.history), 0, "off"), Job()
+    saved = yield from call.extract(brief, job, call.reader.writer.snapshot())
+    call.account(job)
+    return saved
 
 
 def _summary(call: ManagedCall[Any], brief: Brief) -> Steps[Outcome]:

@@ -44,6 +44,8 @@ class Scope(NamedTuple):
     """A digest of the endpoint and key."""
     by_content: bool = False
     """The id is shared by several histories, so that they must be told apart by what they hold."""
+    delegated: bool = False
+    """It is a sub-agent's, so its user messages were written by a model."""
 
 
 class Target(NamedTuple):

@@ -13,6 +13,7 @@ from ctxmw.engine.plan import Lesson, Plan
 from ctxmw.runtime import catalog
 from ctxmw.runtime.embedding import as_embedder
 from ctxmw.runtime.host import Host, Target, digest, measure_frame
+from ctxmw.runtime.memory_protocol import MemoryLike
 from ctxmw.runtime.reporting import say_once
 from ctxmw.runtime.store import PlanStore
 
@@ -24,6 +25,9 @@ class Manager:
         self.options = options
         self.embedder = None if options.embedder is None else as_embedder(options.embedder)
         self.store = None if options.store is None else PlanStore(options.store)
+        self.memory: MemoryLike | None = options.memory
+        if self.memory is not None and not isinstance(self.memory, MemoryLike):
+            raise ValueError('memory= is not valid: give a ctxmw.memory.Memory, such as Memory("sqlite:///memory.db").')
         stages = options.cap, options.prune, options.compact, options.economy, sorted(options.protected_tools)
         self.key = digest(options.context_limit, options.summary_instructions, *stages)
         self._lessons: dict[str, Lesson] = {}

@@ -22,7 +22,8 @@ STOPWORDS = frozenset(_FUNCTION_WORDS.split())
 # What a stemmer can't derive: "What did we buy?" is answered by "We bought".
 _IRREGULAR = """
 begin:began:begun break:broke:broken bring:brought build:built buy:bought catch:caught child:children
-choose:chose:chosen come:came draw:drew:drawn drink:drank drive:drove:driven eat:ate:eaten fall:fell:fallen feel:felt find:found
+choose:chose:chosen come:came draw:drew:drawn drink:drank drive:drove:driven eat:ate:eaten
+fall:fell:fallen feel:felt find:found
 fly:flew:flown forget:forgot:forgotten get:got give:gave:given go:went:gone grow:grew:grown hear:heard hide:hid:hidden
 hold:held keep:kept know:knew:known lead:led lose:lost make:made mean:meant meet:met pay:paid ride:rode run:ran
 say:said see:saw:seen sell:sold send:sent sing:sang sleep:slept speak:spoke:spoken spend:spent swim:swam

@@ -179,7 +179,9 @@ def _scope(run: Any, binding: Binding, credentials: str) -> Scope:
     agent = setup.name or (binding.is_member and (getattr(run, "agent_id", None) or run.team_id)) or ""
     brings_history = not binding.is_member and isinstance(run.input and run.input.input_content, list)
     starts_afresh = not (binding.replays_history or brings_history)
-    return Scope(session, run.user_id or "", f"{agent}@{db.id}" if db else agent, credentials, starts_afresh)
+    return Scope(
+        session, run.user_id or "", f"{agent}@{db.id}" if db else agent, credentials, starts_afresh, binding.is_member
+    )
 
 
 def _is_dropped(message: AgnoMessage, binding: Binding) -> bool:

@@ -19,11 +19,13 @@ from ctxmw.integrations._probe import Probe
 from ctxmw.integrations.agno import replies, stamps
 from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.host import AgnoHost
+from ctxmw.integrations.agno.memory_tools import with_memory_tools
 from ctxmw.runtime import awaiting, recall_tool
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps, arun, run
 
 _LOOPS = ("response", "aresponse", "response_stream", "aresponse_stream")
+_HOOKS = ("_invoke_with_retry", "_ainvoke_with_retry", "_invoke_stream_with_retry", "_ainvoke_stream_with_retry")
 _PARSERS = ("_parse_provider_response", "_parse_provider_response_delta")
 
 
@@ -32,7 +34,7 @@ def managed(given: Model | str | None, binding: Binding) -> Model | None:
     if model is None or getattr(model, "_ctxmw", None) == binding:
         return model  # type: ignore[no-any-return]
     plain = getattr(type(model), "_ctxmw_plain", type(model))
-    if plain is type(model) and (patched := next((name for name in _LOOPS if name in vars(model)), "")):
+    if plain is type(model) and (patched := next((name for name in (*_LOOPS, *_HOOKS) if name in vars(model)), "")):
         raise ValueError(
             f"{patched} is patched on this {plain.__name__}, which would run the unmanaged model. "
             f"Call manage() first, then patch agent.model.{patched}."
@@ -76,7 +78,7 @@ def _managed_class(plain: Any) -> type:
         return _Call(self, plain._ainvoke_stream_with_retry, keywords, "ainvoke_stream").astream()
 
     hooks = (_invoke_with_retry, _ainvoke_with_retry, _invoke_stream_with_retry, _ainvoke_stream_with_retry)
-    members: dict[str, Any] = {hook.__name__: hook for hook in hooks}
+    members: dict[str, Any] = dict(zip(_HOOKS, hooks, strict=True))
     members |= {name: _preparing(getattr(plain, name)) for name in _LOOPS}
     members |= {name: _annotating(getattr(plain, name)) for name in _PARSERS}
     # Agno tells models apart by their class's name and module.
@@ -125,6 +127,8 @@ def _preparing(loop: Any) -> Any:
             name = recall_tool.free_name([getattr(tool, "name", "") for tool in tools])
             if name and self._ctxmw.setup.manager.options.recall:
                 keywords["tools"] = [*tools, _recall_function(name, messages)]
+            if memory := self._ctxmw.setup.manager.memory:
+                keywords["tools"] = with_memory_tools(memory, keywords, lambda: _last_reply(messages))
         return loop(self, *args, **keywords)
 
     return prepare_and_loop

@@ -74,7 +74,8 @@ def _quotes(message: Message) -> bool:
         return False
     edits = plan.get("edits")
     return bool(
-        plan.get("digest") or (isinstance(edits, dict) and edits.keys() & {"summary", "fold", "names", "asides"})
+        plan.get("digest")
+        or (isinstance(edits, dict) and edits.keys() & {"summary", "fold", "names", "asides", "notes"})
     )
 
 

@@ -83,7 +83,14 @@ class AgentHost(Host[BaseMessage]):
         self.persistent = bool(has_storage) and not nested
         agent = self.config.get("metadata", {}).get("lc_agent_name") or ""
         thread = str(configurable.get("thread_id") or "")
-        self.scope = Scope(thread, _user(request, configurable), agent, reading.credentials, nested)
+        self.scope = Scope(
+            thread,
+            user_of(request.runtime, configurable),
+            agent,
+            reading.credentials,
+            nested,
+            is_delegated(configurable),
+        )
         self.stored = request.state.get(PLAN_KEY)
         self.target, self.server_edits = reading.target, reading.server_edits
         self.summary_target = ModelReading(summary_model, {}).target if summary_model else None
@@ -203,8 +210,14 @@ def _came_from_a_model(reply: Reply) -> bool:
     return bool(message and message.id)
 
 
-def _user(request: ModelRequest[Any], configurable: dict[str, Any]) -> str:
-    context = request.runtime.context if request.runtime else None
+def is_delegated(configurable: dict[str, Any]) -> bool:
+    """Whether a tool started this agent. One that is a node of a larger graph talks to the real user."""
+    *parents, _ = configurable.get("checkpoint_ns", "").split("|")
+    return any(parent.startswith("tools:") for parent in parents)
+
+
+def user_of(runtime: Any, configurable: dict[str, Any]) -> str:
+    context = runtime.context if runtime else None
     user = context.get("user_id") if isinstance(context, dict) else getattr(context, "user_id", None)
     user = configurable.get("user_id") if user is None else user
     return "" if user is None else str(user)

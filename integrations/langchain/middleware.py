@@ -15,6 +15,7 @@ from langgraph.types import Command
 from ctxmw.engine.options import Options, takes_options
 from ctxmw.integrations._langchain_messages import last_reply
 from ctxmw.integrations.langchain.host import AgentHost, Probe
+from ctxmw.integrations.langchain.memory_tools import MemoryTools
 from ctxmw.runtime import awaiting, recall_tool
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps, arun, run
@@ -39,7 +40,9 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         self._manager = Manager(options)
         self._summary_model = _chat_model(options.summary_model)
         # A tool of the application's replaces ours of the same name, so a spare is registered; the model gets one.
-        self.tools = list(_recall_tools()) if options.recall else []
+        self._recall_tools = list(_recall_tools()) if options.recall else []
+        self._memory_tools = MemoryTools(self._manager.memory)
+        self.tools = [*self._recall_tools, *self._memory_tools.tools]
 
     @property
     def name(self) -> str:
@@ -58,7 +61,7 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         return await arun(self._call(request, handler, is_async=True))
 
     def _call(self, request: ModelRequest[Any], handler: Any, is_async: bool) -> Steps[ExtendedModelResponse[Any]]:
-        host = AgentHost(request, handler, self.tools, self._summary_model, is_async)
+        host = AgentHost(self._memory_tools.offer(request), handler, self._recall_tools, self._summary_model, is_async)
         if host.is_probe:
             raise Probe(self._manager, host)
         awaiting.release(last_reply(request.state["messages"]))

@@ -1,0 +1,62 @@
+"""Checks that a note which a model wrote is what the user said, and not what a tool or a pasted document did."""
+
+import re
+from collections.abc import Sequence
+
+from ctxmw.engine.binding import BINDS, judge, topics
+from ctxmw.engine.message import Message
+from ctxmw.engine.sentences import sentences
+from ctxmw.memory.wording import is_denial
+
+_SUPPORTED = 0.6
+_LONGEST_SITUATION = 160
+_FRAMING = topics("user prefers preference likes wants uses always never should longer anymore")
+_CLAUSE_END = re.compile(r"[,;，、；]|\b(?:but|so|and)\b")
+_DETAIL = re.compile(r"[\w@/.:-]+", re.ASCII)
+_EXACT = re.compile(r"\d|[@/]|\w\.\w")
+
+
+def own_sentences(text: str) -> list[str]:
+    """What the author wrote, without what they pasted. A list's heading goes with each item."""
+    return [
+        " ".join(text[start:end] for start, end in filter(None, [sentence.heading, (sentence.start, sentence.end)]))
+        for sentence in sentences(text)
+    ]
+
+
+def is_supported(note: str, said: Sequence[str], messages: Sequence[Message]) -> bool:
+    """Whether the note restates these sentences, adding nothing that it may have taken from other text."""
+    wanted, spoken = topics(note) - _FRAMING, " ".join(said)
+    added = wanted - topics(spoken)
+    if not wanted or len(added) > len(wanted) * (1 - _SUPPORTED) or not _details_occur(note, spoken):
+        return False
+    if added and _occurs_elsewhere(added, messages):
+        return False
+
+    def overlap(part: str) -> int:
+        return len(wanted & topics(part))
+
+    closest = max(reversed(said), key=overlap)
+    if is_denial(note):
+        return any(is_denial(sentence) for sentence in said if overlap(sentence))
+    return not is_denial(max(_CLAUSE_END.split(closest), key=overlap))
+
+
+def is_plain_situation(situation: str, said: Sequence[str]) -> bool:
+    """The model words a situation itself, so it must be a short description that orders nothing."""
+    is_order = reads_as_order(situation)
+    return len(situation) <= _LONGEST_SITUATION and not is_order and _details_occur(situation, " ".join(said))
+
+
+def reads_as_order(text: str) -> bool:
+    return judge(text)[0] >= BINDS
+
+
+def _details_occur(text: str, spoken: str) -> bool:
+    details = (token.rstrip(".:-") for token in _DETAIL.findall(text.lower()))
+    return all(detail in spoken.lower() for detail in details if _EXACT.search(detail))
+
+
+def _occurs_elsewhere(stems: frozenset[str], messages: Sequence[Message]) -> bool:
+    texts = (message.text.lower() for message in reversed(messages) if message.role in ("tool", "user"))
+    return any(stem in text for text in texts for stem in stems)

@@ -1,0 +1,173 @@
+"""`Memory`: what an application calls, and what it passes as `memory=`."""
+
+import logging
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import asdict
+
+from ctxmw.memory.note import Note, storable
+from ctxmw.memory.notebook import Library, Notebook, Thresholds, new_note
+from ctxmw.memory.shelf import Shelf
+from ctxmw.memory.tools import specs
+from ctxmw.memory.visit import Visit
+from ctxmw.runtime.embedding import as_embedder
+
+logger = logging.getLogger("ctxmw")
+
+User = str | int | None
+_IMPORT_BATCH = 500  # a longer transaction would keep a live agent waiting
+
+
+class Memory:
+    """Notes about each user, and optionally about a project, in SQLite or PostgreSQL. Safe to share among threads.
+
+    `project` names a scope that every user reads; the model may write to it only with `shared_writes`.
+    `single_user` declares that a call which names no user belongs to the only one.
+    Without `tools`, the model gets hints but no way to call memory.
+    A note is hinted when it is as close to a message as `word_threshold` or, with an `embedder`, `meaning_threshold`.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        embedder: object = None,
+        project: str | None = None,
+        shared_writes: bool = False,
+        single_user: bool = False,
+        tools: bool = True,
+        word_threshold: float = 0.25,
+        meaning_threshold: float = 0.5,
+    ) -> None:
+        for name, value in (("word_threshold", word_threshold), ("meaning_threshold", meaning_threshold)):
+            if not (isinstance(value, int | float) and 0 < value <= 1):
+                raise ValueError(f"{name}={value!r} is not valid: give a number above 0 and up to 1.")
+        if shared_writes and not project:
+            raise ValueError('shared_writes=True needs a scope to write to. Add project="name".')
+        thresholds = Thresholds(word_threshold, meaning_threshold)
+        self._library = Library(url, None if embedder is None else as_embedder(embedder), thresholds)
+        self._project = _scope("project", project) if project else ""
+        self._single_user = single_user
+        self.shared_writes = shared_writes
+        self.tools = specs(shared_writes) if tools else []
+
+    def __deepcopy__(self, memo: object) -> "Memory":
+        return self  # hosts copy their agents
+
+    def remember(
+        self,
+        text: str,
+        *,
+        user: User = None,
+        situation: str = "",
+        durable: bool | None = None,
+        shared: bool = False,
+        replaces: str = "",
+        source: str = "application",
+    ) -> Note:
+        """Save a note, or with `situation` a prediction. It is on disk when this returns.
+
+        A note that says the same as an older one is merged into it, and one that says the opposite supersedes it.
+        Raises ValueError if it is empty, too long or holds a credential.
+        """
+        notebook = self._reach(user, shared)
+        saved = notebook.save(
+            new_note(text, situation, durable, shared=shared, source=storable(source, "source")), replaces
+        )
+        try:
+            if self._library.model:
+                notebook.each_shelf(Shelf.embed)
+        except Exception as error:
+            logger.warning("A note was saved but not yet embedded (%s).", type(error).__name__)
+        return saved
+
+    def recall(self, query: str, *, user: User = None, limit: int = 5) -> list[Note]:
+        """The user's and the project's notes that match, best first."""
+        return [match.note for match in self.notebook(user).search(query, _positive(limit))]
+
+    def predict(self, situation: str, *, user: User = None, limit: int = 5) -> list[Note]:
+        """The predictions that fire in this situation, by similarity times faded confidence."""
+        return self.notebook(user).predict(situation, _positive(limit))
+
+    def rate(self, id: str, *, confirmed: bool, soft: bool = False, user: User = None) -> Note:
+        """Count a signal for or against a prediction. A soft one counts a quarter."""
+        return self.notebook(user).signal(id, confirmed, soft)
+
+    def get(self, id: str, *, user: User = None) -> Note | None:
+        return self.notebook(user).get(id)
+
+    def notes(self, *, user: User = None, shared: bool = False) -> list[Note]:
+        """All of the user's own notes and predictions, or with `shared` the project's, newest first."""
+        return self._reach(user, shared).notes()
+
+    def forget(self, id: str, *, user: User = None, shared: bool = False) -> bool:
+        """Delete a note with its vectors and the text it superseded. False if there is none."""
+        return (self._reach(user, shared) if shared else self.notebook(user)).forget(id)
+
+    def erase(self, *, user: User = None, shared: bool = False) -> int:
+        """Delete everything kept for the user, or with `shared` for the project. Returns the number of notes."""
+        notebook = self._reach(user, shared)
+        with notebook.writing(notebook.scopes[0]) as writer:
+            return writer.erase()
+
+    def restore(self, notes: Iterable[Note], *, user: User = None, shared: bool = False) -> None:
+        """Add exported notes with their dates and figures. All are checked first; doing it twice changes nothing."""
+        notebook = self._reach(user, shared)
+        checked = [_restored(note, shared) for note in notes]
+        waiting = iter(sorted(checked, key=lambda note: note.updated))
+        while batch := list(islice(waiting, _IMPORT_BATCH)):
+            with notebook.writing(notebook.scopes[0]) as writer:
+                for note in batch:
+                    if not writer.get(note.id):
+                        writer.save(note)
+        self.reindex(user=user, shared=shared)
+
+    def reindex(self, *, user: User = None, shared: bool = False) -> None:
+        """Embed every note that this embedder has not. Otherwise each search catches up on a few."""
+        notebook = self._reach(user, shared)
+        while self._library.model and any(notebook.each_shelf(Shelf.embed)):
+            pass
+
+    def notebook(self, user: User) -> Notebook:
+        if user in (None, "") and not self._single_user:
+            raise ValueError("Whose notes? Pass user=, or make the Memory with single_user=True.")
+        return Notebook(self._library, _scope("user", "" if user is None else user), self._project)
+
+    def visit(self, user: str, conversation: str, *, private: bool) -> Visit | None:
+        """What the runtime may do in one conversation: nothing, if it doesn't know whose it is."""
+        if not user and not self._single_user:
+            return None
+        notebook = self.notebook(user) if private else Notebook(self._library, "", self._project)
+        return Visit(notebook, conversation, self.shared_writes)
+
+    def _reach(self, user: User, shared: bool) -> Notebook:
+        """One scope alone."""
+        if shared and not self._project:
+            raise ValueError('There is no shared scope. Make the Memory with project="name".')
+        own, project = ("", self._project) if shared else (self.notebook(user).own, "")
+        return Notebook(self._library, own, project)
+
+
+def _scope(kind: str, name: object) -> str:
+    """Escaped, so that any name can be stored and no two are stored alike."""
+    text = str(name).encode("unicode_escape").decode()
+    if len(text) > 1_000:
+        raise ValueError(f"The {kind}'s name is too long: the most is 1,000 characters.")
+    return f"{kind}:{text}"
+
+
+def _positive(limit: int) -> int:
+    if not isinstance(limit, int) or limit < 1:
+        raise ValueError(f"limit={limit!r} is not valid: give a whole number from 1 up.")
+    return limit
+
+
+def _restored(note: Note, shared: bool) -> Note:
+    numbers = note.confirmations, note.disconfirmations, note.created, note.updated
+    if not (note.id.isalnum() and len(note.id) <= 32 and all(0 <= number < 1e12 for number in numbers)):
+        raise ValueError(f"The note {note.id!r:.40} has an id, a date or a count that is not valid.")
+    cleaned = {"source": storable(note.source, "source"), "previous": storable(note.previous), "shared": shared}
+    fields: dict[str, Any] = asdict(note) | cleaned
+    return new_note(**fields)

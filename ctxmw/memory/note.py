@@ -1,0 +1,82 @@
+"""A note, and how far a prediction can be trusted."""
+
+import json
+import math
+import secrets
+import time
+
+from msgspec import Struct, field
+
+from ctxmw.memory.credentials import holds_credential
+from ctxmw.runtime.terms import well_formed
+
+MAX_NOTE_CHARS = 2_000
+SOFT_SIGNAL = 0.25
+HALF_LIFE_SECONDS = 180 * 24 * 3600
+FLOOR = 0.3
+"""A prediction whose faded confidence is lower no longer fires."""
+
+
+def _new_id() -> str:
+    return secrets.token_hex(5)
+
+
+class Note(Struct, frozen=True, kw_only=True, gc=False):
+    text: str
+    id: str = field(default_factory=_new_id)
+    situation: str = ""
+    """Set for a prediction: when this is the case, the user prefers `text`."""
+    durable: bool = False
+    """Shown in every conversation, not only when a message matches it."""
+    shared: bool = False
+    """It belongs to the project, not to one user."""
+    verified: bool = True
+    """It comes from the user or the application. Otherwise the model wrote it, perhaps from a tool's output."""
+    source: str = "application"
+    confirmations: float = 0.0
+    disconfirmations: float = 0.0
+    previous: str = ""
+    """The text that it superseded."""
+    created: float = field(default_factory=time.time)
+    updated: float = field(default_factory=time.time)
+
+    @property
+    def evidence(self) -> float:
+        return self.confirmations + self.disconfirmations
+
+    @property
+    def confidence(self) -> float:
+        return (self.confirmations + 2.5) / (self.evidence + 5)
+
+    def strength(self, now: float) -> float:
+        """The confidence, faded by the time since the last signal."""
+        return self.confidence * math.exp2(-max(now - self.updated, 0.0) / HALF_LIFE_SECONDS)
+
+    @property
+    def subject(self) -> str:
+        """What a search compares with."""
+        return self.situation or self.text
+
+    def line(self) -> str:
+        """For a prompt: one line, with the text quoted so that it stays text."""
+        text, situation = (json.dumps(part, ensure_ascii=False) for part in (self.text, self.situation))
+        if self.situation:
+            verb = "usually prefers" if self.confirmations >= 1 and self.confidence > 0.5 else "may prefer"
+            text = f"When {situation}, {verb} {text} (confidence {self.confidence:.2f}, evidence {self.evidence:g})"
+        labels = " (project)" * self.shared + " (unverified: not the user's words)" * (not self.verified)
+        return f"[{self.id}]{labels} {text}"
+
+    def details(self) -> str:
+        earlier = f"; it replaced {json.dumps(self.previous, ensure_ascii=False)}" if self.previous else ""
+        return f"{self.line()}\nFrom {self.source}, {time.strftime('%Y-%m-%d', time.gmtime(self.updated))}{earlier}"
+
+
+def storable(text: object, name: str = "text") -> str:
+    """The text on one line, as any database takes it. Raises ValueError if it must not be stored."""
+    if not isinstance(text, str):
+        raise ValueError(f"A note's {name} must be a string, not {type(text).__name__}.")
+    if len(text) > MAX_NOTE_CHARS:
+        raise ValueError(f"A note's {name} has {len(text):,} characters; the most is {MAX_NOTE_CHARS:,}. Split it.")
+    if holds_credential(text):
+        raise ValueError(f"A note's {name} looks like it holds a credential, so it was not saved. Leave that out.")
+    return " ".join(well_formed(text).replace("\0", " ").split())

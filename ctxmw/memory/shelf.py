@@ -1,0 +1,143 @@
+"""One scope's notes in this process, indexed for search and kept in step with the database."""
+
+import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
+
+from cachetools import TTLCache
+
+from ctxmw.memory.meaning import Model, pack, unpack
+from ctxmw.memory.note import Note
+from ctxmw.memory.store import Store, Version
+from ctxmw.runtime.embedding import Vector
+from ctxmw.runtime.search import MAX_QUERY_CHARS, Index, Term
+from ctxmw.runtime.terms import keywords
+
+CACHED_NOTES = 400_000
+IDLE_SECONDS = 3_600
+EMBEDDING_BATCH = 64
+
+_EMPTY_SHELF = 200  # what a shelf itself weighs, in notes
+_LONGEST_COUNTED = 12  # words: a long message may touch on a note in one sentence
+
+
+class Match(NamedTuple):
+    note: Note
+    score: float
+    words: float
+    """From 0 to 1: how much of their wording the query and the note share."""
+    meaning: float
+    """From 0 for unrelated to 1 for the same; 0 without an embedder."""
+
+
+class Shelf:
+    def __init__(self, store: Store, scope: str, model: Model | None) -> None:
+        self._store, self._scope, self.model = store, scope, model
+        self.lock = threading.Lock()
+        self._clear()
+
+    def _clear(self) -> None:
+        self.version = Version()
+        self.notes: dict[int, Note] = {}
+        self._indexes = {False: Index(), True: Index()}  # by whether they hold predictions
+        self._unindexed: dict[int, None] = {}
+        self._unloaded: dict[int, None] = {}
+        self._unembedded: dict[int, None] = {}
+
+    def sync(self) -> None:
+        version, changed = self._store.changes(self._scope, self.version)
+        if version.epoch != self.version.epoch or version.revision < self.version.revision:
+            self._clear()
+        for slot, note in changed.items():
+            old, self.notes[slot] = self.notes.get(slot), note
+            if old and old.id == note.id:
+                continue
+            if old and slot not in self._unindexed:
+                self._indexes[bool(old.situation)].remove(slot, old.subject)
+            self._unindexed[slot] = self._unloaded[slot] = None
+            self._unembedded.pop(slot, None)
+        self.version = version
+
+    def search(self, query: str, vector: "Vector | None", limit: int, predictions: bool) -> list[Match]:
+        self._index_words()
+        if vector is not None:
+            self.embed()
+        index = self._indexes[predictions]
+        terms, length = index.terms(query), len(keywords(query[:MAX_QUERY_CHARS]))
+        matches = []
+        for slot, score, cosine in index.search(terms, vector, limit=limit):
+            meaning = self.model.closeness(cosine) if self.model and cosine is not None else 0.0
+            matches.append(Match(self.notes[slot], score, self._overlap(slot, terms, length), meaning))
+        return matches
+
+    def embed(self) -> int:
+        """Load the stored vectors, and make one batch of those that are missing. Returns how many it made."""
+        if not (model := self.model):
+            return 0
+        self._index_words()
+        if self._unloaded:
+            stored = self._store.vectors(self._scope, model.key, [self.notes[slot].id for slot in self._unloaded])
+            self._add_vectors({slot: stored[id] for slot in self._unloaded if (id := self.notes[slot].id) in stored})
+            self._unembedded |= {slot: None for slot in self._unloaded if self.notes[slot].id not in stored}
+            self._unloaded = {}
+        slots = list(islice(reversed(self._unembedded), EMBEDDING_BATCH))
+        vectors = model.embedder.documents([self.notes[slot].subject for slot in slots]) if slots else None
+        if vectors is None:
+            return 0
+        made = dict(zip(slots, map(pack, vectors), strict=True))
+        self._add_vectors(made)
+        for slot in slots:
+            del self._unembedded[slot]
+        with self._store.writing(self._scope) as writer:
+            writer.keep_vectors(model.key, {self.notes[slot].id: vector for slot, vector in made.items()})
+        return len(made)
+
+    def _index_words(self) -> None:
+        if self._unindexed:
+            for predictions, index in self._indexes.items():
+                slots = sorted(slot for slot in self._unindexed if bool(self.notes[slot].situation) == predictions)
+                index.add((slot, self.notes[slot].subject) for slot in slots)
+            self._unindexed = {}
+
+    def _add_vectors(self, vectors: dict[int, bytes]) -> None:
+        for predictions, index in self._indexes.items():
+            if slots := [slot for slot in vectors if bool(self.notes[slot].situation) == predictions]:
+                index.add_vectors(slots, unpack(map(vectors.__getitem__, slots), len(slots)))
+
+    def _overlap(self, slot: int, terms: list[Term], query_length: int) -> float:
+        """Like a cosine between two sets of words, in which a word counts less the more notes hold it."""
+        size = len(self.notes) + 20  # among a handful of notes, no word has shown itself to be common
+        shared = sum(math.log(size / len(term.scores), size) for term in terms if slot in term.scores)
+        lengths = (query_length, len(keywords(self.notes[slot].subject)))
+        return min(shared / math.sqrt(math.prod(min(max(n, 1), _LONGEST_COUNTED) for n in lengths)), 1.0)
+
+
+# Process-wide, since bots are often built anew for each request.
+_shelves: TTLCache[tuple[object, str, str], Shelf] = TTLCache(
+    CACHED_NOTES, IDLE_SECONDS, getsizeof=lambda shelf: min(len(shelf.notes) + _EMPTY_SHELF, CACHED_NOTES)
+)
+_lock = threading.Lock()
+
+
+@contextmanager
+def opened(store: Store, scope: str, model: Model | None) -> Iterator[Shelf]:
+    """The scope's shelf, up to date and for this thread alone."""
+    key = store.database.engine, scope, model.key if model else ""
+    with _lock:
+        shelf = _shelves.get(key) or _shelves.setdefault(key, Shelf(store, scope, model))
+    with shelf.lock:
+        shelf.model = model  # the same model, but perhaps with newer credentials
+        shelf.sync()
+        with _lock:
+            if _shelves.get(key) is shelf:
+                _shelves[key] = shelf  # weighs it again
+        yield shelf
+
+
+def discard(store: Store, scope: str) -> None:
+    with _lock:
+        for key in [key for key in _shelves if key[:2] == (store.database.engine, scope)]:
+            _shelves.pop(key, None)

@@ -1,0 +1,159 @@
+"""The model's tools, the same in every host and over MCP. Every word of a description is paid for on every call."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ctxmw.engine.message import Message
+from ctxmw.memory.grounding import is_plain_situation, is_supported, reads_as_order
+from ctxmw.memory.note import Note
+from ctxmw.memory.notebook import Notebook, Thresholds, new_note
+from ctxmw.memory.utterances import source_of, utterances
+from ctxmw.runtime.memory_protocol import ToolSpec
+
+ANSWER_CHARS = 4_000
+
+_PAGE = 10
+_RECENT_MESSAGES = 20
+_NEAR_DUPLICATE = Thresholds(words=0.5, meaning=0.7)
+
+
+class _Arguments(Struct):
+    text: str = ""
+    situation: str = ""
+    replaces: str = ""
+    shared: bool = False
+    query: str = ""
+    id: str = ""
+    offset: int = 0
+    confirmed: bool | None = None
+    soft: bool = False
+
+
+def specs(shared_writes: bool) -> list[ToolSpec]:
+    sharing = {"shared": "boolean"} if shared_writes else {}
+    return [
+        _spec(
+            "remember",
+            "Save one lasting fact or preference for future conversations, in the user's own words. situation: when "
+            "the preference applies, if not always. replaces: id of an outdated note."
+            + " shared: for everyone on the project."
+            * shared_writes,
+            "text",
+            **{"text": "string", "situation": "string", "replaces": "string", **sharing},
+        ),
+        _spec(
+            "search_memory",
+            "Notes from earlier conversations: search (query), show one (id), or list (offset).",
+            query="string",
+            id="string",
+            offset="integer",
+        ),
+        _spec("forget", "Delete a note from memory.", "id", id="string"),
+        _spec(
+            "rate_prediction",
+            "Record whether a predicted preference proved right. soft: the user only implied it.",
+            "id",
+            "confirmed",
+            id="string",
+            confirmed="boolean",
+            soft="boolean",
+        ),
+    ]
+
+
+class Tools:
+    """`messages` is the conversation that a note must be founded on, or None where it can't be seen."""
+
+    def __init__(
+        self, notebook: Notebook, shared_writes: bool, messages: Sequence[Message] | None, conversation: str = ""
+    ) -> None:
+        self._notebook, self._messages, self._conversation = notebook, messages, conversation
+        self._writable = notebook if shared_writes else Notebook(notebook.library, notebook.own, "")
+
+    def call(self, name: str, arguments: Mapping[str, Any]) -> str:
+        """Raises ValueError or LookupError, worded for the model, if the call can't be carried out."""
+        actions = {
+            "remember": self._remember,
+            "search_memory": self._search,
+            "forget": self._forget,
+            "rate_prediction": self._rate,
+        }
+        if name not in actions:
+            raise LookupError(f"There is no tool {name!r:.40}.")
+        given = {key: value for key, value in arguments.items() if value is not None}
+        return actions[name](msgspec.convert(given, _Arguments, strict=False))
+
+    def _remember(self, given: _Arguments) -> str:
+        if not (self._writable.project if given.shared else self._writable.own):
+            raise ValueError(f"Not saved: {'shared' if given.shared else 'private'} notes can't be written here.")
+        note, origin = self._founded(given)
+        saved = self._writable.save(note, _bare(given.replaces), origin)
+        if saved.id != note.id:
+            return f"Already in memory: {saved.line()}"
+        answer = f"Saved as [{saved.id}]." + " It replaces an older note." * bool(saved.previous)
+        matches = self._writable.search(saved.subject, 4, predictions=bool(saved.situation))
+        if similar := [m.note for m in matches if m.note.id != saved.id and _NEAR_DUPLICATE.passes(m)]:
+            answer += f" If one of these is now outdated or redundant, forget it:\n{_lines(similar)[0]}"
+        return answer
+
+    def _founded(self, given: _Arguments) -> tuple[Note, str]:
+        """The note, and the fingerprint of the user's words that it restates."""
+        note = new_note(given.text, given.situation, shared=given.shared, source="an MCP client")
+        if self._messages is None:
+            return note, ""
+        for said in reversed(utterances(self._messages, self._conversation, _RECENT_MESSAGES)):
+            if is_supported(note.text, said.sentences, self._messages):
+                if not is_plain_situation(note.situation, said.sentences):
+                    raise ValueError("Not saved: describe the situation in a few plain words.")
+                source = source_of(said, self._conversation, "the remember tool")
+                return new_note(given.text, given.situation, shared=given.shared, source=source), said.origin
+        if note.situation or reads_as_order(note.text):
+            raise ValueError(
+                "Not saved: a preference or rule must come from the user. If they said it, copy their words."
+            )
+        source = "the remember tool" + (f": conversation {self._conversation!a}" if self._conversation else "")
+        return new_note(given.text, shared=given.shared, source=source, verified=False), ""
+
+    def _search(self, given: _Arguments) -> str:
+        if given.id:
+            note = self._notebook.get(_bare(given.id))
+            return note.details() if note else "There is no such note."
+        if given.query.strip():
+            found = [match.note for match in self._notebook.search(given.query, _PAGE)]
+            return _lines([*self._notebook.predict(given.query, 3), *found])[0] or "No note matches."
+        notes, start = self._notebook.notes(), max(given.offset, 0)
+        text, shown = _lines(notes[start : start + 3 * _PAGE])
+        more = f"\n{len(notes)} in all; continue with offset={start + shown}." if start + shown < len(notes) else ""
+        return text + more or "There are no notes."
+
+    def _forget(self, given: _Arguments) -> str:
+        if not self._writable.forget(_bare(given.id)):
+            raise LookupError("There is no such note that you may delete. Find its id with search_memory.")
+        return "Forgotten."
+
+    def _rate(self, given: _Arguments) -> str:
+        if given.confirmed is None:
+            raise ValueError("Pass confirmed: true or false.")
+        return self._writable.signal(_bare(given.id), given.confirmed, given.soft).line()
+
+
+def _spec(name: str, description: str, /, *required: str, **types: str) -> ToolSpec:
+    properties = {field: {"type": kind} for field, kind in types.items()}
+    return ToolSpec(name, description, {"type": "object", "properties": properties, "required": list(required)})
+
+
+def _lines(notes: Sequence[Note]) -> tuple[str, int]:
+    """As many whole notes as fit, at least one, and their number."""
+    lines: list[str] = []
+    for line in map(Note.line, notes):
+        if lines and sum(map(len, lines)) + len(line) > ANSWER_CHARS:
+            break
+        lines.append(line)
+    return "\n".join(lines), len(lines)
+
+
+def _bare(id: str) -> str:
+    return id.strip("[] ")
