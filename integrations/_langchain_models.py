@@ -14,8 +14,26 @@ from ctxmw.formats.blocks import cache_seconds, cache_setting
 from ctxmw.runtime.host import Target, Tool, digest
 
 _NAMES = ("model_name", "model", "model_id", "deployment_name")
-_URLS = ("openai_api_base", "anthropic_api_url", "base_url", "azure_endpoint", "api_base", "endpoint_url", "endpoint")
-_KEYS = ("openai_api_key", "anthropic_api_key", "api_key", "google_api_key", "groq_api_key", "aws_access_key_id")
+_URLS = (
+    "openai_api_base",
+    "groq_api_base",
+    "openrouter_api_base",
+    "anthropic_api_url",
+    "base_url",
+    "azure_endpoint",
+    "api_base",
+    "endpoint_url",
+    "endpoint",
+)
+_KEYS = (
+    "openai_api_key",
+    "openrouter_api_key",
+    "anthropic_api_key",
+    "api_key",
+    "google_api_key",
+    "groq_api_key",
+    "aws_access_key_id",
+)
 _ALLOWANCES = ("max_completion_tokens", "max_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
 _SERVER_EDITS = ("context_management", "previous_response_id", "conversation", "thread")
 
@@ -55,8 +73,10 @@ class ModelReading:
         return _credentials(self.target.base_url, key.get_secret_value() if hasattr(key, "get_secret_value") else key)
 
     def with_allowance(self, tokens: int) -> dict[str, Any]:
-        """Call settings that lower the output allowance."""
-        return {self._allowance: tokens}
+        """Call settings that change the output allowance. A model may send its own under another name."""
+        sent = getattr(self.model, "_default_params", None) or {}
+        names = [name for name in _ALLOWANCES if sent.get(name) or self.settings.get(name)]
+        return dict.fromkeys(names or [self._allowance], tokens)
 
 
 def unchained(model: Any) -> Any:

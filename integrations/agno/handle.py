@@ -56,7 +56,7 @@ class _Session:
     def open(self, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
         """Only a run makes the system prompt and the tools, so a quiet copy runs as far as its model call."""
         if host := self._running():
-            return self.setup.manager, host
+            return self.setup.manager, host.for_tool(is_async)
         copied = self._quiet_copy()
         given = [Message.model_validate(message) for message in self.messages or ()]
         last = Message(role="user", content=".")

@@ -93,6 +93,12 @@ class AgnoHost(Host[AgnoMessage]):
                     stamps.blank(message)
         stamps.write(self.messages[position], plan)
 
+    def for_tool(self, is_async: bool) -> "AgnoHost":
+        """This host as a tool can use it: an async run may have sync tools."""
+        host = copy.copy(self)
+        host._mode = "ainvoke" if is_async else "invoke"
+        return host
+
     @property
     def history_changed(self) -> bool:
         """Whether the history is not what the stored plan was made from."""

@@ -1,42 +1,45 @@
 """One call of an agent's model node."""
 
+import asyncio
+import copy
 import threading
 import weakref
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
+import msgspec
 from langchain.agents.middleware import ModelRequest, ModelResponse
-from langchain.agents.structured_output import ToolStrategy
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langchain_core.tools import BaseTool, StructuredTool
-from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_core.tools import BaseTool
 
 from ctxmw.engine.effects import Delivered, Reply, Request
 from ctxmw.engine.events import Event
+from ctxmw.engine.recover import is_about_size
 from ctxmw.formats.blocks import CACHE_CONTROL, add_breakpoints, cache_setting
 from ctxmw.integrations._langchain_messages import FORMAT, last_reply, mark_for_cache, read_reply
 from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool, unchained
+from ctxmw.integrations.langchain import blocking
+from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
+from ctxmw.integrations.langchain.callbacks import CallWatch, report_usage
+from ctxmw.integrations.langchain.structured import without_schema
 from ctxmw.runtime.drivers import Blocking, Steps
 from ctxmw.runtime.host import PLAN_KEY, Host, Scope
-from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.recall_tool import free_name
+from ctxmw.runtime.reporting import say_once
 
 T = TypeVar("T")
 
 PROBE_KEY = "__ctxmw_probe"
 _RETURN_SECONDS = 0.25
-
-
-class Probe(BaseException):
-    """Stops a run at our middleware, carrying its request out. No retry or fallback middleware catches it."""
-
-    def __init__(self, manager: Manager, host: "AgentHost") -> None:
-        self.manager, self.host = manager, host
+_SWALLOWED = (
+    "A middleware listed after ContextMiddleware met a context overflow first, and spent its retries or fallbacks on a "
+    "request that ctxmw would have shrunk. List ContextMiddleware after the retry and fallback middleware."
+)
 
 
 class AgentHost(Host[BaseMessage]):
@@ -50,9 +53,12 @@ class AgentHost(Host[BaseMessage]):
         summary_model: BaseChatModel | None,
         is_async: bool,
     ) -> None:
-        self.request, self._handler, self._summary_model, self.is_async = request, handler, summary_model, is_async
+        self.request, self._handler, self._summary_model = request, handler, summary_model
+        self._loop = asyncio.get_running_loop() if is_async else None
         self.config: RunnableConfig = var_child_runnable_config.get() or {}
-        self.plan: dict[str, Any] | None = None
+        self._plan: dict[str, Any] | None = None
+        self.recalled = False
+        self._is_innermost = getattr(handler, "__name__", "").startswith("_execute_model")
         self._returned: threading.Event | None = None
         self._reading = reading = ModelReading(request.model, request.model_settings)
         configurable = self.config.get("configurable", {})
@@ -74,8 +80,8 @@ class AgentHost(Host[BaseMessage]):
         offered = [tool for tool in request.tools if id(tool) in ours]
         self.tools = [measure_tool(tool) for tool in self._own_tools]
         name = free_name([tool.name for tool in self.tools])
-        self._recall = next((tool for tool in offered if cast(BaseTool, tool).name == name), None)
-        self.recall_tool = name if self._recall and not is_forced(request.tool_choice) else ""
+        usable = () if is_forced(request.tool_choice) else offered
+        self._recall = next((tool for tool in cast(list[BaseTool], usable) if tool.name == name), None)
 
         # A subgraph's namespace holds the id of its task, and several can run at once in one thread.
         nested = "|" in configurable.get("checkpoint_ns", "")
@@ -91,7 +97,7 @@ class AgentHost(Host[BaseMessage]):
             nested,
             is_delegated(configurable),
         )
-        self.stored = request.state.get(PLAN_KEY)
+        self.load(request.state.get(PLAN_KEY))
         self.target, self.server_edits = reading.target, reading.server_edits
         self.summary_target = ModelReading(summary_model, {}).target if summary_model else None
         self.opt_in_cache = reading.is_anthropic
@@ -99,29 +105,70 @@ class AgentHost(Host[BaseMessage]):
             contents = [message.content for message in (*prompts, *messages[:2], *messages[-4:])]
             self.arranged_cache = bool(reading.caching or cache_setting(contents))
 
+    def for_tool(self, is_async: bool) -> "AgentHost":
+        """This host as a tool can use it. In an async run a sync tool has a thread, and the model is on the loop."""
+        loop, handler = self._loop, self._handler
+        if is_async or not loop:
+            return self
+
+        def call_on_loop(request: ModelRequest[Any]) -> Any:
+            if asyncio._get_running_loop() is loop:
+                raise RuntimeError("This would block the event loop. In an async tool, await acompact() or adigest().")
+            return asyncio.run_coroutine_threadsafe(handler(request), loop).result()
+
+        host = copy.copy(self)
+        host._handler = call_on_loop
+        return host
+
+    def load(self, stored: object) -> None:
+        self.stored, self._block = blocking.load(stored)
+        self.recall_tool = self._recall.name if self._recall and not self._block else ""
+
+    def block_recall(self, block: Block) -> None:
+        if not self._block:
+            self.stored = blocking.show_again(self._plan or self.stored, block)
+        self._block, self.recall_tool = block, ""
+
+    @property
+    def plan(self) -> dict[str, Any] | None:
+        """What goes into the agent's state."""
+        return blocking.dump(self._plan, self._block)
+
     def send(self, request: Request, messages: list[BaseMessage]) -> Steps[Reply]:
         if request.aside:
             return (yield from self._send_aside(request, messages))
-        callbacks = self.config.get("callbacks")
-        if not (isinstance(callbacks, BaseCallbackManager) and callbacks.handlers):
-            return _reply((yield self._handler(self._outgoing(request, messages))))
-        callbacks = callbacks.copy()
-        callbacks.add_handler(watch := _TokenWatch())
+        callbacks, outgoing = self.config.get("callbacks"), self._outgoing(request, messages)
+        if not isinstance(callbacks, BaseCallbackManager) or (self._is_innermost and not callbacks.handlers):
+            return _reply((yield self._handler(outgoing)))
+        watch = CallWatch(None if self._is_innermost or outgoing.tools is self._own_tools else self._check_recall)
         try:
-            reply = yield from self._under({**self.config, "callbacks": callbacks}, self._outgoing(request, messages))
+            with configured({**self.config, "callbacks": watch.added_to(callbacks)}):
+                reply = _reply((yield self._handler(outgoing)))
         except Exception as error:
             if watch.streamed:
                 raise Delivered(error) from None
             raise
         reply.delivered = watch.streamed
+        if isinstance(watch.error, Exception) and is_about_size(watch.error):
+            say_once(_SWALLOWED)
+            if not (reply.delivered or watch.answered):
+                raise watch.error
         return reply
 
     def keep(self, plan: dict[str, Any]) -> None:
-        self.plan = plan
+        self._plan = plan
 
     def report(self, event: Event) -> None:
-        with suppress(RuntimeError):  # the run that a background summary began in may be over
-            self._in_context(self.request.runtime.stream_writer, {PLAN_KEY: event})
+        if self.is_probe:
+            return
+        with suppress(RuntimeError), configured(self.config):  # the run of a background summary may be over
+            self.request.runtime.stream_writer({PLAN_KEY: msgspec.to_builtins(event)})
+
+    def account(self, reply: Reply) -> None:
+        callbacks, message = self.config.get("callbacks"), last_reply(reply.result.result)
+        if isinstance(callbacks, BaseCallbackManager) and isinstance(message, AIMessage):
+            with configured(None):
+                report_usage(callbacks, message)
 
     def returning(self, response: T) -> T:
         """Hold a background summary until LangChain has taken this response.
@@ -138,21 +185,17 @@ class AgentHost(Host[BaseMessage]):
     def _send_aside(self, request: Request, messages: list[BaseMessage]) -> Steps[Reply]:
         if returned := self._returned:
             yield Blocking(lambda: returned.wait(_RETURN_SECONDS))
-        outgoing = self._outgoing(request, messages)
-        tools = outgoing.tools
-        if isinstance(answer := outgoing.response_format, ToolStrategy):
-            # Declared as ordinary tools, the schemas keep the prefix the same and force nothing.
-            tools = [*tools, *(_schema_tool(spec) for spec in answer.schema_specs)]
-        outgoing = outgoing.override(tools=tools, response_format=None, tool_choice=None)
+        outgoing = without_schema(self._outgoing(request, messages))
         if request.bare:
             model = self._summary_model or outgoing.model
             settings = {} if self._summary_model else _without_tool_settings(outgoing.model_settings)
             outgoing = outgoing.override(
                 model=model, messages=cast(Any, messages), system_message=None, tools=[], model_settings=settings
             )
-        reply = yield from self._under({**self.config, "callbacks": None}, outgoing)
-        if not _came_from_a_model(reply):
-            raise RuntimeError("A middleware listed after ctxmw answered in the model's place.")
+        with configured({**self.config, "callbacks": [watch := CallWatch()]}):
+            reply = _reply((yield self._handler(outgoing)))
+        if not (watch.answered or self._is_innermost):
+            raise watch.error or RuntimeError("A middleware listed after ctxmw answered in the model's place.")
         return reply
 
     def _outgoing(self, request: Request, messages: list[BaseMessage]) -> ModelRequest[Any]:
@@ -165,49 +208,37 @@ class AgentHost(Host[BaseMessage]):
             settings = settings | {"cache_control": CACHE_CONTROL}
             if original.system_message:
                 changes["system_message"] = mark_for_cache(original.system_message) or original.system_message
+        # A tool that is filtered out is still handed on, to see when that stops.
+        offer = request.offer_recall or (self._block and self._block.cause == "filtered")
         return original.override(
             model=unchained(original.model),
             messages=cast(Any, [*self._prompts, *messages] if self._prompts else messages),
-            tools=[*self._own_tools, self._recall] if request.offer_recall and self._recall else self._own_tools,
+            tools=[*self._own_tools, self._recall] if offer and self._recall else self._own_tools,
             model_settings=settings,
             **changes,
         )
 
-    def _under(self, config: RunnableConfig, request: ModelRequest[Any]) -> Steps[Reply]:
-        token = var_child_runnable_config.set(config)
-        try:
-            return _reply((yield self._handler(request)))
-        finally:
-            with suppress(ValueError):  # an abandoned task is closed in another context
-                var_child_runnable_config.reset(token)
+    def _check_recall(self, parameters: dict[str, Any]) -> None:
+        if self._recall and blocking.is_filtered(parameters, self._recall.name, [tool.name for tool in self.tools]):
+            if not self._block:
+                raise RecallFiltered
+            self.block_recall(Block("filtered"))
 
-    def _in_context(self, function: Any, argument: object) -> None:
-        token = var_child_runnable_config.set(self.config)
-        try:
-            function(argument)
-        finally:
+
+@contextmanager
+def configured(config: RunnableConfig | None) -> Iterator[None]:
+    """Set the config that LangChain's runnables inherit."""
+    token = var_child_runnable_config.set(config)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # an abandoned task is closed in another context
             var_child_runnable_config.reset(token)
-
-
-class _TokenWatch(BaseCallbackHandler):
-    """Notes whether any of the reply has been streamed to the caller."""
-
-    run_inline = True
-    streamed = False
-
-    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:
-        self.streamed |= bool(token or getattr(getattr(chunk, "message", None), "tool_call_chunks", None))
 
 
 def _reply(response: ModelResponse[Any]) -> Reply:
     message = last_reply(response.result)
     return read_reply(Reply(response), message) if message else Reply(response)
-
-
-def _came_from_a_model(reply: Reply) -> bool:
-    """A retry middleware that gives up returns its excuse as a reply. A model's own message always has an id."""
-    message = last_reply(reply.result.result)
-    return bool(message and message.id)
 
 
 def is_delegated(configurable: dict[str, Any]) -> bool:
@@ -221,12 +252,6 @@ def user_of(runtime: Any, configurable: dict[str, Any]) -> str:
     user = context.get("user_id") if isinstance(context, dict) else getattr(context, "user_id", None)
     user = configurable.get("user_id") if user is None else user
     return "" if user is None else str(user)
-
-
-def _schema_tool(spec: Any) -> dict[str, Any]:
-    return convert_to_openai_tool(
-        StructuredTool(args_schema=spec.json_schema, name=spec.name, description=spec.description)
-    )
 
 
 def _without_tool_settings(settings: dict[str, Any]) -> dict[str, Any]:

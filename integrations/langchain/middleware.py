@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, cast
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ExtendedModelResponse, PrivateStateAttr
@@ -14,13 +14,21 @@ from langgraph.types import Command
 
 from ctxmw.engine.options import Options, takes_options
 from ctxmw.integrations._langchain_messages import last_reply
-from ctxmw.integrations.langchain.host import AgentHost, Probe
+from ctxmw.integrations._probe import Probe
+from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
+from ctxmw.integrations.langchain.host import AgentHost
 from ctxmw.integrations.langchain.memory_tools import MemoryTools
 from ctxmw.runtime import awaiting, recall_tool
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps, arun, run
 from ctxmw.runtime.host import PLAN_KEY
 from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.reporting import say_once
+
+_OTHER_SUMMARISER = (
+    "This history was summarised before it reached ctxmw, and what that replaced is out of recall's reach. "
+    "If the agent still has a SummarizationMiddleware, remove it."
+)
 
 
 class ContextState(AgentState[Any]):
@@ -64,18 +72,37 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         host = AgentHost(self._memory_tools.offer(request), handler, self._recall_tools, self._summary_model, is_async)
         if host.is_probe:
             raise Probe(self._manager, host)
-        awaiting.release(last_reply(request.state["messages"]))
-        call = ManagedCall(self._manager, host)
-        reply = yield from call.whole()
-        if reply.calls_tools:
+        if host.messages and host.messages[0].additional_kwargs.get("lc_source") == "summarization":
+            say_once(_OTHER_SUMMARISER)
+        previous = last_reply(request.state["messages"])
+        if _was_refused(previous):
+            host.block_recall(Block("refused"))
+        awaiting.release(previous)
+        try:
+            reply = yield from (call := ManagedCall(self._manager, host)).whole()
+        except RecallFiltered:
+            host.block_recall(Block("filtered"))
+            reply = yield from (call := ManagedCall(self._manager, host)).whole()
+        if reply.calls_tools and reply.result.structured_response is None:
             awaiting.file(last_reply(reply.result.result), call)
         return host.returning(ExtendedModelResponse(reply.result, Command(update={PLAN_KEY: host.plan})))
+
+
+def _was_refused(reply: Any) -> bool:
+    """Whether the model called recall, and something else answered."""
+    if not (call := awaiting.find(reply)):
+        return False
+    host = cast(AgentHost, call.host)
+    return not host.recalled and any(each["name"] == host.recall_tool for each in reply.tool_calls)
 
 
 @functools.cache
 def _recall_tools() -> tuple[BaseTool, ...]:
     def recall(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
-        return awaiting.recall(last_reply(runtime.state["messages"]), arguments)
+        reply = last_reply(runtime.state["messages"])
+        if call := awaiting.find(reply):
+            cast(AgentHost, call.host).recalled = True
+        return awaiting.recall(reply, arguments)
 
     schema, description = recall_tool.PARAMETERS, recall_tool.DESCRIPTION
     return tuple(

@@ -1,0 +1,57 @@
+"""LangChain's callbacks: what they show of a call that other middleware makes for us, and our own usage."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, CallbackManager
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import ChatGeneration, LLMResult
+
+_SHORTEST_JUDGED = 3
+"""A shorter request hides nothing, and may be a tool selector's own."""
+
+
+class CallWatch(BaseCallbackHandler):
+    """Sees one call from below the middleware that is listed after ours."""
+
+    run_inline = True
+    streamed = False
+    """Part of the reply has reached the caller."""
+    answered = False
+    """The last call of a model ended well. A retry middleware that gives up returns its excuse as a reply."""
+    error: BaseException | None = None
+    """The model's first, which a retry or a fallback may have swallowed."""
+
+    def __init__(self, check: Callable[[dict[str, Any]], None] | None = None) -> None:
+        self._check = check
+
+    def added_to(self, callbacks: BaseCallbackManager) -> BaseCallbackManager:
+        callbacks = callbacks.copy()
+        # First, so that no tracer hears of a call that `check` stops.
+        callbacks.inheritable_handlers = [self, *callbacks.inheritable_handlers]
+        callbacks.handlers = [self, *callbacks.handlers]
+        return callbacks
+
+    def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **keywords: Any) -> None:
+        if self._check and len(messages[0]) >= _SHORTEST_JUDGED:
+            self._check(keywords.get("invocation_params") or {})
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:
+        self.streamed |= bool(token or getattr(getattr(chunk, "message", None), "tool_call_chunks", None))
+
+    def on_llm_error(self, error: BaseException, **_: Any) -> None:
+        self.error, self.answered = self.error or error, False
+
+    def on_llm_end(self, response: LLMResult, **_: Any) -> None:
+        self.answered = True
+
+
+def report_usage(callbacks: BaseCallbackManager, reply: AIMessage) -> None:
+    """Tell the run's callbacks of a call that was made without them: its usage, and none of its text."""
+    ambient = CallbackManager.configure().handlers  # these are set for the process or the context, and saw the call
+    handlers = [h for h in callbacks.handlers if h not in ambient and not hasattr(h, "tap_output_iter")]
+    manager = CallbackManager(handlers, parent_run_id=callbacks.parent_run_id, metadata=callbacks.metadata)
+    names = {key: reply.response_metadata[key] for key in ("model_name", "model") if key in reply.response_metadata}
+    blank = AIMessage("", usage_metadata=reply.usage_metadata, response_metadata=names)
+    for run in manager.on_chat_model_start({}, [[]], name="ctxmw summary"):
+        run.on_llm_end(LLMResult(generations=[[ChatGeneration(message=blank)]], llm_output=names))

@@ -1,0 +1,31 @@
+"""A summary's request has no output schema, but it keeps the tools that the schema brought, for the prompt cache."""
+
+from typing import Any
+
+from langchain.agents.factory import _supports_provider_strategy
+from langchain.agents.middleware import ModelRequest
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain_core.tools import StructuredTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+
+def without_schema(request: ModelRequest[Any]) -> ModelRequest[Any]:
+    answer, tools, settings = request.response_format, request.tools, request.model_settings
+    if answer is not None and not isinstance(answer, ToolStrategy | ProviderStrategy):
+        schema = getattr(answer, "schema", answer) if not isinstance(answer, type) else answer
+        is_native = _supports_provider_strategy(request.model, tools=tools)
+        answer = ProviderStrategy(schema) if is_native else ToolStrategy(schema)
+    if isinstance(answer, ToolStrategy):
+        tools = [*tools, *map(_as_tool, answer.schema_specs)]  # declared as ordinary tools, they force nothing
+    elif answer and tools and _makes_tools_strict(request.model):
+        settings = {**settings, "strict": True}
+    return request.override(tools=tools, model_settings=settings, response_format=None, tool_choice=None)
+
+
+def _as_tool(spec: Any) -> dict[str, Any]:
+    tool = StructuredTool(args_schema=spec.json_schema, name=spec.name, description=spec.description)
+    return convert_to_openai_tool(tool)
+
+
+def _makes_tools_strict(model: Any) -> bool:
+    return hasattr(model, "openai_api_base") and not getattr(model, "use_responses_api", False)

@@ -1,0 +1,345 @@
+"""An Agno agent stays managed, whatever is done to it, and says when its settings conflict."""
+
+import copy
+from itertools import pairwise
+
+import pytest
+from agno.agent import Agent
+from agno.exceptions import RetryableModelProviderError
+from agno.models.anthropic import Claude
+from agno.models.aws.bedrock import AwsBedrock
+from agno.models.groq import Groq
+from agno.models.message import Message
+from agno.models.ollama import Ollama
+from agno.models.openai import OpenAIResponses
+from agno.models.openrouter import OpenRouter
+from agno.run.base import RunStatus
+from agno.tools import tool
+from pydantic import BaseModel
+
+from ctxmw.integrations.agno import conversation, manage
+from ctxmw.testing import Failure, FakeProvider
+from tests.adapters.agno_bots import OPTIONS, WINDOW, chat, database, model, plain, remembering, run
+from tests.adapters.playing import NOTES, answers, calling, chatter, is_summary, page, reader, summaries
+from tests.hosts.process import finish_background_work
+
+LONG = "read 12"
+NOWHERE = "http://127.0.0.1:9"
+MODES = ["sync", "async", "stream", "astream"]
+
+
+def having(name):
+    return pytest.mark.skipif(name not in Agent.__dataclass_fields__, reason=f"this Agno has no {name}")
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    with FakeProvider(reader, window=WINDOW) as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.openai_url)
+        monkeypatch.setenv("OPENAI_API_KEY", "unused")
+        yield provider
+
+
+def test_without_ctxmw_the_long_task_dies(provider):
+    assert plain(provider).run(LONG).status == RunStatus.error
+    assert provider.refused[0].refusal.startswith("overflow")
+
+
+def assigned_later(agent, provider):
+    agent.model = model(provider, "other")
+    return agent
+
+
+def assigned_by_name(agent, provider):
+    agent.model = "openai:other"
+    return agent
+
+
+def assigned_by_a_pre_hook(agent, provider):
+    agent.pre_hooks = [lambda agent: setattr(agent, "model", model(provider, "other"))]
+    return agent
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        assigned_later,
+        assigned_by_name,
+        assigned_by_a_pre_hook,
+        lambda agent, provider: agent.deep_copy(),
+        lambda agent, provider: agent.deep_copy(update={"model": model(provider, "other")}),
+        lambda agent, provider: copy.deepcopy(agent),
+    ],
+)
+def test_it_stays_managed_after_a_change(provider, change):
+    assert run(change(manage(plain(provider), **OPTIONS), provider), LONG).content == "Done."
+    assert not provider.refused
+
+
+@pytest.mark.parametrize("given", ["openai:gpt-4o", None])
+def test_a_model_given_by_name_or_not_at_all_is_managed(provider, given):
+    assert run(manage(plain(provider, model=given), **OPTIONS), LONG).content == "Done."
+    assert not provider.refused
+
+
+def test_the_second_manage_replaces_the_first(provider):
+    first, second = [], []
+    agent = manage(manage(plain(provider), on_event=first.append), on_event=second.append, **OPTIONS)
+    run(agent, LONG)
+    assert second and not first
+    assert provider.requests[0].tools == ["page", "recall"]
+
+
+def test_another_agent_with_the_same_model_is_left_alone(provider):
+    shared = model(provider)
+    manage(plain(provider, model=shared), **OPTIONS)
+    run(plain(provider, model=shared), "Hello")
+    assert provider.requests[0].tools == ["page"]
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_patched_invoke_is_called_with_the_view(provider, when):
+    agent, seen = plain(provider), []
+    if when == "after":
+        manage(agent, **OPTIONS)
+    original = agent.model.invoke
+    agent.model.invoke = lambda **keywords: seen.append(keywords) or original(**keywords)
+    if when == "before":
+        manage(agent, **OPTIONS)
+    run(agent, LONG)
+    assert len(seen) == len(provider.requests) and not provider.refused
+
+
+@pytest.mark.parametrize("name", ["response", "_invoke_with_retry"])
+def test_a_patch_that_would_bypass_ctxmw_is_refused(provider, name):
+    agent = plain(provider)
+    setattr(agent.model, name, getattr(agent.model, name))
+    with pytest.raises(ValueError, match=f"{name} is patched"):
+        manage(agent)
+
+
+@pytest.mark.parametrize("name", [pytest.param("compaction", marks=having("compaction")), "compress_tool_results"])
+def test_a_conflicting_option_is_named(provider, name):
+    with pytest.raises(ValueError, match=f"Remove {name}= from 'Ada'"):
+        manage(plain(provider, name="Ada", **{name: True}))
+
+
+def test_a_conflicting_option_set_later_stops_the_run(provider):
+    agent = manage(plain(provider))
+    agent.compress_tool_results = True
+    with pytest.raises(ValueError, match="compress_tool_results"):
+        agent.run("Hello")
+
+
+@pytest.mark.parametrize(
+    ("keywords", "error", "words"),
+    [
+        ({"context_limt": 1}, TypeError, "Did you mean context_limit"),
+        ({"full_history": "yes"}, ValueError, "full_history='yes'"),
+        ({"summary_model": 3}, ValueError, "summary_model=3"),
+    ],
+)
+def test_a_wrong_option_fails_at_once(provider, keywords, error, words):
+    with pytest.raises(error, match=words):
+        manage(plain(provider), **keywords)
+
+
+def test_a_model_is_not_an_agent(provider):
+    with pytest.raises(TypeError, match="not OpenAIChat"):
+        manage(model(provider))
+
+
+def test_history_settings_are_left_alone_and_said_once(provider, tmp_path, caplog):
+    settings = {"db": database(tmp_path), "add_history_to_context": True, "max_tool_calls_from_history": 2}
+    for turn in range(5):
+        run(manage(plain(provider, **settings), **OPTIONS), f"Turn {turn}")
+    assert "Turn 0" not in provider.requests[-1].text and "Turn 1" in provider.requests[-1].text
+    assert caplog.text.count("full_history=True") == caplog.text.count("max_tool_calls_from_history") == 1
+
+
+def test_full_history_works_without_a_db(provider, caplog):
+    agent = manage(plain(provider), full_history=True, **OPTIONS)
+    for turn in range(6):
+        run(agent, f"Turn {turn}")
+    assert "Turn 0" in provider.requests[-1].text
+    assert caplog.text.count("without a db") == 1
+
+
+def test_an_agent_that_replays_nothing_is_not_told_that_its_history_is_rewritten(provider, tmp_path, caplog):
+    chat(manage(plain(provider, db=database(tmp_path)), **OPTIONS), 6)
+    assert "rewritten" not in caplog.text
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_summary_usage_is_in_the_metrics_of_the_run(provider, tmp_path, mode):
+    runs = chat(remembering(provider, tmp_path), 10, mode=mode)
+    ours = [entry for output in runs for entry in output.metrics.details.get("ctxmw_model", ())]
+    assert sum(entry.input_tokens for entry in ours) == sum(request.tokens for request in summaries(provider)) > 0
+    assert sum(output.metrics.input_tokens for output in runs) == sum(r.tokens for r in provider.requests)
+
+
+def test_a_summary_is_not_held_to_the_output_schema(provider, tmp_path):
+    class Answer(BaseModel):
+        text: str
+
+    provider.model = lambda request: NOTES if is_summary(request) else '{"text": "fine"}'
+    runs = chat(remembering(provider, tmp_path, output_schema=Answer), 10)
+    assert all(output.content == Answer(text="fine") for output in runs)
+    assert NOTES in answers(provider)[-1].text
+    assert not any("response_format" in request.body for request in summaries(provider))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_output_model_has_its_own_limit(provider, tmp_path, mode):
+    provider.window = limits = {"m": 50_000, "writer": WINDOW}
+    agent = remembering(provider, tmp_path, {"context_limit": limits}, output_model=model(provider, "writer"))
+    chat(agent, 10, mode=mode)
+    assert not provider.refused
+    assert answers(provider, "m")[-1].tokens > WINDOW and NOTES in answers(provider, "writer")[-1].text
+    assert not any(request.tools for request in answers(provider, "writer"))
+
+
+@having("fallback_config")
+@pytest.mark.parametrize("mode", MODES)
+def test_a_fallback_has_its_own_limit_and_can_recall(provider, mode):
+    def script(request):
+        if request.model == "m":
+            return Failure(503)
+        is_done = request.messages[-1].text.startswith("Page 1.")
+        return calling("recall", ref=2) if is_done else reader(request) if "recall" not in called(request) else "Done."
+
+    def called(request):
+        return [call.name for call in request.messages[-2].calls] if len(request.messages) > 1 else []
+
+    provider.model, provider.window = script, {"m": 50_000, "small": WINDOW}
+    agent = plain(provider, fallback_models=[model(provider, "small")])
+    run(manage(agent, context_limit=provider.window, background=False), LONG, mode)
+    assert not provider.refused and "Page 12." in provider.requests[-1].messages[-1].text
+
+
+@having("fallback_config")
+def test_the_overflow_fallback_takes_over_only_what_cannot_fit(provider):
+    from agno.models.fallback import FallbackConfig
+
+    provider.window = {"m": WINDOW, "large": 50_000}
+    config = FallbackConfig(on_context_overflow=[model(provider, "large")])
+    run(manage(plain(provider, fallback_config=config), context_limit=provider.window), LONG)
+    assert not answers(provider, "large")
+    huge = plain(provider, fallback_config=config, instructions=[chatter(turn) for turn in range(10)])
+    assert run(manage(huge, context_limit=provider.window), "Hello").content == "Noted."
+    assert provider.requests[-1].model == "large"
+
+
+@pytest.mark.parametrize("by", ["id", "object"])
+def test_a_paused_run_continues_with_the_same_view(provider, tmp_path, by):
+    @tool(requires_confirmation=True)
+    def deploy() -> str:
+        """Deploy."""
+        return "Deployed."
+
+    agent = remembering(provider, tmp_path, tools=[deploy])
+    chat(agent, 7)
+    paused = agent.run("call deploy", session_id="s")
+    before = provider.requests[-1]
+    paused.requirements[0].confirm()
+    which = {"run_id": paused.run_id, "session_id": "s"} if by == "id" else {"run_response": paused}
+    output = remembering(provider, tmp_path, tools=[deploy]).continue_run(requirements=paused.requirements, **which)
+    assert output.content == "Done."
+    assert NOTES in before.text and provider.requests[-1].extends(before)
+
+
+def test_agnos_side_calls_pass_untouched(provider, tmp_path):
+    run(remembering(provider, tmp_path, update_memory_on_run=True), "I like tea")
+    [memory] = [request for request in provider.requests if "page" not in request.tools]
+    assert "recall" not in memory.tools
+
+
+def test_a_retry_with_guidance_is_not_managed_twice(provider):
+    agent = manage(plain(provider), **OPTIONS)
+    original, errors = agent.model.invoke, [RetryableModelProviderError(retry_guidance_message="Try again.")]
+
+    def invoke(retry_with_guidance=False, **keywords):
+        if errors:
+            raise errors.pop()
+        return original(**keywords)
+
+    agent.model.invoke = invoke
+    output = run(agent, "Hello")
+    assert provider.requests[0].messages[-1].text == "Try again."
+    assert output.messages[0].provider_data["ctxmw"]["totals"]["calls"] == 1
+
+
+def test_a_models_own_retries_repeat_the_call_alone(provider):
+    agent = manage(plain(provider, model=model(provider, retries=1, delay_between_retries=0)), **OPTIONS)
+    provider.fail_next(Failure(500))
+    run(agent, "Hello")
+    first, second = provider.requests
+    assert first.body == second.body
+
+
+def test_an_error_that_agno_takes_for_an_overflow_is_not_retried(provider):
+    provider.fail_next(Failure(400, "This model does not accept max_tokens.", code="unsupported_parameter"))
+    output = manage(plain(provider), **OPTIONS).run(chatter(0))
+    assert output.status == RunStatus.error and "max_tokens" in output.content
+    assert len(provider.requests) == 1
+
+
+def test_a_reasoning_model_resends_its_history(provider):
+    run(manage(plain(provider, model=model(provider, "gpt-5", OpenAIResponses)), **OPTIONS), LONG)
+    assert not provider.refused and not any("previous_response_id" in r.body for r in provider.requests)
+
+
+def test_claude_with_a_large_allowance_gets_its_summary(provider, tmp_path):
+    provider.window = 100_000
+    client = {"base_url": provider.anthropic_url}
+    claude = Claude(id="claude-opus-5", api_key="unused", max_tokens=64_000, client_params=client)
+    agent = remembering(provider, tmp_path, {"context_limit": 100_000}, model=claude)
+    chat(agent, 4, mode="stream")
+    assert conversation(agent, "s").compact()
+    assert [request.stream for request in summaries(provider)] == [True]
+
+
+def test_the_callers_message_is_not_stamped(provider):
+    greeting = Message(role="user", content="Hello")
+    run(manage(plain(provider), **OPTIONS), greeting)
+    assert greeting.provider_data is None
+
+
+@having("offload_tool_results")
+def test_offloaded_results_work_beside_it(provider, tmp_path):
+    assert run(remembering(provider, tmp_path, offload_tool_results=True), LONG).content == "Done."
+    assert not provider.refused and {"recall", "read_result"} <= set(provider.requests[-1].tools)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"add_datetime_to_context": True}, {"additional_input": [{"role": "user", "content": "An example."}]}]
+)
+def test_what_agno_adds_to_each_run_costs_no_summary(provider, tmp_path, settings):
+    chat(remembering(provider, tmp_path, **settings), 14)
+    count = len(summaries(provider))
+    chat(remembering(provider, tmp_path / "plain"), 14)
+    assert 1 <= count <= len(summaries(provider)) - count + 1 and not provider.refused
+
+
+def test_an_agent_built_for_each_request_adopts_its_background_summary(provider, tmp_path):
+    for turn in range(14):
+        run(remembering(provider, tmp_path, {"background": True}), chatter(turn))
+        finish_background_work()
+    edits = sum(not later.extends(earlier) for earlier, later in pairwise(answers(provider)))
+    assert 1 <= len(summaries(provider)) <= edits + 1 and not provider.refused
+
+
+@pytest.mark.parametrize(
+    ("make", "limit"),
+    [
+        (lambda: OpenRouter(id="openai/gpt-4o", base_url=NOWHERE), 128_000),
+        (lambda: Groq(id="llama-3.3-70b-versatile", base_url=NOWHERE), 131_072),
+        (lambda: AwsBedrock(id="us.amazon.nova-pro-v1:0"), 300_000),
+        (lambda: Ollama(id="llama3.1:8b", host=NOWHERE), 4_096),
+        (lambda: Ollama(id="llama3.1:8b", host=NOWHERE, options={"num_ctx": 16_384}), 16_384),
+    ],
+)
+def test_the_limit_is_found_behind_other_providers(make, limit):
+    """A status makes no call."""
+    agent = manage(Agent(model=make(), tools=[page], telemetry=False))
+    assert conversation(agent, messages=[]).status().limit == limit
