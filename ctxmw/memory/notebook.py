@@ -88,12 +88,11 @@ class Notebook:
             shelf.discard(self.library.store, scope)
 
     def get(self, id: str) -> Note | None:
-        found = self.each_shelf(lambda each: next((note for note in each.notes.values() if note.id == id), None))
-        return next(filter(None, found), None)
+        return next(iter(self.notes(lambda note: note.id == id)), None)
 
-    def notes(self) -> list[Note]:
+    def notes(self, wanted: Callable[[Note], bool] | None = None) -> list[Note]:
         """Newest first."""
-        found = chain(*self.each_shelf(lambda each: list(each.notes.values())))
+        found = chain(*self.each_shelf(lambda each: list(filter(wanted, each.notes.values()))))
         return sorted(found, key=lambda note: note.updated, reverse=True)
 
     def search(self, query: str, limit: int, predictions: bool = False) -> list[Match]:

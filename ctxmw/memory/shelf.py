@@ -35,7 +35,7 @@ class Match(NamedTuple):
 
 class Shelf:
     def __init__(self, store: Store, scope: str, model: Model | None) -> None:
-        self._store, self._scope, self.model = store, scope, model
+        self.store, self._scope, self.model = store, scope, model
         self.lock = threading.Lock()
         self._clear()
 
@@ -48,7 +48,7 @@ class Shelf:
         self._unembedded: dict[int, None] = {}
 
     def sync(self) -> None:
-        version, changed = self._store.changes(self._scope, self.version)
+        version, changed = self.store.changes(self._scope, self.version)
         if version.epoch != self.version.epoch or version.revision < self.version.revision:
             self._clear()
         for slot, note in changed.items():
@@ -79,7 +79,7 @@ class Shelf:
             return 0
         self._index_words()
         if self._unloaded:
-            stored = self._store.vectors(self._scope, model.key, [self.notes[slot].id for slot in self._unloaded])
+            stored = self.store.vectors(self._scope, model.key, [self.notes[slot].id for slot in self._unloaded])
             self._add_vectors({slot: stored[id] for slot in self._unloaded if (id := self.notes[slot].id) in stored})
             self._unembedded |= {slot: None for slot in self._unloaded if self.notes[slot].id not in stored}
             self._unloaded = {}
@@ -91,7 +91,7 @@ class Shelf:
         self._add_vectors(made)
         for slot in slots:
             del self._unembedded[slot]
-        with self._store.writing(self._scope) as writer:
+        with self.store.writing(self._scope) as writer:
             writer.keep_vectors(model.key, {self.notes[slot].id: vector for slot, vector in made.items()})
         return len(made)
 
@@ -129,7 +129,7 @@ def opened(store: Store, scope: str, model: Model | None) -> Iterator[Shelf]:
     with _lock:
         shelf = _shelves.get(key) or _shelves.setdefault(key, Shelf(store, scope, model))
     with shelf.lock:
-        shelf.model = model  # the same model, but perhaps with newer credentials
+        shelf.store, shelf.model = store, model  # the caller's own, which may have newer credentials
         shelf.sync()
         with _lock:
             if _shelves.get(key) is shelf:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from ctxmw.engine.effects import Request
@@ -29,7 +30,7 @@ class Visit:
         self._notebook, self._conversation, self._shared_writes = notebook, conversation, shared_writes
 
     def durable(self, budget: int) -> str:
-        notes = [note for note in self._notebook.notes() if note.durable]
+        notes = self._notebook.notes(attrgetter("durable"))
         return _block(_OPENING, map(Note.line, notes[:_MOST_DURABLE]), budget)
 
     def hint(self, message: str, shown: Iterable[str], budget: int) -> str:
@@ -43,7 +44,8 @@ class Visit:
         return digest(*self._notebook.each_shelf(lambda shelf: shelf.version.epoch))[:8]
 
     def still_known(self, blocks: Sequence[str]) -> list[str]:
-        known = {note.id for note in self._notebook.notes()}
+        shown = set(_ID.findall("\n".join(blocks)))
+        known = {note.id for note in self._notebook.notes(lambda note: note.id in shown)}
         kept = []
         for heading, *lines in (block.split("\n") for block in blocks):
             lines = [line for line in lines if (found := _ID.match(line)) and found[1] in known]

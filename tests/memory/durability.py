@@ -1,0 +1,91 @@
+"""Checks that hold on every database."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import sqlalchemy as sa
+
+from ctxmw.memory import Memory, schema
+from ctxmw.runtime.database import SchemaTooNew, engine_for
+from tests.embedders import by_topic
+
+_WRITER = """
+import itertools, sys
+from ctxmw.memory import Memory
+memory = Memory(sys.argv[1])
+for number in itertools.count():
+    print(memory.remember(f"Note {number} of run {sys.argv[2]}", user="killed").id, flush=True)
+"""
+
+
+def dump(url):
+    with engine_for(url).connect() as connection:
+        return {name: connection.execute(table.select()).all() for name, table in schema.METADATA.tables.items()}
+
+
+def killing_a_writer_loses_no_acknowledged_note(url):
+    acknowledged = set()
+    for run in range(3):
+        with subprocess.Popen(
+            [sys.executable, "-c", _WRITER, url, str(run)], stdout=subprocess.PIPE, text=True
+        ) as child:
+            lines = [child.stdout.readline() for _ in range(10 + run)]
+            child.kill()
+            acknowledged.update("".join([*lines, child.stdout.read()]).split())
+    assert len(acknowledged) >= 33
+    assert acknowledged <= {note.id for note in Memory(url).notes(user="killed")}
+
+
+def forgetting_leaves_no_row_and_no_index_entry(url):
+    memory, other = Memory(url, embedder=by_topic), Memory(url)
+    memory.remember("Likes the puppy Xylophagus.", user="forgetful")
+    note = memory.remember("No longer likes the puppy Xylophagus.", user="forgetful")
+    assert memory.recall("dog", user="forgetful") == other.recall("Xylophagus", user="forgetful") == [note]
+    assert memory.forget(note.id, user="forgetful")
+    assert memory.recall("dog", user="forgetful") == other.recall("Xylophagus", user="forgetful") == []
+    assert "Xylophagus" not in str(dump(url))
+    assert not [row for row in dump(url)[schema.VECTORS.name] if "forgetful" in row.scope]
+
+
+def parallel_writers_neither_duplicate_a_note_nor_lose_a_signal(url):
+    memory = Memory(url)
+    guess = memory.remember("short answers", situation="on a phone", user="busy")
+
+    def write(_):
+        memory.rate(guess.id, confirmed=True, user="busy")
+        return memory.remember("Works in Lisbon.", user="busy").id
+
+    with ThreadPoolExecutor(8) as pool:
+        assert len(set(pool.map(write, range(24)))) == 1
+    assert memory.get(guess.id, user="busy").confirmations == 24
+
+
+def any_text_and_user_name_can_be_stored(url):
+    memory, users = Memory(url), ["a\0b", "a\\x00b", "\ud800", "'; DROP TABLE x; --", "project:atlas", 0]
+    for number, user in enumerate(users):
+        memory.remember(f"odd \0 \ud800 %s ' text {number}", user=user)
+    for number, user in enumerate(users):
+        assert [note.text[-1] for note in memory.recall('"odd* NEAR(\0', user=user)] == [str(number)]
+        assert not memory.forget("\0\ud800", user=user)
+
+
+def a_migration_runs_once_keeps_the_notes_and_shuts_out_older_versions(url):
+    note = Memory(url).remember("Written before the upgrade.", user="veteran")
+    with pytest.MonkeyPatch.context() as patch:
+        step = sa.text(f"ALTER TABLE {schema.NOTES.name} ADD COLUMN added TEXT")  # would fail if run twice
+        patch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, lambda connection: connection.execute(step)])
+        assert Memory(url).notes(user="veteran") == Memory(url).notes(user="veteran") == [note]
+    assert "added" in [column["name"] for column in sa.inspect(engine_for(url)).get_columns(schema.NOTES.name)]
+    with pytest.raises(SchemaTooNew, match="Upgrade ctxmw"):
+        Memory(url).notes(user="veteran")
+
+
+CHECKS = [
+    killing_a_writer_loses_no_acknowledged_note,
+    forgetting_leaves_no_row_and_no_index_entry,
+    parallel_writers_neither_duplicate_a_note_nor_lose_a_signal,
+    any_text_and_user_name_can_be_stored,
+    a_migration_runs_once_keeps_the_notes_and_shuts_out_older_versions,
+]
