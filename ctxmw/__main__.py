@@ -1,0 +1,3 @@
+from ctxmw.cli import main
+
+main()

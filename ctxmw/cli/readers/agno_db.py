@@ -1,0 +1,69 @@
+"""Agno's `SqliteDb`. Tables are known by their columns, since an application can name them."""
+
+import functools
+import json
+import sqlite3
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ctxmw.cli.errors import WRONG_SHAPE, at
+from ctxmw.cli.readers.json_file import check_depth
+from ctxmw.cli.readers.units import last_text, transcript_of
+from ctxmw.cli.transcript import Transcript
+from ctxmw.runtime.extras import needs
+from ctxmw.runtime.host import PLAN_KEY
+
+_NOT_REPLAYED = ("PAUSED", "CANCELLED", "ERROR", "REGENERATED")
+_SPEAKER = "coalesce(agent_id, team_id, '')"
+
+
+def conversations(
+    db: sqlite3.Connection, tables: dict[str, set[str]]
+) -> dict[str, Callable[[sqlite3.Connection], Transcript]]:
+    """One for each session, or for each of its agents if it has several."""
+    queries: dict[str, tuple[str, list[str]]] = {}
+    for name, columns in sorted(tables.items(), key=lambda table: "run_data" in table[1]):
+        table = '"{}"'.format(name.replace('"', '""'))
+        if {"session_id", "run_data"} <= columns:
+            query = f"SELECT run_data FROM {table} WHERE session_id = ? AND {_SPEAKER} = ? ORDER BY run_index, rowid"
+            sessions: dict[str, list[str]] = {}
+            for session, speaker in db.execute(f"SELECT DISTINCT session_id, {_SPEAKER} FROM {table} ORDER BY 1, 2"):
+                sessions.setdefault(session, []).append(speaker)
+            for session, speakers in sessions.items():
+                for speaker in speakers:
+                    queries[f"{session}/{speaker}" if speakers[1:] else str(session)] = query, [session, speaker]
+        elif {"session_id", "runs"} <= columns:  # before Agno 3, a session's row held all its runs
+            for (session,) in db.execute(f"SELECT session_id FROM {table} WHERE runs IS NOT NULL ORDER BY 1"):
+                queries[str(session)] = f"SELECT runs FROM {table} WHERE session_id = ?", [session]
+    return {name: functools.partial(_read, *query) for name, query in queries.items()}
+
+
+def _read(query: str, parameters: list[str], db: sqlite3.Connection) -> Transcript:
+    with needs("agno"):
+        from agno.models.message import Message
+
+        from ctxmw.integrations.agno.messages import FORMAT
+
+    runs = [run for (stored,) in db.execute(query, parameters) for run in _runs(stored)]
+    runs = [run for run in runs if str(run.get("status")).upper() not in _NOT_REPLAYED] or runs[-1:]
+    stored = [message for run in runs for message in run.get("messages") or () if not message.get("from_history")]
+    prompts = [message for message in stored if message.get("role") in ("system", "developer")]
+    records = prompts[-1:] + [message for message in stored if message.get("role") not in ("system", "developer")]
+    units = []
+    for position, record in enumerate(records):
+        with at(f"message {position + 1}", *WRONG_SHAPE):
+            units.append(Message.from_dict(dict(record)))
+    transcript = transcript_of("Agno session", FORMAT, units, fields=records)
+    transcript.model = last_text([run.get("model") for run in runs])
+    transcript.plan = next(filter(None, ((unit.provider_data or {}).get(PLAN_KEY) for unit in reversed(units))), None)
+    return transcript
+
+
+def _runs(stored: Any) -> Iterator[dict[str, Any]]:
+    while isinstance(stored, str | bytes):  # some versions encode it twice
+        stored = json.loads(stored)
+    check_depth(stored)
+    if isinstance(stored, dict):
+        yield stored
+    else:
+        yield from (run for run in stored or () if not run.get("parent_run_id"))

@@ -1,0 +1,107 @@
+"""LangGraph's SQLite checkpoints, decoded as plain data: its own loader builds whatever class a row names."""
+
+import functools
+import json
+import sqlite3
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from ctxmw.cli.errors import BadInput
+from ctxmw.cli.readers import langchain
+from ctxmw.cli.readers.json_file import check_depth
+from ctxmw.cli.transcript import Transcript
+from ctxmw.runtime.host import PLAN_KEY
+
+_OBJECTS = range(6)
+"""Extension types that hold a module, a class and then the object's data."""
+_REMOVE_ALL = "__remove_all__"
+_THREAD = "thread_id = ? AND checkpoint_ns = ''"
+
+
+def conversations(
+    db: sqlite3.Connection, tables: dict[str, set[str]]
+) -> dict[str, Callable[[sqlite3.Connection], Transcript]]:
+    if "checkpoint_ns" not in tables.get("checkpoints", ()) or "writes" not in tables:
+        return {}
+    order = "task_path, task_id, idx" if "task_path" in tables["writes"] else "task_id, idx"
+    threads = db.execute("SELECT DISTINCT thread_id FROM checkpoints WHERE checkpoint_ns = '' ORDER BY 1")
+    return {str(thread): functools.partial(_read, thread, order) for (thread,) in threads}
+
+
+def _read(thread: str, order: str, db: sqlite3.Connection) -> Transcript:
+    writes: dict[str, list[Any]] = {}
+    query = f"SELECT checkpoint_id, type, value FROM writes WHERE {_THREAD} AND channel = 'messages' ORDER BY {order}"
+    for checkpoint, kind, value in db.execute(query, [thread]):
+        writes.setdefault(checkpoint, []).extend(_messages_in(_decode(kind, value)))
+    state, records = _newest(db, thread, writes)
+    written = {_id_of(record): checkpoint for checkpoint, records in writes.items() for record in records}
+    for record in records:
+        if (key := _id_of(record)) and key in written:
+            record["timestamp"] = _time_of(written[key])
+    transcript = langchain.from_dumps(records, lambda position: f"message {position + 1}")
+    transcript.kind, transcript.plan, transcript.original = "LangGraph thread", state.get(PLAN_KEY), None
+    return transcript
+
+
+def _newest(db: sqlite3.Connection, thread: str, writes: dict[str, list[Any]]) -> tuple[dict[str, Any], list[Any]]:
+    """The last state and its messages. Some graphs store those only now and then, and between as writes alone."""
+    query = f"SELECT parent_checkpoint_id, type, checkpoint FROM checkpoints WHERE {_THREAD}"
+    row = db.execute(f"{query} ORDER BY checkpoint_id DESC LIMIT 1", [thread]).fetchone()
+    newest = state = _decode(*row[1:])["channel_values"]
+    ancestors: dict[str, None] = {}
+    while "messages" not in state and (parent := row[0]) not in ancestors:
+        if not (row := db.execute(f"{query} AND checkpoint_id = ?", [thread, parent]).fetchone()):
+            break
+        ancestors[parent], state = None, _decode(*row[1:])["channel_values"]
+    later = (record for checkpoint in reversed(ancestors) for record in writes.get(checkpoint, ()))
+    merged: dict[object, Any] = {}
+    for record in (*_messages_in(state.get("messages", [])), *later):
+        key = _id_of(record) or object()
+        if key == _REMOVE_ALL:
+            merged.clear()
+        elif isinstance(record, dict) and record.get("type") == "remove":
+            merged.pop(key, None)
+        else:
+            merged[key] = record
+    return newest, list(merged.values())
+
+
+def _messages_in(value: Any) -> list[Any]:
+    if isinstance(value, dict) and (overwrite := value.get("__overwrite__", value.get("value"))) is not None:
+        return [{"id": _REMOVE_ALL}, *_messages_in(overwrite)]
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _id_of(record: object) -> str | None:
+    return found if isinstance(record, dict) and isinstance(found := record.get("id"), str) else None
+
+
+def _decode(kind: str, blob: bytes) -> Any:
+    if kind not in ("msgpack", "json", "null"):
+        raise BadInput(
+            f"it is stored as {kind!r}, and only msgpack and JSON are read: others can run code or need a key"
+        )
+    value = None if kind == "null" else json.loads(blob) if kind == "json" else _unpack(blob)
+    check_depth(value)
+    return value
+
+
+def _unpack(blob: bytes | memoryview) -> Any:
+    return msgspec.msgpack.decode(blob, ext_hook=_data_of)
+
+
+def _data_of(code: int, blob: memoryview) -> Any:
+    value = _unpack(blob)
+    return value[2] if code in _OBJECTS else value
+
+
+def _time_of(checkpoint: str) -> float | None:
+    """A checkpoint's id is a version 6 UUID, which begins with the time in steps of 100 ns since 1582."""
+    with suppress(ValueError):
+        high = uuid.UUID(checkpoint).int >> 64
+        return ((high >> 16 << 12) | (high & 0xFFF)) / 1e7 - 12_219_292_800
+    return None
