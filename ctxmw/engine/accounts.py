@@ -2,23 +2,22 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine.draft import Draft
+from ctxmw.engine.draft import RECALL_TOKENS, Draft
 from ctxmw.engine.effects import Usage
 from ctxmw.engine.model import Prices
 from ctxmw.engine.plan import Totals
 
 
 def cost(prices: Prices, usage: Usage) -> float:
-    """In plain input tokens. Whatever was not read from the cache is taken to be written to it."""
-    input_cost = usage.cached * prices.cache_read + max(0, usage.input - usage.cached) * prices.cache_write
+    """In plain input tokens. A provider that charges for writing to its cache says how much it wrote."""
+    plain = max(0, usage.input - usage.cached - usage.cache_written)
+    input_cost = plain + usage.cached * prices.cache_read + usage.cache_written * prices.cache_write
     tier = prices.tier_factor if prices.tier_tokens and usage.input > prices.tier_tokens else 1.0
     return input_cost * tier + usage.output * prices.output
 
 
 def spend(totals: Totals, prices: Prices, usage: Usage) -> Totals:
-    # A provider that reports no cache traffic at all has charged the plain price.
-    uses_cache = usage.cached or usage.cache_written
-    bill = cost(prices if uses_cache else replace(prices, cache_write=1.0), usage)
+    bill = cost(prices, usage)
     return replace(
         totals,
         input=totals.input + usage.input,
@@ -30,19 +29,36 @@ def spend(totals: Totals, prices: Prices, usage: Usage) -> Totals:
 
 
 def after_call(draft: Draft, usage: Usage) -> Totals:
-    """Add one of the agent's calls, and the same call with the whole history and a cache that is as warm."""
+    """Add one of the agent's calls, and what the same call would have cost with the whole history."""
     totals, prices = draft.plan.totals, draft.setting.facts.prices
     if not usage.input:
-        usage = Usage(draft.size)
-    whole = usage.input + round((draft.history.total - draft.view.tokens) * draft.lesson.scale)
-    unchanged = whole == usage.input
-    caches = not draft.cold and (totals.cached or usage.cached)
-    cached = usage.cached if unchanged else min(whole, totals.history) if caches else 0
-    unmanaged = spend(Totals(), prices, replace(usage, input=whole, cached=cached)).bill
+        usage = replace(usage, input=draft.size)
+    unmanaged = _sending_everything(draft, usage)
     return replace(
         spend(totals, prices, usage),
         started=totals.started or draft.setting.now,
         calls=totals.calls + 1,
-        unmanaged_bill=totals.unmanaged_bill + unmanaged,
-        history=max(whole, 0),
+        unmanaged_bill=totals.unmanaged_bill + (0 if _follows_recall(draft) else cost(prices, unmanaged)),
+        history=unmanaged.input,
     )
+
+
+def _sending_everything(draft: Draft, usage: Usage) -> Usage:
+    """No recall tool, nothing hidden, and a cache that no edit has spoiled."""
+    totals = draft.plan.totals
+    hidden = round((draft.history.total - draft.view.tokens) * draft.lesson.scale)
+    ours = RECALL_TOKENS if draft.offers_recall else 0
+    whole = max(1, usage.input + hidden - ours)
+    if not hidden:
+        cached = max(0, usage.cached - ours)
+    else:
+        cached = min(whole, totals.history) if (totals.cached or usage.cached) and not draft.cold else 0
+    written = max(0, usage.cache_written + (whole - cached) - (usage.input - usage.cached))
+    return Usage(whole, cached, usage.output, written if usage.cache_written else 0)
+
+
+def _follows_recall(draft: Draft) -> bool:
+    """A step spent on recall alone is one that sending everything would not have needed."""
+    history = draft.history
+    caller = history.pairs.callers.get(len(history) - 1)
+    return caller is not None and all(call.name == draft.tool for call in history.messages[caller[0]].calls)

@@ -1,16 +1,39 @@
 """A conversation's status: what fills its context, and what it has cost."""
 
+import html
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
 
-from ctxmw.engine.draft import Draft
-from ctxmw.engine.ledger import changes_something
-from ctxmw.engine.steps import subjects
+from ctxmw.engine.draft import RECALL_TOKENS, Draft
+from ctxmw.engine.history import History
+from ctxmw.engine.impact import PATH_KEYS, Impact, impact_of, unwrapped
+from ctxmw.engine.message import strings_in
+from ctxmw.engine.repair import NO_RESULT
+from ctxmw.engine.view import OURS
+
+RECKONING = (
+    "The saving is an estimate: each call is priced again with the whole history, no window limit and a prompt "
+    "cache that no edit spoils. Summaries and recall count against ctxmw."
+)
+
+_PARTS = ("system", "tools", "checkpoint", "dialogue", "results")
+_PATCHED = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(\S.{0,300})", re.MULTILINE)
+_FILES_SHOWN = 5
+_BAR = 20
+_SHORTEST_RATED = 180
+"""Seconds below which a cost per hour would be noise."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Status:
+    """Print it, or end a notebook's cell with it. Sizes are in tokens."""
+
     model: str
     used: int
+    """The context as it stands, which is the sum of the five parts below."""
     limit: int
     system: int
     tools: int
@@ -18,43 +41,112 @@ class Status:
     dialogue: int
     results: int
     history: int
-    """Tokens that sending everything would take."""
+    """What sending everything would take."""
     calls: int
     compactions: int
     prompts: int
     files_changed: tuple[str, ...]
     elapsed: float
+    """Seconds from the first model call to the last."""
     cache_hit_rate: float
     bill: float
     """In plain input tokens, summaries included."""
     unmanaged_bill: float
     usd: float | None
+    """None if the model's price is not known."""
+
+    @property
+    def saving(self) -> float:
+        """As a share of `unmanaged_bill`. It is negative until the edits have paid for themselves."""
+        return 1 - self.bill / self.unmanaged_bill if self.unmanaged_bill else 0.0
+
+    @property
+    def saved_usd(self) -> float | None:
+        return self.usd * (self.unmanaged_bill / self.bill - 1) if self.usd and self.bill else None
+
+    @property
+    def usd_per_hour(self) -> float | None:
+        return self.usd * 3600 / self.elapsed if self.usd and self.elapsed >= _SHORTEST_RATED else None
+
+    def __str__(self) -> str:
+        lines = [self._headline()]
+        for name, tokens, share in self._parts():
+            lines.append(f"  {name:<11}{tokens:>10,}  {'#' * round(_BAR * share):.<{_BAR}} {share:>4.0%}")
+        return "\n".join([*lines, *(f"{name:<14}{value}" for name, value in self._facts()), RECKONING])
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        row = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
+        bar = '<progress value="{:.3f}"></progress> {:,}'
+        rows = [row.format(name, bar.format(share, tokens)) for name, tokens, share in self._parts()]
+        rows += [row.format(name, html.escape(value)) for name, value in self._facts()]
+        return f"<b>{html.escape(self._headline())}</b><table>{''.join(rows)}</table><small>{RECKONING}</small>"
+
+    def _headline(self) -> str:
+        return f"{_printable(self.model)}: {self.used:,} of {self.limit:,} tokens ({self.used / self.limit:.0%})"
+
+    def _parts(self) -> list[tuple[str, int, float]]:
+        return [(name, getattr(self, name), getattr(self, name) / max(1, self.used)) for name in _PARTS]
+
+    def _facts(self) -> list[tuple[str, str]]:
+        files, more = self.files_changed[:_FILES_SHOWN], len(self.files_changed) - _FILES_SHOWN
+        spent = f"${self.usd:,.4f}" if self.usd else f"{self.bill:,.0f} plain input tokens (the price is not known)"
+        saved = self.saved_usd
+        return [
+            ("history", f"{self.history:,} tokens"),
+            ("prompts", f"{self.prompts:,}"),
+            ("model calls", f"{self.calls:,}"),
+            ("compactions", f"{self.compactions:,}"),
+            ("files changed", _printable(", ".join(files) or "none") + (f" and {more:,} more" if more > 0 else "")),
+            ("elapsed", str(timedelta(seconds=round(min(self.elapsed, 1e10))))),
+            ("cache hits", f"{self.cache_hit_rate:.0%} of input"),
+            ("spent", spent + (f", ${self.usd_per_hour:,.2f} an hour" if self.usd_per_hour else "")),
+            ("saving", f"{self.saving:.0%}" + (f" ({'-' if saved < 0 else ''}${abs(saved):,.4f})" if saved else "")),
+        ]
 
 
 def status_of(draft: Draft) -> Status:
     view, history, totals, setting = draft.view, draft.history, draft.plan.totals, draft.setting
-    scale = draft.size / max(1, draft.fixed + view.tokens)
-    results = sum(size for m, size in zip(view.messages, view.sizes, strict=True) if m.role == "tool" or m.injected)
-    checkpoint = sum(size for m, size in zip(view.messages[: view.tail], view.sizes, strict=False) if m.role != "tool")
-    calls = (call for message in history.messages for call in message.calls)
-    changed = {name for call in calls if changes_something(call, draft.options.write_tools) for name in subjects(call)}
+    estimated = dict.fromkeys(_PARTS, 0)
+    estimated |= {"system": setting.system_tokens, "tools": setting.tool_tokens + RECALL_TOKENS * draft.offers_recall}
+    for position, (ref, message, size) in enumerate(zip(view.refs, view.messages, view.sizes, strict=True)):
+        if message.role == "tool" or message.injected:
+            estimated["results"] += size
+        else:
+            estimated["checkpoint" if position < view.tail and ref == OURS else "dialogue"] += size
+    scale = draft.size / max(1, sum(estimated.values()))
+    parts = {name: round(size * scale) for name, size in estimated.items()}
+    parts[max(parts, key=parts.__getitem__)] += draft.size - sum(parts.values())
     return Status(
         model=setting.model,
         used=draft.size,
         limit=draft.limit,
-        system=round(setting.system_tokens * scale),
-        tools=round((draft.fixed - setting.system_tokens) * scale),
-        checkpoint=round(checkpoint * scale),
-        dialogue=round((view.tokens - results - checkpoint) * scale),
-        results=round(results * scale),
-        history=round((draft.fixed + history.total) * scale),
+        **parts,
+        history=draft.size + round((history.total - view.tokens) * draft.lesson.scale),
         calls=totals.calls,
         compactions=totals.compactions,
         prompts=len(history.requests),
-        files_changed=tuple(sorted(changed)),
-        elapsed=max(0.0, draft.plan.sent.at - totals.started),
+        files_changed=tuple(sorted(set(_files_changed(history, draft.options.write_tools)))),
+        elapsed=max(0.0, draft.plan.sent.at - totals.started) if totals.started else 0.0,
         cache_hit_rate=totals.cached / max(1, totals.input),
         bill=totals.bill,
         unmanaged_bill=totals.unmanaged_bill,
         usd=totals.usd or None,
     )
+
+
+def _files_changed(history: History, write_tools: Collection[str]) -> Iterator[str]:
+    """The paths of writes that succeeded, and those in patches. What a shell command changed can't be told."""
+    for ref, results in history.pairs.results.items():
+        for call, result in zip(history.messages[ref].calls, results, strict=True):
+            if result == NO_RESULT or history.messages[result].failed or impact_of(call, write_tools) is Impact.READ:
+                continue
+            arguments = unwrapped(call).arguments
+            paths = [path for key in PATH_KEYS if isinstance(path := arguments.get(key), str)]
+            yield from paths or (path.strip() for text in strings_in(arguments) for path in _PATCHED.findall(text))
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)[1:-1]

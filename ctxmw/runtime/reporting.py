@@ -20,7 +20,7 @@ _WARNINGS = ("warning", "fallback", "compaction_failed")
 _compactions = itertools.count(1)
 
 
-def publish(event: Event, *listeners: Callable[[Event], object] | None, started: float | None = None) -> None:
+def publish(event: Event, *listeners: Callable[[Event], object] | None) -> None:
     logger.log(logging.WARNING if event.kind in _WARNINGS else logging.INFO, "%s", event, extra={"ctxmw": event})
     for listener in (_trace, *listeners):
         try:
