@@ -78,7 +78,8 @@ class Reader(Generic[M]):
         self.writer.readings += read
         start = 0
         for position, message in enumerate(read):
-            if message.text == DEFERRED and message.role == "tool":
+            # A hand-written loop may have wrapped it in JSON.
+            if message.role == "tool" and len(message.text) < 2 * len(DEFERRED) + 80 and DEFERRED in message.text:
                 self.history.extend(read[start : position + 1])
                 self._supply_answer(recall_budget)
                 start = position + 1
