@@ -85,6 +85,5 @@ def note_stop(reply: Reply, reason: object) -> None:
     """Record why a reply ended, in any provider's words."""
     word = str(reason).lower()
     reply.window_full |= "context" in word
-    reply.cut_off |= word.endswith(
-        ("length", "max_tokens", "max_output_tokens", "content_filter", "refusal", "pause_turn")
-    )
+    reply.at_length |= word.endswith(("length", "max_tokens", "max_output_tokens"))
+    reply.cut_off |= reply.at_length or word.endswith(("content_filter", "refusal", "pause_turn"))

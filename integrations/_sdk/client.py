@@ -76,7 +76,7 @@ def _copy(client: Any, sdk: Sdk, manager: Manager, *args: Any, **changes: Any) -
     plain = copy.copy(client)  # the SDK copies a client of its own class more faithfully than one of a subclass
     plain.__class__ = getattr(client, "_ctxmw_plain", type(client))
     result = plain.copy(*args, **changes)
-    result.__class__, result._ctxmw = _managed_class(type(result), sdk), manager
+    result.__class__, result._ctxmw = _managed_class(result.__class__, sdk), manager
     return result
 
 

@@ -27,7 +27,7 @@ class _Events(Collector):
                 return bool(self._blocks)
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
-                return event["content_block"].get("text") != ""
+                return bool(event["content_block"].get("text", True))
             case "content_block_delta":
                 self._add_delta(event["index"], event["delta"])
                 return True

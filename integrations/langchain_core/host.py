@@ -35,7 +35,7 @@ class ModelHost(Host[BaseMessage]):
         messages: list[BaseMessage],
         keywords: dict[str, Any],
         summary_model: Any,
-        config: RunnableConfig | None = None,
+        config: RunnableConfig | None,
     ) -> None:
         """`model` is an unmanaged copy, so that its methods can call each other without coming back to us."""
         self._model, self._method, self._keywords, self._summary_model = (
@@ -51,7 +51,7 @@ class ModelHost(Host[BaseMessage]):
         self.system = "\n".join([prompt.text for prompt in self._prompts])
         schemas = keywords.get("tools") or ()
         self.tools, self.recall_tool = recall_tool.among(schemas, keywords.get("tool_choice"))
-        self.scope = _scope(ensure_config(config), keywords.get("run_manager"), reading.credentials)
+        self.scope = _scope(ensure_config(config), reading.credentials)
         # The host is not called persistent, since only the application knows whether it stores our replies whole.
         stamped = (m.response_metadata for m in reversed(messages) if PLAN_KEY in m.response_metadata)
         self.stored = next(stamped, {}).get(PLAN_KEY)
@@ -115,9 +115,8 @@ def _read(reply: Reply, generation: Any) -> None:
         read_reply(reply, AIMessage("", response_metadata=generation.generation_info))
 
 
-def _scope(config: RunnableConfig, run_manager: Any, credentials: str) -> Scope:
-    # A direct call's config is not in the context, and arrives only as the run's metadata.
-    known = {**getattr(run_manager, "metadata", {}), **config["configurable"]}
+def _scope(config: RunnableConfig, credentials: str) -> Scope:
+    known = config["configurable"]
     conversation, user = known.get("thread_id") or known.get("session_id") or "", known.get("user_id")
     nested = "|" in known.get("checkpoint_ns", "")  # several subgraphs can run at once in one thread
     return Scope(str(conversation), "" if user is None else str(user), "", credentials, nested)

@@ -62,11 +62,12 @@ def conversation(model: Any, messages: Sequence[Any], config: RunnableConfig | N
     reading = ModelReading(model, {})
     if not hasattr(reading.model, "_ctxmw_call"):
         raise TypeError("This is not a managed chat model. Pass what manage() returned, with or without tools bound.")
+    managed = _with_config(reading.model, config)
 
     def opener(is_async: bool) -> Steps[tuple[Manager, ModelHost]]:
         yield from ()
         method = "_agenerate" if is_async else "_generate"
-        return reading.model._ctxmw_call(method, convert_to_messages(messages), dict(reading.settings), config)  # type: ignore[no-any-return]
+        return managed._ctxmw_call(method, convert_to_messages(messages), dict(reading.settings))  # type: ignore[no-any-return]
 
     return Conversation(opener)
 
@@ -80,7 +81,7 @@ def _with_managed_models(runnable: Any, manager: Manager, found: list[BaseChatMo
     if isinstance(runnable, BaseChatModel):
         found.append(runnable)
         plain = getattr(runnable, "_ctxmw_plain", lambda: runnable)()
-        return _as(_managed_class(type(plain), manager), plain)
+        return _as(_managed_class(type(plain), manager), plain.model_copy())
     parts = next((names for kind, names in _WRAPPERS if isinstance(runnable, kind)), ())
     return runnable.model_copy(update={name: within(getattr(runnable, name)) for name in parts}) if parts else runnable
 
@@ -93,9 +94,18 @@ _WRAPPERS = (
 )
 
 
-def _as(kind: type, model: Any) -> Any:
-    result = model.model_copy()
-    object.__setattr__(result, "__class__", kind)
+def _as(kind: Any, model: Any) -> Any:
+    """The model under another class. The two share their state, such as the clients that are made on first use."""
+    result = object.__new__(kind)
+    for name in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__"):
+        object.__setattr__(result, name, getattr(model, name))
+    return result
+
+
+def _with_config(model: Any, config: RunnableConfig | None) -> Any:
+    """The model for one call. LangChain doesn't pass the config, which has the ids, down to our hooks."""
+    result = _as(type(model), model)
+    object.__setattr__(result, "_ctxmw_config", config)
     return result
 
 
@@ -105,21 +115,34 @@ def _managed_class(plain: Any, manager: Manager) -> type:
     def _ctxmw_plain(self: Any) -> Any:
         return _as(plain, self)
 
-    def _ctxmw_call(self: Any, method: Method, messages: Any, keywords: Any, config: Any = None) -> Any:
+    def _ctxmw_call(self: Any, method: Method, messages: Any, keywords: Any) -> Any:
+        config = getattr(self, "_ctxmw_config", None)
         return manager, ModelHost(_as(plain, self), method, messages, keywords, manager.options.summary_model, config)
 
-    members: dict[str, Any] = {"_ctxmw_plain": _ctxmw_plain, "_ctxmw_call": _ctxmw_call}
+    async def ainvoke(self: Any, input: Any, config: RunnableConfig | None = None, **keywords: Any) -> Any:
+        return await plain.ainvoke(_with_config(self, config), input, config, **keywords)
+
+    members: dict[str, Any] = {member.__name__: member for member in (_ctxmw_plain, _ctxmw_call, ainvoke)}
+    members |= {name: _passing_config(getattr(plain, name)) for name in ("invoke", "stream", "astream")}
     # One that the class leaves to LangChain calls one of the others, and must look unimplemented.
     for name, hook in _HOOKS.items():
         if getattr(plain, name) is not getattr(BaseChatModel, name):
             members[name] = _hooked(getattr(plain, name), name, hook)
     # LangChain names a model by its class and module, in traces and when it is serialised.
-    members |= {"__module__": plain.__module__, "model_config": {"defer_build": True}}
+    members |= {"__module__": plain.__module__, "__slots__": ("_ctxmw_config",), "model_config": {"defer_build": True}}
     result = type(plain)(plain.__name__, (plain,), members)
     for native in ("_stream_chat_model_events", "_astream_chat_model_events"):
         if hasattr(plain, native):  # LangChain then makes these events from `_stream`
             setattr(result, native, None)
     return result  # type: ignore[no-any-return]
+
+
+def _passing_config(original: Any) -> Any:
+    @functools.wraps(original)
+    def entry(self: Any, input: Any, config: RunnableConfig | None = None, **keywords: Any) -> Any:
+        return original(_with_config(self, config), input, config, **keywords)
+
+    return entry
 
 
 def _hooked(original: Any, method: Method, hook: Any) -> Any:
@@ -156,7 +179,9 @@ class _Call(ManagedCall[Any]):
         yield self._last_chunk()
 
     def _last_chunk(self) -> ChatGenerationChunk:
-        return ChatGenerationChunk(message=AIMessageChunk("", response_metadata=self._stamp({}), chunk_position="last"))
+        return ChatGenerationChunk(
+            message=AIMessageChunk(content="", response_metadata=self._stamp({}), chunk_position="last")
+        )
 
     def _stamp(self, metadata: dict[str, Any]) -> dict[str, Any]:
         return {**metadata, PLAN_KEY: self.host.plan}

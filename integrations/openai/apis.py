@@ -39,7 +39,6 @@ class _Chunks(Collector):
 class Chat(Api):
     path = "/chat/completions"
     format = openai_chat.CHAT
-    join = staticmethod(list)
     collector = _Chunks
     allowance_keys = ("max_completion_tokens", "max_tokens")
     answer_keys = ("response_format", "function_call", "stop", "n", "prediction", "audio", "modalities", "logit_bias")
@@ -47,6 +46,8 @@ class Chat(Api):
     @staticmethod
     def split(messages: Iterable[Any]) -> list[Any]:
         return [message if type(message) is dict else plain(message) for message in messages]
+
+    join = split
 
     def read(self, reply: Reply, response: Json) -> None:
         choice = (response.get("choices") or [{}])[0]

@@ -102,7 +102,7 @@ class Messages:
 
     def _frame(self, body: Json) -> Json:
         """A thread keeps the system prompt and tools that it was created with."""
-        given = {key: body[key] for key in ("system", "tools") if key in body}
+        given: Json = {key: body[key] for key in ("system", "tools") if key in body}
         if not (previous := _previous(body)):
             return given
         if given:

@@ -1,0 +1,3 @@
+from tests.conformance.conftest import model, provider
+
+__all__ = ["model", "provider"]

@@ -1,0 +1,56 @@
+"""Each adapter against a real server: real token counts, a real overflow error, and summaries by a weak model."""
+
+import anthropic
+import pytest
+
+from tests.conformance.world import kinds, prose
+from tests.hosts import HOSTS
+from tests.hosts.process import finish_background_work
+from tests.real import servers
+
+WINDOW = 1_024
+TURNS = 36
+RULE = "My name is Ottoline. Never answer in French."
+SETUPS = {
+    "langchain": ("chat", "sync", "async"),
+    "agno": ("chat", "sync", "stream"),
+    "chat_model": ("chat", "sync", "astream"),
+    "openai_chat": ("chat", "sync", "stream"),
+    "openai_responses": ("responses", "sync", "async"),
+    "anthropic": ("messages", "sync", "stream"),
+}
+"""Each host's API, its mode when the limit is unknown, and its mode when the limit is wrong."""
+
+
+@pytest.fixture(scope="module")
+def server():
+    with servers.llama(window=WINDOW) as server:
+        yield server
+
+
+def tokens_in(text, server):
+    with anthropic.Anthropic(base_url=server.url, api_key="unused") as client:
+        return client.messages.count_tokens(
+            model=server.model, messages=[{"role": "user", "content": text}]
+        ).input_tokens
+
+
+@pytest.mark.timeout(1_800)
+@pytest.mark.parametrize("limit", [None, 8 * WINDOW], ids=["unknown", "wrong"])
+@pytest.mark.parametrize("name", SETUPS)
+def test_a_chat_of_ten_times_the_window_goes_on_and_keeps_the_users_rule(server, name, limit):
+    host, (api, *modes), events = next(host for host in HOSTS if host.name == name), SETUPS[name], []
+    # With summaries made in turn every host sends much the same prompts, which the server then has in its cache.
+    options = {"context_limit": limit, "on_event": events.append, "background": False}
+    bot = host(server, api, modes[bool(limit)], model=server.model, max_tokens=24, options=options)
+    questions = [RULE, *(f"Note {turn}:\n{prose(turn, 320)}\nSay OK." for turn in range(TURNS))]
+
+    for question in questions:
+        bot.ask(question)
+    finish_background_work()
+
+    assert tokens_in("\n".join(questions), server) >= 10 * WINDOW
+    assert [message.text for message in bot.history() if message.role == "user"] == questions
+    assert bot.conversation().status().limit == WINDOW
+    assert RULE in str(bot.conversation().view())
+    assert 1 <= kinds(events).count("recovery") <= 4  # the limit is learned, not met again on every turn

@@ -1,0 +1,129 @@
+import pytest
+from anthropic.types import TextBlock, ToolUseBlock
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+from openai.types.responses import ResponseFunctionToolCall
+
+from ctxmw.engine.effects import Usage
+from ctxmw.formats import anthropic_messages, openai_responses
+from ctxmw.formats.anthropic_messages import MESSAGES
+from ctxmw.formats.openai_responses import RESPONSES
+
+MARK = {"cache_control": {"type": "ephemeral"}}
+TEXT = {"type": "text", "text": "hello"}
+RESULT = {"type": "tool_result", "tool_use_id": "a", "content": "found"}
+BLOCKS = [
+    TEXT,
+    RESULT,
+    {"type": "tool_result", "tool_use_id": "b", "content": [TEXT], "is_error": True},
+    {"type": "tool_use", "id": "a", "name": "read", "input": {}},
+    {"type": "image", "source": {"type": "file", "file_id": "file_1"}},
+    {"type": "search_result", "source": "s", "title": "t", "content": [TEXT]},
+    {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}},
+    {"type": "compaction", "content": "so far"},
+    {"type": "not_yet_invented", "anything": [1]},
+]
+REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "x" * 60}
+SAID = {"type": "message", "id": "msg_1", "role": "assistant", "content": [{"type": "output_text", "text": "Let me."}]}
+CALL = {"type": "function_call", "id": "fc_1", "call_id": "a", "name": "read", "arguments": '{"name": "x"}'}
+SEARCH = {"type": "web_search_call", "id": "ws_1", "status": "completed"}
+ITEMS = [
+    REASONING,
+    SAID,
+    CALL,
+    SEARCH,
+    {"role": "user", "content": "hello"},
+    {"role": "developer", "content": [{"type": "input_text", "text": "hello"}]},
+    {"type": "function_call_output", "call_id": "a", "output": "found"},
+    {"type": "compaction", "encrypted_content": "abc"},
+    {"type": "mcp_approval_response", "approval_request_id": "r", "approve": True},
+    {"type": "not_yet_invented"},
+]
+turns = st.fixed_dictionaries(
+    {"role": st.sampled_from(["user", "assistant"]), "content": st.text() | st.lists(st.sampled_from(BLOCKS))}
+)
+
+
+@given(st.lists(turns))
+def test_messages_come_back_as_they_were_with_one_result_to_a_unit(messages):
+    units = anthropic_messages.split(messages)
+    blocks = [block for m in messages if m["role"] == "user" for block in m["content"] if isinstance(block, dict)]
+
+    assert anthropic_messages.join(units) == messages
+    results = [unit for unit in units if unit["role"] == "user" and MESSAGES.read(unit).role == "tool"]
+    assert len(results) == sum(block["type"] == "tool_result" for block in blocks)
+
+
+@given(st.lists(st.sampled_from(ITEMS)))
+def test_items_come_back_as_they_were_and_no_call_is_missed(items):
+    units = openai_responses.split(items)
+
+    assert openai_responses.join(units) == items
+    assert sum(len(RESPONSES.read(unit).calls) for unit in units) == items.count(CALL)
+
+
+@pytest.mark.parametrize("block", BLOCKS, ids=lambda block: block["type"])
+def test_a_breakpoint_changes_no_reading(block):
+    role = "assistant" if block["type"] == "tool_use" else "user"
+    assert MESSAGES.read({"role": role, "content": [block | MARK]}) == MESSAGES.read({"role": role, "content": [block]})
+
+
+def test_a_turn_that_loses_its_first_result_is_still_a_turn():
+    asked, answered = {"role": "assistant", "content": "?"}, {"role": "user", "content": [RESULT, RESULT, TEXT]}
+    first, _, *rest = anthropic_messages.split([asked, answered])
+
+    assert anthropic_messages.join([first, *rest]) == [asked, {"role": "user", "content": [RESULT, TEXT]}]
+
+
+def test_the_sdks_own_objects_are_read():
+    blocks = (TextBlock(type="text", text="hi"), ToolUseBlock(type="tool_use", id="a", name="read", input={"n": 1}))
+    (turn,) = anthropic_messages.split([{"role": "assistant", "content": blocks}])
+
+    assert (MESSAGES.read(turn).text, MESSAGES.read(turn).calls[0].arguments) == ("hi", {"n": 1})
+    assert openai_responses.split([ResponseFunctionToolCall(**CALL)]) == [[CALL]]
+
+
+def test_items_lose_their_ids_with_their_reasoning():
+    was = RESPONSES.read(answer := [REASONING, SAID, CALL])
+    said, call = RESPONSES.rewrite(answer, was, replace(was, thinking=0))
+
+    assert said == {"role": "assistant", "content": "Let me."}
+    assert call == {key: value for key, value in CALL.items() if key != "id"}
+
+
+def test_shortened_arguments_leave_the_rest_of_an_answer_alone():
+    was = RESPONSES.read(answer := [REASONING, SEARCH, SAID, CALL])
+    wanted = replace(was, calls=(replace(was.calls[0], arguments={"name": "y"}),))
+
+    assert RESPONSES.rewrite(answer, was, wanted) == [REASONING, SEARCH, SAID, CALL | {"arguments": '{"name": "y"}'}]
+
+
+def test_a_built_in_tools_result_keeps_its_shape_when_hidden():
+    outcome = {"type": "exit", "exit_code": 1}
+    shell = {
+        "type": "shell_call_output",
+        "call_id": "a",
+        "output": [{"stdout": "a", "stderr": "b", "outcome": outcome}],
+    }
+    screen = {"type": "computer_call_output", "call_id": "a", "output": {"type": "computer_screenshot", "file_id": "f"}}
+
+    def hidden(result):
+        was = RESPONSES.read(result)
+        return RESPONSES.rewrite(result, was, replace(was, text="[hidden]", media=()))["output"]
+
+    assert RESPONSES.read(shell).text == "a\nb"
+    assert hidden(shell) == [{"stdout": "[hidden]", "stderr": "", "outcome": outcome}]
+    assert hidden(screen)["image_url"].startswith("data:image/png") and "file_id" not in hidden(screen)
+
+
+def test_the_prompts_size_is_never_a_sum_over_server_steps():
+    steps = [
+        {"type": "message", "input_tokens": 10},
+        {"type": "message", "input_tokens": 5, "cache_read_input_tokens": 20},
+        {"type": "compaction", "input_tokens": 900},
+    ]
+    summed = {"input_tokens": 935, "output_tokens": 7, "server_tool_use": {"web_search_requests": 2}}
+
+    assert anthropic_messages.read_usage(summed | {"iterations": steps}) == Usage(25, 20, 7)
+    assert anthropic_messages.read_usage(summed) == Usage(0, 0, 7)
