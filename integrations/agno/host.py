@@ -183,11 +183,10 @@ def _scope(run: Any, binding: Binding, credentials: str) -> Scope:
     session = "" if db is None and run.session_id == setup.made_up_session else run.session_id
     # A team and its members share one session id, and two dbs may each have a session of one id.
     agent = setup.name or (binding.is_member and (getattr(run, "agent_id", None) or run.team_id)) or ""
+    agent += "@" + digest(db.id, getattr(db, "db_url", ""), getattr(db, "db_file", "")) if db else ""
     brings_history = not binding.is_member and isinstance(run.input and run.input.input_content, list)
     starts_afresh = not (binding.replays_history or brings_history)
-    return Scope(
-        session, run.user_id or "", f"{agent}@{db.id}" if db else agent, credentials, starts_afresh, binding.is_member
-    )
+    return Scope(session, run.user_id or "", agent, credentials, starts_afresh, binding.is_member)
 
 
 def _is_dropped(message: AgnoMessage, binding: Binding) -> bool:

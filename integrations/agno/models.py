@@ -33,7 +33,7 @@ def managed(given: Model | str | None, binding: Binding) -> Model | None:
     model: Any = get_model(given) if isinstance(given, str) else given
     if model is None or getattr(model, "_ctxmw", None) == binding:
         return model  # type: ignore[no-any-return]
-    plain = getattr(type(model), "_ctxmw_plain", type(model))
+    plain: Any = getattr(type(model), "_ctxmw_plain", type(model))
     if plain is type(model) and (patched := next((name for name in (*_LOOPS, *_HOOKS) if name in vars(model)), "")):
         raise ValueError(
             f"{patched} is patched on this {plain.__name__}, which would run the unmanaged model. "

@@ -48,7 +48,7 @@ def blank_older(db: Any, session: Any, run_id: str, keep_last: bool) -> Steps[No
     kept: set[str] = set()
     for run in reversed(session.runs or ()):
         agent = getattr(run, "agent_id", None) or run.team_id
-        if run.run_id == run_id or run.status in (RunStatus.paused, RunStatus.running):
+        if run.run_id == run_id or run.status == RunStatus.running or (keep_last and run.status == RunStatus.paused):
             continue
         if keep_last and run.status == RunStatus.completed and agent not in kept:
             kept.add(agent)

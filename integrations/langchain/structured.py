@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from langchain.agents.factory import _supports_provider_strategy
+from langchain.agents import factory
 from langchain.agents.middleware import ModelRequest
-from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain.agents.structured_output import AutoStrategy, ProviderStrategy, ToolStrategy
 from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
@@ -12,8 +12,8 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 def without_schema(request: ModelRequest[Any]) -> ModelRequest[Any]:
     answer, tools, settings = request.response_format, request.tools, request.model_settings
     if answer is not None and not isinstance(answer, ToolStrategy | ProviderStrategy):
-        schema = getattr(answer, "schema", answer) if not isinstance(answer, type) else answer
-        is_native = _supports_provider_strategy(request.model, tools=tools)
+        schema = answer.schema if isinstance(answer, AutoStrategy) else answer
+        is_native = factory._supports_provider_strategy(request.model, tools=tools)
         answer = ProviderStrategy(schema) if is_native else ToolStrategy(schema)
     if isinstance(answer, ToolStrategy):
         tools = [*tools, *map(_as_tool, answer.schema_specs)]  # declared as ordinary tools, they force nothing
@@ -28,4 +28,5 @@ def _as_tool(spec: Any) -> dict[str, Any]:
 
 
 def _makes_tools_strict(model: Any) -> bool:
-    return hasattr(model, "openai_api_base") and not getattr(model, "use_responses_api", False)
+    is_openai = getattr(factory, "_is_openai_compatible_model", None)  # older versions make every model's strict
+    return not is_openai or (is_openai(model) and not getattr(model, "use_responses_api", False))

@@ -1,6 +1,7 @@
 """An Agno agent stays managed, whatever is done to it, and says when its settings conflict."""
 
 import copy
+from importlib.metadata import version
 from itertools import pairwise
 
 import pytest
@@ -237,13 +238,15 @@ def test_a_paused_run_continues_with_the_same_view(provider, tmp_path, by):
         """Deploy."""
         return "Deployed."
 
-    agent = remembering(provider, tmp_path, tools=[deploy])
+    # Agno 2.5 continues a run without its history, unless that was stored with it.
+    settings = {"tools": [deploy], "store_history_messages": version("agno").startswith("2.5")}
+    agent = remembering(provider, tmp_path, **settings)
     chat(agent, 7)
     paused = agent.run("call deploy", session_id="s")
     before = provider.requests[-1]
     paused.requirements[0].confirm()
     which = {"run_id": paused.run_id, "session_id": "s"} if by == "id" else {"run_response": paused}
-    output = remembering(provider, tmp_path, tools=[deploy]).continue_run(requirements=paused.requirements, **which)
+    output = remembering(provider, tmp_path, **settings).continue_run(requirements=paused.requirements, **which)
     assert output.content == "Done."
     assert NOTES in before.text and provider.requests[-1].extends(before)
 

@@ -1,7 +1,5 @@
 """What ctxmw leaves in Agno's db, and the handle on a session."""
 
-import asyncio
-
 import pytest
 from agno.db.sqlite import AsyncSqliteDb
 from agno.media import Image
@@ -11,7 +9,7 @@ from ctxmw.integrations.agno import conversation, manage
 from ctxmw.testing import Failure, FakeProvider
 from tests.adapters.agno_bots import OPTIONS, WINDOW, chat, database, plain, remembering, run, stored
 from tests.adapters.playing import NOTES, answers, calling, chatter, page, reader, summaries
-from tests.hosts.process import forget_everything
+from tests.hosts.process import forget_everything, on_the_loop
 
 
 @pytest.fixture
@@ -78,6 +76,14 @@ def test_nothing_is_stored_of_tool_messages_that_agno_drops(provider, tmp_path):
     assert NOTES not in stored(agent)
 
 
+def test_dropped_tool_messages_are_not_taken_for_a_rewritten_history(provider, tmp_path, caplog):
+    agent = remembering(provider, tmp_path, store_tool_messages=False)
+    chat(agent, 7)
+    for _ in range(5):
+        run(agent, "read 1")
+    assert NOTES in provider.requests[-1].text and "rewritten" not in caplog.text
+
+
 def test_nothing_is_stored_of_media_that_agno_drops(provider, tmp_path):
     agent = remembering(provider, tmp_path, {"prune": False}, store_media=False)
     run(agent, "read 12", images=[Image(content=b"not much of a picture", format="png")])
@@ -127,7 +133,7 @@ def test_an_async_db_is_read_and_written(provider, tmp_path):
         await conversation(agent, "s").apin("Answer in Dutch.")
         await db.db_engine.dispose()
 
-    asyncio.run(talk())
+    on_the_loop(talk())
     text = stored(remembering(provider, tmp_path))
     assert "Answer in Dutch." in text and 1 <= text.count(NOTES) <= 2
 

@@ -4,6 +4,7 @@ import pytest
 from agno.os import AgentOS
 from agno.team import Team
 from agno.workflow import Condition, Loop, Parallel, Router, Step, Steps, Workflow
+from agno.workflow.agent import WorkflowAgent
 from fastapi.testclient import TestClient
 
 from ctxmw.integrations.agno import conversation, manage
@@ -134,6 +135,12 @@ def test_a_team_added_later_to_a_copied_workflow_is_managed(provider):
     workflow.steps = [Step(name="a", team=team(provider, [worker(provider)]))]
     run(workflow, LONG, "async")
     assert_read_to_the_end(provider)
+
+
+def test_a_workflows_own_agent_is_managed(provider, tmp_path):
+    workflow = Workflow(agent=WorkflowAgent(model(provider)), steps=[], db=database(tmp_path), telemetry=False)
+    manage(workflow, **OPTIONS).run(" ".join(map(chatter, range(10))))
+    assert provider.accepted and not provider.refused
 
 
 @pytest.mark.skipif("workflow" not in Step.__dataclass_fields__, reason="this Agno has no nested workflows")

@@ -1,5 +1,7 @@
 """In deepagents, ContextMiddleware takes the place of the summariser."""
 
+import re
+
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -14,9 +16,8 @@ WINDOW = 12_000
 
 
 def delegating(request):
-    last = request.messages[-1]
-    if last.role == "user" and last.text.startswith("ask ") and not is_summary(request):
-        tasks = [{"subagent_type": last.text[4:], "description": f"read {pages}"} for pages in (30, 31)]
+    if (asked := re.search(r"ask (\S+)$", request.messages[-1].text)) and not is_summary(request):
+        tasks = [{"subagent_type": asked[1], "description": f"read {pages}"} for pages in (30, 31)]
         return Reply(calls=[ToolCall("task", task) for task in tasks])
     return reader(request)
 
