@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ctxmw.engine import stubs
+from ctxmw.engine import quotes, stubs
 from ctxmw.engine.budget import Shares
 from ctxmw.engine.history import History
 from ctxmw.engine.ledger import ledger
@@ -19,6 +19,8 @@ from ctxmw.engine.tokens import estimate
 from ctxmw.engine.words import Said, user_words
 
 _OURS = -1
+_FEWEST_WORDS = 120
+"""Tokens that the user's words get however small the checkpoint is: below that not even a short request stays whole."""
 _CARRY_ON = Message("user", "Carry on with my request above from where you left off.")
 
 
@@ -32,7 +34,7 @@ class Parts(NamedTuple):
 def build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: Collection[str]) -> Parts:
     """The work is linear in what is folded, so it is done once for each fold and not for each edit."""
     built, cut = history.notes(build), history.ref(fold.cut)
-    key = fold, edits.summary, tool, tuple(write_tools)
+    key = fold, edits.summary, tool, tuple(write_tools), is_mid_turn(history, fold.cut)
     if cut not in built or built[cut][0] != key:
         built.clear()
         built[cut] = key, _build(history, edits, fold, tool, write_tools)
@@ -40,17 +42,22 @@ def build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: Co
     return parts
 
 
+def is_mid_turn(history: History, cut: int) -> bool:
+    """Whether the current request lies before a place. A framework's note has the user's role, and opens no turn."""
+    following = history.ref(cut | 1)
+    return following >= len(history) or history.messages[following].role != "user"
+
+
 def _build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: Collection[str]) -> Parts:
     cut, shares = history.ref(fold.cut), Shares.of(fold.space)
     folded = history.messages[:cut]
-    mid_turn = cut >= len(history) or history.messages[cut].role != "user"
+    mid_turn = is_mid_turn(history, fold.cut)
     current = history.request_before(cut) if mid_turn else None
-    quotes = [(history.ref(place), start, end) for place, start, end in edits.summary.quotes] if edits.summary else []
     said = user_words(
         folded,
-        quotes=[quote for quote in quotes if quote[0] < cut],
+        quotes=quotes.located(history, edits.summary, cut),
         verbatim_budget=fold.verbatim,
-        budget=max(shares.rules, fold.verbatim),
+        budget=max(shares.rules, fold.verbatim, _FEWEST_WORDS),
         skip=current,
     )
     opening = _system_messages(folded, shares.rules)

@@ -2,14 +2,15 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine import names, prompts
+from ctxmw.engine import checkpoint, names, prompts
 from ctxmw.engine.budget import Shares, Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
 from ctxmw.engine.options import Economy
-from ctxmw.engine.plan import Backoff, Fold, Rent, Summary
+from ctxmw.engine.plan import Backoff, Fold, Summary
 from ctxmw.engine.prune import survey
 from ctxmw.engine.rebase import after_failure, after_loss
+from ctxmw.engine.steps import unread_from
 from ctxmw.engine.summarise import Brief, Outcome
 from ctxmw.engine.view import OURS
 
@@ -51,9 +52,11 @@ def usual_cut(draft: Draft, economy: Economy = "off") -> int:
 
 def frees_enough(draft: Draft) -> bool:
     """False when the checkpoint and the tail are all there is, and a summary each turn would gain nothing."""
-    view, cut = draft.view, usual_cut(draft)
-    folded = sum(size for ref, size in zip(view.refs[view.tail :], view.sizes[view.tail :], strict=True) if ref < cut)
-    return folded > draft.space // 5
+    view, history, cut = draft.view, draft.history, usual_cut(draft)
+    place = history.place(cut) & ~1
+    end, repeated = history.ref(place), history.request_before(cut) if checkpoint.is_mid_turn(history, place) else None
+    shown = zip(view.refs[view.tail :], view.sizes[view.tail :], strict=True)
+    return sum(size for ref, size in shown if ref < end and ref != repeated) > draft.space // 5
 
 
 def lacks_summary(draft: Draft) -> bool:
@@ -144,7 +147,19 @@ def fold(
         asides=tuple(aside for aside in edits.asides if aside[0] >= place or aside[0] in live),
     )
     totals = replace(draft.plan.totals, compactions=draft.plan.totals.compactions + 1)
-    draft.plan = replace(draft.plan, rent=Rent(surveyed=history.total), totals=totals)
+    draft.plan = replace(draft.plan, surveyed=history.total, totals=totals)
+
+
+def fold_last_step(draft: Draft) -> None:
+    """A step can be too large though every text in it is cut: by the number of its calls, or by what can't be cut."""
+    view = draft.view
+    start = max(unread_from(view) - 1, view.tail)
+    step = [(m, size) for m, size in zip(view.messages[start:], view.sizes[start:], strict=True) if m.role != "user"]
+    rigid = sum(size - sum(item.tokens for item in message.media) for message, size in step)
+    if rigid > max(draft.space // 2, draft.limit // 8):
+        cut = max(cut_keeping(draft, 0), view.cut)
+        end = cut if cut > view.refs[start] else len(draft.history)
+        fold(draft, end, "one step alone was too large to send", shrink=2)
 
 
 def _carried(draft: Draft, cut: int, thrift: Thrift, shrink: int) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ from ctxmw.engine.plan import Lesson
 
 _PRIOR_WEIGHT = 500
 _MOST_WEIGHT = 50_000
+_SMALLEST_WINDOW = 900
 _UNTESTED = 1.1
 """Until a provider has counted something, assume that the estimate is a little low."""
 
@@ -47,13 +48,22 @@ def observe(lesson: Lesson, estimated: int, reported: int) -> Lesson:
     )
 
 
-def was_truncated(lesson: Lesson, estimated: int, reported: int) -> bool:
-    """Whether a count is so far below what was sent that the server must have dropped part of the prompt."""
+def was_truncated(lesson: Lesson, estimated: int, reported: int, *, limit: int, extends: bool) -> bool:
+    """Whether a count shows that the server dropped part of the prompt. `extends`: the last request only grew.
+
+    A false alarm repeats a good call and lowers the limit, while a miss is seen again on the next call. So a count
+    that is merely low proves nothing: the estimate can be far off, and other middleware can trim the prompt too.
+    """
     expected = size(lesson, estimated)
-    if reported < 900 or expected - reported < 150:
+    if reported < _SMALLEST_WINDOW or expected - reported < 150:
         return False
-    if lesson.reported and estimated > lesson.estimated:
-        # The request grew and the count didn't. Servers keep at least half of their window.
-        growth = expected - lesson.reported
-        return lesson.reported * 0.45 < reported < lesson.reported + growth * 0.3
-    return reported < expected * 0.5
+    if not (extends and lesson.reported):
+        return reported < expected / 2 and _is_just_under_a_window(reported, limit, 0.08)
+    # Servers keep at least half of their window.
+    fell = lesson.reported * 0.45 < reported < lesson.reported
+    return reported == lesson.reported or (fell and _is_just_under_a_window(lesson.reported, limit, 0.2))
+
+
+def _is_just_under_a_window(count: int, limit: int, margin: float) -> bool:
+    """Servers that cut silently are local ones, whose windows are nearly always powers of two."""
+    return any(window * (1 - margin) <= count <= window for window in (limit, 1 << (count - 1).bit_length()))

@@ -19,10 +19,10 @@ _MOST_OFFERS = 200
 
 def save_money(draft: Draft, *, summary_pending: bool, may_summarise: bool) -> bool:
     """Prune if that pays now. True if a summary should come first instead, so that the cache is lost only once."""
-    history, rent = draft.history, draft.plan.rent
-    if not draft.cold and (summary_pending or abs(history.total - rent.surveyed) < _SURVEY_EVERY):
+    history = draft.history
+    if not draft.cold and (summary_pending or abs(history.total - draft.plan.surveyed) < _SURVEY_EVERY):
         return False
-    draft.plan = replace(draft.plan, rent=replace(rent, surveyed=history.total))
+    draft.plan = replace(draft.plan, surveyed=history.total)
     batch = survey(draft, Thrift.of(draft.options.economy, draft.space), for_money=True)
     if not batch.going:
         return False

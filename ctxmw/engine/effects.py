@@ -25,7 +25,9 @@ class Reply(Struct):
     text: str = ""
     calls_tools: bool = False
     cut_off: bool = False
-    """It stopped at the output allowance."""
+    """It stopped early, for whatever reason."""
+    at_length: bool = False
+    """The reason was its length, which can mean the output allowance or the window."""
     window_full: bool = False
     """It stopped because the context window was full."""
     delivered: bool = False
@@ -39,7 +41,7 @@ class Request(Struct, frozen=True):
     messages: Sequence[Message]
     offer_recall: bool = False
     max_output: int | None = None
-    """Set only to lower the caller's allowance."""
+    """Set only to change an allowance that the caller gave."""
     breakpoints: tuple[int, ...] = ()
     """Ask for caching after this many messages, 0 being the system prompt, and at the end."""
     aside: bool = False

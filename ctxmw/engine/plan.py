@@ -29,7 +29,7 @@ class Summary(_Part, frozen=True):
     anchor: Anchor
     text: str
     quotes: tuple[tuple[int, int, int], ...] = ()
-    """Standing rules that the model pointed out, as (place, start, end) in the user's own text."""
+    """Standing rules that the model pointed out, in the form that `quotes.to_store` gives."""
 
 
 class Fold(_Part, frozen=True):
@@ -94,17 +94,7 @@ class Sent(_Part, frozen=True):
     breakpoint: int = 0
     frame_changes: int = 0
     rewrites: int = 0
-
-
-class Rent(_Part, frozen=True):
-    """What keeping stale text has cost since it could have gone, in plain input tokens."""
-
-    surveyed: int = 0
-    """The history's size when it was last searched for stale text."""
-    stale: int = 0
-    paid: float = 0.0
-    recent_stale: int = 0
-    recent_paid: float = 0.0
+    offered_recall: bool = False
 
 
 class Backoff(_Part, frozen=True):
@@ -148,7 +138,8 @@ class Plan(Struct, frozen=True):
     edits: Edits = Edits()
     lessons: dict[str, Lesson] = {}
     sent: Sent = Sent()
-    rent: Rent = Rent()
+    surveyed: int = 0
+    """The history's size when it was last searched for stale text."""
     backoff: Backoff = Backoff()
     totals: Totals = Totals()
     remembered: Remembered = Remembered()
@@ -177,8 +168,9 @@ def load(stored: object) -> Plan:
 def _is_sane(plan: Plan) -> bool:
     edits, fold = plan.edits, plan.edits.fold
     places = [edits.cleared, *edits.kept, *edits.without_media, *edits.without_thinking, fold.cut if fold else 0]
-    sizes = [size for _, size in edits.caps] + ([fold.space, fold.verbatim] if fold else [])
-    sizes += [size for part in (plan.backoff, plan.totals, plan.rent) for size in msgspec.structs.astuple(part)]
+    sizes: list[float] = [size for _, size in edits.caps]
+    sizes += [fold.space, fold.verbatim] if fold else []
+    sizes += [size for part in (plan.backoff, plan.totals) for size in msgspec.structs.astuple(part)]
     for lesson in plan.lessons.values():
         sizes += [lesson.estimated, lesson.reported, lesson.weight, (lesson.limit or 1) - 1, lesson.scale - 0.1]
         sizes.append(10 - lesson.scale)

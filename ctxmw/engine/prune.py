@@ -52,7 +52,9 @@ def survey(draft: Draft, thrift: Thrift, *, for_money: bool = False, before: int
     history, edits = draft.history, draft.plan.edits
     items = _prunable(draft)
     frontier = before or max(_recent_from(draft, items, thrift, for_money), history.ref(edits.cleared))
-    old = [item for item in items if item.ref < frontier]
+    cleared = max(history.place(frontier) & ~1, edits.cleared)
+    # A framework's note just before the frontier shares its place, and so stays.
+    old = [item for item in items if item.ref < frontier and history.places[item.ref] < cleared]
     results = [(item.ref, item.tokens) for item in old if item.step != item.ref]
     left = steps_left(history, results, thrift, draft.tool) if thrift.in_use else {}
     keep = {ref for ref, steps in left.items() if steps > 0}
@@ -64,7 +66,6 @@ def survey(draft: Draft, thrift: Thrift, *, for_money: bool = False, before: int
         later = item.step
         if item.ref not in keep:
             going.append(Stale(item.ref, item.step, item.tokens, min(calls, -left.get(item.ref, -calls))))
-    cleared = max(history.place(frontier) & ~1, edits.cleared)
     return Batch(cleared, tuple(sorted(history.places[ref] for ref in keep)), going[::-1])
 
 
@@ -83,7 +84,7 @@ def prune(draft: Draft, batch: Batch, reason: str) -> None:
         names=_index(draft, batch),
         caps=tuple(cap for cap in edits.caps if cap[0] not in gone),
     )
-    draft.plan = replace(draft.plan, rent=replace(draft.plan.rent, surveyed=history.total))
+    draft.plan = replace(draft.plan, surveyed=history.total)
 
 
 def _recent_from(draft: Draft, items: list[Stale], thrift: Thrift, for_money: bool) -> int:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ctxmw.engine.history import History
-from ctxmw.engine.plan import Anchor, Backoff, Edits, Plan, Rent
+from ctxmw.engine.plan import Anchor, Backoff, Edits, Plan
 
 _LESSON_SECONDS = 24 * 3600
 _LONGEST_PAUSE = 256
@@ -12,7 +12,7 @@ _LONGEST_PAUSE = 256
 def rebase(plan: Plan, history: History) -> Plan:
     edits, backoff = plan.edits, plan.backoff
     if not history.holds(plan.sent.anchor):
-        plan = replace(plan, sent=replace(plan.sent, anchor=Anchor(), rewrites=plan.sent.rewrites + 1), rent=Rent())
+        plan = replace(plan, sent=replace(plan.sent, anchor=Anchor(), rewrites=plan.sent.rewrites + 1), surveyed=0)
     if plan.digest and not history.holds(plan.digest.anchor):
         plan = replace(plan, digest=None)
     if edits.summary and not history.holds(edits.summary.anchor):

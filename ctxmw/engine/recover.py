@@ -35,9 +35,15 @@ def mend_form(draft: Draft, request: Request, error: Exception) -> bool:
     return True
 
 
-def learn_size(draft: Draft, verdict: Verdict, attempt: int) -> None:
+def learn_size(draft: Draft, request: Request, verdict: Verdict, attempt: int) -> None:
     """Correct the count and the limit, so that the refused view no longer seems to fit."""
     if verdict.kind == "payload" and draft.options.cap and cap.drop_media(draft, "the request had too many bytes"):
+        return
+    allowance = request.max_output or draft.setting.max_output or 0
+    if verdict.kind == "output_budget" and not verdict.limit and allowance > draft.size // 4:
+        draft.learn(replace(draft.lesson, output_counts=True))
+        _lower_limit(draft, draft.size + allowance // 2)
+        draft.report("recovery", "the provider refused the output allowance; it stated no limit")
         return
     lesson, estimated = draft.lesson, draft.fixed + draft.view.tokens
     if verdict.actual:
@@ -57,22 +63,27 @@ def learn_size(draft: Draft, verdict: Verdict, attempt: int) -> None:
 
 def learn_from_reply(draft: Draft, reply: Reply) -> bool:
     """Calibrate on a reply's usage. True if it shows an overflow that the provider didn't refuse."""
-    setting, usage, view = draft.setting, reply.usage, draft.view
-    lesson, estimated, size = draft.lesson, draft.fixed + view.tokens, draft.size
-    if reply.window_full:
-        draft.learn(counting.observe(lesson, estimated, usage.input))
-        _lower_limit(draft, min(usage.input + usage.output or size, size + usage.output))
+    usage, lesson, estimated, size = reply.usage, draft.lesson, draft.fixed + draft.view.tokens, draft.size
+    if filled_the_window(reply):
+        if usage.input > size:  # a lower count may be that of the window rather than of the prompt
+            draft.learn(counting.observe(lesson, estimated, usage.input))
+        _lower_limit(draft, (usage.input or size) + usage.output)
         draft.report("recovery", "the reply was stopped by a full window", size)
         return True
     if not usage.input:
         return False
-    may_truncate = not (setting.facts.hosted or setting.server_edits or view.thinking or view.floor)
-    if may_truncate and counting.was_truncated(lesson, estimated, usage.input) and not _has_media(draft):
+    if _was_truncated(draft, usage.input):
         _lower_limit(draft, max(usage.input, lesson.reported if lesson.reported < size else 0))
         draft.report("recovery", "the server cut the prompt without saying so", size)
         return True
     draft.learn(counting.observe(lesson, estimated, usage.input))
     return False
+
+
+def filled_the_window(reply: Reply) -> bool:
+    """Most APIs have one word for both limits, but no allowance stops a reply before its first token."""
+    unstarted = reply.usage.input and not (reply.usage.output or reply.text or reply.calls_tools)
+    return reply.window_full or (reply.at_length and bool(unstarted))
 
 
 def max_output(draft: Draft) -> int | None:
@@ -84,8 +95,8 @@ def max_output(draft: Draft) -> int | None:
     return max(free, min(wanted, lesson.limit // 16)) if free < wanted else None
 
 
-def cannot_fit(draft: Draft, verdict: Verdict) -> ContextOverflowError:
-    options, limit = draft.options, verdict.limit or draft.limit
+def cannot_fit(draft: Draft, limit: int) -> ContextOverflowError:
+    options = draft.options
     fixed = min(draft.size, counting.size(draft.lesson, draft.fixed))
     turned_off = [name for name in ("cap", "prune", "compact") if not getattr(options, name)]
     if fixed > limit * 0.7:
@@ -113,5 +124,14 @@ def _lower_limit(draft: Draft, limit: int) -> None:
     )
 
 
-def _has_media(draft: Draft) -> bool:
-    return any(message.media for message in draft.view.messages)
+def _was_truncated(draft: Draft, reported: int) -> bool:
+    setting, view, messages = draft.setting, draft.view, draft.history.messages
+    if setting.facts.hosted or setting.server_edits or view.thinking or view.floor:
+        return False
+    # Chat templates drop a tool loop's reasoning when the next turn begins, so an honest count can fall there.
+    loop_ended = draft.seen and messages[draft.seen - 1].role == "tool" and messages[-1].role == "user"
+    extends = draft.extends and view is draft.unedited and not loop_ended
+    suspect = counting.was_truncated(
+        draft.lesson, draft.fixed + view.tokens, reported, limit=draft.limit, extends=extends
+    )
+    return suspect and not any(message.media for message in view.messages)

@@ -21,7 +21,7 @@ class Pairs:
         self.callers: dict[int, tuple[int, int]] = {}
         """For each result, the ref and slot of its call."""
         self.new_ids: dict[tuple[int, int], str] = {}
-        """Replacements for ids that an earlier call has used."""
+        """Replacements for ids that are empty, or that an earlier call has used."""
         self._uses: dict[str, list[tuple[int, int]]] = {}
         self._aliases: dict[str, str] = {}
 
@@ -31,7 +31,7 @@ class Pairs:
                 self.results[ref] = [NO_RESULT] * len(message.calls)
                 for slot, call in enumerate(message.calls):
                     uses = self._uses.setdefault(call.id, [])
-                    if uses and call.id:
+                    if uses or not call.id:
                         self.new_ids[ref, slot] = _new_id(call.id, len(uses))
                     uses.append((ref, slot))
                     if call.alias:
@@ -81,6 +81,6 @@ def filler_between(previous: Message | None, following: Message) -> Message | No
 
 
 def _new_id(old: str, repeat: int) -> str:
-    # Some providers check an id's prefix or length, so a long one keeps both.
-    mark = hashlib.sha256(f"{old}/{repeat}".encode(errors="replace")).hexdigest()[:8]
+    # Some providers check an id's prefix or length, so a long one keeps both. Mistral wants nine characters.
+    mark = hashlib.sha256(f"{old}/{repeat}".encode(errors="replace")).hexdigest()[: 8 if old else 9]
     return (old[:-8] if len(old) > 8 else old) + mark

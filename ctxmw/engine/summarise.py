@@ -10,22 +10,24 @@ from collections.abc import Generator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxmw.engine import prompts
+from ctxmw.engine import prompts, quotes
 from ctxmw.engine.checkpoint import fit
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message
 from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Summary
-from ctxmw.engine.refusal import classify
+from ctxmw.engine.refusal import Verdict, classify
 from ctxmw.engine.rules import locate_quote
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.verify import mark_unverified
 from ctxmw.engine.view import OURS
+from ctxmw.engine.words import user_words
 
 _MOST_PARTS = 24
 _MOST_SHRINKS = 4
 _MOST_QUOTES = 300
+_LEAST_ALLOWANCE = 1_000
 _LARGEST_PART = 150_000
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -47,6 +49,10 @@ class Brief(Struct, frozen=True, kw_only=True):
     economy: Economy = "off"
     folds: bool = True
     """False for a digest, which replaces nothing and so need not be smaller than what it covers."""
+    allowance: int | None = None
+    """The output allowance of the agent's own calls, if they give one."""
+    free: int | None = None
+    """What `request` leaves of the window, if the provider counts the allowance against it."""
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
@@ -68,6 +74,8 @@ def summarise(brief: Brief) -> Generator[Request, Reply, Outcome]:
     writer = _Writer(brief)
     try:
         yield from writer.write()
+        if brief.folds:  # its readings are remembered, so the call that adopts the summary is spared them
+            user_words(brief.messages, quotes=(), verbatim_budget=0, budget=0)
     except Exception as error:
         problem = str(error) if isinstance(error, _Unusable) else f"the call failed with {type(error).__name__}"
         return replace(writer.outcome(), problem=problem, cause=error)
@@ -78,6 +86,7 @@ class _Writer:
     def __init__(self, brief: Brief) -> None:
         self.brief, self.summary, self.window = brief, brief.previous, brief.part_size
         self.history = History(brief.messages)
+        self.output_counts = brief.free is not None
 
     def outcome(self) -> Outcome:
         summary = self.summary if self.summary is not self.brief.previous else None
@@ -98,7 +107,16 @@ class _Writer:
         added = [Message("user", prompts.instruction(self.brief.budget, self.brief.instructions))]
         if request.messages[-1].role != "assistant":
             added.insert(0, Message("assistant", prompts.BEFORE_INSTRUCTION))
-        return replace(request, refs=[*request.refs, *[OURS] * len(added)], messages=[*request.messages, *added])
+        refs, messages = [*request.refs, *[OURS] * len(added)], [*request.messages, *added]
+        return replace(request, refs=refs, messages=messages, max_output=self._max_output(self.brief.free))
+
+    def _max_output(self, free: int | None) -> int | None:
+        """The agent's allowance may be too small for a summary, or too large for the window."""
+        if not (allowance := self.brief.allowance):
+            return None
+        wanted = max(allowance, min(self.brief.budget, _LEAST_ALLOWANCE))
+        wanted = min(wanted, free or wanted)
+        return None if wanted == allowance else wanted
 
     def _in_parts(self) -> Generator[Request, Reply, None]:
         brief, start, shrinks = self.brief, self.brief.start, 0
@@ -108,19 +126,28 @@ class _Writer:
             room = min(self.window * 7 // 10, _LARGEST_PART) - estimate(previous) - prompts.INSTRUCTION_TOKENS
             transcript, end = self._part(start, max(room, self.window // 8), parts_left)
             text = prompts.flat_request(previous, transcript, budget, brief.instructions)
+            max_output = self._max_output(self.window // 4 if self.output_counts else None)
             try:
-                reply = yield Request([OURS], [Message("user", text)], aside=True, bare=True, max_output=None)
+                reply = yield Request([OURS], [Message("user", text)], max_output=max_output, aside=True, bare=True)
             except Exception as error:
                 verdict, shrinks = classify(error), shrinks + 1
                 if verdict.kind not in ("overflow", "output_budget", "payload") or shrinks > _MOST_SHRINKS:
                     raise
-                stated = verdict.limit and verdict.limit < self.window
-                self.window = verdict.limit if verdict.limit and stated else min(self.window, 2 * estimate(text)) // 2
+                self._learn(verdict, estimate(text))
                 continue
             self._accept(reply, end)
             if (start := end) >= brief.end:
                 return
         raise _Unusable("the history needs more calls than one compaction may make")
+
+    def _learn(self, verdict: Verdict, refused: int) -> None:
+        """Make the next part smaller than the one that was refused, unless the allowance may have been the cause."""
+        blames_allowance = verdict.kind == "output_budget" and self.brief.allowance and not self.output_counts
+        self.output_counts |= bool(blames_allowance)
+        if verdict.limit and verdict.limit < self.window:
+            self.window = verdict.limit
+        elif not blames_allowance:
+            self.window = min(self.window // 2, refused)
 
     def _part(self, start: int, room: int, parts_left: int) -> tuple[str, int]:
         """The next stretch of messages as text, each cut only as far as it takes to read them all."""
@@ -150,7 +177,7 @@ class _Writer:
             raise _Unusable("the model called a tool instead")
         if reply.cut_off or reply.window_full:
             raise _Unusable("the summary was cut off")
-        text, quotes = prompts.split_quotes(_UNSTORABLE.sub("", reply.text))
+        text, quoted = prompts.split_quotes(_UNSTORABLE.sub("", reply.text))
         size, previous = estimate(text), estimate(self.summary.text) if self.summary else 0
         if not any(character.isalpha() for character in text):
             raise _Unusable("the summary was empty")
@@ -160,15 +187,15 @@ class _Writer:
             raise _Unusable("the summary would have lost most of the previous one")
         covered = self.history.messages[:end]
         text = mark_unverified(fit(text, self.brief.budget), covered, self.brief.system)
-        self.summary = Summary(self.history.anchor(self.history.place(end) & ~1), text, self._rules(quotes, end))
+        self.summary = Summary(self.history.anchor(self.history.place(end) & ~1), text, self._rules(quoted, end))
 
-    def _rules(self, quotes: list[str], end: int) -> tuple[tuple[int, int, int], ...]:
+    def _rules(self, quoted: list[str], end: int) -> tuple[quotes.Quote, ...]:
         history, found = self.history, set(self.summary.quotes if self.summary else ())
         requests = [ref for ref in reversed(history.requests) if ref < end]
-        for quote in list(dict.fromkeys(quotes))[:_MOST_QUOTES]:
+        for quote in list(dict.fromkeys(quoted))[:_MOST_QUOTES]:
             for ref in requests:
                 if span := locate_quote(quote, history.messages[ref].text):
-                    found.add((history.places[ref], *span))
+                    found.add(quotes.to_store(history, ref, span))
                     break
         return tuple(sorted(found)[-_MOST_QUOTES:])
 

@@ -4,16 +4,17 @@ A `Request` is answered with a `Reply`, and a `Brief` with the `Outcome` of `sum
 """
 
 from collections.abc import Generator
+from itertools import count
 from typing import Any
 
 from msgspec.structs import replace
 
-from ctxmw.engine import accounts, cap, compact, economy, recover
+from ctxmw.engine import accounts, cap, compact, economy, prompts, recover
 from ctxmw.engine.budget import Thrift
 from ctxmw.engine.draft import Draft
-from ctxmw.engine.effects import Delivered, Reply, Request
+from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.options import Economy
-from ctxmw.engine.plan import Sent
+from ctxmw.engine.plan import Plan, Sent
 from ctxmw.engine.prune import prune, survey
 from ctxmw.engine.refusal import classify
 from ctxmw.engine.summarise import Brief, Outcome
@@ -25,8 +26,10 @@ _NO_ROOM = "the request would not fit otherwise"
 
 
 class Turn:
-    def __init__(self, draft: Draft, *, summary_pending: bool = False) -> None:
+    def __init__(self, draft: Draft, *, summary_pending: bool = False, loses_background: bool = False) -> None:
         self.draft, self.summary_pending = draft, summary_pending
+        # A process that ends with each turn never sees a background summary come back, and nor does such an event loop.
+        self._inline = not draft.options.background or loses_background or draft.plan.backoff.unclaimed >= 2
         self._wanted: Economy | None = None
         self._request = Request((), ())
         self._learned = False
@@ -47,46 +50,42 @@ class Turn:
             self._wanted = self._wanted or "off"
         elif may_summarise and not self._wanted and compact.lacks_summary(draft):
             self._wanted = "off"
-        # A process that ends with each turn never sees a background summary come back.
-        if self._wanted and (not options.background or draft.plan.backoff.unclaimed >= 2):
+        if self._wanted and self._inline:
             yield from self._summarise_now(self._wanted, "the history had grown long")
         yield from self._make_room()
 
     def send(self) -> Generator[Request | Brief, Any, Reply]:
         """Make the call. After a refusal only the call is repeated, each time smaller, so no tool runs twice."""
-        draft, attempt = self.draft, 0
-        before_refusal = draft.plan
-        while True:
+        draft = self.draft
+        before, limit = draft.plan, draft.limit
+        for attempt in count():
             self._request = request = self.request()
-            view = draft.view
+            view, may_retry = draft.view, attempt + 1 < _MOST_ATTEMPTS
             try:
                 reply: Reply = yield request
             except Delivered as stopped:
                 raise stopped.args[0] from stopped.args[0].__cause__
             except Exception as error:
-                attempt += 1
-                if attempt < _MOST_ATTEMPTS and recover.mend_form(draft, request, error):
+                if may_retry and recover.mend_form(draft, request, error):
                     continue
                 if not recover.is_about_size(error):
                     raise
                 verdict = classify(error)
-                recover.learn_size(draft, verdict, attempt - 1)
-                yield from self._make_room()
-                if attempt < _MOST_ATTEMPTS and self._shrank(view, request):
+                limit = verdict.limit or min(limit, draft.size)
+                recover.learn_size(draft, request, verdict, attempt)
+                if may_retry and (yield from self._shrink(view, request)):
                     continue
-                failure = recover.cannot_fit(draft, verdict)
-                draft.restore(before_refusal)  # nothing that was tried worked, so none of it is kept
-                raise failure from error
-            if reply.delivered:
-                return reply
-            self._learned = True
-            if not recover.learn_from_reply(draft, reply) or (attempt := attempt + 1) >= _MOST_ATTEMPTS:
-                return reply
-            yield from self._make_room()
-            if not self._shrank(view, request):
-                return reply
+                raise self._give_up(before, limit) from error
+            self._learned = not reply.delivered
+            if reply.delivered or not recover.learn_from_reply(draft, reply):
+                break
+            if not (may_retry and (yield from self._shrink(view, request))):
+                if reply.text or reply.calls_tools or not recover.filled_the_window(reply):
+                    break
+                raise self._give_up(before, draft.limit)
             totals = accounts.spend(draft.plan.totals, draft.setting.facts.prices, reply.usage)
-            draft.plan, self._learned = replace(draft.plan, totals=totals), False
+            draft.plan = replace(draft.plan, totals=totals)
+        return reply
 
     def settle(self, reply: Reply) -> Brief | None:
         """Record the finished call. Returns the summary to start in the background, now that its prompt is cached."""
@@ -102,12 +101,16 @@ class Turn:
             max(self._request.breakpoints, default=0),
             last.frame_changes,
             last.rewrites,
+            self._request.offer_recall,
         )
         draft.plan = replace(draft.plan, sent=sent, totals=accounts.after_call(draft, reply.usage))
         return self._brief(self._wanted, len(draft.history)) if self._wanted and self._may_summarise() else None
 
     def request(self) -> Request:
-        draft = self.draft
+        draft, sent = self.draft, self.draft.plan.sent
+        tools_changed = sent.frame and sent.offered_recall != draft.offers_recall
+        if tools_changed and draft.setting.facts.binds_thinking:
+            draft.drop_thinking()
         view = draft.view
         return Request(view.refs, view.messages, draft.offers_recall, recover.max_output(draft), self._breakpoints())
 
@@ -154,12 +157,9 @@ class Turn:
         compact.adopt(self.draft, outcome, reason)
 
     def _brief(self, setting: Economy, cached: int) -> Brief:
-        draft = self.draft
-        brief = compact.brief(draft, compact.usual_cut(draft, setting), cached, setting)
-        if brief.request and draft.setting.adds_breakpoints and not draft.lesson.refuses_breakpoints:
-            marks = (0, min(draft.plan.sent.breakpoint, len(brief.request.messages)))
-            return replace(brief, request=replace(brief.request, breakpoints=marks))
-        return brief
+        return for_provider(
+            self.draft, compact.brief(self.draft, compact.usual_cut(self.draft, setting), cached, setting)
+        )
 
     def _may_summarise(self) -> bool:
         plan = self.draft.plan
@@ -189,11 +189,29 @@ class Turn:
         still_cached = earlier if view is not draft.unedited and earlier <= view.shared_with(draft.unedited) else 0
         return tuple(sorted({0, min(still_cached, settled), settled}))
 
-    def _shrank(self, view: View, request: Request) -> bool:
-        """Whether the next request has fewer tokens, fewer media or a lower allowance than the last one."""
+    def _give_up(self, before: Plan, limit: int) -> ContextOverflowError:
+        """Nothing that was tried worked, so none of it is kept but the bill."""
+        draft = self.draft
+        error = recover.cannot_fit(draft, limit)
+        draft.restore(replace(before, totals=replace(draft.plan.totals, compactions=before.totals.compactions)))
+        return error
+
+    def _shrink(self, view: View, request: Request) -> Generator[Brief, Outcome, bool]:
+        """Make room. True if the next request has fewer tokens, fewer media or a lower allowance than the last."""
+        yield from self._make_room()
         draft, allowance = self.draft, self.draft.setting.max_output or 0
         return (
             draft.view.tokens < view.tokens
             or sum(len(m.media) for m in draft.view.messages) < sum(len(m.media) for m in view.messages)
             or (recover.max_output(draft) or allowance) < (request.max_output or allowance)
         )
+
+
+def for_provider(draft: Draft, brief: Brief) -> Brief:
+    """Add what the provider needs of a summary's calls: breakpoints, and an allowance that it will take."""
+    setting, lesson, request = draft.setting, draft.lesson, brief.request
+    if request and setting.adds_breakpoints and not lesson.refuses_breakpoints:
+        request = replace(request, breakpoints=(0, min(draft.plan.sent.breakpoint, len(request.messages))))
+    free = max(draft.limit - draft.size - draft.limit // 30 - prompts.INSTRUCTION_TOKENS, draft.limit // 16)
+    allowance = None if setting.summary_limit else setting.max_output
+    return replace(brief, request=request, allowance=allowance, free=free if lesson.output_counts else None)

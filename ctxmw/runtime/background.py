@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.summarise import Outcome
+from ctxmw.runtime.host import Target
 
 MOST_AT_ONCE = 64
 _GIVE_UP_SECONDS = 600
@@ -17,7 +18,7 @@ class Job:
     """One summary. Its outcome waits here until a later call adopts it."""
 
     outcome: Outcome | None = None
-    unbilled: list[Reply] = field(default_factory=list)
+    unbilled: list[tuple[Reply, Target]] = field(default_factory=list)
     is_alive: Callable[[], bool] = lambda: True
     started: float = field(default_factory=time.monotonic)
 

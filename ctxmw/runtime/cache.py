@@ -24,6 +24,8 @@ class Memo:
     ancestors: list[object] = field(default_factory=list)
     """The stored plans that `plan` is the same as, or newer than."""
     job: Job | None = None
+    loses_jobs: bool = False
+    """A summary was cancelled with its event loop, as the next one would be."""
     pin_changes: list[tuple[str, bool]] = field(default_factory=list)
 
 

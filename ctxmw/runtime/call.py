@@ -1,7 +1,6 @@
 """One model call: read the history, run the engine's turn against the host, and keep the plan."""
 
 import functools
-import time
 from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
 from contextlib import aclosing
 from typing import Any, Generic, TypeVar
@@ -25,7 +24,7 @@ from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.reader import Reader, Writer
 from ctxmw.runtime.recall_tool import answer_budget
 from ctxmw.runtime.remembering import Remembering
-from ctxmw.runtime.reporting import is_first_time, publish
+from ctxmw.runtime.reporting import Compaction, is_first_time, publish
 
 T = TypeVar("T")
 
@@ -56,9 +55,8 @@ class ManagedCall(Generic[M]):
                 yield chunk
 
     def start(self) -> Steps[Reply]:
-        yield from self.open()
-        job = self.keeper.memo.job
-        self._turn = Turn(self.draft, summary_pending=bool(job and job.pending))
+        yield from self.open(claim=True)
+        self._turn = self.turn()
         try:
             yield from self.memory.show()
             yield from self.serve(self._turn.prepare())
@@ -88,7 +86,7 @@ class ManagedCall(Generic[M]):
         yield from self.keeper.save(draft.plan, draft.history)
         self.close()
 
-    def open(self, claim: bool = True) -> Steps[None]:
+    def open(self, claim: bool = False) -> Steps[None]:
         """Read the history, find its plan, and take in a summary that has arrived since the last call."""
         host, options, reader = self.host, self.manager.options, self.reader
         setting = self.manager.setting(host)
@@ -103,12 +101,17 @@ class ManagedCall(Generic[M]):
             job = self.keeper.memo.job
             if not job or job.pending:
                 return
-            if claim:  # only a caller that will save the plan may take the job
+            if claim:  # only the agent's call takes it, since its plan is the one that lasts
                 self.keeper.memo.job = None
+                self.keeper.memo.loses_jobs |= not (job.outcome or job.is_alive())
         if claim:
             self.account(job)
         if job.outcome:
             compact.adopt(self.draft, job.outcome, "its summary was ready")
+
+    def turn(self) -> Turn:
+        memo = self.keeper.memo
+        return Turn(self.draft, summary_pending=bool(memo.job and memo.job.pending), loses_background=memo.loses_jobs)
 
     def close(self) -> None:
         self._publish_events()
@@ -145,52 +148,47 @@ class ManagedCall(Generic[M]):
                 resume, answer = steps.throw, error
 
     def summarise(self, brief: Brief, job: Job, writer: Writer[M]) -> Steps[Outcome]:
-        size, started = self.draft.size, time.time()
-        start = Event("compaction_start", "a summary was asked for", size, size, conversation=self._conversation)
-        self.publish(start)
-        try:
-            yield from self.extract(brief, job, writer) if brief.folds else ()
-        except Exception as error:
-            self._warn(f"nothing new was saved to memory ({type(error).__name__}); the next attempt reads it again")
-        steps = summarise(self._with_hook(brief, start))
-        advance = functools.partial(_advance, steps.send, None)
-        while isinstance(wanted := (yield Blocking(advance)), Request):
+        with Compaction(self.publish, self.draft.size, self.draft.view, brief.end) as compaction:
             try:
-                reply = yield from self.host.send(wanted, writer.write(wanted))
-                job.unbilled.append(reply)
-                advance = functools.partial(_advance, steps.send, reply)
+                yield from self.extract(brief, job, writer) if brief.folds else ()
             except Exception as error:
-                advance = functools.partial(_advance, steps.throw, error)
-        outcome: Outcome = wanted
-        if outcome.problem:
-            failed = replace(start, kind="fallback", reason=f"no summary was written: {outcome.problem}")
-            self.publish(failed, started)
+                self._warn(f"nothing new was saved to memory ({type(error).__name__}); the next attempt reads it again")
+            steps = summarise(self._with_hook(brief, replace(compaction.start, conversation=self._conversation)))
+            advance = functools.partial(_advance, steps.send, None)
+            while isinstance(wanted := (yield Blocking(advance)), Request):
+                try:
+                    advance = functools.partial(_advance, steps.send, (yield from self._aside(job, writer, wanted)))
+                except Exception as error:
+                    advance = functools.partial(_advance, steps.throw, error)
+            outcome: Outcome = wanted
+            compaction.outcome = outcome
         return outcome
 
     def extract(self, brief: Brief, job: Job, writer: Writer[M]) -> Steps[int]:
         """Save to memory what is worth keeping of the messages that a summary would cover."""
-
-        def send(request: Request) -> Steps[Reply]:
-            job.unbilled.append(reply := (yield from self.host.send(request, writer.write(request))))
-            return reply
-
-        return self.memory.extract(brief.messages, brief.request, send)
+        return self.memory.extract(brief.messages, brief.request, functools.partial(self._aside, job, writer))
 
     def account(self, job: Job) -> None:
         draft = self.draft
         while job.unbilled:
-            reply = job.unbilled.pop()
+            reply, target = job.unbilled.pop()
             self.host.account(reply)
-            totals = accounts.spend(draft.plan.totals, draft.setting.facts.prices, reply.usage)
+            totals = accounts.spend(draft.plan.totals, self.manager.facts(target).prices, reply.usage)
             draft.plan = replace(draft.plan, totals=totals)
 
-    def publish(self, event: Event, started: float | None = None) -> None:
+    def publish(self, event: Event) -> None:
         event = replace(event, conversation=self._conversation)
-        publish(event, self.manager.options.on_event, self.host.report, started=started)
+        publish(event, self.manager.options.on_event, self.host.report)
 
     @property
     def _conversation(self) -> str:
         return self.host.scope.conversation
+
+    def _aside(self, job: Job, writer: Writer[M], request: Request) -> Steps[Reply]:
+        host = self.host
+        reply = yield from host.send(request, writer.write(request))
+        job.unbilled.append((reply, host.summary_target if request.bare and host.summary_target else host.target))
+        return reply
 
     def _start_job(self, brief: Brief) -> Steps[None]:
         memo, draft = self.keeper.memo, self.draft
@@ -202,7 +200,10 @@ class ManagedCall(Generic[M]):
                 draft.plan, backoff=replace(draft.plan.backoff, unclaimed=draft.plan.backoff.unclaimed + 1)
             )
             self.host.before_background()
-            job.is_alive = yield Background(self._run_job(brief, job, self.reader.writer.snapshot()))
+            try:
+                job.is_alive = yield Background(self._run_job(brief, job, self.reader.writer.snapshot()))
+            except RuntimeError:  # the process may start no more threads
+                job.is_alive = lambda: False
 
     def _run_job(self, brief: Brief, job: Job, writer: Writer[M]) -> Steps[None]:
         outcome = yield from self.summarise(brief, job, writer)
@@ -222,7 +223,7 @@ class ManagedCall(Generic[M]):
         try:
             return bool(self.manager.options.is_injected and self.manager.options.is_injected(message))
         except Exception as error:
-            if is_first_time(f"is_injected {id(self.manager)}"):
+            if is_first_time("is_injected"):
                 self._warn(f"is_injected raised {type(error).__name__}; the message counts as the user's")
             return False
 

@@ -10,7 +10,7 @@ from ctxmw.engine.effects import Request
 from ctxmw.engine.prompts import Digest
 from ctxmw.engine.status import Status, status_of
 from ctxmw.engine.summarise import Brief, Outcome
-from ctxmw.engine.turn import Turn
+from ctxmw.engine.turn import for_provider
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps, arun, run
@@ -93,7 +93,7 @@ class Conversation:
     def _using(self, action: Callable[[ManagedCall[Any]], Steps[T]], is_async: bool, saving: bool = False) -> Steps[T]:
         manager, host = yield from self._opener(is_async)
         call = ManagedCall(manager, host)
-        yield from call.open(claim=saving)
+        yield from call.open()
         try:
             result = yield from action(call)
             if saving:
@@ -114,8 +114,7 @@ def _status(call: ManagedCall[Any]) -> Steps[Status]:
 
 def _view(call: ManagedCall[Any]) -> Steps[list[Any]]:
     yield from ()
-    draft, job = call.draft, call.keeper.memo.job
-    steps = Turn(draft, summary_pending=bool(job and job.pending)).prepare()
+    draft, steps = call.draft, call.turn().prepare()
     try:
         next(steps)
         while True:  # a summary that is still to be written shows as a checkpoint without one
@@ -144,12 +143,13 @@ def _compact(call: ManagedCall[Any], instructions: str) -> Steps[bool]:
     draft = call.draft
     if not draft.options.compact:
         raise SummaryError("Compaction is turned off. Remove compact=False to use compact().")
-    cut = compact.cut_keeping(draft, min(draft.space // 20, draft.view.tokens // 8))
+    cut = compact.cut_keeping(draft, min(draft.space // 20, draft.history.total // 8))
     if cut <= draft.view.cut and not (compact.lacks_summary(draft) or (instructions and draft.view.cut)):
         return False
     outcome = yield from _summary(call, compact.brief(draft, cut, draft.seen, "off", instructions))
     # A run that is going on has its own copy of the plan. It finds the summary here on its next call.
-    call.keeper.memo.job = Job(outcome)
+    memo = call.keeper.memo
+    memo.job = Job(outcome, memo.job.unbilled if memo.job else [])
     compact.adopt(draft, outcome, "the application asked for it")
     return True
 
@@ -179,7 +179,7 @@ def _end(call: ManagedCall[Any]) -> Steps[int]:
 
 
 def _summary(call: ManagedCall[Any], brief: Brief) -> Steps[Outcome]:
-    outcome = yield from call.summarise(brief, job := Job(), call.reader.writer.snapshot())
+    outcome = yield from call.summarise(for_provider(call.draft, brief), job := Job(), call.reader.writer.snapshot())
     call.account(job)
     if outcome.problem:
         call.keeper.remember(call.draft.plan, call.draft.history)

@@ -1,9 +1,11 @@
 """Find a conversation's plan, in the host's storage, the store or the cache, and put the new one back."""
 
+import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace as copy_with
+from itertools import chain, islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,7 +13,7 @@ from msgspec.structs import replace
 from ctxmw.engine import plan as plans
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message
-from ctxmw.engine.plan import EMPTY, Plan
+from ctxmw.engine.plan import EMPTY, Plan, Summary
 from ctxmw.engine.rebase import rebase
 from ctxmw.runtime import cache
 from ctxmw.runtime.cache import Memo
@@ -34,18 +36,18 @@ class Keeper:
         self._by_content = scope.by_content or not scope.conversation
         self._owner = f"{scope.conversation!r}{scope.user!r}{scope.agent!r}"
         if self._by_content:
-            # A summary may draw on the system prompt. A clock in it doesn't make it another bot's.
-            self._owner += digest(scope.credentials, _CLOCK.sub("", host.system), options_key)
+            self._owner += _bot(scope.credentials, host.system, options_key)
         self.key = f"{self._owner}{scope.credentials}{host.target.model!r}{options_key}"
         self.memo = Memo()
         self._found_at = self._stored_at = ""
         self._stored = host.stored
+        self._known_summary: Summary | None = None
 
     def load(self, history: History) -> Steps[Plan]:
-        anchors = _recent_anchors(history) if self._by_content else [""]
-        with cache.lock:
-            self._find_memo(anchors, history)
+        self._find_memo(history)
+        self._known_summary = self.memo.plan.edits.summary
         if store := self._store:
+            anchors = list(_recent_anchors(history)) if self._by_content else [""]
             try:
                 if row := (yield Blocking(lambda: store.load(self._owner, anchors))):
                     self._stored_at, self._stored = row
@@ -66,8 +68,8 @@ class Keeper:
         dumped = plans.dump(plan if host.storable is None else self._storable(plan, history.messages[: host.storable]))
         with cache.lock:
             memo.plan, memo.ancestors = plan, [dumped, self._stored, *memo.ancestors][:_ANCESTORS]
-            if self._by_content:
-                self._file_by_content(history)
+        if self._by_content:
+            self._file_by_content(history)
         host.keep(dumped)
         return dumped
 
@@ -93,25 +95,33 @@ class Keeper:
         sent = replace(plan.sent, anchor=stored_history.anchor(stored_history.end))
         return replace(plan, edits=edits, sent=sent, digest=plan.digest if digest_holds else None)
 
-    def _find_memo(self, anchors: list[str], history: History) -> None:
+    def _find_memo(self, history: History) -> None:
         if not self._by_content:
-            self.memo = cache.memos.setdefault(self.key, self.memo)
+            with cache.lock:
+                self.memo = cache.memos.setdefault(self.key, self.memo)
             return
-        for anchor in [*anchors, *(_ending(history, count) for count in _step_ends(history))]:
-            if memo := cache.memos.get(self.key + anchor):
-                # A copy: another conversation may have begun the same way.
-                self.memo, self._found_at = copy_with(memo, pin_changes=[]), anchor
-                return
+        for name in chain(_recent_anchors(history), (_ending(history, count) for count in _step_ends(history))):
+            with cache.lock:
+                if memo := cache.memos.get(self.key + name):
+                    # A copy: another conversation may have begun the same way.
+                    self.memo, self._found_at = copy_with(memo, pin_changes=[]), name
+                    return
 
     def _file_by_content(self, history: History) -> None:
-        anchor = history.anchor(history.end).digest
-        cache.memos[self.key + anchor] = self.memo
-        # Within a turn only the newest entry is needed. A turn's last one stays, for a user who edits their reply.
-        if self._found_at not in ("", anchor) and history.messages and history.messages[-1].role == "tool":
-            cache.memos.pop(self.key + self._found_at, None)
-        if self.memo.plan.edits.fold:
+        memo, plan = self.memo, self.memo.plan
+        names = [history.anchor(history.end).digest]
+        if plan.edits.summary is not self._known_summary:
+            # The last request may fail, or be edited, and the summary is too dear to go with it.
+            names += islice(_recent_anchors(history), 1, 2)
+        if memo.job or plan.edits.fold or plan.backoff != EMPTY.backoff:
             # Found by its ending alone, a plan won't hold; but it shows that the window slides.
-            cache.memos[self.key + _ending(history, len(history))] = self.memo
+            names.append(_ending(history, len(history)))
+        with cache.lock:
+            # Within a turn only the newest entry is needed. A turn's last one stays, for a user who edits their reply.
+            if history.messages and history.messages[-1].role == "tool":
+                cache.memos.pop(self.key + self._found_at, None)
+            for name in names:
+                cache.memos[self.key + name] = memo
 
     def _newest(self, history: History) -> Plan:
         memo, stored = self.memo, self._stored
@@ -130,19 +140,22 @@ class Keeper:
             return EMPTY
 
 
-def _step_ends(history: History) -> list[int]:
+@functools.lru_cache(maxsize=64)
+def _bot(credentials: str, system: str, options_key: str) -> str:
+    """A summary may draw on the system prompt. A clock in it doesn't make it another bot's."""
+    return digest(credentials, _CLOCK.sub("", system), options_key)
+
+
+def _step_ends(history: History) -> Iterator[int]:
     """How many messages the last few requests may have had, newest first."""
-    ends = [len(history)]
-    for ref in range(len(history) - 1, 0, -1):
-        if history.messages[ref].role == "assistant":
-            ends.append(ref)
-            if len(ends) == _STEPS_BACK:
-                break
-    return ends
+    replies = (ref for ref in range(len(history) - 1, 0, -1) if history.messages[ref].role == "assistant")
+    return islice(chain([len(history)], replies), _STEPS_BACK)
 
 
-def _recent_anchors(history: History) -> list[str]:
-    return [history.anchor(history.place(count) & ~1).digest for count in reversed(_step_ends(history))][::-1]
+def _recent_anchors(history: History) -> Iterator[str]:
+    ends = [history.place(count) & ~1 for count in _step_ends(history)]
+    history.anchor(ends[-1])  # the others then go on from this one, not from the first message
+    return (history.anchor(end).digest for end in ends)
 
 
 def _ending(history: History, count: int) -> str:

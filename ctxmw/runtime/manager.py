@@ -41,7 +41,7 @@ class Manager:
         summary_target = host.summary_target
         return Setting(
             model=target.model,
-            facts=self._facts(target),
+            facts=self.facts(target),
             now=time.time(),
             context_limit=for_model(options.context_limit, target.model),
             max_output=target.max_output,
@@ -69,7 +69,7 @@ class Manager:
         if lesson.stated:
             self._lessons[model] = replace(lesson, estimated=0, reported=0, scale=1.0, weight=0)
 
-    def _facts(self, target: Target) -> ModelFacts:
+    def facts(self, target: Target) -> ModelFacts:
         facts = catalog.facts(target.model, provider=target.provider, base_url=target.base_url)
         limit = _known_limit(target, facts)
         if not limit and not for_model(self.options.context_limit, target.model):

@@ -9,7 +9,7 @@ import zlib
 import pytest
 
 from ctxmw.testing import FakeProvider
-from tests.conformance.world import WINDOW, Model
+from tests.conformance.world import WINDOW, Model, chat, last
 from tests.hosts import HOSTS
 from tests.hosts.bot import MODES
 from tests.hosts.process import finish_background_work
@@ -60,5 +60,19 @@ def make_bot(setup, provider, model, events):
         own = {name: keywords.pop(name) for name in list(keywords) if name in host.__dataclass_fields__}
         options = {"context_limit": provider.window, "on_event": events.append, **keywords}
         return host(provider, api, mode, **{"tools": model.tools, "options": options, **own})
+
+    return make
+
+
+@pytest.fixture
+def compacted(make_bot, provider):
+    """Makes a bot whose stored chat, after any `opening` messages, was too long and is now under a checkpoint."""
+
+    def make(*opening, **keywords):
+        bot = make_bot(**keywords)
+        bot.add([*opening, *chat(28)])
+        bot.ask("Hello again.")
+        assert "[Checkpoint" in last(provider).text
+        return bot
 
     return make

@@ -1,23 +1,24 @@
 """The scripted model, its tools, and conversations to start from."""
 
+import io
 import random
 import re
 import threading
 from itertools import pairwise
 
+from PIL import Image
+
 from ctxmw.testing import Message, Reply, ToolCall
 
 WINDOW = 4_000
-_WORDS = (
-    "river stone market window garden letter engine harbour winter candle bridge forest copper meadow signal "
-    "the a of and to in with from over near was had kept found made took left saw"
-).split()
+_VOCABULARY = """river stone market window garden letter engine harbour winter candle bridge forest copper meadow signal
+the a of and to in with from over near was had kept found made took left saw"""
 _ORDER = re.compile(r"read (\w+) x(\d+)(?: by (\d+))?")
 
 
 def prose(seed, tokens):
     """About that many tokens, in lines, the same for the same seed."""
-    words = random.Random(seed).choices(_WORDS, k=tokens * 5 // 6)
+    words = random.Random(seed).choices(_VOCABULARY.split(), k=tokens * 5 // 6)
     return "\n".join(" ".join(words[start : start + 12]) + "." for start in range(0, len(words), 12))
 
 
@@ -79,11 +80,28 @@ def page(name, tokens):
     )
 
 
-class Model:
-    """Answers "Done.". Told "read doc x6 by 2", it first reads doc0 to doc5, two a step.
+def png(seed, side):
+    """Noise, so that it takes about three bytes a pixel."""
+    file = io.BytesIO()
+    Image.frombytes("RGB", (side, side), random.Random(seed).randbytes(side * side * 3)).save(file, "PNG")
+    return file.getvalue()
 
-    Like a real model it counts on from what it remembers, so it needs no particular message to stay in view.
-    """
+
+def calling(tool, **arguments):
+    return Reply(calls=[ToolCall(tool, arguments)])
+
+
+def grow(bot, until, tokens=200, most=60):
+    """Chat on until a condition holds."""
+    for turn in range(most):
+        bot.ask(f"Here is part {len(bot.provider.requests)}:\n{prose(turn, tokens)}")
+        if until():
+            return
+    raise AssertionError(f"it did not happen in {most} turns")
+
+
+class Model:
+    """Answers "Done.". Told "read doc x6 by 2", it first reads doc0 to doc5, two a step."""
 
     def __init__(self):
         self.page_tokens = 300
@@ -123,8 +141,8 @@ class Model:
             self._orders.add(order[0])
             names, width = [f"{order[1]}{number}" for number in range(int(order[2]))], int(order[3] or 1)
             self._steps = [names[start : start + width] for start in range(0, len(names), width)]
+        while self._steps and self._steps[0][0] in self.ran:  # a reply that was thrown away is given again
+            del self._steps[0]
         if self._steps:
-            return Reply(
-                calls=[ToolCall("read", {"name": name}) for name in self._steps.pop(0)], thinking=self.thinking
-            )
+            return Reply(calls=[ToolCall("read", {"name": name}) for name in self._steps[0]], thinking=self.thinking)
         return Reply(self.answer, thinking=self.thinking)

@@ -81,7 +81,7 @@ class LangChainBot(Bot):
         return self.agent.get_state(self.config).values.get("ctxmw")
 
     def set_plan(self, value):
-        self._update(ctxmw=value)
+        self.agent.update_state(self.config, {"ctxmw": value}, as_node="model")
 
     @property
     def _durability(self):

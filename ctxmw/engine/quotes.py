@@ -1,0 +1,30 @@
+"""Where a quoted rule lies. It is stored by the user's own characters, which framework text around them can't shift."""
+
+from ctxmw.engine.history import History
+from ctxmw.engine.injected import Range, own_ranges, trimmed
+from ctxmw.engine.plan import Summary
+
+Quote = tuple[int, int, int]
+
+
+def to_store(history: History, ref: int, span: Range) -> Quote:
+    """A span of a message's text as (place, start, end)."""
+    ranges = _ranges(history.messages[ref].text)
+    start, end = (sum(max(0, min(offset, last) - first) for first, last in ranges) for offset in span)
+    return history.places[ref], start, end
+
+
+def located(history: History, summary: Summary | None, before: int) -> list[Quote]:
+    """A summary's quotes from the messages before a ref, as (ref, start, end) in their text."""
+    found = []
+    for place, start, end in summary.quotes if summary else ():
+        if (ref := history.ref(place)) < before:
+            for first, last in _ranges(history.messages[ref].text):
+                if 0 <= start < last - first:
+                    found.append((ref, first + start, min(first + end, last)))
+                start, end = start - (last - first), end - (last - first)
+    return found
+
+
+def _ranges(text: str) -> list[Range]:
+    return [trimmed(text, start, end) for start, end in own_ranges(text)]
