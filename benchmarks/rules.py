@@ -1,19 +1,14 @@
 """Do the user's standing rules reach the model, word for word, after many compactions?
 
-    python benchmarks/rules.py FOLDER [--half tuning] [--window 8000] [--rules 10]
-    python benchmarks/rules.py --speed
-
-FOLDER holds transcripts as `*.json` or `*.json.gz`: objects whose `messages` are in OpenAI's chat format. Rules from
-`data/` are planted in them and the result is played through a LangChain agent against the fake provider, once with a
-summariser that helps not at all and once with one that quotes the rules it can see. The rules are model-labelled.
+Rules from `data/` are planted in the transcripts and the result is played through a LangChain agent against the fake
+provider, once with a summariser that helps not at all and once with one that quotes the rules it can see.
+The rules are model-labelled.
 One model wrote both halves and the cues, so even the held-out half is kinder than strangers' wordings would be.
 """
 
-import argparse
-import gzip
 import json
+import math
 import random
-import sys
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -23,6 +18,8 @@ from langchain.agents import create_agent
 from langchain_core.messages import convert_to_messages
 from langchain_openai import ChatOpenAI
 
+from benchmarks.harness.settings import Settings
+from benchmarks.harness.tables import table
 from ctxmw.engine.ledger import ledger
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.verify import mark_unverified
@@ -31,6 +28,9 @@ from ctxmw.integrations.langchain import ContextMiddleware
 from ctxmw.testing import FakeProvider
 
 COMPACTIONS = 10
+WINDOW = 8_000
+FEWEST_TURNS = 300
+RULES_A_CONVERSATION = 10
 TARGETS = {"useless": 0.9, "quoting": 1.0}
 FILLER = {
     "en": "I went through the notes from Tuesday. The second part took a while to read. Open the next item.",
@@ -61,14 +61,6 @@ class Rule:
 def load_rules(half: str) -> list[Rule]:
     lines = (Path(__file__).parent / "data" / f"rules_{half}.jsonl").read_text(encoding="utf-8").splitlines()
     return [Rule(**json.loads(line)) for line in lines]
-
-
-def load_transcripts(folder: Path) -> list[list[dict]]:
-    paths = sorted([*folder.glob("*.json"), *folder.glob("*.json.gz")])
-    if not paths:
-        sys.exit(f"{folder} holds no *.json or *.json.gz transcript.")
-    contents = (gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes() for path in paths)
-    return [json.loads(content)["messages"] for content in contents]
 
 
 def turns_of(transcripts: list[list[dict]]) -> list[list[dict]]:
@@ -125,12 +117,13 @@ def last_request(turns: list[list[dict]], settled: int, rules: list[Rule], summa
                 return "\n".join(message.text for message in provider.requests[-1].messages if message.role == "user")
             # The agent's own answer stays, since it carries the plan; the recorded work follows it.
             history += convert_to_messages(recorded)
-    sys.exit(f"The transcripts are too short for {COMPACTIONS} compactions; try a smaller --window.")
+    raise ValueError(f"The transcripts are too short for {COMPACTIONS} compactions, even when repeated.")
 
 
-def survival(folder: Path, half: str, window: int, per_run: int) -> bool:
+def survival(transcripts: list[list[dict]], rules: list[Rule], window: int, per_run: int) -> bool:
     rng = random.Random(0)
-    rules, turns = load_rules(half), turns_of(load_transcripts(folder))
+    turns, lost = turns_of(transcripts), []
+    turns *= math.ceil(FEWEST_TURNS / len(turns))
     rng.shuffle(rules)
     tally = {summariser: Counter() for summariser in TARGETS}
     for first in range(0, len(rules), per_run):
@@ -147,24 +140,25 @@ def survival(folder: Path, half: str, window: int, per_run: int) -> bool:
                     counts["live"] += 1
                     counts["kept"] += rule.text in shown
                     if rule.text not in shown:
-                        print(f"lost with a {summariser} summariser: {rule.text}")
-    for summariser, counts in tally.items():
-        print(
-            f"{summariser} summariser: {counts['kept']}/{counts['live']} live rules verbatim "
-            f"(target {TARGETS[summariser]:.0%}); {counts['revived']}/{counts['withdrawn']} withdrawn ones "
-            "shown without their withdrawal"
-        )
+                        lost.append(f"- Lost with a {summariser} summariser: {rule.text}")
+    header = ["summariser", "live rules verbatim", "target", "withdrawn ones shown without their withdrawal"]
+    rows = (
+        [name, f"{c['kept']}/{c['live']}", f"{TARGETS[name]:.0%}", f"{c['revived']}/{c['withdrawn']}"]
+        for name, c in tally.items()
+    )
+    table(f"Rules after {COMPACTIONS} compactions", header, rows)
+    print("", *lost, sep="\n")
     return all(c["kept"] >= TARGETS[name] * c["live"] and not c["revived"] for name, c in tally.items())
 
 
-def speed() -> None:
+def speed(calls: int) -> None:
     rules = load_rules("tuning")
     said = [
         Message("user", f"{FILLER['en']} See item {n}. {rules[n // 10 % len(rules)].text if n % 10 == 0 else ''}")
-        for n in range(10_000)
+        for n in range(2 * calls)
     ]
     work = []
-    for n in range(5_000):
+    for n in range(calls):
         call = Call(str(n), "bash", {"command": f"cd app && grep -n total src/part{n}.py | head"})
         work += [
             Message("assistant", calls=(call,)),
@@ -172,30 +166,24 @@ def speed() -> None:
         ]
     summary = " ".join(f"src/part{n * 100}.py" for n in range(60))
     jobs = {
-        "user_words, 10,000 messages": lambda: user_words(said, quotes=(), verbatim_budget=1_500, budget=4_000),
-        "ledger, 5,000 calls": lambda: ledger(work, budget=1_000, write_tools=(), recall_tool="recall"),
-        "mark_unverified, 60 paths in 4 MB": lambda: mark_unverified(summary, work),
+        f"user_words, {len(said):,} messages": lambda: user_words(said, quotes=(), verbatim_budget=1_500, budget=4_000),
+        f"ledger, {calls:,} calls": lambda: ledger(work, budget=1_000, write_tools=(), recall_tool="recall"),
+        f"mark_unverified, 60 paths in {calls:,} results": lambda: mark_unverified(summary, work),
     }
+    rows = []
     for name, job in jobs.items():
         times = []
         for _ in range(4):
             started = time.process_time()
             job()
             times.append((time.process_time() - started) * 1000)
-        print(f"{name}: {times[0]:.0f} ms at first, then {min(times[1:]):.0f} ms")
+        rows.append([name, round(times[0]), round(min(times[1:]))])
+    table("Speed (ms)", ["", "at first", "later"], rows)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path, nargs="?")
-    parser.add_argument("--half", choices=["held_out", "tuning"], default="held_out")
-    parser.add_argument("--window", type=int, default=8_000)
-    parser.add_argument("--rules", type=int, default=10, help="how many to plant in each conversation")
-    parser.add_argument("--speed", action="store_true")
-    options = parser.parse_args()
-    if options.speed:
-        speed()
-    elif options.folder:
-        sys.exit(not survival(options.folder, options.half, options.window, options.rules))
-    else:
-        parser.error("give a folder of transcripts, or --speed")
+def run(settings: Settings) -> bool:
+    rules = load_rules("held_out")[: 2 if settings.quick else None]
+    window = WINDOW // 4 if settings.quick else WINDOW
+    met = survival([each.messages for each in settings.transcripts], rules, window, RULES_A_CONVERSATION)
+    speed(100 if settings.quick else 5_000)
+    return met

@@ -1,0 +1,58 @@
+"""Run ctxmw's benchmarks, and print their results as Markdown. Nothing leaves this machine.
+
+The exit status is 1 if a benchmark fails its own check.
+"""
+
+import argparse
+import importlib
+import logging
+import os
+import platform
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.harness import synthetic, transcripts
+from benchmarks.harness.settings import Settings
+
+NAMES = ("bill", "timing", "overhead", "soak", "estimate", "rules")
+_PACKAGES = ("langchain", "deepagents", "agno", "openai", "anthropic")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; by default all")
+    parser.add_argument("--transcripts", type=Path, metavar="FOLDER", help="by default, synthetic coding sessions")
+    parser.add_argument("--output", type=Path, default=Path(".cache/benchmarks"), help="for the plot and saved runs")
+    parser.add_argument(
+        "--reuse", action="store_true", help="take the peers' bills from the last run where it has them"
+    )
+    parser.add_argument("--quick", action="store_true", help="tiny sizes: shows that the benchmarks run, and no more")
+    given = parser.parse_args()
+    if unknown := set(given.names) - set(NAMES):
+        parser.error(f"there is no benchmark named {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
+    try:
+        found = transcripts.load(given.transcripts) if given.transcripts else synthetic.sessions(given.quick)
+    except ValueError as error:
+        parser.error(str(error))
+    settings = Settings(found, given.output, given.quick, given.reuse)
+    settings.output.mkdir(parents=True, exist_ok=True)
+
+    os.environ.update(AGNO_TELEMETRY="false", LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
+    logging.disable()  # Agno logs to standard output, which would break up the tables
+    print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores", end="")
+    print("".join(f", {name} {version(name)}" for name in _PACKAGES))
+    print(f"\n{len(found)} {'recorded' if given.transcripts else 'synthetic'} transcripts")
+    failed = [name for name in given.names or NAMES if not _run(name, settings)]
+    if failed:
+        print(f"\nFailed: {', '.join(failed)}", file=sys.stderr)
+    return bool(failed)
+
+
+def _run(name: str, settings: Settings) -> bool:
+    print(f"\n## {name}")
+    return importlib.import_module(f"benchmarks.{name}").run(settings)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""What the benchmarks share: transcripts, bots, the replay and its scores."""

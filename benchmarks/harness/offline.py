@@ -1,0 +1,41 @@
+"""A fast replay with no framework and no HTTP, through `ctxmw replay`. Its tokens are ctxmw's estimates."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from benchmarks.harness.blindness import borrowed, is_blind
+from benchmarks.harness.scores import Call, Run
+from benchmarks.harness.transcripts import Transcript
+from ctxmw import Options
+from ctxmw.cli import transcript as stored
+from ctxmw.cli.record import Step
+from ctxmw.cli.replay import replay
+from ctxmw.engine.message import Message, strings_in
+from ctxmw.formats.openai_chat import CHAT
+
+
+def play_offline(transcript: Transcript, options: Options) -> Run:
+    run, previous = Run(transcript.source), []
+
+    def observe(step: Step) -> None:
+        nonlocal previous
+        usage, edited = step.usage, step.sent[: len(previous)] != previous
+        unseen = is_blind(borrowed(transcript)[step.ref], _shown(step.sent))
+        run.calls.append(Call(usage.input, usage.cached, usage.output, is_blind=unseen, follows_edit=edited))
+        run.calls += [Call(used.input, used.cached, used.output, is_summary=True) for used in step.summaries]
+        previous = step.sent
+
+    neutral = stored.Transcript(
+        name=transcript.name,
+        messages=list(map(CHAT.read, transcript.messages)),
+        system=transcript.system,
+        times=dict(enumerate(accumulate(message.get("pause") or 0 for message in transcript.messages))),
+    )
+    run.failure = replay(neutral, options, observe=observe).failure
+    return run
+
+
+def _shown(messages: Sequence[Message]) -> Iterator[str]:
+    for message in reversed(messages):
+        yield message.text
+        yield from strings_in([call.arguments for call in message.calls])
