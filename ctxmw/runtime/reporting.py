@@ -4,11 +4,12 @@ import itertools
 import logging
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Self
 
 from msgspec.structs import replace
 
+from ctxmw.engine.draft import Draft
 from ctxmw.engine.events import Event, EventKind
 from ctxmw.engine.summarise import Outcome
 from ctxmw.engine.tokens import estimate
@@ -54,6 +55,19 @@ class Compaction:
 
     def _end(self, kind: EventKind, reason: str, **sizes: int) -> None:
         self._report(replace(self.start, kind=kind, reason=reason, seconds=time.monotonic() - self._started, **sizes))
+
+
+def recalled(arguments: Mapping[str, object], before: int, after: int) -> Event:
+    reason = "the model searched the history" if arguments.get("query") else "the model read a message back"
+    return Event("recall", reason, before, after)
+
+
+def supplied_recalls(draft: Draft) -> Iterator[Event]:
+    """Where the tool can't reach the history, its answers are filled in on the next call, and reported then."""
+    history, ref = draft.history, len(draft.history)
+    while (ref := ref - 1) >= draft.seen and history.messages[ref].role != "assistant":
+        if history.messages[ref].supplied:
+            yield recalled(history.call_of(ref).arguments, draft.size - history.tokens[ref], draft.size)
 
 
 def _trace(event: Event) -> None:
