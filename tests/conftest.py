@@ -1,4 +1,6 @@
+import functools
 import os
+import ssl
 
 import pytest
 
@@ -21,4 +23,12 @@ def no_tokenizer_download():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tiktoken.load.read_file", refuse)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def certificates_loaded_once():
+    """Every SDK client loads them, which takes longer than most tests do."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ssl, "create_default_context", functools.cache(ssl.create_default_context))
         yield

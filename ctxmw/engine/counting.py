@@ -6,7 +6,7 @@ from ctxmw.engine.plan import Lesson
 
 _PRIOR_WEIGHT = 500
 _MOST_WEIGHT = 50_000
-_SMALLEST_WINDOW = 900
+_SMALLEST_WINDOW = 1_800
 _UNTESTED = 1.1
 """Until a provider has counted something, assume that the estimate is a little low."""
 

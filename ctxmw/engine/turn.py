@@ -200,10 +200,11 @@ class Turn:
         """Make room. True if the next request has fewer tokens, fewer media or a lower allowance than the last."""
         yield from self._make_room()
         draft, allowance = self.draft, self.draft.setting.max_output or 0
+        lowered = (recover.max_output(draft) or allowance) < (request.max_output or allowance)
         return (
             draft.view.tokens < view.tokens
             or sum(len(m.media) for m in draft.view.messages) < sum(len(m.media) for m in view.messages)
-            or (recover.max_output(draft) or allowance) < (request.max_output or allowance)
+            or (draft.size < draft.limit and lowered)
         )
 
 

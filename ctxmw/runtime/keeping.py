@@ -131,7 +131,9 @@ class Keeper:
             is_new = self.host.persistent and not (known.end and history.holds(known))
             return EMPTY if is_new else memo.plan
         edits = memo.plan.edits
-        if stored in memo.ancestors and history.holds(edits.anchor) and history.holds((edits.summary or edits).anchor):
+        # The newest ancestor is the cached plan itself, less what it derives from messages that were not stored.
+        usable = stored in memo.ancestors[0 if history.holds(memo.plan.sent.anchor) else 1 :]
+        if usable and history.holds(edits.anchor) and history.holds((edits.summary or edits).anchor):
             return memo.plan
         try:
             return plans.load(stored)

@@ -91,7 +91,7 @@ def test_cached_tokens_count_once_and_spend_is_not_size(make_bot, provider, even
     assert breaks(provider.requests) == 0
     assert not events
     if bot.has_handle:
-        assert bot.conversation().status().used == pytest.approx(last(provider).tokens, rel=0.05)
+        assert bot.on_demand("status").used == pytest.approx(last(provider).tokens, rel=0.05)
 
 
 def test_usage_from_before_a_compaction_does_not_start_another(make_bot, provider):

@@ -12,11 +12,10 @@ from tests.conformance.world import answered, breaks, chat, grow, kinds, last, p
 from tests.hosts.bot import APIS
 
 ANOTHER_PROCESS = """
-import json, sys, types
-from tests.hosts import HOSTS
+import json, pkgutil, sys, types
 name, api, url, database, options = json.loads(sys.argv[1])
 provider = types.SimpleNamespace(anthropic_url=url, openai_url=url + "/v1")
-host = next(host for host in HOSTS if host.name == name)
+host = pkgutil.resolve_name(name)
 from tests.conformance.world import Model
 host(provider, api, tools=Model().tools, database=database, options=options).ask("From another process.")
 """
@@ -46,11 +45,12 @@ def test_the_prefix_holds_across_a_restart(compacted, provider):
     assert last(provider).extends(provider.requests[-2])
 
 
-@pytest.mark.matrix(api=["chat"], mode=["sync"], where=lambda host: host.name in ("langchain", "agno"))
+@pytest.mark.matrix(api=["chat"], mode=["sync"], where=lambda host: host.is_agent)
 def test_another_process_takes_the_next_turn_from_sqlite(compacted, provider, tmp_path):
     bot = compacted(*work(3), database=tmp_path / "history.db")
     sent = len(provider.requests)
-    arguments = [bot.name, bot.api, provider.anthropic_url, str(bot.database), {"context_limit": provider.window}]
+    host = f"{type(bot).__module__}:{type(bot).__name__}"
+    arguments = [host, bot.api, provider.anthropic_url, str(bot.database), {"context_limit": provider.window}]
     root = Path(__file__).parents[2]
     subprocess.run([sys.executable, "-c", ANOTHER_PROCESS, json.dumps(arguments)], check=True, cwd=root)
     bot.ask("And back.")

@@ -59,6 +59,7 @@ def test_a_bot_with_tools_is_offered_recall_from_the_first_call(make_bot, provid
     assert sorted(last(provider).tools) == ["read", "recall"]
 
 
+@pytest.mark.matrix(where=lambda host: host.is_agent)
 def test_a_bot_without_tools_is_offered_recall_only_once_something_is_hidden(make_bot, provider, model):
     bot = make_bot(tools=[])
     bot.ask("Hello.")
@@ -68,7 +69,7 @@ def test_a_bot_without_tools_is_offered_recall_only_once_something_is_hidden(mak
     assert last(provider).tools == ["recall"]
 
 
-@pytest.mark.matrix(api=APIS)
+@pytest.mark.matrix(api=APIS, where=lambda host: host.is_agent)
 def test_a_model_that_refuses_tools_goes_without_recall(compacted, provider):
     provider.refuse_tools = True
     compacted(tools=[]).ask("And again.")

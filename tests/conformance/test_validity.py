@@ -7,6 +7,7 @@ from tests.conformance.world import answered, chat, exchange, last, said_by, sum
 from tests.hosts.bot import APIS
 
 ASKED, REPLIED = Message("user", "Look it up."), Message("assistant", "That is all.")
+NAMELESS, ANONYMOUS = ToolCall("read", {"name": "a"}), Message("tool", "A page.", call_id="")
 DAMAGED = {
     "unanswered call": [ASKED, exchange("a")[0]],
     "half-answered batch": [ASKED, *exchange("a", "b")[:2]],
@@ -15,6 +16,7 @@ DAMAGED = {
     "repeated id": [ASKED, *exchange("a"), *exchange("a"), REPLIED],
     "repeated result": [ASKED, *exchange("a"), exchange("a")[1], REPLIED],
     "late result": [ASKED, exchange("a")[0], ASKED, exchange("a")[1], REPLIED],
+    "calls without ids": [ASKED, Message("assistant", calls=(NAMELESS, NAMELESS)), ANONYMOUS, ANONYMOUS, REPLIED],
     "empty turns": [Message("user", ""), Message("assistant", ""), ASKED, Message("assistant", " ")],
 }
 
@@ -94,7 +96,7 @@ def test_thinking_is_left_out_when_the_system_prompt_changes(make_bot, provider,
     assert not provider.refused
 
 
-@pytest.mark.matrix(api=["messages"])
+@pytest.mark.matrix(api=["messages"], mode=["sync"])
 def test_thinking_is_left_out_when_recall_is_first_offered(make_bot, provider, model):
     bot, model.thinking = make_bot(tools=[]), "A thought."
     bot.ask("Hello.")

@@ -27,6 +27,7 @@ _INVOKES = ("invoke", "ainvoke", "invoke_stream", "ainvoke_stream")
 
 class AgnoBot(Bot):
     name = "agno"
+    is_agent = True
     redacts = ("before", "after")
 
     def open_storage(self):

@@ -24,6 +24,8 @@ class Bot(ABC):
     apis: ClassVar[Sequence[str]] = APIS
     keeps_plan: ClassVar[bool] = True
     """The host's own storage carries the plan. If not, a restart needs `store=`."""
+    is_agent: ClassVar[bool] = False
+    """The host runs the tools and owns the storage, so ctxmw can add `recall` and save a plan between turns."""
     has_handle: ClassVar[bool] = True
     """`conversation` is implemented."""
     redacts: ClassVar[Sequence[str]] = ()
@@ -114,6 +116,13 @@ class Bot(ABC):
         finish_background_work()
         forget_everything()
         self.build()
+
+    def on_demand(self, method, *arguments):
+        """Call a method of the handle, or in an async mode its twin."""
+        handle = self.conversation()
+        if self.is_async:
+            return on_the_loop(getattr(handle, f"a{method}")(*arguments))
+        return getattr(handle, method)(*arguments)
 
     def ctxmw_options(self):
         name = self.options.get("summary_model")

@@ -15,6 +15,7 @@ from tests.hosts.langchain_models import chat_model, from_langchain, question, t
 
 class LangChainBot(Bot):
     name = "langchain"
+    is_agent = True
     redacts = ("before", "after")
     make_model = chat_model
 
