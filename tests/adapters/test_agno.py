@@ -292,6 +292,19 @@ def test_a_reasoning_model_resends_its_history(provider):
     assert not provider.refused and not any("previous_response_id" in r.body for r in provider.requests)
 
 
+@pytest.mark.parametrize("mode", ["stream", "astream"])
+def test_an_overflow_that_agno_would_take_for_an_empty_answer_is_recovered_from(provider, mode):
+    provider.overflow = "stream"
+    agent = manage(plain(provider, model=model(provider, kind=OpenAIResponses)), background=False)
+    assert run(agent, LONG, mode).content == "Done." and provider.refused
+
+
+def test_an_agent_rebuilt_from_its_dict_can_be_managed_again(provider):
+    rebuilt = Agent.from_dict(manage(plain(provider, model="openai:gpt-4o", tools=None)).to_dict())
+    rebuilt.tools, rebuilt.telemetry = [page], False
+    assert run(manage(rebuilt, **OPTIONS), LONG).content == "Done."
+
+
 def test_claude_with_a_large_allowance_gets_its_summary(provider, tmp_path):
     provider.window = 100_000
     client = {"base_url": provider.anthropic_url}

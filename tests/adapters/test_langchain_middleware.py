@@ -1,9 +1,13 @@
 """ContextMiddleware beside other middleware, on either side of it."""
 
+import operator
 from itertools import pairwise
+from typing import Annotated
 
 import pytest
 from langchain.agents.middleware import (
+    AgentState,
+    ExtendedModelResponse,
     HumanInTheLoopMiddleware,
     LLMToolSelectorMiddleware,
     ModelFallbackMiddleware,
@@ -20,7 +24,7 @@ from langgraph.types import Command
 from ctxmw.testing import Failure, FakeProvider
 from tests.adapters.langchain_bots import THREAD, WINDOW, ask, bot, chat, context, model
 from tests.adapters.playing import NOTES, answers, calling, is_summary, page, reader, summaries
-from tests.hosts.process import forget_everything
+from tests.hosts.process import finish_background_work, forget_everything
 
 LONG = "read 12"
 
@@ -179,6 +183,23 @@ def test_langchains_summariser_beside_it_is_reported_once(provider, side, caplog
     other = SummarizationMiddleware(model(provider), trigger=("messages", 6), keep=("messages", 2))
     chat(bot(provider, *beside(other, side)), 6)
     assert caplog.text.count("SummarizationMiddleware, remove it") == 1
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_an_inner_middlewares_state_comes_from_the_real_call(provider, background):
+    class Heard(AgentState):
+        heard: Annotated[list, operator.add]
+
+    @wrap_model_call(state_schema=Heard)
+    def listen(request, handler):
+        response = handler(request)
+        return ExtendedModelResponse(response, Command(update={"heard": [response.result[0].text]}))
+
+    agent = bot(provider, context(background=background), listen)
+    for turn in range(8):
+        chat(agent, 1, start=turn)
+        finish_background_work()
+    assert summaries(provider) and agent.get_state(THREAD).values["heard"] == ["Noted."] * 8
 
 
 def test_two_of_ours_are_refused_at_construction(provider):
