@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Message, Role
-from ctxmw.formats.blocks import dump_arguments, parse_arguments, plain, read_content, rewrite_content
+from ctxmw.formats.blocks import dump_arguments, parse_arguments, plain, read_content, rewrite_content, thinking_tokens
 
 ROLES: dict[str, Role] = {
     "system": "system",
@@ -15,6 +15,9 @@ ROLES: dict[str, Role] = {
     "tool": "tool",
 }
 """Any other role speaks as the user."""
+
+_REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details")
+"""Compatible servers' names for it. Where there are several, they hold the same reasoning."""
 
 
 class ChatFormat:
@@ -27,6 +30,7 @@ class ChatFormat:
             message.get("content"),
             calls=read_calls(message.get("tool_calls")) if role == "assistant" else (),
             call_id=message.get("tool_call_id") or "",
+            thinking=_reasoning_tokens(message) if role == "assistant" else 0,
             speaker=(message.get("name") or "") if role == "user" else "",
             injected=message.get("role") == "function",
         )
@@ -40,6 +44,8 @@ class ChatFormat:
         if wanted.calls != was.calls:
             message["tool_calls"] = rewrite_calls(original["tool_calls"], was, wanted)
             message["content"] = message["content"] or None
+        if was.thinking and not wanted.thinking:
+            message = {key: value for key, value in message.items() if key not in _REASONING_KEYS}
         if wanted.call_id != was.call_id:
             message["tool_call_id"] = wanted.call_id
         return message
@@ -71,6 +77,15 @@ def rewrite_calls(calls: Sequence[dict[str, Any]], was: Message, wanted: Message
             call["function"] = {**call["function"], "arguments": dump_arguments(new)}
         rewritten.append(call)
     return rewritten
+
+
+def _reasoning_tokens(message: Mapping[str, Any]) -> int:
+    reasoning = next(filter(None, map(message.get, _REASONING_KEYS)), None)
+    parts = reasoning if isinstance(reasoning, list) else [reasoning] if reasoning else []
+    shown = (
+        {"reasoning": part.get("text"), **part} if isinstance(part, dict) else {"reasoning": part} for part in parts
+    )
+    return sum(map(thinking_tokens, shown))
 
 
 def read_usage(usage: Mapping[str, Any] | None) -> Usage:

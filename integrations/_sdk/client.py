@@ -7,8 +7,9 @@ and above the rewriting that Azure, Bedrock and Vertex need.
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple, NoReturn, TypeVar
 from urllib.parse import quote, unquote
 
 from ctxmw.engine.effects import Reply
@@ -26,6 +27,7 @@ from ctxmw.runtime.reporting import say_once
 C = TypeVar("C")
 
 _CONVERSATION, _USER, _PROBE = _OUR_HEADERS = "ctxmw-conversation", "ctxmw-user", "ctxmw-probe"
+_NEEDS_A_LOOP = "The client is async, so use the method that begins with an a, such as acompact()."
 _SECRETS = ("auth_token", "organization", "project", "project_id", "aws_access_key", "aws_profile", "_azure_ad_token")
 
 
@@ -47,7 +49,11 @@ def managed(client: C, sdk: Sdk, options: Options) -> C:
         raise TypeError(f"manage() takes a client of the {sdk.name} package, not {type(client).__name__}.")
     if not isinstance(options.summary_model, str | None):
         raise ValueError(f"summary_model={options.summary_model!r} is not valid: give the id of a model, as a string.")
-    return _copy(client, sdk, Manager(options))  # type: ignore[no-any-return]
+    # Some of the SDKs' own copies lose the HTTP client, and with it a proxy, or a setting such as the AWS profile.
+    original: Any = client
+    result = _copy(original, sdk, Manager(options), http_client=original._client)
+    vars(result).update((name, value) for name, value in vars(original).items() if isinstance(value, str | int))
+    return result  # type: ignore[no-any-return]
 
 
 class SdkConversation(Conversation):
@@ -66,10 +72,26 @@ class SdkConversation(Conversation):
         return self._api.join(await super().aview())
 
     def _open(self, is_async: bool) -> Steps[tuple[Manager, SdkHost]]:
-        if self._client._ctxmw_is_async and not is_async:
-            raise TypeError("This client is async, so use the methods that begin with an a, such as astatus().")
         headers = {**(self._request.get("extra_headers") or {}), _PROBE: "1"}
-        return self._client._ctxmw, (yield self._create(**{**self._request, "extra_headers": headers}))
+        prepared = self._create(**{**self._request, "extra_headers": headers})
+        host = (yield prepared) if is_async or not inspect.iscoroutine(prepared) else _without_a_loop(prepared)
+        return self._client._ctxmw, host
+
+
+def _without_a_loop(prepared: Coroutine[Any, Any, SdkHost]) -> SdkHost:
+    """Preparing a request waits for nothing, so an async client's conversation can be looked at from sync code."""
+
+    def refuse(options: object) -> NoReturn:
+        raise TypeError(_NEEDS_A_LOOP)
+
+    try:
+        with closing(prepared):
+            prepared.send(None)
+    except StopIteration as stop:
+        host: SdkHost = stop.value
+        host.outgoing = host.outgoing._replace(send=refuse)
+        return host
+    raise TypeError(_NEEDS_A_LOOP)
 
 
 def _copy(client: Any, sdk: Sdk, manager: Manager, *args: Any, **changes: Any) -> Any:
@@ -92,7 +114,7 @@ def _managed_class(plain: Any, sdk: Sdk) -> type:
         return _copy(self, sdk, self._ctxmw, *args, **changes)
 
     hooks = {"request": request, "copy": with_options, "with_options": with_options}
-    facts = {"__module__": plain.__module__, "_ctxmw_plain": plain, "_ctxmw_is_async": is_async}
+    facts = {"__module__": plain.__module__, "_ctxmw_plain": plain}
     return type(plain.__name__, (plain,), hooks | facts)  # the SDK puts the class's name in its user agent
 
 
@@ -173,4 +195,5 @@ def _credentials(client: Any, headers: Mapping[str, str]) -> str:
     # A key that a function supplies is replaced every so often, and stands for the same account.
     key = getattr(client, "_api_key_provider", None) or getattr(client, "api_key", None)
     signed = sorted(item for item in headers.items() if item[0].endswith(("authorization", "api-key")))
-    return digest(client.base_url, key, signed, *(getattr(client, name, None) for name in _SECRETS))
+    accounts = [value for value in map(vars(client).get, _SECRETS) if isinstance(value, str)]
+    return digest(client.base_url, key, signed, accounts)

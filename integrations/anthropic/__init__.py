@@ -16,7 +16,7 @@ __all__ = ["conversation", "ids", "manage", "recall", "recall_tool", "runnable_r
 
 Client = TypeVar("Client")
 
-_LOWEST = "0.69"
+_LOWEST = "0.68"
 _MESSAGES = Messages()
 _BETA_KEYWORDS = ("betas", "thread", "context_management", "mcp_servers")
 

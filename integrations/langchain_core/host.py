@@ -54,7 +54,8 @@ class ModelHost(Host[BaseMessage]):
         self.scope = _scope(ensure_config(config), reading.credentials)
         # The host is not called persistent, since only the application knows whether it stores our replies whole.
         stamped = (m.response_metadata for m in reversed(messages) if PLAN_KEY in m.response_metadata)
-        self.stored = next(stamped, {}).get(PLAN_KEY)
+        self.carrier = next(stamped, None)
+        self.stored = self.carrier[PLAN_KEY] if self.carrier else None
         self.target, self.server_edits = reading.target, reading.server_edits
         self.summary_target = ModelReading(summary_model, {}).target if summary_model else None
         self.opt_in_cache = reading.is_anthropic

@@ -69,7 +69,12 @@ def conversation(model: Any, messages: Sequence[Any], config: RunnableConfig | N
         method = "_agenerate" if is_async else "_generate"
         return managed._ctxmw_call(method, convert_to_messages(messages), dict(reading.settings))  # type: ignore[no-any-return]
 
-    return Conversation(opener)
+    def saver(host: Any, is_async: bool) -> Steps[None]:
+        yield from ()
+        if host.carrier is not None:
+            host.carrier[PLAN_KEY] = host.plan
+
+    return Conversation(opener, saver)
 
 
 def _with_managed_models(runnable: Any, manager: Manager, found: list[BaseChatModel]) -> Any:

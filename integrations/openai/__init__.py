@@ -16,7 +16,7 @@ __all__ = ["conversation", "ids", "manage", "recall", "recall_tool"]
 
 Client = TypeVar("Client", bound=openai.OpenAI | openai.AsyncOpenAI)
 
-_LOWEST = "1.99.9"
+_LOWEST = "1.92"
 _CHAT, _RESPONSES = Chat(), Responses()
 
 

@@ -1,6 +1,5 @@
 """Clients and histories for the tests of the `openai` and `anthropic` adapters."""
 
-
 from tests.conformance.world import chat
 from tests.hosts.sdk_loop import AnthropicBot, ChatBot, ResponsesBot
 

@@ -10,7 +10,7 @@ import openai
 import pydantic
 import pytest
 
-from ctxmw import ContextOverflowError
+from ctxmw import ContextOverflowError, SummaryError
 from ctxmw.integrations import anthropic as for_anthropic
 from ctxmw.integrations import openai as for_openai
 from ctxmw.runtime.extras import require_version
@@ -273,6 +273,20 @@ def test_another_model_can_write_the_summaries(provider, api, mode):
     assert "These are notes" in own.text
 
 
+@every_api
+def test_an_async_clients_handle_needs_a_loop_only_to_call_the_model(provider, api):
+    bot = make_bot(provider, api, "async", options={"context_limit": 4 * WINDOW})
+    provider.window = 4 * WINDOW
+    handle = bot.adapter.conversation(bot.client, **long_request(api))
+
+    assert handle.view() == long_talk()
+    assert on_the_loop(handle.acompact())
+    assert "These are notes" in str(handle.view())
+    with pytest.raises(SummaryError) as raised:
+        handle.compact("Keep the dates.")
+    assert "acompact" in str(raised.value.__cause__)
+
+
 def test_mistakes_are_named(provider):
     client = make_bot(provider, "chat").make_client()
     with pytest.raises(TypeError, match="anthropic package, not OpenAI"):
@@ -281,8 +295,6 @@ def test_mistakes_are_named(provider):
         for_openai.manage(client, summary_model=client)
     with pytest.raises(TypeError, match="not managed"):
         for_openai.conversation(client, **long_request("chat"))
-    with pytest.raises(TypeError, match="astatus"):
-        for_openai.conversation(make_bot(provider, "chat", "async").client, **long_request("chat")).status()
     with pytest.raises(ValueError, match="recall_history"):
         for_anthropic.recall_tool(name="remember")
 

@@ -167,6 +167,8 @@ def test_a_callers_own_breakpoint_is_the_only_one_and_moving_it_is_no_edit(provi
 @pytest.mark.parametrize("mode", ["sync", "stream"])
 @pytest.mark.parametrize("api", ["responses", "messages"])
 def test_server_tools_and_compaction_go_back_whole(provider, model, api, mode):
+    if api == "messages" and not hasattr(anthropic.types.beta, "BetaCompactionBlock"):
+        pytest.skip("this version of the SDK has no compaction")
     blocks = {
         "messages": [
             {"type": "compaction", "content": "So far.", "encrypted_content": "abc"},

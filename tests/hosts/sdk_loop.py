@@ -28,7 +28,7 @@ class SdkBot(Bot):
         self.stored, self.chain = [], None
 
     def build(self):
-        self.client = self.make_client()
+        self.client = self.make_client(self.is_async)
         if self.options is not None:
             self.client = self.adapter.manage(self.client, **self.options)
 
@@ -62,7 +62,9 @@ class SdkBot(Bot):
         self.chain = None
 
     def conversation(self):
-        return self.adapter.conversation(self.client, **self.request())
+        # An async client can't write a summary for the handle's sync methods.
+        client = self.adapter.manage(self.make_client(), **self.options) if self.is_async else self.client
+        return self.adapter.conversation(client, **self.request())
 
     def request(self):
         """The keywords of the next call."""
@@ -115,8 +117,8 @@ async def _listed(stream):
 class OpenAIBot(SdkBot):
     adapter = for_openai
 
-    def make_client(self):
-        kind = openai.AsyncOpenAI if self.is_async else openai.OpenAI
+    def make_client(self, is_async=False):
+        kind = openai.AsyncOpenAI if is_async else openai.OpenAI
         return kind(base_url=self.provider.openai_url, api_key="unused", max_retries=0)
 
     def recall_tool(self, name):
@@ -202,8 +204,8 @@ class AnthropicBot(SdkBot):
     adapter = for_anthropic
     resource = property(lambda self: self.client.messages)
 
-    def make_client(self):
-        kind = anthropic.AsyncAnthropic if self.is_async else anthropic.Anthropic
+    def make_client(self, is_async=False):
+        kind = anthropic.AsyncAnthropic if is_async else anthropic.Anthropic
         return kind(base_url=self.provider.anthropic_url, api_key="unused", max_retries=0, timeout=120)
 
     def recall_tool(self, name):

@@ -26,6 +26,10 @@ class LlamaServer:
     window: int
 
     @property
+    def anthropic_url(self):
+        return self.url
+
+    @property
     def openai_url(self):
         return f"{self.url}/v1"
 

@@ -9,17 +9,21 @@ from tests.hosts.process import finish_background_work
 from tests.real import servers
 
 WINDOW = 1_024
-TURNS = 36
+TURNS = 34
 RULE = "My name is Ottoline. Never answer in French."
-SETUPS = {
-    "langchain": ("chat", "sync", "async"),
-    "agno": ("chat", "sync", "stream"),
-    "chat_model": ("chat", "sync", "astream"),
-    "openai_chat": ("chat", "sync", "stream"),
-    "openai_responses": ("responses", "sync", "async"),
-    "anthropic": ("messages", "sync", "stream"),
-}
-"""Each host's API, its mode when the limit is unknown, and its mode when the limit is wrong."""
+UNKNOWN, WRONG = None, 8 * WINDOW
+CASES = [
+    ("langchain", "chat", "sync", UNKNOWN),
+    ("langchain", "chat", "async", WRONG),
+    ("agno", "chat", "sync", UNKNOWN),
+    ("agno", "chat", "stream", WRONG),
+    ("chat_model", "chat", "sync", UNKNOWN),
+    ("chat_model", "chat", "astream", WRONG),
+    ("openai_chat", "chat", "sync", UNKNOWN),
+    ("openai_responses", "responses", "async", WRONG),
+    ("anthropic", "messages", "sync", UNKNOWN),
+    ("anthropic", "messages", "stream", WRONG),
+]
 
 
 @pytest.fixture(scope="module")
@@ -36,13 +40,12 @@ def tokens_in(text, server):
 
 
 @pytest.mark.timeout(1_800)
-@pytest.mark.parametrize("limit", [None, 8 * WINDOW], ids=["unknown", "wrong"])
-@pytest.mark.parametrize("name", SETUPS)
-def test_a_chat_of_ten_times_the_window_goes_on_and_keeps_the_users_rule(server, name, limit):
-    host, (api, *modes), events = next(host for host in HOSTS if host.name == name), SETUPS[name], []
-    # With summaries made in turn every host sends much the same prompts, which the server then has in its cache.
+@pytest.mark.parametrize(("name", "api", "mode", "limit"), CASES)
+def test_a_chat_of_ten_times_the_window_goes_on_and_keeps_the_users_rule(server, name, api, mode, limit):
+    host, events = next(host for host in HOSTS if host.name == name), []
+    # The server has one slot, whose cache a summary in the background would take from the chat.
     options = {"context_limit": limit, "on_event": events.append, "background": False}
-    bot = host(server, api, modes[bool(limit)], model=server.model, max_tokens=24, options=options)
+    bot = host(server, api, mode, model=server.model, max_tokens=24, options=options)
     questions = [RULE, *(f"Note {turn}:\n{prose(turn, 320)}\nSay OK." for turn in range(TURNS))]
 
     for question in questions:

@@ -8,6 +8,7 @@ from openai.types.responses import ResponseFunctionToolCall
 from ctxmw.engine.effects import Usage
 from ctxmw.formats import anthropic_messages, openai_responses
 from ctxmw.formats.anthropic_messages import MESSAGES
+from ctxmw.formats.openai_chat import CHAT
 from ctxmw.formats.openai_responses import RESPONSES
 
 MARK = {"cache_control": {"type": "ephemeral"}}
@@ -127,3 +128,11 @@ def test_the_prompts_size_is_never_a_sum_over_server_steps():
 
     assert anthropic_messages.read_usage(summed | {"iterations": steps}) == Usage(25, 20, 7)
     assert anthropic_messages.read_usage(summed) == Usage(0, 0, 7)
+
+
+def test_a_compatible_servers_reasoning_is_counted_and_can_be_left_out():
+    said = {"role": "assistant", "content": "Yes."}
+    was = CHAT.read(message := said | {"reasoning_content": "Let me think about it. " * 100})
+
+    assert 400 < was.thinking < 900
+    assert CHAT.rewrite(message, was, replace(was, thinking=0)) == said
