@@ -24,7 +24,7 @@ from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.reader import Reader, Writer
 from ctxmw.runtime.recall_tool import answer_budget
 from ctxmw.runtime.remembering import Remembering
-from ctxmw.runtime.reporting import Compaction, is_first_time, publish
+from ctxmw.runtime.reporting import Compaction, is_first_time, publish, recalled, supplied_recalls
 
 T = TypeVar("T")
 
@@ -56,6 +56,7 @@ class ManagedCall(Generic[M]):
 
     def start(self) -> Steps[Reply]:
         yield from self.open(claim=True)
+        self.draft.events[:0] = supplied_recalls(self.draft)
         self._turn = self.turn()
         try:
             yield from self.memory.show()
@@ -123,8 +124,7 @@ class ManagedCall(Generic[M]):
         messages, count = self._handed
         draft, tool = self.draft, self.host.recall_tool
         text = self.reader.recall.answer(messages[:count], arguments, budget=answer_budget(draft.limit), tool=tool)
-        reason = "the model searched the history" if arguments.get("query") else "the model read a message back"
-        self.publish(Event("recall", reason, draft.size, draft.size + estimate(text)))
+        self.publish(recalled(arguments, draft.size, draft.size + estimate(text)))
         return text
 
     def serve(self, steps: Generator[Any, Any, T]) -> Steps[T]:

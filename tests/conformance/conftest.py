@@ -1,9 +1,11 @@
 """Runs each test on every host.
 
-A test takes `make_bot`. It runs once a host, on a wire API and in a mode that vary from test to test, unless it is
-marked: `@pytest.mark.matrix(api=..., mode=...)` runs it on each of the values given, and `where=` filters the hosts.
+A test takes `make_bot`. By default each host runs it once, on a wire API and in a mode that vary from test to test;
+the SDK clients, which speak one API each, take turns likewise. `@pytest.mark.matrix(api=..., mode=...)` runs it on each
+of the values given, and `where=` filters the hosts. With CONFORMANCE=full, every test runs on every API.
 """
 
+import os
 import zlib
 
 import pytest
@@ -11,7 +13,7 @@ import pytest
 from ctxmw.testing import FakeProvider
 from tests.conformance.world import WINDOW, Model, chat, last
 from tests.hosts import HOSTS
-from tests.hosts.bot import MODES
+from tests.hosts.bot import APIS, MODES
 from tests.hosts.process import finish_background_work
 
 
@@ -24,11 +26,12 @@ def pytest_generate_tests(metafunc):
         return
     mark = metafunc.definition.get_closest_marker("matrix")
     wanted, setups = mark.kwargs if mark else {}, []
-    for host in filter(wanted.get("where", bool), HOSTS):
-        pick = zlib.crc32(f"{host.name} {metafunc.function.__name__}".encode())
-        apis = [api for api in wanted.get("api", [host.apis[pick % len(host.apis)]]) if api in host.apis]
-        for turn, api in enumerate(apis, pick // 7):
-            modes = wanted.get("mode", [MODES[turn % len(MODES)]])
+    hosts, name = list(filter(wanted.get("where", bool), HOSTS)), metafunc.function.__name__
+    apis = wanted.get("api", APIS if os.environ.get("CONFORMANCE") == "full" else None)
+    for host in hosts:
+        pick = zlib.crc32(f"{host.name if len(host.apis) > 1 else ''} {name}".encode())
+        for turn, api in enumerate(apis or [APIS[pick % len(APIS)]], pick // 7):
+            modes = wanted.get("mode", [MODES[turn % len(MODES)]]) if api in host.apis else []
             setups += [pytest.param((host, api, mode), id=f"{host.name}-{api}-{mode}") for mode in modes]
     metafunc.parametrize("setup", setups)
 

@@ -90,5 +90,5 @@ def test_events_and_logs_hold_no_text_of_the_conversation(compacted, provider, m
     bot.ask("read doc x12")
     model.script = [calling("recall", query="PELICAN")]
     bot.ask("Again.")
-    assert {"cap", "checkpoint", "recall" if bot.is_agent else "prune"} <= {event.kind for event in events}
+    assert {"cap", "checkpoint", "recall"} <= {event.kind for event in events}
     assert "PELICAN" not in repr(events) + caplog.text
