@@ -5,6 +5,7 @@ import re
 from ctxmw.engine.history import History
 from ctxmw.engine.impact import Impact, impact_of
 from ctxmw.engine.message import Call, Message, strings_in
+from ctxmw.engine.repair import ASSISTANT_FILLER
 from ctxmw.engine.view import View
 
 _BODY = 200
@@ -19,7 +20,7 @@ _LONGEST = 120_000
 def unread_from(view: View) -> int:
     """The position after the assistant's last message: what follows, the model has not answered yet."""
     position = len(view.messages)
-    while position and view.messages[position - 1].role != "assistant":
+    while position and ((last := view.messages[position - 1]).role != "assistant" or last is ASSISTANT_FILLER):
         position -= 1
     return position
 
