@@ -40,7 +40,8 @@ def _near(first: str, second: str, gap: int = 80) -> str:
 
 _TOO_MUCH = (
     r"exceed(?!ingly)|too (?:long|large|big|many|much)|(?:longer|larger|greater|more|bigger)(?: \w+)? than"
-    r"|overflow(?:s|ed)|(?:not|cannot|cant|doesnt|wont) fit|\b(?:over|above|beyond|past) (?:the|its|this|max|limit)|surpass"
+    r"|overflow(?:s|ed)|(?:not|cannot|cant|doesnt|wont) fit|surpass"
+    r"|\b(?:over|above|beyond|past) (?:the|its|this|max|limit)"
     r"|must (?:be|have) (?:<|less|fewer|at most|shorter|under|no more)|reached|\bis full|(?:not|isnt) enough(?! memory)"
 )
 _WINDOW = (
