@@ -12,7 +12,7 @@ class Chart(NamedTuple):
     height: int
     width: int = 1_000
     left: int = 58
-    right: int = 988
+    right: int = 980
     above: int = 14
 
     @property

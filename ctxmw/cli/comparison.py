@@ -43,6 +43,9 @@ def _show_one(record: Record) -> None:
     ]
     table("", ["", ">without ctxmw", ">with ctxmw"], rows)
     say(f"\nWith ctxmw it costs {change(record.saving)}. Edits: {edit_counts(record)}.", "bold")
+    if (death := record.dies_at) and death > 1:
+        saving = record.points[death - 2].saving
+        say(f"Over the {counted(death - 1, 'call')} that both runs survive, it costs {change(saving)}.")
 
 
 def _show_many(records: list[Record]) -> None:

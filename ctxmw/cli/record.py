@@ -38,6 +38,11 @@ class Point(NamedTuple):
     bill: float
     unmanaged_bill: float
 
+    @property
+    def saving(self) -> float:
+        """As a share of the bill without ctxmw. It can be negative."""
+        return 1 - self.bill / self.unmanaged_bill if self.unmanaged_bill else 0.0
+
 
 class Edit(NamedTuple):
     call: int
@@ -93,8 +98,7 @@ class Record:
 
     @property
     def saving(self) -> float:
-        """As a share of the bill without ctxmw. It can be negative."""
-        return 1 - self.last.bill / self.last.unmanaged_bill if self.last.unmanaged_bill else 0.0
+        return self.last.saving
 
     def usd(self, bill: float) -> float | None:
         price = self.model.prices.usd_per_million

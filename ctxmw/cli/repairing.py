@@ -21,6 +21,7 @@ from ctxmw.engine.effects import Request
 from ctxmw.engine.history import tokens_of
 from ctxmw.engine.message import Message
 from ctxmw.engine.plan import Edits
+from ctxmw.engine.repair import USER_FILLER
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import OURS, View
 from ctxmw.runtime.reader import Writer
@@ -74,13 +75,15 @@ def repair(transcript: Transcript, fit: int | None = None, keep_turns: int | Non
     mended = list(map(Shown, view.refs, view.messages))
     room = int(fit / MARGIN) - frame if fit else None
     size += view.tokens - history.total
-    too_long = keep_turns and sum(ref >= start for ref in history.requests[1:]) > keep_turns
+    # What an earlier repair wrote in the user's role is no turn.
+    requests = [ref for ref in history.requests if history.messages[ref].text not in (USER_FILLER.text, _RESUME.text)]
+    too_long = keep_turns and sum(ref >= start for ref in requests[1:]) > keep_turns
     was_cut = bool(too_long or (room is not None and size - frame > room))
     faults = list(faults_in(history, start))
     if not (was_cut or faults):
         return report
     with at(f"--fit {fit}"):
-        shown = _cut(mended, set(history.requests), keep_turns, room) if was_cut else mended
+        shown = _cut(mended, set(requests), keep_turns, room) if was_cut else mended
     if look_up(transcript.model).binds_thinking:
         shown, report.thinking_dropped = _without_spoiled_thinking(shown, history.messages)
     refs = [ref for ref, _ in shown]

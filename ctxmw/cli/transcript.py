@@ -90,6 +90,8 @@ def preview(history: History, ref: int) -> str:
     message = history.messages[ref]
     calls = [history.call_of(ref)] if ref in history.pairs.callers else message.calls
     asked = next((text for call in calls for text in strings_in(call.arguments)), "")
+    if len(asked) > 40 and "/" in asked and " " not in asked:  # a path says most at its end
+        asked = "…" + asked[-39:]
     if message.role == "tool" and asked:
         return one_line(f"{one_line(asked, 40)} → {message.text[:200]}", 70)
     return one_line(asked or message.text, 70)

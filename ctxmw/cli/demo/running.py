@@ -15,6 +15,7 @@ from ctxmw.cli.errors import BadInput
 from ctxmw.cli.models import look_up
 from ctxmw.cli.record import Record
 from ctxmw.cli.terminal import one_line, progress
+from ctxmw.engine.model import Prices
 from ctxmw.engine.refusal import classify
 from ctxmw.testing import FakeProvider
 
@@ -55,6 +56,8 @@ def run_bot(framework: str, setup: Setup, managed: bool) -> Run:
                     raise BadInput(f"{label}: the call to {setup.model or SCRIPTED} failed: {cause}") from error
                 return Run(len(watcher.steps) + 1, watcher.overflow or cause, "", None)
     model = look_up(setup.model or "", setup.window)._replace(name=setup.model or SCRIPTED)
+    if not setup.model:
+        model = model._replace(prices=Prices(cache_write=1.0))  # like OpenAI's, its cache is free to write
     name = f"{framework} agent reading {len(task.files)} files of {task.source}"
     return Run(len(watcher.steps), "", answer, watcher.record(name, model, bot.history()) if managed else None)
 

@@ -53,9 +53,12 @@ def _message(record: Any) -> Any:
 
     if not isinstance(record, dict) or not is_dumped(record):
         return convert_to_messages([record])[0]
-    if "lc" not in record:
-        return messages_from_dict([{"type": record["type"], "data": record.get("data", record)}])[0]
-    name = record["id"][-1].removesuffix("Chunk")
-    if name not in _TYPES:
-        raise BadInput(f"it is a {name:.60}, not a message")
-    return messages_from_dict([{"type": _TYPES[name], "data": {**record["kwargs"], "type": _TYPES[name]}}])[0]
+    if "lc" in record:
+        kind, fields = record["id"][-1].removesuffix("Chunk"), record["kwargs"]
+    else:
+        kind, fields = record["type"].replace("AIMessageChunk", "ai"), record.get("data", record)
+    if (kind := _TYPES.get(kind, kind)) not in _TYPES.values():
+        raise BadInput(f"it is a {kind:.60}, not a message")
+    if calls := fields.get("tool_calls"):  # LangChain refuses a field of a call that it doesn't know
+        fields = {**fields, "tool_calls": [{key: call.get(key) for key in ("name", "args", "id")} for call in calls]}
+    return messages_from_dict([{"type": kind, "data": {**fields, "type": kind}}])[0]

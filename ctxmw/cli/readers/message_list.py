@@ -116,7 +116,8 @@ def _check(record: dict[str, Any], dialect: _Dialect) -> None:
         return
     if "role" not in record:
         raise BadInput('it has neither a "role" nor a list under "messages", so it is no format that ctxmw reads')
-    if msgspec.convert(record, _Shape).role != "assistant" and "content" not in record:
+    has_calls = any(key in record for key in ("tool_calls", "function_call", "refusal", "audio"))
+    if not (msgspec.convert(record, _Shape).role == "assistant" and has_calls) and "content" not in record:
         raise BadInput('it has no "content"')
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ctxmw.cli.errors import WRONG_SHAPE, BadInput, at
+from ctxmw.cli.terminal import plain
 from ctxmw.cli.transcript import Original, Transcript
 from ctxmw.engine.message import Message
 from ctxmw.runtime.host import Format
@@ -50,7 +51,7 @@ def transcript_of(
 
 
 def last_text(values: Sequence[object]) -> str:
-    return next((value for value in reversed(values) if isinstance(value, str) and value), "")
+    return plain(next((value for value in reversed(values) if isinstance(value, str) and value), ""))
 
 
 def _checked(message: Message) -> Message:
