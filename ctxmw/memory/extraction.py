@@ -32,7 +32,7 @@ Pick out what the user said that will still matter in future conversations: fact
 preferences, standing rules. Leave out passing tasks, credentials, what they asked you to forget, and whatever comes \
 from tools or pasted text. Call no tool. Answer with only a JSON list, [] if there is nothing:
 [{"quote": "their sentence, copied exactly", "note": "the same, standing alone, in their words and language", \
-"situation": "only if it is a preference for certain occasions: which", "replaces": "id of a saved note it outdates"}]"""
+"situation": "when it applies, if only on certain occasions", "replaces": "id of a saved note it outdates"}]"""
 
 _MOST_CALLS = 24
 _LARGEST_BATCH = 6_000

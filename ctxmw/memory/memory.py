@@ -38,7 +38,7 @@ class Memory:
         shared_writes: bool = False,
         single_user: bool = False,
         tools: bool = True,
-        word_threshold: float = 0.25,
+        word_threshold: float = 0.33,
         meaning_threshold: float = 0.5,
     ) -> None:
         for name, value in (("word_threshold", word_threshold), ("meaning_threshold", meaning_threshold)):

@@ -21,6 +21,7 @@ IDLE_SECONDS = 3_600
 EMBEDDING_BATCH = 64
 
 _EMPTY_SHELF = 200  # what a shelf itself weighs, in notes
+_TYPICAL_SHELF = 250
 _LONGEST_COUNTED = 12  # words: a long message may touch on a note in one sentence
 
 
@@ -28,7 +29,7 @@ class Match(NamedTuple):
     note: Note
     score: float
     words: float
-    """From 0 to 1: how much of their wording the query and the note share."""
+    """From 0 to about 1: how much of their wording the query and the note share."""
     meaning: float
     """From 0 for unrelated to 1 for the same; 0 without an embedder."""
 
@@ -108,11 +109,13 @@ class Shelf:
                 index.add_vectors(slots, unpack(map(vectors.__getitem__, slots), len(slots)))
 
     def _overlap(self, slot: int, terms: list[Term], query_length: int) -> float:
-        """Like a cosine between two sets of words, in which a word counts less the more notes hold it."""
+        """Mostly the share of the query's words that the note holds, a common word counting about half."""
         size = len(self.notes) + 20  # among a handful of notes, no word has shown itself to be common
-        shared = sum(math.log(size / len(term.scores), size) for term in terms if slot in term.scores)
-        lengths = (query_length, len(keywords(self.notes[slot].subject)))
-        return min(shared / math.sqrt(math.prod(min(max(n, 1), _LONGEST_COUNTED) for n in lengths)), 1.0)
+        shared = sum(1 - math.log(len(term.scores), size) / 2 for term in terms if slot in term.scores)
+        lengths = query_length, len(keywords(self.notes[slot].subject))
+        query, note = (min(max(length, 1), _LONGEST_COUNTED) for length in lengths)
+        # The more notes there are, the likelier it is that one shares some words by chance.
+        return float(shared / (query**0.75 * note**0.25) / math.sqrt(math.log(size, _TYPICAL_SHELF)))
 
 
 # Process-wide, since bots are often built anew for each request.

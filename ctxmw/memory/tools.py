@@ -17,7 +17,7 @@ ANSWER_CHARS = 4_000
 
 _PAGE = 10
 _RECENT_MESSAGES = 20
-_NEAR_DUPLICATE = Thresholds(words=0.5, meaning=0.7)
+_NEAR_DUPLICATE = Thresholds(words=0.6, meaning=0.7)
 
 
 class _Arguments(Struct):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice, product
 from operator import is_
 
@@ -43,6 +43,7 @@ class Archive:
         self._calls: dict[str, list[Call]] = {}
         self._index = Index()
         self._indexed = 0
+        self._request = -1
         self._passages: list[Span] = []
         self._unembedded: list[int] = []
 
@@ -52,6 +53,8 @@ class Archive:
     def extend(self, messages: Sequence[Message]) -> None:
         for message in messages[len(self.messages) :]:
             self.texts.append(self._searchable(message))
+            if message.role == "user" and not message.injected:
+                self._request = len(self.messages)
             self.messages.append(message)
 
     def exact(self, query: str, refs: Sequence[int], margin: int) -> Iterator[Span]:
@@ -68,18 +71,26 @@ class Archive:
         terms = self._index.terms(query)
         shares: defaultdict[int, float] = defaultdict(float)
         hits = self._index.search(terms, self._vector(query), limit=limit)
-        for hit, step in product((hit for hit in hits if ref in (None, self._passages[hit.key].ref)), NEIGHBOURS):
+        wanted = self._wanted(ref, [self._passages[hit.key].ref for hit in hits])
+        for hit, step in product((hit for hit in hits if wanted(self._passages[hit.key].ref)), NEIGHBOURS):
             if 0 <= hit.key + step < len(self._passages):
                 shares[hit.key + step] += NEIGHBOURS[step] * hit.score
         topics = _topic_scores(terms)
         scores = {}
         for key, share in shares.items():
-            if ref in (None, self._passages[key].ref):
+            if wanted(self._passages[key].ref):
                 held = sum(key in term.scores for term in terms) / (len(terms) or 1)
                 score = (share + TOPIC_WEIGHT * topics.get(key // _BLOCK, 0.0)) * (1 + held * COVERAGE_WEIGHT)
                 # BM25 favours the shortest texts, and "Great, thanks!" says little.
                 scores[key] = score * self._passages[key].size ** 0.25
         return [self._passages[key] for key in best(scores, _CANDIDATES)]
+
+    def _wanted(self, only: int | None, found: list[int]) -> Callable[[int], bool]:
+        """Which refs to rank. The current request is always in view, and always matches the query that it prompted."""
+        if only is not None:
+            return lambda ref: ref == only
+        is_redundant = any(ref != self._request for ref in found) and len(self.texts[self._request]) <= PASSAGE_CHARS
+        return lambda ref: not (is_redundant and ref == self._request)
 
     def _searchable(self, message: Message) -> str:
         if message.calls:

@@ -6,7 +6,10 @@ import sqlite3
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import json
 
 from ctxmw.runtime.terms import keywords, spaced, words
 
@@ -19,8 +22,16 @@ MEANING_WEIGHT = 0.65
 
 _MAX_TERMS = 32
 _MAX_POSTINGS = 4_000  # past this the commonest words are left out: they cost the most and say the least
+_BATCH = 1_000
 _FEEDBACK_HITS = 3
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* M*'"
+
+# Rows travel as one JSON value: sqlite3 gives up the GIL for each row, and beside a busy thread waits to get it back.
+_INSERT = "insert into texts(rowid, text) select cast(key as integer), value from json_each(?)"
+_COUNTS = """select json_group_object(value, (select count(*) from (select 1 from texts(value) limit ?)))
+    from json_each(?)"""
+_SCORES = """select json_group_object(cast(rowid as text), score)
+    from (select rowid, -bm25(texts) as score from texts(?) limit -1)"""
 
 
 class Term(NamedTuple):
@@ -50,9 +61,11 @@ class Index:
         self._size = 0
 
     def add(self, texts: Iterable[tuple[int, str]]) -> None:
+        waiting = iter(texts)
         with self._db:
-            rows = ((key, spaced(text)) for key, text in texts)
-            self._size += self._db.executemany("insert into texts(rowid, text) values (?, ?)", rows).rowcount
+            while batch := {key: spaced(text) for key, text in islice(waiting, _BATCH)}:
+                self._db.execute(_INSERT, [json.encode(batch).decode()])
+                self._size += len(batch)
 
     def add_vectors(self, keys: Sequence[int], vectors: "Matrix") -> None:
         from ctxmw.runtime.vectors import Vectors
@@ -74,8 +87,7 @@ class Index:
         # Quoted, a word is never an operator, and `words` lets no quote through.
         phrases = [f'"{word}"' for word in keywords(query) or dict.fromkeys(words(query))]
         enough = _MAX_POSTINGS + 1 if len(phrases) <= _MAX_TERMS else _MAX_POSTINGS // _MAX_TERMS
-        count = "select count(*) from (select 1 from texts(?) limit ?)"
-        counts = {phrase: self._db.execute(count, [phrase, enough]).fetchone()[0] for phrase in phrases}
+        counts = json.decode(self._value(_COUNTS, enough, json.encode(phrases).decode()), type=dict[str, int])
         terms: list[Term] = []
         postings = 0
         for phrase in sorted(filter(counts.get, phrases), key=counts.__getitem__)[:_MAX_TERMS]:
@@ -103,12 +115,15 @@ class Index:
         return [Hit(key, scores[key], self._vectors.cosine(key, vector)) for key in best(scores, limit)]
 
     def _term(self, phrase: str) -> Term:
-        rows = self._db.execute("select rowid, -bm25(texts) from texts(?)", [phrase]).fetchall()
+        rows = json.decode(self._value(_SCORES, phrase), type=dict[int, float])
         # FTS5 gives no weight to a word that half the texts hold, which among two notes is every word.
         odds = (self._size - len(rows) + 0.5) / (len(rows) + 0.5)
         rarity = math.log1p(odds)
         correction = rarity / (math.log(odds) if odds > 1 else 1e-6)
-        return Term(rarity, {key: score * correction for key, score in rows})
+        return Term(rarity, {key: score * correction for key, score in rows.items()})
+
+    def _value(self, select: str, *parameters: object) -> str:
+        return str(self._db.execute(select, parameters).fetchone()[0])
 
 
 def best(scores: Mapping[int, float], limit: int) -> list[int]:

@@ -39,6 +39,7 @@ def well_formed(text: str) -> str:
 
 def spaced(text: str) -> str:
     """For a tokenizer that splits at spaces: unspaced scripts as pairs, plus camelCase parts and base forms."""
+    text = text.replace("\0", " ")
     if not text.isascii():
         text = _UNSPACED.sub(_pairs, unicodedata.normalize("NFKC", well_formed(text)))
     tokens = text.split()

@@ -58,6 +58,12 @@ def test_a_whole_id_outranks_newer_ids_that_contain_it():
     assert "Refunded ORD-12." in ask([Message("user", "Refunded ORD-12."), *longer], budget=400, query="ORD-12")
 
 
+def test_the_request_that_prompted_a_search_does_not_take_up_its_answer():
+    history = [*buried(Message("user", "The ferry leaves at nine.")), Message("user", "When does the ferry leave?")]
+    answer = ask(history, query="ferry leaving")
+    assert "at nine" in answer and "When does" not in answer
+
+
 def test_a_missing_name_is_said_to_be_missing():
     assert ask([Message("user", "see parse_config")], query="parse_header").startswith("No exact match")
 
@@ -181,7 +187,7 @@ def test_nothing_is_embedded_before_the_first_search_nor_twice():
     recall.answer(history, {"ref": 0})
     assert not seen
     recall.answer(history, {"query": "dog"})
-    assert "my truck" in recall.answer([*history, Message("user", "my truck")], {"query": "vehicle"})
+    assert "my truck" in recall.answer([*history, Message("assistant", "my truck")], {"query": "vehicle"})
     assert [text.strip() for text in seen] == ["my puppy", "dog", "my truck", "vehicle"]
 
 
