@@ -139,7 +139,6 @@ def test_the_number_of_summaries_at_once_is_bounded(waiting, make_bot, provider,
 def test_the_interpreter_does_not_wait_for_a_summary(provider, model):
     model.gate.clear()
     root = Path(__file__).parents[2]
-    ended = subprocess.run(
-        [sys.executable, "-c", LEAVING_EARLY, provider.openai_url], cwd=root, capture_output=True, timeout=55
-    )
+    ended = subprocess.run([sys.executable, "-c", LEAVING_EARLY, provider.openai_url], cwd=root, capture_output=True)
     assert (ended.returncode, ended.stderr) == (0, b"")
+    assert not any(request.reply for request in summaries(provider))
