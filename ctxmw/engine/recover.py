@@ -51,10 +51,9 @@ def learn_size(draft: Draft, request: Request, verdict: Verdict, attempt: int) -
     if verdict.limit:
         lesson = replace(lesson, limit=verdict.limit, stated=True, learned_at=draft.setting.now)
     # The allowance may be part of the cause whatever the wording, and lowering it to what is free costs nothing.
-    counted = lesson.output_counts
-    draft.learn(replace(lesson, output_counts=counted or bool(verdict.limit and draft.setting.max_output)))
+    draft.learn(replace(lesson, output_counts=lesson.output_counts or bool(verdict.limit and draft.setting.max_output)))
     size = draft.size
-    lowered = not counted and max_output(draft) is not None
+    lowered = (max_output(draft) or allowance) < allowance
     if draft.fits and not lowered:
         _lower_limit(draft, size * (4 if attempt == 0 else 3) // 5 if verdict.limit else _guess(draft, attempt))
     stated = f"its limit is {verdict.limit:,} tokens" if verdict.limit else "it stated no limit"

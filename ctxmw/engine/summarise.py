@@ -10,7 +10,7 @@ from collections.abc import Generator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxmw.engine import prompts, quotes
+from ctxmw.engine import prompts, quotes, stubs
 from ctxmw.engine.checkpoint import fit
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.history import History
@@ -125,7 +125,7 @@ class _Writer:
             previous = fit(self.summary.text, budget) if self.summary else ""
             room = min(self.window * 7 // 10, _LARGEST_PART) - estimate(previous) - prompts.INSTRUCTION_TOKENS
             transcript, end = self._part(start, max(room, self.window // 8), parts_left)
-            text = prompts.flat_request(previous, transcript, budget, brief.instructions)
+            text = stubs.encodable(prompts.flat_request(previous, transcript, budget, brief.instructions))
             max_output = self._max_output(self.window // 4 if self.output_counts else None)
             try:
                 reply = yield Request([OURS], [Message("user", text)], max_output=max_output, aside=True, bare=True)

@@ -144,7 +144,7 @@ class Turn:
         draft = self.draft
         plan, view, events = draft.plan, draft.view, len(draft.events)
         cut = compact.cut_keeping(draft, tail)
-        alone_too_large = draft.options.cap and sum(view.sizes[view.refs.index(cut) :] if cut else []) > draft.space
+        alone_too_large = draft.options.cap and sum(view.sizes[view.position_of(cut) :] if cut else []) > draft.space
         if (cut > view.cut or (plan.edits.fold and shrink > 1)) and not (alone_too_large and shrink > 1):
             compact.fold(draft, cut, "folded without a summary, so that the request fits", shrink=shrink)
             if draft.view.tokens >= view.tokens:

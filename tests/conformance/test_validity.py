@@ -156,6 +156,11 @@ def test_taking_ctxmw_out_leaves_a_bot_that_works_as_before(compacted, provider)
     assert "ctxmw" not in str(last(provider).body)
 
 
+def test_a_lone_surrogate_does_not_keep_a_summary_from_being_written(compacted, provider):
+    compacted(ASKED, Message("assistant", "Half an emoji: \ud83d"), conversation_id=None)
+    assert "These are notes" in last(provider).text
+
+
 def test_control_characters_do_not_crash_a_compaction(make_bot, provider, model):
     model.pages["doc0"], model.summary = "nul \0 and \x1b[31m colour " * 50, "Notes with \0 in them."
     model.script = [Reply(calls=[ToolCall("read", {"name": "doc0"})])]
