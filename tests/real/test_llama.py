@@ -39,6 +39,16 @@ def tokens_in(text, server):
         ).input_tokens
 
 
+def ask(bot, question, retries=2):
+    """The server hangs up after a stream, at times as the next request is sent, and the bots never retry."""
+    try:
+        bot.ask(question)
+    except Exception as error:
+        if not (retries and "Connection" in str(error)):
+            raise
+        ask(bot, question, retries - 1)
+
+
 @pytest.mark.timeout(1_800)
 @pytest.mark.parametrize(("name", "api", "mode", "limit"), CASES)
 def test_a_chat_of_ten_times_the_window_goes_on_and_keeps_the_users_rule(server, name, api, mode, limit):
@@ -49,7 +59,7 @@ def test_a_chat_of_ten_times_the_window_goes_on_and_keeps_the_users_rule(server,
     questions = [RULE, *(f"Note {turn}:\n{prose(turn, 320)}\nSay OK." for turn in range(TURNS))]
 
     for question in questions:
-        bot.ask(question)
+        ask(bot, question)
     finish_background_work()
 
     assert tokens_in("\n".join(questions), server) >= 10 * WINDOW
