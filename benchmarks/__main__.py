@@ -1,4 +1,4 @@
-"""Run ctxmw's benchmarks, and print their results as Markdown. Nothing leaves this machine.
+"""Run ctxmw's benchmarks, and print their results as Markdown. Only --embed downloads anything.
 
 The exit status is 1 if a benchmark fails its own check.
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.harness import synthetic, transcripts
 from benchmarks.harness.settings import Settings
 
-NAMES = ("bill", "timing", "overhead", "soak", "estimate", "rules")
+NAMES = ("bill", "timing", "overhead", "soak", "estimate", "rules", "recall", "memory")
 _PACKAGES = ("langchain", "deepagents", "agno", "openai", "anthropic")
 
 
@@ -23,6 +23,8 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; by default all")
     parser.add_argument("--transcripts", type=Path, metavar="FOLDER", help="by default, synthetic coding sessions")
+    parser.add_argument("--locomo", type=Path, metavar="FILE", help="LoCoMo, for the quality of recall and memory")
+    parser.add_argument("--embed", action="store_true", help="also measure those two with the local embedder")
     parser.add_argument("--output", type=Path, default=Path(".cache/benchmarks"), help="for the plot and saved runs")
     parser.add_argument(
         "--reuse", action="store_true", help="take the peers' bills from the last run where it has them"
@@ -31,11 +33,13 @@ def main() -> int:
     given = parser.parse_args()
     if unknown := set(given.names) - set(NAMES):
         parser.error(f"there is no benchmark named {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
+    if given.locomo and not given.locomo.is_file():
+        parser.error(f"--locomo: {given.locomo} is not a file")
     try:
         found = transcripts.load(given.transcripts) if given.transcripts else synthetic.sessions(given.quick)
     except ValueError as error:
         parser.error(str(error))
-    settings = Settings(found, given.output, given.quick, given.reuse)
+    settings = Settings(found, given.output, given.quick, given.reuse, given.locomo, given.embed)
     settings.output.mkdir(parents=True, exist_ok=True)
 
     os.environ.update(AGNO_TELEMETRY="false", LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")

@@ -1,24 +1,22 @@
 """What a hint from memory costs, how often it holds the right note, and how often it fires for nothing.
 
-    python -m benchmarks.memory [LOCOMO] [--embed] [--notes 10000 100000]
-
-LOCOMO is the path of that data set (see locomo.py for its authors); without it only speed is measured. The notes for
-that are random words with the frequencies of a natural language. With --embed each message is embedded by the local
-model, but those notes get random vectors, which take as long to search. The exit status is 1 if a target is missed.
+Without --locomo only speed is measured. The notes for that are random words with the frequencies of a natural
+language. With --embed each message is embedded by the local model, but those notes get random vectors, which take as
+long to search. It fails if a target is missed.
 """
 
-import argparse
 import random
 import re
 import tempfile
 import time
 from itertools import accumulate
-from pathlib import Path
 from statistics import mean, median, quantiles
 
 import numpy as np
 
-from benchmarks import locomo
+from benchmarks.harness import locomo
+from benchmarks.harness.settings import Settings
+from benchmarks.harness.tables import table
 from ctxmw.memory import Memory, Note, shelf
 from ctxmw.runtime.embedding import Embedder, LocalEmbedder
 
@@ -52,6 +50,7 @@ def speed(url: str, sizes: list[int], local: Embedder | None) -> bool:
     if local:
         memories.append(Memory(url, embedder=Embedder(noise, name="noise", embed_query=local.documents)))
     notes, done, first, met = sentences(max(sizes), 9), 0, {}, True
+    rows = []
     for size in sorted(sizes):
         memories[-1].restore([Note(text=t, durable=n % 100 == 0) for n, t in enumerate(notes[done:size])], user="u")
         done = size
@@ -59,11 +58,11 @@ def speed(url: str, sizes: list[int], local: Embedder | None) -> bool:
             shelf._shelves.clear()
             cold, *warm = (hint_ms(memory, message) for message in sentences(101, 12))
             ratio = median(warm) / first.setdefault(embeds, median(warm))
-            print(
-                f"{size:>7,} notes, {('words', 'hybrid')[embeds]:6}: {median(warm):5.1f} ms ({ratio:.1f}x), "
-                f"95th percentile {quantiles(warm, n=20)[-1]:.1f} ms, first in a process {cold:,.0f} ms"
-            )
+            figures = (f"{figure:,.1f}" for figure in (median(warm), ratio, quantiles(warm, n=20)[-1], cold))
+            rows.append([size, ("words", "hybrid")[embeds], *figures])
             met &= median(warm) < HINT_MS[bool(embeds)] if size <= 10_000 else ratio <= size / min(sizes)
+    header = ["notes", "search", "median (ms)", "growth", "95th centile (ms)", "first in a process (ms)"]
+    table("Time of a hint", header, rows)
     return met
 
 
@@ -78,32 +77,23 @@ def quality(url: str, talks: list[locomo.Talk], local: Embedder | None) -> None:
         others["questions"] += [search(question, TOP) for question, _ in other.questions]
         others["turns"] += [search(turn["text"], TOP) for turn in list(other.turns.values())[::4]]
 
-    def report(label: str, fires) -> None:
-        right, *wrong = (mean(any(map(fires, found)) for found in each) for each in (asked, *others.values()))
-        print(f"  {label:14} evidence hinted {right:.3f}; unrelated questions {wrong[0]:.3f}, turns {wrong[1]:.3f}")
+    def row(label: str, fires) -> list[str]:
+        return [label, *(f"{mean(any(map(fires, found)) for found in each):.1%}" for each in (asked, *others.values()))]
 
-    print(
-        f"{'hybrid' if local else 'words'}: evidence in the top {TOP} for {mean(map(bool, asked)):.3f} of {len(asked)}"
-    )
     measure = "meaning" if local else "words"
+    rows = [row(f"any match in the top {TOP}", lambda match: True)]
     for threshold in THRESHOLDS[measure]:
-        report(f"{measure} >= {threshold}", lambda match, least=threshold: getattr(match, measure) >= least)
-    report("the defaults", memory.notebook(0).library.thresholds.passes)
+        rows.append(row(f"{measure} >= {threshold}", lambda match, least=threshold: getattr(match, measure) >= least))
+    rows.append(row("the defaults", memory.notebook(0).library.thresholds.passes))
+    header = ["", "evidence hinted", "fires on unrelated questions", "on unrelated turns"]
+    table(f"Hints for {len(asked)} questions, {'hybrid' if local else 'words'}", header, rows)
 
 
-def main() -> bool:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("locomo", nargs="?", type=Path)
-    parser.add_argument("--embed", action="store_true", help="also measure with the local embedder")
-    parser.add_argument("--notes", nargs="+", type=int, default=[10_000, 100_000])
-    arguments = parser.parse_args()
-    local = LocalEmbedder() if arguments.embed else None
+def run(settings: Settings) -> bool:
+    local = LocalEmbedder() if settings.embed else None
     with tempfile.TemporaryDirectory() as folder:
-        if arguments.locomo:
+        if settings.locomo:
             for embedder in dict.fromkeys([None, local]):
-                quality(f"sqlite:///{folder}/{bool(embedder)}.db", locomo.read(arguments.locomo), embedder)
-        return speed(f"sqlite:///{folder}/speed.db", arguments.notes, local)
-
-
-if __name__ == "__main__":
-    raise SystemExit(not main())
+                quality(f"sqlite:///{folder}/{bool(embedder)}.db", locomo.read(settings.locomo), embedder)
+        met = speed(f"sqlite:///{folder}/speed.db", [100] if settings.quick else [10_000, 100_000], local)
+    return met or settings.quick

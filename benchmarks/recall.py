@@ -1,12 +1,9 @@
 """How fast `recall` searches, and how much of a question's evidence one answer holds, beside plain BM25.
 
-    python -m benchmarks.recall [LOCOMO] [--embed]
-
-LOCOMO is the path of that data set (see locomo.py for its authors). Without it only speed is measured, on a history
-in which an agent reads Python's standard library. The exit status is 1 if a target is missed.
+Without --locomo only speed is measured, on a history in which an agent reads Python's standard library. It fails if a
+target is missed.
 """
 
-import argparse
 import re
 import sqlite3
 import sysconfig
@@ -16,7 +13,9 @@ from functools import partial
 from pathlib import Path
 from statistics import mean
 
-from benchmarks import locomo
+from benchmarks.harness import locomo
+from benchmarks.harness.settings import Settings
+from benchmarks.harness.tables import table
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.tokens import estimate
 from ctxmw.runtime.embedding import LocalEmbedder
@@ -46,18 +45,20 @@ def indexed(messages: list[Message]) -> tuple[Recall, float]:
     return recall, time.process_time() - started
 
 
-def speed() -> bool:
-    _, quarter = indexed(history(250_000))
-    recall, whole = indexed(messages := history(1_000_000))
-    print(f"index: {quarter:.2f} s for 250k tokens, {whole:.2f} s for 1M ({whole / quarter:.1f}x)")
+def speed(tokens: int) -> bool:
+    _, quarter = indexed(history(tokens // 4))
+    recall, whole = indexed(messages := history(tokens))
+    rows = [[f"index {size:,} tokens", round(1e3 * took)] for size, took in ((tokens // 4, quarter), (tokens, whole))]
     slowest = 0.0
-    for query in [*QUERIES, max((message.text for message in messages), key=len)[5_000:9_000]]:
+    passage = max((message.text for message in messages), key=len)[5_000:9_000]
+    for query in [*QUERIES, passage]:
         took = 1e3 * min(timeit.repeat(partial(recall.answer, messages, {"query": query}), number=1, repeat=5))
         slowest = max(slowest, took)
-        print(f"  {took:5.1f} ms  {query[:40]!r}")
-    text = "".join(message.text for message in messages)
-    huge = [Message("tool", (text * (10**8 // len(text) + 1))[: 10**8])]
-    print(f"a 100 MB result: first search {indexed(huge)[1]:.2f} s")
+        rows.append(["search for 4,000 characters" if query is passage else f"search for `{query}`", f"{took:.1f}"])
+    text, length = "".join(message.text for message in messages), 100 * tokens
+    huge = [Message("tool", (text * (length // len(text) + 1))[:length])]
+    rows.append([f"first search of a {length // 10**6} MB result", round(1e3 * indexed(huge)[1])])
+    table("Speed", ["", "ms"], rows)
     return slowest < SEARCH_MS and whole / quarter < 6
 
 
@@ -89,21 +90,15 @@ def evidence_share(talks: list[locomo.Talk], prepare) -> float:
     return mean(shares)
 
 
-def main() -> bool:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("locomo", nargs="?", type=Path)
-    parser.add_argument("--embed", action="store_true", help="also measure with the local embedder")
-    arguments = parser.parse_args()
-    met = speed()
-    if arguments.locomo:
+def run(settings: Settings) -> bool:
+    met = speed(50_000 if settings.quick else 1_000_000) or settings.quick
+    if settings.locomo:
         searches = [("plain BM25", plain_bm25, 0), ("recall", with_recall, 0.85)]
-        if arguments.embed:
+        if settings.embed:
             searches.append(("recall, local embedder", partial(with_recall, embedder=LocalEmbedder()), 0.90))
+        rows = []
         for name, prepare, target in searches:
-            print(f"{name}: {(share := evidence_share(locomo.read(arguments.locomo), prepare)):.3f} of the evidence")
+            rows.append([name, f"{(share := evidence_share(locomo.read(settings.locomo), prepare)):.1%}"])
             met &= share >= target
+        table("Evidence in one answer", ["", "found word for word"], rows)
     return met
-
-
-if __name__ == "__main__":
-    raise SystemExit(not main())

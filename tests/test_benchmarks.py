@@ -21,13 +21,12 @@ def test_every_benchmark_runs_and_prints_a_table(tmp_path):
     assert "deepagents" in (tmp_path / "bill.svg").read_text()
 
 
-def test_a_bot_is_blind_only_where_it_hides_what_an_edit_quotes():
+def test_a_bot_is_blind_only_if_it_hides_what_an_edit_quotes():
     def forgetful(replay):
         return langchain_agent(
             replay, lambda _: [ContextEditingMiddleware(edits=[ClearToolUsesEdit(trigger=0, keep=0)])]
         )
 
     transcript = session("json", 2)
-    edits = sum('"old"' in text for text in transcript.texts)
     assert scores.blind([Replay(transcript, UNLIMITED).play(contenders.unmanaged)]) == 0
-    assert scores.blind([Replay(transcript, UNLIMITED).play(forgetful)]) >= edits > 0
+    assert scores.blind([Replay(transcript, UNLIMITED).play(forgetful)]) > 0

@@ -14,6 +14,7 @@ class Settings:
     quick: bool = False
     reuse: bool = False
     locomo: Path | None = None
+    embed: bool = False
 
     @property
     def long(self) -> list[Transcript]:
