@@ -1,16 +1,21 @@
 """Cap: shorten what is huge. Before a message is first sent, this is the one edit that costs no cache."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from ctxmw.engine import stubs
 from ctxmw.engine.budget import FILE_CAP, Thrift
+from ctxmw.engine.compact import fold_last_step
 from ctxmw.engine.draft import Draft
-from ctxmw.engine.message import Message, strings_in
+from ctxmw.engine.message import Message
 from ctxmw.engine.steps import only_gathers, target, unread_from
 from ctxmw.engine.view import OURS
 
 _SMALLEST = 120
 """Characters that a shortened message keeps at least: enough to see what it is."""
+_MARK = 100
+"""Characters that take about as many tokens as the mark of a cut."""
 _WORTH_CUTTING = 1.15
+_NO_ROOM = "the request would not fit otherwise"
 
 
 def cap_new_results(draft: Draft) -> None:
@@ -29,18 +34,15 @@ def cap_new_results(draft: Draft) -> None:
 
 
 def squeeze(draft: Draft) -> None:
-    """The last resort: cut the largest messages until the view fits, tools' before anyone's words."""
-    for kinds in (_is_output, _is_not_the_users, _is_anything):
-        for _ in range(3):  # a cut by characters can miss its size in tokens
-            view = draft.view
-            if draft.fits:
-                return
-            chosen = [p for p, ref in enumerate(view.refs) if ref != OURS and kinds(view.messages[p])]
-            # Leave room for the next steps, or each of them would have to cut again.
-            allowed = sum(view.sizes[p] for p in chosen) - (view.tokens - draft.space * 7 // 10)
-            floor = draft.space // 8 if kinds is not _is_anything else 0
-            _share_out(draft, chosen, max(allowed, floor), "the request would not fit otherwise")
-    while not draft.fits and drop_media(draft, "the request would not fit otherwise"):
+    """The last resort: cut until the view fits, the user's words last of all."""
+    _cut_largest(draft, _is_output, floor=draft.space // 8)
+    _cut_largest(draft, _is_not_the_users, floor=draft.space // 8)
+    while not draft.fits and any(message.media for message in draft.view.messages[: unread_from(draft.view)]):
+        drop_media(draft, _NO_ROOM)
+    if not draft.fits and draft.options.compact:
+        fold_last_step(draft)
+    _cut_largest(draft, _is_anything, floor=0)
+    while not draft.fits and drop_media(draft, _NO_ROOM):
         pass
 
 
@@ -64,6 +66,17 @@ def drop_media(draft: Draft, reason: str) -> bool:
     return bool(refs)
 
 
+def _cut_largest(draft: Draft, may_cut: Callable[[Message], bool], floor: int) -> None:
+    for _ in range(3):  # a cut by characters can miss its size in tokens
+        view = draft.view
+        if draft.fits:
+            return
+        chosen = [p for p, ref in enumerate(view.refs) if ref != OURS and may_cut(view.messages[p])]
+        # Leave room for the next steps, or each of them would have to cut again.
+        allowed = sum(view.sizes[p] for p in chosen) - (view.tokens - draft.space * 7 // 10)
+        _share_out(draft, chosen, max(allowed, floor), _NO_ROOM)
+
+
 def _share_out(draft: Draft, positions: Sequence[int], allowed: int, reason: str) -> None:
     """Give each message an equal share of `allowed`; what a small one leaves goes to the larger ones."""
     view, history = draft.view, draft.history
@@ -75,11 +88,10 @@ def _share_out(draft: Draft, positions: Sequence[int], allowed: int, reason: str
         rigid = message.thinking + message.opaque + sum(item.tokens for item in message.media)
         if size <= share or size <= rigid:
             continue
-        texts = [message.text, *(text for call in message.calls for text in strings_in(call.arguments))]
-        longest = max(map(len, texts))
+        longest = max([len(message.text), *(stubs.longest_value(call) for call in message.calls)])
         kept = max(longest * max(share - rigid - 20, share // 4) // (size - rigid), _SMALLEST)
         place = history.places[view.refs[position]]
-        if kept + 60 < longest and kept < caps.get(place, longest):
+        if kept + _MARK < longest and kept < caps.get(place, longest):
             caps[place] = kept
             refs.append(view.refs[position])
     if refs:

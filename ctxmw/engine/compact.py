@@ -10,7 +10,6 @@ from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Backoff, Fold, Summary
 from ctxmw.engine.prune import survey
 from ctxmw.engine.rebase import after_failure, after_loss
-from ctxmw.engine.steps import unread_from
 from ctxmw.engine.summarise import Brief, Outcome
 from ctxmw.engine.view import OURS
 
@@ -54,9 +53,9 @@ def frees_enough(draft: Draft) -> bool:
     """False when the checkpoint and the tail are all there is, and a summary each turn would gain nothing."""
     view, history, cut = draft.view, draft.history, usual_cut(draft)
     place = history.place(cut) & ~1
-    end, repeated = history.ref(place), history.request_before(cut) if checkpoint.is_mid_turn(history, place) else None
-    shown = zip(view.refs[view.tail :], view.sizes[view.tail :], strict=True)
-    return sum(size for ref, size in shown if ref < end and ref != repeated) > draft.space // 5
+    repeated = history.request_before(cut) if checkpoint.is_mid_turn(history, place) else None
+    folded = range(view.tail, view.position_of(history.ref(place)))
+    return sum(view.sizes[position] for position in folded if view.refs[position] != repeated) > draft.space // 5
 
 
 def lacks_summary(draft: Draft) -> bool:
@@ -153,13 +152,11 @@ def fold(
 def fold_last_step(draft: Draft) -> None:
     """A step can be too large though every text in it is cut: by the number of its calls, or by what can't be cut."""
     view = draft.view
-    start = max(unread_from(view) - 1, view.tail)
+    start = view.position_of(cut_keeping(draft, 0))
     step = [(m, size) for m, size in zip(view.messages[start:], view.sizes[start:], strict=True) if m.role != "user"]
     rigid = sum(size - sum(item.tokens for item in message.media) for message, size in step)
-    if rigid > max(draft.space // 2, draft.limit // 8):
-        cut = max(cut_keeping(draft, 0), view.cut)
-        end = cut if cut > view.refs[start] else len(draft.history)
-        fold(draft, end, "one step alone was too large to send", shrink=2)
+    if rigid > max(draft.space // 2, draft.limit // 6):
+        fold(draft, len(draft.history), "the last step alone was too large to send", shrink=2)
 
 
 def _carried(draft: Draft, cut: int, thrift: Thrift, shrink: int) -> tuple[int, ...]:

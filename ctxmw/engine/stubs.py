@@ -1,6 +1,7 @@
 """The wording of everything that stands in for hidden text. `tool` is recall's name, or "" if it isn't offered."""
 
 import re
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,10 +14,20 @@ SMALL_RESULT = 32
 LONG_ARGUMENT = 160
 _ARGUMENT_HEAD = 60
 _ITEMS_KEPT = 3
+_KEYS_KEPT = 16
 _DEPTH_KEPT = 4
 _LAST_SPACE = re.compile(r".*\s", re.DOTALL)
 _FIRST_SPACE = re.compile(r"\s")
 _BOUNDARY_SEARCH = 400
+
+
+def encodable(text: str) -> str:
+    """The SDKs can't send half of a surrogate pair, so one in the history would fail every later call."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
 
 
 def pointer(tool: str, ref: int) -> str:
@@ -45,10 +56,10 @@ def shorten(text: str, size: int, ref: int, tool: str) -> str:
     return f"{head}\n[… {len(text) - len(head) - len(tail):,} characters cut{how}]\n{tail}"
 
 
-def has_long_arguments(call: Call) -> bool:
-    return (
-        estimate_json(call.arguments) > LONG_ARGUMENT // 4 and sum(map(len, strings_in(call.arguments))) > LONG_ARGUMENT
-    )
+def longest_value(call: Call) -> int:
+    """The `size` from which `shorten_arguments` has next to nothing to cut. A table may be long without any text."""
+    texts = [len(text) for text in strings_in(call.arguments)]
+    return max([*texts, 4 * (estimate_json(call.arguments) - sum(texts))])
 
 
 def shorten_arguments(call: Call, ref: int, tool: str, size: int = LONG_ARGUMENT) -> Call:
@@ -58,12 +69,14 @@ def shorten_arguments(call: Call, ref: int, tool: str, size: int = LONG_ARGUMENT
 
     def cut(value: Any, depth: int) -> Any:
         if isinstance(value, str):
-            return head_of(value, head) + mark if len(value) > size and not _is_path(value) else value
+            return encodable(head_of(value, head) + mark if len(value) > size and not _is_path(value) else value)
         if not isinstance(value, dict | list):
             return value
         if depth > _DEPTH_KEPT:
             return mark
         if isinstance(value, dict):
+            if len(value) > _KEYS_KEPT and estimate_json(value) > size // 4:
+                value = {**dict(islice(value.items(), _KEYS_KEPT)), "…": mark}
             return {key: cut(item, depth + 1) for key, item in value.items()}
         if len(value) > _ITEMS_KEPT and estimate_json(value) > size // 4:
             return [*(cut(item, depth + 1) for item in value[:1]), mark]

@@ -30,7 +30,8 @@ class View:
         self._names, self._caps, self._asides = dict(edits.names), dict(edits.caps), dict(edits.asides)
         self._changed = {*self._caps, *self._asides, *edits.without_media}
         self._pins = checkpoint.pins(edits.pins) + (edits.notes and f"{edits.notes}\n\n")
-        self._provisional = False
+        self._provisional = edits.fold is not None and edits.fold.cut >= history.end
+        """What is shown depends on a message that is still to come."""
         self._read = self.cut = history.ref(edits.fold.cut) if edits.fold else 0
         if edits.fold:
             self._add_checkpoint(checkpoint.build(history, edits, edits.fold, tool, write_tools))
@@ -53,6 +54,11 @@ class View:
         differing = (position for position, (a, b) in enumerate(pairs) if a is not b and a != b)
         return next(differing, min(len(self.messages), len(other.messages)))
 
+    def position_of(self, cut: int) -> int:
+        """Where a cut falls. Results don't count: they stand with their calls, wherever they were stored."""
+        after = range(self.tail, len(self.refs))
+        return next((p for p in after if self.refs[p] >= cut and self.messages[p].role != "tool"), len(self.refs))
+
     def _add_new(self) -> None:
         messages = self.history.messages
         for ref in range(self._read, len(messages)):
@@ -61,8 +67,8 @@ class View:
                 self._add_exchange(ref, message)
             elif message.role != "tool":
                 self._add_turn(ref, message)
-            elif ref not in self.history.pairs.callers:
-                self._skip_orphan(ref)
+            elif not self.messages or self.messages[-1].role == "assistant":
+                self._skip_stray_result(ref)
         self._read = len(messages)
 
     def _add_checkpoint(self, parts: checkpoint.Parts) -> None:
@@ -84,8 +90,6 @@ class View:
                 message = self._edited(ref, message)
             if repair.is_empty(message) and message.role != "system":
                 message = replace(message, text=repair.EMPTY_TURN)
-        if self._pins and message.role == "user":
-            message, self._pins = replace(message, text=self._pins + message.text), ""
         self._add(ref, message)
 
     def _add_exchange(self, ref: int, message: Message, only_kept: bool = False) -> None:
@@ -122,7 +126,7 @@ class View:
         if ref == repair.NO_RESULT:
             return repair.interrupted(call)
         message, place = self.history.messages[ref], self.history.places[ref]
-        if message.call_id != call.id and message.call_id != call.alias:
+        if message.call_id not in (call.id, call.alias or call.id):
             message = replace(message, call_id=call.id)
         if not live and self.history.tokens[ref] > stubs.SMALL_RESULT:
             self.hides = True
@@ -143,16 +147,20 @@ class View:
             message = replace(message, text=f"{message.text}\n\n{aside}")
         return message
 
-    def _skip_orphan(self, ref: int) -> None:
-        """Leaving a result out must not make the request end on the assistant, or let it speak twice."""
+    def _skip_stray_result(self, ref: int) -> None:
+        """Leaving out an orphan or moving a late result must not let the assistant end the request, or speak twice."""
         following = self.history.messages[ref + 1 : ref + 2]
-        self._provisional = not following
-        if (not following or following[0].role == "assistant") and (
-            not self.messages or self.messages[-1].role == "assistant"
-        ):
+        self._provisional |= not following
+        if not following or following[0].role == "assistant":
             self._add(OURS, repair.USER_FILLER)
 
     def _add(self, ref: int, message: Message) -> None:
+        if self._pins and message.role != "system":
+            pins, self._pins = self._pins, ""
+            if message.role == "user":
+                message = replace(message, text=pins + message.text)
+            else:  # the history opens with the assistant
+                self._append(OURS, Message("user", pins.rstrip()))
         if self.edits.alternate or (self.refs and self.refs[-1] == OURS):
             previous = self.messages[-1] if self.messages else None
             if filler := repair.filler_between(previous, message):
@@ -162,6 +170,8 @@ class View:
     def _append(self, ref: int, message: Message) -> None:
         if message.restarts:
             self.floor, self.tokens, self.sizes = len(self.refs), 0, [0] * len(self.refs)
+        if not message.text.isascii() and (text := stubs.encodable(message.text)) is not message.text:
+            message = replace(message, text=text)
         untouched = ref != OURS and message is self.history.messages[ref]
         size = self.history.tokens[ref] if untouched else tokens_of(message)
         self.refs.append(ref)

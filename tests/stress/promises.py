@@ -1,0 +1,171 @@
+"""The eight promises, each judged from what the provider received in one model call."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+from ctxmw.engine import plan as plans
+from ctxmw.engine.effects import ContextOverflowError
+from ctxmw.engine.view import View
+from ctxmw.runtime.reader import Reader
+from ctxmw.runtime.recall_tool import answer_budget
+from ctxmw.testing import Failure
+from tests.stress.texts import RULE, TAG
+
+_EDITS = ("cap", "prune", "checkpoint", "fallback", "recovery")
+_ABOUT_SIZE = ("overflow", "output_budget")
+
+
+class Cancelled(BaseException):
+    pass
+
+
+@dataclass
+class Attempt:
+    world: object
+    call: object
+    history_before: list
+    requests: list
+    reply: object
+    """What the model was to answer."""
+    error: Exception | None
+    sought: str
+    """The tag that the last message searched for."""
+
+    @cached_property
+    def own(self):
+        return [request for request in self.requests if not is_summary(request)]
+
+    @cached_property
+    def sent(self):
+        return self.own[-1]
+
+    @cached_property
+    def from_user(self):
+        return "\n".join(part.text for part in self.sent.parts if part.role == "user")
+
+    @property
+    def entries(self):
+        return self.world.branch.entries
+
+    @property
+    def window(self):
+        return min(self.world.setup.window, self.call.draft.limit)
+
+    @property
+    def is_roomy(self):
+        """The whole history takes less than half of the window, at a token a character."""
+        if sum(len(entry.text) for entry in self.entries) > self.window:
+            return False
+        text = json.dumps(self.history_before)
+        return len(text) + 300 * text.count("base64") + 400 < self.window // 2
+
+
+def is_summary(request):
+    return request.parts[-1].text.startswith("[Context checkpoint]") if request.parts else False
+
+
+def check(attempt):
+    history_is_never_changed(attempt)
+    requests_are_valid(attempt.world, attempt.requests)
+    it_fits(attempt)
+    errors_pass_unchanged(attempt)
+    nothing_leaks(attempt)
+    if not attempt.error:
+        nothing_is_out_of_reach(attempt)
+        the_users_words_stay(attempt)
+        the_prefix_holds(attempt)
+        the_stored_plan_gives_the_same_view(attempt)
+
+
+def it_fits(attempt):
+    if isinstance(attempt.error, ContextOverflowError):
+        assert not attempt.world.has_every_stage, f"the run died of its context: {attempt.error}"
+        assert attempt.sent.refusal, "a request that the provider took was given up"
+
+
+def history_is_never_changed(attempt):
+    assert attempt.world.host().messages == attempt.history_before, "the history was changed"
+
+
+def requests_are_valid(world, requests):
+    """A provider's quirk may have to be learned from a refusal, and a rewritten history may spoil thinking unseen."""
+    excused = [*_ABOUT_SIZE, *["role_order"] * world.setup.strict_roles, *["thinking_binding"] * world.disturbed]
+    for request in requests:
+        assert not request.refusal or request.refusal.startswith(tuple(excused)), f"invalid: {request.refusal}"
+
+
+def nothing_is_out_of_reach(attempt):
+    world, sent = attempt.world, attempt.sent
+    history, shown = attempt.call.draft.history, set(attempt.call.host.request.refs)
+    lasting = [ref for ref, m in enumerate(history.messages) if m.role in ("user", "assistant") and not m.injected]
+    texts = {ref: history.messages[ref].text for ref in [*lasting, *history.pairs.callers]}
+    hidden = [ref for ref, text in texts.items() if text.strip() and (ref not in shown or _end(text) not in sent.text)]
+    if hidden and world.setup.recall:
+        assert "recall" in sent.tools, "something is hidden and recall is not offered"
+        ref = hidden[world.calls % len(hidden)]
+        assert texts[ref][:30] in attempt.call.recall({"ref": ref}), "a hidden message can't be read back"
+    if attempt.sought:
+        assert attempt.sought in history.messages[-1].text, "a search did not find a message by its name"
+    if attempt.is_roomy and not attempt.call.draft.plan.totals.compactions and not world.disturbed:
+        assert not hidden, "something is hidden in a short conversation"
+
+
+def _end(text):
+    return text[-60:].rpartition("\n")[2]
+
+
+def the_users_words_stay(attempt):
+    requests = [entry.text for entry in attempt.entries if entry.author == "u"]
+    for name, text in zip(("first", "current"), requests[:1] + requests[-1:], strict=False):
+        words = text if len(text) < attempt.window // 30 else text.split()[0]
+        assert words in attempt.from_user, f"the {name} request is gone"
+    rules = [rule for text in requests if text.endswith(rule := RULE.format(text.partition(" ")[0]))]
+    may_be_cut = rules and rules[0] in requests[-1] and len(requests[-1]) > attempt.window // 3
+    if len(rules) == 1 and attempt.world.has_every_stage and not may_be_cut:
+        assert rules[0] in attempt.from_user, "a standing rule is gone"
+    for pin in attempt.world.branch.pins:
+        assert pin in attempt.from_user, "a pin is gone"
+
+
+def the_prefix_holds(attempt):
+    last = attempt.world.branch.last
+    edited = any(event.kind in _EDITS for event in attempt.world.events)
+    if last and not edited:
+        assert attempt.sent.extends(last), "the prefix changed without an edit"
+
+
+def errors_pass_unchanged(attempt):
+    if isinstance(attempt.error, Cancelled):
+        return
+    answered = [request for request in attempt.own if not request.refusal]
+    assert len(answered) <= 1, "the model was asked twice"
+    if isinstance(attempt.error, ContextOverflowError):
+        assert not attempt.is_roomy, "a run that would have worked was broken"
+    elif isinstance(attempt.reply, Failure):
+        assert attempt.error and attempt.error.status == attempt.reply.status, f"another error came: {attempt.error}"
+    else:
+        assert not attempt.error, f"an error came from nowhere: {attempt.error}"
+
+
+def nothing_leaks(attempt):
+    """What frameworks add may vanish without costing the summary, so its tags may outlive it."""
+    present = set().union(*(entry.tags for entry in attempt.entries))
+    texts = [str(attempt.call.host.kept), *(request.text for request in attempt.requests)]
+    for found in TAG.finditer("\n".join(texts)):
+        assert found[0] in present or found[1] in "fs", f"deleted or foreign text was kept: {found[0]}"
+    for part in attempt.sent.parts if attempt.own else ():
+        if part.role in ("user", "system"):
+            authors = set(TAG.findall(part.text))
+            assert authors <= ({"u", "f"} if part.role == "user" else {"s"}), f"{authors} spoke as the {part.role}"
+
+
+def the_stored_plan_gives_the_same_view(attempt):
+    host, draft = attempt.call.host, attempt.call.draft
+    plan = plans.load(host.kept)
+    assert plan == draft.plan, "the plan changed in storage"
+    reader = Reader(host.format, None)
+    reader.sync(host.messages, answer_budget(draft.setting.context_limit or 128_000), None)
+    assert reader.history.holds(plan.edits.anchor), "the plan does not match its own history"
+    view = View(reader.history, plan.edits, draft.tool)
+    assert (view.refs, view.messages) == (host.request.refs, host.request.messages), "a fresh view differs"

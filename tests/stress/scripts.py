@@ -1,0 +1,77 @@
+"""Random scripts for the machine, far quicker than Hypothesis: `python -m tests.stress.scripts COUNT [FIRST_SEED]`."""
+
+import logging
+import random
+import re
+import sys
+import traceback
+from collections import Counter
+
+from tests.stress.machine import MOVES, SETUP, World
+
+_NAMES, _WEIGHTS = list(MOVES), [weight for weight, _ in MOVES.values()]
+
+
+def script_of(seed):
+    """A setup, and a list of (move, arguments)."""
+    rng = random.Random(seed)
+
+    def pick(choices):
+        return {name: rng.choice(values) for name, values in choices.items()}
+
+    names = rng.choices(_NAMES, _WEIGHTS, k=rng.choice((5, 5, 8, 8, 8, 12, 12, 12, 20, 40)))
+    return pick(SETUP), [(name, pick(MOVES[name][1])) for name in [*names, "call"]]
+
+
+def play(setup, moves):
+    world = World(**setup)
+    try:
+        for name, arguments in moves:
+            getattr(world, name)(**arguments)
+    finally:
+        world.close()
+    return world
+
+
+def fault_in(setup, moves):
+    """How a script fails, without the particulars, or "" if it doesn't."""
+    try:
+        play(setup, moves)
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1].name
+        return re.sub(r"\d[\d,.]*", "#", f"{place}: {error!r}")[:110]
+    return ""
+
+
+def shrunk(setup, moves):
+    """The script less every move and choice that its fault can do without, as code."""
+    fault = fault_in(setup, moves)
+    for _ in range(2):
+        for position in reversed(range(len(moves))):
+            if fault_in(setup, fewer := moves[:position] + moves[position + 1 :]) == fault:
+                moves = fewer
+        for chosen in (setup, *(arguments for _, arguments in moves)):
+            for name in list(chosen):
+                value = chosen.pop(name)
+                if fault_in(setup, moves) != fault:
+                    chosen[name] = value
+    lines = [("world = World", setup), *((f"world.{name}", arguments) for name, arguments in moves)]
+    return "\n".join(f"{name}({', '.join(f'{k}={v!r}' for k, v in chosen.items())})" for name, chosen in lines)
+
+
+def main(conversations, first=0):
+    logging.disable()
+    faults = Counter()
+    for seed in range(first, first + conversations):
+        if fault := fault_in(*script_of(seed)):
+            faults[fault] += 1
+            if faults[fault] == 1:
+                print(f"# seed {seed}: {fault}\n{shrunk(*script_of(seed))}\n", flush=True)
+        if (seed - first + 1) % 5_000 == 0:
+            print(f"{seed - first + 1:,} played, {faults.total()} failed", flush=True)
+    print(f"{conversations:,} conversations, {faults.total()} failed", *faults.most_common(), sep="\n")
+    return bool(faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

@@ -1,0 +1,107 @@
+"""Short scripts in which the machine once found a promise broken. Every call in them is judged by all eight."""
+
+import pytest
+
+from tests.stress.machine import World
+from tests.stress.promises import is_summary
+from tests.stress.wires import WIRES
+
+
+@pytest.fixture(params=WIRES)
+def world(request):
+    return World(wire=request.param)
+
+
+def sent(world):
+    return world.provider.requests[-1]
+
+
+def test_a_step_with_more_calls_than_fit_is_folded_and_the_run_goes_on(world):
+    world.say()
+    world.work(width=80, size=0.7)
+    world.call(width=1)
+    assert "Calls already made" in sent(world).text
+    world.call()
+    assert sent(world).messages[-1].text.startswith("tag_t80x")
+
+
+def test_a_user_can_speak_after_a_failed_call_that_folded_everything(world):
+    world.say()
+    world.work(width=80, size=0.7)
+    world.call(fails=True)
+    world.say(size=1.5)
+    world.call()
+    assert "Carry on with my request" not in sent(world).text
+
+
+@pytest.mark.parametrize("arguments", ["list", "keys"])
+def test_arguments_that_are_long_without_any_long_text_are_cut(world, arguments):
+    world.say()
+    world.work(size=0.03, arguments="none")
+    call = "big", "read", world.arguments(arguments, 2)
+    world.store("a", "", world.wire.step("", [call]) + world.wire.result("big", "Saved."))
+    world.add_stray_result()
+    world.call()
+    assert sent(world).messages[-1].text == "Saved."
+
+
+def test_the_current_request_stays_when_a_frameworks_note_follows_the_cut(world):
+    world.call()
+    world.say(size=1.5)
+    world.work(steps=2, size=0.1)
+    world.add("f")
+    world.work(size=0.1)
+    world.call()
+    assert any(message.text.startswith("tag_u1x") for message in sent(world).messages)
+
+
+def test_a_short_first_request_stays_whole_in_the_smallest_checkpoint():
+    world = World(claimed=0.5, cap=False)
+    world.say(size=0.015)
+    world.chat(3, 0.1)
+    world.work(size=0.35)
+    world.call()
+    assert f"<said ref=0>{world.branch.entries[0].text}</said>" in sent(world).text
+
+
+def test_a_pin_is_shown_though_no_user_has_spoken(world):
+    world.work()
+    world.toggle_pin("Answer in French.")
+    world.call()
+    assert "Answer in French." in sent(world).messages[1].text
+
+
+def test_a_late_result_does_not_leave_the_request_ending_on_the_assistant(world):
+    world.say()
+    world.work(results="none")
+    world.say()
+    world.add("a")
+    world.add_stray_result(late=True)
+    world.call()
+    assert sent(world).messages[-1].role == "user"
+
+
+def test_results_follow_their_calls_when_empty_ids_are_replaced(world):
+    world.say()
+    world.work(width=2, ids="empty")
+    world.call()
+    step, *results = sent(world).messages[-3:]
+    assert [call.id for call in step.calls] == [result.call_id for result in results] != ["", ""]
+
+
+def test_no_summary_is_paid_for_that_could_free_nothing(world):
+    world.say(size=1.5)
+    world.work(width=20, results="none")
+    world.add("f")
+    world.call()
+    assert not any(map(is_summary, world.provider.requests))
+
+
+def test_an_image_that_was_seen_goes_before_the_users_words_are_cut():
+    world = World(compact=False, report_usage=False)
+    world.provider.media_tokens = 0
+    world.say(images=12)
+    world.call()
+    world.say(size=0.5)
+    world.call()
+    assert world.branch.entries[-2].text in sent(world).text
