@@ -65,8 +65,9 @@ class ResponsesFormat:
     def create(self, message: Message) -> Unit:
         if message.role == "tool":
             return {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
-        item = {"role": message.role, "content": message.text}
-        return [item] if message.role == "assistant" else item
+        if message.role == "assistant":
+            return [_said({}, message.text)]
+        return {"role": message.role, "content": message.text}
 
     def rewrite(self, original: Unit, was: Message, wanted: Message) -> Unit:
         if isinstance(original, list):
@@ -153,8 +154,10 @@ def _rewrite_call(item: Json, old: Call, new: Call, unlinked: bool) -> Json:
 
 
 def _said(item: Json, text: str) -> Json:
-    """The short form of a message, which needs no id."""
-    return {"role": "assistant", "content": text, **({"phase": item["phase"]} if item.get("phase") else {})}
+    """A message without an id. It is spelled out, because llama.cpp refuses an assistant's in the short form."""
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    phase = {"phase": item["phase"]} if item.get("phase") else {}
+    return {"type": "message", "role": "assistant", "content": content, **phase}
 
 
 def _without_id(item: Json) -> Json:

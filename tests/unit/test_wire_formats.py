@@ -89,7 +89,7 @@ def test_items_lose_their_ids_with_their_reasoning():
     was = RESPONSES.read(answer := [REASONING, SAID, CALL])
     said, call = RESPONSES.rewrite(answer, was, replace(was, thinking=0))
 
-    assert said == {"role": "assistant", "content": "Let me."}
+    assert "id" not in said and RESPONSES.read([said]).text == "Let me."
     assert call == {key: value for key, value in CALL.items() if key != "id"}
 
 
