@@ -56,7 +56,7 @@ def spans(monkeypatch):
     tracing, exporter = TracerProvider(), InMemorySpanExporter()
     tracing.add_span_processor(SimpleSpanProcessor(exporter))
     monkeypatch.setattr(trace, "get_tracer", tracing.get_tracer)
-    return exporter.get_finished_spans
+    return lambda: [span for span in exporter.get_finished_spans() if span.instrumentation_scope.name == "ctxmw"]
 
 
 def do_everything(world, ask):

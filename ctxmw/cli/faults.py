@@ -1,12 +1,13 @@
 """What a provider would refuse in a history."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from ctxmw.engine.history import History
 from ctxmw.engine.repair import NO_RESULT, is_empty
 
-Kind = Literal["unanswered_call", "orphan_result", "misplaced_result", "repeated_id", "empty_message"]
+Kind = Literal["unanswered_call", "orphan_result", "misplaced_result", "repeated_id", "empty_message", "broken_text"]
 
 _WORDS: dict[Kind, tuple[str, str]] = {
     "unanswered_call": ("call {} has no result", "added a result that says it was interrupted"),
@@ -14,7 +15,9 @@ _WORDS: dict[Kind, tuple[str, str]] = {
     "misplaced_result": ("the result for {} does not follow its call", "moved it"),
     "repeated_id": ("call id {} was used before", "gave it a new id"),
     "empty_message": ("the message is empty", 'filled it with "(empty)"'),
+    "broken_text": ("the text holds half a character (a lone surrogate)", "replaced that with U+FFFD"),
 }
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Fault(NamedTuple):
@@ -34,6 +37,8 @@ class Fault(NamedTuple):
 def faults_in(history: History, start: int = 0) -> Iterator[Fault]:
     pairs, exchange = history.pairs, -1
     for ref, message in enumerate(history.messages[start:], start):
+        if _SURROGATE.search(message.text):
+            yield Fault(ref, "broken_text")
         if message.role == "tool":
             if ref not in pairs.callers:
                 yield Fault(ref, "orphan_result", message.call_id)

@@ -26,6 +26,8 @@ BAD = {
     "number": ("12", "line 1: it is neither"),
     "cut document": (json.dumps(CLEAN, indent=1)[:-2], "ends too soon"),
     "cut in the middle": (lines(CLEAN[:1]) + '{"role": "us\n' + lines(CLEAN[1:]), "line 2"),
+    "malformed last line": (lines(CLEAN[:1]) + '{"role": "user", "content": "a",}', "line 2"),
+    "pi type": (lines([*pi(CLEAN)[:2], {**pi(CLEAN)[2], "type": "Message"}]), "line 3: it holds a message"),
     "utf-16": (json.dumps(CLEAN).encode("utf-16"), "line 1: it is not UTF-8"),
     "cut gzip": (gzip.compress(lines(CLEAN).encode())[:-30], "can't be unpacked"),
     "other json": ({"name": "package"}, 'line 1: it has neither a "role"'),

@@ -2,7 +2,7 @@ import gzip
 import json
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from ctxmw.cli.readers import open_source
@@ -60,6 +60,7 @@ def test_pairs_are_mended_in_the_files_own_format(ctxmw, write, inspected, tmp_p
     st.sampled_from([*PATHS, "pi"]),
     st.sampled_from([[], ["--keep-turns", 1], ["--fit", 200]]),
 )
+@example([answer("a"), answer("")], "responses", [])
 def test_any_history_is_sound_after_one_repair(ctxmw, write, messages, name, options):
     path = write(FORMATS[name]([user("First."), call("0"), result("0"), *messages, user("Last.")]))
     assert ctxmw("repair", path, "--in-place", *options).exit_code == 0
@@ -124,11 +125,16 @@ def test_an_existing_file_is_never_replaced_by_the_output(ctxmw, write):
 
 
 def test_packing_the_system_prompt_and_unknown_fields_survive(ctxmw, write, tmp_path):
-    opening = [{"role": "system", "content": "Be brief."}, user("half \ud83d, NUL \0") | {"mine": 1}]
+    opening = [{"role": "system", "content": "Be brief."}, user("NUL \0") | {"mine": "half \ud83d"}]
     body = {"temperature": 0, "messages": [*opening, call("a")]}
     ctxmw("repair", write(gzip.compress(json.dumps(body).encode()), "log.json.gz"))
     mended = json.loads(gzip.decompress((tmp_path / "log.repaired.json.gz").read_bytes()))
     assert "interrupted" in mended["messages"].pop()["content"] and mended == body
+
+
+def test_half_a_character_is_replaced_and_reported(ctxmw, write):
+    run = ctxmw("repair", path := write([user("cut \ud83d")]), "--in-place")
+    assert "lone surrogate" in run.stdout and texts(path) == ["cut \ufffd"]
 
 
 def test_thinking_that_a_cut_spoils_is_dropped(ctxmw, write):

@@ -59,7 +59,7 @@ class JsonFile:
             try:
                 value, end = decoder.raw_decode(text, start)
             except json.JSONDecodeError as error:
-                if self.values and text[start] in "{[" and "\n" not in text[start:].rstrip():
+                if self.values and _is_cut_line(text[start:].rstrip(), error.pos - start, error.msg):
                     self.cut_line = line
                     return
                 cause = "it ends too soon" if error.pos >= len(text.rstrip()) else error.msg.removesuffix(" at")
@@ -85,6 +85,12 @@ def check_depth(value: object) -> None:
             return
         level = [item for items in nested for item in items]
     raise BadInput(_TOO_DEEP)
+
+
+def _is_cut_line(rest: str, failed_at: int, cause: str) -> bool:
+    """A last line that is whole but malformed is an error like any other."""
+    ran_out = failed_at >= len(rest) or cause.startswith("Unterminated") or not rest.endswith(("}", "]"))
+    return ran_out and rest.startswith(("{", "[")) and "\n" not in rest
 
 
 def _after_gap(text: str, position: int) -> int:

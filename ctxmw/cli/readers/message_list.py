@@ -26,10 +26,19 @@ class _Dialect(NamedTuple):
     join: Callable[[list[Any]], list[Any]] = list
 
 
+def _split_items(items: list[Any]) -> list[Any]:
+    """An empty message would go unseen among an answer's other items. Reasoning must stay with what follows it."""
+    units: list[Any] = []
+    for unit in openai_responses.split(items):
+        if isinstance(unit, list) and all(item.get("type") != "reasoning" for item in unit):
+            units += [[item] for item in unit if item.get("content") == ""]
+            unit = [item for item in unit if item.get("content") != ""]
+        units += [unit] if unit else []
+    return units
+
+
 _CHAT = _Dialect("OpenAI chat messages", CHAT)
-_RESPONSES = _Dialect(
-    "OpenAI Responses items", openai_responses.RESPONSES, openai_responses.split, openai_responses.join
-)
+_RESPONSES = _Dialect("OpenAI Responses items", openai_responses.RESPONSES, _split_items, openai_responses.join)
 _ANTHROPIC = _Dialect(
     "Anthropic messages", anthropic_messages.MESSAGES, anthropic_messages.split, anthropic_messages.join
 )

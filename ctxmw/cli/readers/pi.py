@@ -69,6 +69,8 @@ def _read(file: JsonFile) -> Transcript:
                 raise BadInput('it is not an entry of a pi log: it has no "type"')
             if not all(isinstance(entry.get(key), str | None) for key in ("id", "parentId", "firstKeptEntryId")):
                 raise BadInput("its ids must be strings")
+            if isinstance(entry.get("message"), dict) and entry["type"] != "message":
+                raise BadInput(f'it holds a message, but its type is {entry["type"]!r:.40} and not "message"')
             if _is_sent(entry):
                 sent.add(position)
     branch = _active_branch(file)
