@@ -1,11 +1,11 @@
 """What a provider would refuse in a history."""
 
-import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from ctxmw.engine.history import History
 from ctxmw.engine.repair import NO_RESULT, is_empty
+from ctxmw.engine.stubs import encodable
 
 Kind = Literal["unanswered_call", "orphan_result", "misplaced_result", "repeated_id", "empty_message", "broken_text"]
 
@@ -17,7 +17,6 @@ _WORDS: dict[Kind, tuple[str, str]] = {
     "empty_message": ("the message is empty", 'filled it with "(empty)"'),
     "broken_text": ("the text holds half a character (a lone surrogate)", "replaced that with U+FFFD"),
 }
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Fault(NamedTuple):
@@ -37,7 +36,7 @@ class Fault(NamedTuple):
 def faults_in(history: History, start: int = 0) -> Iterator[Fault]:
     pairs, exchange = history.pairs, -1
     for ref, message in enumerate(history.messages[start:], start):
-        if _SURROGATE.search(message.text):
+        if encodable(message.text) != message.text:
             yield Fault(ref, "broken_text")
         if message.role == "tool":
             if ref not in pairs.callers:
