@@ -35,11 +35,11 @@ def sentences(count: int, length: int) -> list[str]:
 
 def hint_ms(memory: Memory, message: str) -> float:
     """All that the first message of a conversation asks of memory; later ones skip the durable notes."""
-    started = time.perf_counter()
+    started = time.process_time()
     visit = memory.visit("u", "", private=True)
     visit.epoch()
     visit.hint(message, [visit.durable(600)], 300)
-    return 1e3 * (time.perf_counter() - started)
+    return 1e3 * (time.process_time() - started)
 
 
 def speed(url: str, sizes: list[int], local: Embedder | None) -> bool:

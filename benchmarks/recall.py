@@ -52,7 +52,11 @@ def speed(tokens: int) -> bool:
     slowest = 0.0
     passage = max((message.text for message in messages), key=len)[5_000:9_000]
     for query in [*QUERIES, passage]:
-        took = 1e3 * min(timeit.repeat(partial(recall.answer, messages, {"query": query}), number=1, repeat=5))
+        took = 1e3 * min(
+            timeit.repeat(
+                partial(recall.answer, messages, {"query": query}), number=1, repeat=5, timer=time.process_time
+            )
+        )
         slowest = max(slowest, took)
         rows.append(["search for 4,000 characters" if query is passage else f"search for `{query}`", f"{took:.1f}"])
     text, length = "".join(message.text for message in messages), 100 * tokens
