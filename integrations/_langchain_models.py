@@ -1,11 +1,9 @@
 """What can be told about a LangChain chat model and its tools, and how to adjust a call to it."""
 
 import functools
-import threading
 from collections.abc import Mapping
 from typing import Any
 
-from cachetools import LRUCache
 from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
@@ -37,8 +35,10 @@ _KEYS = (
 _ALLOWANCES = ("max_completion_tokens", "max_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
 _SERVER_EDITS = ("context_management", "previous_response_id", "conversation", "thread")
 
-_tools: LRUCache[int, tuple[object, Tool]] = LRUCache(2_048)
-_lock = threading.Lock()
+_MOST_TOOLS = 2_048
+
+_tools: dict[int, tuple[object, Tool]] = {}
+"""By id, since tools can't be hashed. Each entry keeps its tool alive."""
 
 
 class ModelReading:
@@ -92,15 +92,14 @@ def unchained(model: Any) -> Any:
 
 def measure_tool(tool: BaseTool | dict[str, Any]) -> Tool:
     """Making a schema is slow, so it is done once for each tool object."""
-    with _lock:
-        known = _tools.get(id(tool))
-    if known:
+    if known := _tools.get(id(tool)):
         return known[1]
     if isinstance(tool, dict):
         return Tool.of(str(tool.get("function", tool).get("name") or ""), tool)
     measured = Tool.of(tool.name, convert_to_openai_tool(tool))
-    with _lock:
-        _tools[id(tool)] = tool, measured
+    if len(_tools) >= _MOST_TOOLS:
+        _tools.clear()
+    _tools[id(tool)] = tool, measured
     return measured
 
 

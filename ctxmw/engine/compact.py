@@ -76,7 +76,7 @@ def brief(draft: Draft, cut: int, upto: int, economy: Economy, instructions: str
         cached = _cached_request(draft, max(end, upto), budget) or _cached_request(draft, end, budget)
     request, covered = cached or (None, end)
     return Brief(
-        messages=history.messages[:covered],
+        history=history.beginning(covered),
         start=start,
         previous=previous,
         request=request,

@@ -13,7 +13,7 @@ _INPUT_NOUN = r"messages?|prompts?|inputs?|functions?|tools?|text|images?|files?
 
 # Sums and comparisons say by their shape which figure is which.
 _FORMULAS = tuple(
-    re.compile(formula)
+    re.compile(rf"(?<!\d){formula}")
     for formula in (
         r"(?P<input>\d+) \+ (?P<output>\d+)(?: = \d+)?\)? > (?P<limit>\d+)",
         r"(?P<output>\d+) > (?P<limit>\d+) - (?P<input>\d+)",

@@ -45,20 +45,18 @@ class History:
         self.total = 0
         self.places: list[int] = []
         """Odd for a lasting message; even, and shared with its neighbours, for one that may vanish next turn."""
+        self.end = 0
+        """The place after the last message."""
         self.requests: list[int] = []
         """The refs of what the user really said."""
         self.pairs = Pairs()
         self._marks = {0: hashlib.sha256()}
+        self._anchors: dict[int, Anchor] = {}
         self._notes: dict[object, dict[int, Any]] = {}
         self.extend(messages)
 
     def __len__(self) -> int:
         return len(self.messages)
-
-    @property
-    def end(self) -> int:
-        """The place after the last message."""
-        return self.places[-1] + 1 if self.places else 0
 
     def extend(self, messages: Iterable[Message]) -> None:
         start, gap = len(self.messages), self.end & ~1
@@ -75,6 +73,7 @@ class History:
             gap += 2
             if message.role == "user":
                 self.requests.append(ref)
+        self.end = self.places[-1] + 1 if self.places else 0
         self.pairs.extend(added, start)
 
     def truncate(self, length: int) -> None:
@@ -83,6 +82,8 @@ class History:
         self.messages = self.messages[:length]  # a new list: whoever holds the old one sees it only ever grow
         del self.tokens[length:], self.places[length:]
         del self.requests[bisect_left(self.requests, length) :]
+        self.end = self.places[-1] + 1 if self.places else 0
+        self._anchors = {}
         self._marks = {count: mark for count, mark in self._marks.items() if count <= length}
         for known in self._notes.values():
             for ref in [ref for ref in known if ref >= length]:
@@ -119,10 +120,13 @@ class History:
 
     def anchor(self, end: int) -> Anchor:
         """Fingerprint the lasting messages before a place."""
-        count = self.ref(end)
-        marks = self._marks
+        if known := self._anchors.get(end):
+            return known
+        count, marks = self.ref(end), self._marks
         if (mark := marks.pop(count, None)) is None:
-            start = max(known for known in marks if known < count)
+            start = max(marks)
+            if start > count:
+                start = max(known for known in marks if known < count)
             mark = marks[start].copy()
             for block in range(start, count, _BLOCK):
                 if count - block <= 2 * _BLOCK and block != start:  # the next question is often a little further back
@@ -130,13 +134,26 @@ class History:
                 text = "".join(map(_identity, self.messages[block : min(count, block + _BLOCK)]))
                 mark.update(text.encode("utf-8", "surrogatepass"))
         marks[count] = mark  # at the end, as the most recently used
-        while len(marks) > _MARKS_KEPT:
-            del marks[next(known for known in marks if known)]
-        return Anchor(end, mark.hexdigest()[:24])
+        if len(marks) > 2 * _MARKS_KEPT:
+            self._marks, self._anchors = {0: marks[0], **dict([*marks.items()][-_MARKS_KEPT:])}, {}
+        anchor = Anchor(end, mark.hexdigest()[:24])
+        if end <= self.end:
+            self._anchors[end] = anchor
+        return anchor
 
     def holds(self, anchor: Anchor) -> bool:
         """Whether the history still begins with what the anchor covers."""
-        return not anchor.end or (anchor.end <= self.end + 1 and self.anchor(anchor.end) == anchor)
+        end = anchor.end
+        return not end or (self._anchors.get(end) or (end <= self.end + 1 and self.anchor(end))) == anchor
+
+    def beginning(self, length: int) -> "History":
+        """A copy of the first messages that another thread can size and fingerprint. It knows no pairs."""
+        copy = History()
+        copy.messages, copy.tokens, copy.places = self.messages[:length], self.tokens[:length], self.places[:length]
+        copy.total, copy.requests = sum(copy.tokens), self.requests[: bisect_left(self.requests, length)]
+        copy.end = copy.places[-1] + 1 if copy.places else 0
+        copy._marks = {count: mark for count, mark in self._marks.items() if count <= length}
+        return copy
 
 
 def _identity(message: Message) -> str:

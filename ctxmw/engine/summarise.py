@@ -33,7 +33,7 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Brief(Struct, frozen=True, kw_only=True):
-    messages: list[Message]
+    history: History
     """The history as far as `request` shows it, or else up to `end`."""
     start: int
     """How many of them `previous` covers."""
@@ -75,7 +75,7 @@ def summarise(brief: Brief) -> Generator[Request, Reply, Outcome]:
     try:
         yield from writer.write()
         if brief.folds:  # its readings are remembered, so the call that adopts the summary is spared them
-            user_words(brief.messages, quotes=(), verbatim_budget=0, budget=0)
+            user_words(brief.history.messages, quotes=(), verbatim_budget=0, budget=0)
     except Exception as error:
         problem = str(error) if isinstance(error, _Unusable) else f"the call failed with {type(error).__name__}"
         return replace(writer.outcome(), problem=problem, cause=error)
@@ -85,7 +85,7 @@ def summarise(brief: Brief) -> Generator[Request, Reply, Outcome]:
 class _Writer:
     def __init__(self, brief: Brief) -> None:
         self.brief, self.summary, self.window = brief, brief.previous, brief.part_size
-        self.history = History(brief.messages)
+        self.history = brief.history
         self.output_counts = brief.free is not None
 
     def outcome(self) -> Outcome:

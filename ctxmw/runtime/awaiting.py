@@ -4,10 +4,9 @@ They are filed under the reply object itself. Ids can repeat from one conversati
 """
 
 import threading
+import time
 from collections.abc import Mapping
 from typing import Any
-
-from cachetools import TTLCache
 
 from ctxmw.runtime.cache import IDLE_SECONDS
 from ctxmw.runtime.call import ManagedCall
@@ -15,18 +14,21 @@ from ctxmw.runtime.recall_tool import DEFERRED
 
 _MOST = 1_024
 
-_calls: TTLCache[int, tuple[object, ManagedCall[Any]]] = TTLCache(_MOST, IDLE_SECONDS)
+_calls: dict[int, tuple[object, ManagedCall[Any], float]] = {}
 _lock = threading.Lock()
 
 
 def file(reply: object, call: ManagedCall[Any]) -> None:
+    now = time.monotonic()
     with _lock:
-        _calls[id(reply)] = reply, call
+        _calls[id(reply)] = reply, call, now + IDLE_SECONDS
+        while len(_calls) > _MOST or _calls[next(iter(_calls))][2] < now:  # runs that were paused or abandoned
+            del _calls[next(iter(_calls))]
 
 
 def find(reply: object) -> ManagedCall[Any] | None:
-    with _lock:
-        return _calls.get(id(reply), (None, None))[1]
+    entry = _calls.get(id(reply))
+    return entry[1] if entry else None
 
 
 def release(reply: object) -> None:

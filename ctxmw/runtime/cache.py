@@ -1,10 +1,12 @@
 """The process-wide caches. They save time and money only, and both are bounded."""
 
 import threading
-from dataclasses import dataclass, field
+import time
+from operator import attrgetter
 from typing import Any
 
 from cachetools import LRUCache, TTLCache
+from msgspec import Struct, field
 
 from ctxmw.engine.plan import EMPTY, Plan
 from ctxmw.runtime.background import Job
@@ -16,8 +18,7 @@ IDLE_SECONDS = 600
 _LIGHTEST = READINGS_BYTES // 1_024
 
 
-@dataclass
-class Memo:
+class Memo(Struct):
     """What this process knows of a conversation beyond what its host has stored."""
 
     plan: Plan = EMPTY
@@ -29,26 +30,42 @@ class Memo:
     pin_changes: list[tuple[str, bool]] = field(default_factory=list)
 
 
+class _Shelf(Struct):
+    reader: Reader[Any] | None
+    weight: int
+    renew_at: float
+
+
 lock = threading.Lock()
 memos: LRUCache[str, Memo] = LRUCache(MOST_PLANS)
-_readers: TTLCache[object, Reader[Any]] = TTLCache(
-    READINGS_BYTES, IDLE_SECONDS, getsizeof=lambda reader: min(max(reader.weight, _LIGHTEST), READINGS_BYTES)
-)
+_shelves: TTLCache[object, _Shelf] = TTLCache(READINGS_BYTES, IDLE_SECONDS, getsizeof=attrgetter("weight"))
 
 
 def take_reader(key: object) -> Reader[Any] | None:
-    """A reader is taken out while in use, so that two runs at once never share one."""
+    """A reader is taken off its shelf while in use, so that two runs at once never share one."""
     with lock:
-        return _readers.pop(key, None)
+        try:
+            shelf = _shelves[key]
+        except KeyError:
+            return None
+        reader, shelf.reader = shelf.reader, None
+    if reader:
+        reader.shelf = shelf
+    return reader
 
 
 def return_reader(key: object, reader: Reader[Any]) -> None:
+    shelf, weight, now = reader.shelf, reader.weight, time.monotonic()
+    reader.shelf = None
+    if shelf and weight <= shelf.weight and now < shelf.renew_at:  # most calls: the cache's accounts are still right
+        shelf.reader = reader
+        return
     with lock:
-        _readers[key] = reader
+        _shelves[key] = _Shelf(reader, min(max(weight * 9 // 8, _LIGHTEST), READINGS_BYTES), now + IDLE_SECONDS / 10)
 
 
 def clear() -> None:
     """Forget everything, as a restart would."""
     with lock:
         memos.clear()
-        _readers.clear()
+        _shelves.clear()

@@ -166,7 +166,7 @@ class ManagedCall(Generic[M]):
 
     def extract(self, brief: Brief, job: Job, writer: Writer[M]) -> Steps[int]:
         """Save to memory what is worth keeping of the messages that a summary would cover."""
-        return self.memory.extract(brief.messages, brief.request, functools.partial(self._aside, job, writer))
+        return self.memory.extract(brief.history.messages, brief.request, functools.partial(self._aside, job, writer))
 
     def account(self, job: Job) -> None:
         draft = self.draft

@@ -4,7 +4,6 @@ import functools
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace as copy_with
 from itertools import chain, islice
 from typing import Any
 
@@ -102,9 +101,9 @@ class Keeper:
             return
         for name in chain(_recent_anchors(history), (_ending(history, count) for count in _step_ends(history))):
             with cache.lock:
-                if memo := cache.memos.get(self.key + name):
+                if self.key + name in cache.memos:
                     # A copy: another conversation may have begun the same way.
-                    self.memo, self._found_at = copy_with(memo, pin_changes=[]), name
+                    self.memo, self._found_at = replace(cache.memos[self.key + name], pin_changes=[]), name
                     return
 
     def _file_by_content(self, history: History) -> None:
@@ -155,9 +154,7 @@ def _step_ends(history: History) -> Iterator[int]:
 
 
 def _recent_anchors(history: History) -> Iterator[str]:
-    ends = [history.place(count) & ~1 for count in _step_ends(history)]
-    history.anchor(ends[-1])  # the others then go on from this one, not from the first message
-    return (history.anchor(end).digest for end in ends)
+    return (history.anchor(history.place(count) & ~1).digest for count in _step_ends(history))
 
 
 def _ending(history: History, count: int) -> str:

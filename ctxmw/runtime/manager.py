@@ -18,6 +18,7 @@ from ctxmw.runtime.reporting import say_once
 from ctxmw.runtime.store import PlanStore
 
 _LONG_CACHE_WRITE = 2.0
+_MOST_TARGETS = 256
 
 
 class Manager:
@@ -31,6 +32,7 @@ class Manager:
         stages = options.cap, options.prune, options.compact, options.economy, sorted(options.protected_tools)
         self.key = digest(options.context_limit, options.summary_instructions, *stages)
         self._lessons: dict[str, Lesson] = {}
+        self._facts: dict[Target, ModelFacts] = {}
 
     def __deepcopy__(self, memo: object) -> "Manager":
         return self  # hosts copy their agents and models, and the copies share one manager
@@ -70,6 +72,13 @@ class Manager:
             self._lessons[model] = replace(lesson, estimated=0, reported=0, scale=1.0, weight=0)
 
     def facts(self, target: Target) -> ModelFacts:
+        if (facts := self._facts.get(target)) is None:
+            if len(self._facts) >= _MOST_TARGETS:
+                self._facts.clear()
+            facts = self._facts[target] = self._look_up(target)
+        return facts
+
+    def _look_up(self, target: Target) -> ModelFacts:
         facts = catalog.facts(target.model, provider=target.provider, base_url=target.base_url)
         limit = _known_limit(target, facts)
         if not limit and not for_model(self.options.context_limit, target.model):

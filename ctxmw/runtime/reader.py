@@ -57,6 +57,8 @@ class Reader(Generic[M]):
         self.format = format
         self.history = History()
         self.view: View | None = None
+        self.shelf: Any = None
+        """Its place in the cache, while it is taken out."""
         self.recall = Recall(embedder)
         self.writer = Writer(format, [], [])
         self._is_injected: Callable[[Any], bool] | None = None

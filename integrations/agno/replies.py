@@ -11,6 +11,7 @@ from ctxmw.engine.recover import is_about_size
 from ctxmw.formats.openai_chat import note_stop
 
 _STOP = "_ctxmw_stop"
+_USAGE = "_ctxmw_usage"
 _FAILURE = "_ctxmw_failure"
 
 
@@ -30,6 +31,7 @@ class ResponseTap:
         note_stop(reply, vars(response).get(_STOP))
         reply.text += response.content if isinstance(response.content, str) else ""
         reply.calls_tools |= bool(response.tool_calls)
+        reply.usage = vars(response).get(_USAGE, reply.usage)
         if usage := response.response_usage:
             cached, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
             size = (usage.input_tokens or 0) + (cached + written if self._cache_apart else 0)
@@ -52,6 +54,9 @@ def annotate(parsed: Any, raw: Any) -> None:
         _field(_field(body, "incomplete_details"), "reason"),
     )
     vars(response)[_STOP] = next(filter(None, reasons), None)
+    if _field(raw, "type") == "response.incomplete":  # Agno reads the usage only of a stream that completes
+        usage = _field(body, "usage")
+        vars(response)[_USAGE] = Usage(_field(usage, "input_tokens") or 0, output=_field(usage, "output_tokens") or 0)
     if _field(raw, "type") in ("response.failed", "error"):
         error = _field(body, "error") or raw
         failure = {"code": _field(error, "code"), "message": _field(error, "message")}
