@@ -37,7 +37,11 @@ def squeeze(draft: Draft) -> None:
     """The last resort: cut until the view fits, the user's words last of all."""
     _cut_largest(draft, _is_output, floor=draft.space // 8)
     _cut_largest(draft, _is_not_the_users, floor=draft.space // 8)
-    while not draft.fits and any(message.media for message in draft.view.messages[: unread_from(draft.view)]):
+    if not draft.fits and draft.view.thinking and draft.setting.facts.binds_thinking:
+        size = draft.size
+        draft.drop_thinking()
+        draft.report("cap", _NO_ROOM, size)
+    while not draft.fits and _media_goes_first(draft):
         drop_media(draft, _NO_ROOM)
     if not draft.fits and draft.options.compact:
         fold_last_step(draft)
@@ -64,6 +68,13 @@ def drop_media(draft: Draft, reason: str) -> bool:
         places = {*draft.plan.edits.without_media, *(draft.history.places[ref] for ref in refs)}
         draft.edit("cap", reason, tuple(sorted(refs)), without_media=tuple(sorted(places)))
     return bool(refs)
+
+
+def _media_goes_first(draft: Draft) -> bool:
+    """Before the user's words, if the model has seen some of it already, or if it would not fit even without them."""
+    messages = draft.view.messages
+    seen = any(message.media for message in messages[: unread_from(draft.view)])
+    return seen or sum(item.tokens for message in messages for item in message.media) > draft.space
 
 
 def _cut_largest(draft: Draft, may_cut: Callable[[Message], bool], floor: int) -> None:

@@ -13,6 +13,9 @@ from ctxmw.engine.rebase import after_failure, after_loss
 from ctxmw.engine.summarise import Brief, Outcome
 from ctxmw.engine.view import OURS
 
+_SMALLEST_SPACE = 400
+"""A checkpoint is sized for at least this much, or its parts would be little but the marks of their cuts."""
+
 
 def cut_keeping(draft: Draft, tail: int) -> int:
     """The earliest cut that leaves at most `tail` tokens after it, or else the last possible cut."""
@@ -69,7 +72,7 @@ def brief(draft: Draft, cut: int, upto: int, economy: Economy, instructions: str
     history, setting, previous = draft.history, draft.setting, draft.plan.edits.summary
     start = history.ref(previous.anchor.end) if previous else 0
     end = max(cut, start)
-    budget = Shares.of(draft.space).summary
+    budget = Shares.of(max(draft.space, _SMALLEST_SPACE)).summary
     wanted = "\n".join(filter(None, [draft.options.summary_instructions.strip(), instructions.strip()]))
     cached = None
     if not setting.summary_limit and not lacks_summary(draft):
@@ -118,7 +121,7 @@ def fold(
     history, edits, view = draft.history, draft.plan.edits, draft.view
     if not cut:
         return
-    space = draft.space // shrink
+    space = max(draft.space // shrink, _SMALLEST_SPACE)
     thrift = Thrift.of(economy, space)
     place = history.place(cut) & ~1
     cleared, kept = max(edits.cleared, place), edits.kept
@@ -188,4 +191,7 @@ def _cached_request(draft: Draft, upto: int, budget: int) -> tuple[Request, int]
     free = draft.space + draft.limit // 16 - sum(view.sizes[:count])
     if not count or free < prompts.INSTRUCTION_TOKENS + budget // 2:
         return None
-    return Request(view.refs[:count], view.messages[:count], offer_recall=draft.offers_recall, aside=True), upto
+    # This call's edits may be the first to hide something, but the cache and the thinking are bound to the old tools.
+    sent = draft.plan.sent
+    offer = bool(draft.tool) and sent.offered_recall if sent.frame == draft.setting.frame else draft.offers_recall
+    return Request(view.refs[:count], view.messages[:count], offer_recall=offer, aside=True), upto

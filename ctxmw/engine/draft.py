@@ -73,7 +73,7 @@ class Draft:
         shared = setting.facts.output_shares_limit or self.limit != setting.facts.limit
         room = counting.estimate_for(lesson, self.limit - budget.reserve(self.limit, setting.max_output, shared))
         # If the fixed part seems to leave nothing, the provider has the last word: send what is smallest.
-        self.space = max(room - self.fixed, self.limit // 20)
+        self.space = max(room - self.fixed, counting.estimate_for(lesson, self.limit // 20), 1)
         """Estimated tokens that the messages may take."""
 
     @property

@@ -31,6 +31,9 @@ RARELY = (False,) * 7 + (True,)
 MOSTLY = (True,) * 7 + (False,)
 SIZES = (0, 0, 0, 0.01, 0.01, 0.03, 0.03, 0.1, 0.1, 0.1, 0.3, 0.3, 0.7, 1.5)
 """As shares of the window. With 0 a text is only its tag."""
+THINKING = (0,) * 12 + (0.01,) * 8 + (0.2,) * 3 + (1.5,)
+UNKNOWN = (0,) * 20 + (0.01, 0.01, 0.3, 1.5)
+"""The size of a block of a kind that ctxmw does not know."""
 IMAGES = (0,) * 12 + (1, 3)
 WHERE = tuple(tenth / 10 for tenth in range(11))
 _BAD_SUMMARIES = {
@@ -46,7 +49,8 @@ SETUP = {
     "window": (2_000,) * 90 + (3_000,) * 20 + (5_000,) * 10 + (8_000,) * 5 + (16_000, 16_000, 64_000),
     "claimed": (1, 1, 1, 1, None, 0.6, 1.5, 10),
     "density": (1, 1, 0.8, 1.4),
-    "overflow": ("numbers", "numbers", "plain"),
+    "image_tokens": (250,) * 9 + (2_500,),
+    "overflow": ("numbers", "numbers", "numbers", "plain", "plain", "stop"),
     "storage": ("host", "host", "id only", "none"),
     "economy": ("thrifty", "cautious", "off"),
     "background": NO_YES,
@@ -107,9 +111,10 @@ class World:
         self.setup = setup = SimpleNamespace(**{name: choices[0] for name, choices in SETUP.items()} | chosen)
         self.wire = WIRES[setup.wire]
         setup.strict_roles &= setup.wire != "responses"  # there, neighbouring answers are items of one answer
+        setup.report_usage |= setup.overflow == "stop"  # or nothing would tell a full window from a short allowance
         rules = {name: getattr(setup, name) for name in ("overflow", "strict_roles", "reserve_output", "report_usage")}
         self.provider = FakeProvider(
-            self._model, window=setup.window, count=counter(setup.density), media_tokens=250, **rules
+            self._model, window=setup.window, count=counter(setup.density), media_tokens=setup.image_tokens, **rules
         )
         self.events, self.jobs, self.unanswered, self.now, self.calls = [], [], [], 1e9, 0
         self.options = Options(
@@ -182,12 +187,13 @@ class World:
     def add_stray_result(self, size=0, late=False):
         self._answer([self.unanswered.pop() if late and self.unanswered else "nobodys"], size)
 
-    @move(16, width=(0, 0, 1, 1, 3), size=SIZES, style=STYLES, thinking=(0, 0, 0.01, 0.2), fails=RARELY)
-    def call(self, width=0, size=0, style="prose", thinking=0, fails=False):
+    @move(16, width=(0, 0, 1, 1, 3), size=SIZES, style=STYLES, thinking=THINKING, unknown=UNKNOWN, fails=RARELY)
+    def call(self, width=0, size=0, style="prose", thinking=0, unknown=0, fails=False):
         """The model answers in words, or makes `width` calls whose results are then stored."""
         calls = [ToolCall("read", self.arguments("path", 0), f"id_{next(self._numbers)}") for _ in range(width)]
         text = "" if calls else self._text("a", min(size, 0.02))
-        reply = Reply(text, calls, thinking=self._filler(thinking))
+        blocks = [{"type": "server_search", "id": "search", "found": self._filler(unknown)}] if unknown else []
+        reply = Reply(text, calls, thinking=self._filler(thinking), blocks=blocks)
         if response := self._call(Failure(503, "Overloaded.") if fails else reply):
             self.store("a", "", self.wire.answer(response))
             self._answer([call.id for call in calls], size, style)
@@ -203,6 +209,7 @@ class World:
         """The model searches for a message by its tag, less the first letters so that the call is no copy of it."""
         entry = self._entry(where)
         if entry and entry.text and entry.author in "uat" and self.setup.recall:
+            self._pass_the_turn()
             tag, call_id = TAG.search(entry.text)[0], f"id_{next(self._numbers)}"
             self.store("a", "", self.wire.step("", [(call_id, "recall", {"query": tag[2:]})]))
             self.store("t", "", self.wire.result(call_id, recall_tool.DEFERRED))
@@ -314,9 +321,7 @@ class World:
         )
 
     def _call(self, reply, sought="", cancel_after=None):
-        entries = self.branch.entries
-        if not entries or entries[-1].author not in ("u", "t", "f"):
-            self.say()
+        self._pass_the_turn()
         self.reply, self.calls = reply, self.calls + 1
         host, seen = self.host(), len(self.provider.requests)
         before, call, response, error = copied(host.messages), ManagedCall(self.manager, host), None, None
@@ -330,6 +335,11 @@ class World:
         if not error:  # a failed call loses the host's update
             self._keep(host)
         return response
+
+    def _pass_the_turn(self):
+        entries = self.branch.entries
+        if not entries or entries[-1].author not in ("u", "t", "f"):
+            self.say()
 
     def _holding_background_work(self, steps, cancel_after):
         """Background work waits for its own move, so that a script always plays the same way."""

@@ -82,6 +82,8 @@ def it_fits(attempt):
     if isinstance(attempt.error, ContextOverflowError):
         assert not attempt.world.has_every_stage, f"the run died of its context: {attempt.error}"
         assert attempt.sent.refusal, "a request that the provider took was given up"
+    elif not attempt.error:
+        assert not attempt.sent.refusal, "the answer to a request that did not fit reached the caller"
 
 
 def history_is_never_changed(attempt):

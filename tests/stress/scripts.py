@@ -12,7 +12,7 @@ from tests.stress.machine import MOVES, SETUP, World
 _NAMES, _WEIGHTS = list(MOVES), [weight for weight, _ in MOVES.values()]
 
 
-def script_of(seed):
+def script_of(seed, **setup):
     """A setup, and a list of (move, arguments)."""
     rng = random.Random(seed)
 
@@ -20,7 +20,7 @@ def script_of(seed):
         return {name: rng.choice(values) for name, values in choices.items()}
 
     names = rng.choices(_NAMES, _WEIGHTS, k=rng.choice((5, 5, 8, 8, 8, 12, 12, 12, 20, 40)))
-    return pick(SETUP), [(name, pick(MOVES[name][1])) for name in [*names, "call"]]
+    return pick(SETUP) | setup, [(name, pick(MOVES[name][1])) for name in [*names, "call"]]
 
 
 def play(setup, moves):

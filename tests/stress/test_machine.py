@@ -42,5 +42,17 @@ def test_the_promises_hold_whatever_hypothesis_does(wire):
 @pytest.mark.parametrize("batch", range(250 if LONG else 1))
 def test_the_promises_hold_in_seeded_conversations(batch):
     for seed in range(batch * 400, batch * 400 + 400):
-        if fault := fault_in(*script_of(seed)):
-            pytest.fail(f"Seed {seed}: {fault}\n{shrunk(*script_of(seed))}")
+        assert_sound(*script_of(seed))
+
+
+@pytest.mark.parametrize("seed", range(500 if LONG else 10))
+def test_the_promises_hold_when_there_is_money_to_save(seed):
+    """Nothing is hidden for thrift below 32,000 tokens, which conversations in small windows seldom reach."""
+    setup, moves = script_of(seed, window=32_000, claimed=1, economy="thrifty")
+    opening = [("say", {}), ("work", {"steps": 12, "size": 0.1, "arguments": "body"}), ("call", {})]
+    assert_sound(setup, opening + moves)
+
+
+def assert_sound(setup, moves):
+    if fault := fault_in(setup, moves):
+        pytest.fail(f"{fault}\n{shrunk(setup, moves)}")

@@ -105,3 +105,28 @@ def test_an_image_that_was_seen_goes_before_the_users_words_are_cut():
     world.say(size=0.5)
     world.call()
     assert world.branch.entries[-2].text in sent(world).text
+
+
+@pytest.mark.parametrize("overflow", ["numbers", "plain"])
+def test_an_attachment_far_larger_than_it_looked_is_left_out(overflow):
+    world = World(window=64_000, image_tokens=90_000, overflow=overflow)
+    world.say(images=1)
+    world.call()
+    assert sent(world).messages[-1].text == "tag_u0x is the subject.\n[left out for its size: image]"
+
+
+def test_thinking_goes_before_the_step_that_it_came_with():
+    world = World(wire="messages")
+    world.call(width=1, thinking=1.5)
+    world.call()
+    assert sent(world).messages[-1].text == "tag_t0x is the subject."
+
+
+def test_a_summary_is_asked_for_with_the_tools_that_the_thinking_was_made_with():
+    world = World(wire="messages", has_tools=False)
+    world.call(thinking=0.2)
+    world.call(width=1, size=0.3, style="hashes")
+    world.chat(turns=3, size=0.01)
+    world.work(steps=6)
+    world.recall(where=0.2)
+    assert [request.tools for request in world.provider.requests if is_summary(request)] == [[]]
