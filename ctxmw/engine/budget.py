@@ -35,7 +35,7 @@ class Shares(NamedTuple):
     def of(cls, space: int) -> "Shares":
         return cls(
             summary=min(space // 5, 3_000),
-            rules=min(space // 8, 6_000),
+            rules=min(space // 8, 16_000),
             ledger=min(space // 25, 500),
             names=min(space // 16, 3_500),
         )
