@@ -12,10 +12,7 @@ def needs(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise ImportError(
-            f'{error}. Install it with: pip install "ctxmw[{extra}]"',
-            name=error.name,
-        ) from error
+        raise ImportError(f"{error}. {_how_to_install(extra)}", name=error.name) from error
 
 
 @functools.cache
@@ -29,9 +26,13 @@ def require_version(distribution: str, lowest: str, extra: str) -> None:
         return  # a vendored or frozen copy has no metadata to judge by
     if _release(installed) < _release(lowest):
         raise ImportError(
-            f"ctxmw needs {distribution} {lowest} or newer, and {installed} is installed. "
-            f'Upgrade it with: pip install "ctxmw[{extra}]"'
+            f"ctxmw needs {distribution} {lowest} or newer, and {installed} is installed. {_how_to_install(extra)}"
         )
+
+
+def _how_to_install(extra: str) -> str:
+    # Not by name: ctxmw is not on PyPI, where that name could be someone else's package.
+    return f'Install ctxmw[{extra}]: in your clone of ctxmw, run pip install ".[{extra}]"'
 
 
 def _release(version: str) -> tuple[int, ...]:

@@ -314,4 +314,4 @@ def test_a_missing_package_names_the_install_command(package):
 
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
-    assert f'pip install "ctxmw[{package.replace("_", "-")}]"' in result.stderr
+    assert f'pip install ".[{package.replace("_", "-")}]"' in result.stderr

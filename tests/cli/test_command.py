@@ -47,7 +47,7 @@ def test_memory_and_mcp_are_mounted(ctxmw):
 def test_a_missing_extra_gets_one_line_with_the_install_command(missing, arguments, extra):
     run = python(f"import sys; sys.modules[{missing!r}] = None; sys.argv[1:] = {arguments}; import ctxmw.__main__")
     (line,) = run.stderr.splitlines()
-    assert run.returncode == 2 and f'pip install "ctxmw[{extra}]"' in line
+    assert run.returncode == 2 and f'pip install ".[{extra}]"' in line
 
 
 def test_starting_loads_no_engine_and_no_framework():

@@ -18,7 +18,7 @@ def installed(tmp_path, monkeypatch):
 @pytest.mark.parametrize("version", ["2.5", "2.5.3", "1.99.9", "2.5rc9"])
 def test_an_older_host_is_refused_with_the_command_that_upgrades_it(installed, version):
     installed(version)
-    with pytest.raises(ImportError, match=rf"some-host 2.5.4 or newer, and {version} is .* \"ctxmw\[some\]\""):
+    with pytest.raises(ImportError, match=rf"some-host 2.5.4 or newer, and {version} is .* \"\.\[some\]\""):
         require_version("some-host", "2.5.4", "some")
 
 

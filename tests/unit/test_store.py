@@ -202,4 +202,4 @@ def test_a_missing_extra_names_the_install_command(missing, url, extra):
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout == "ok\n"
-    assert f'pip install "ctxmw[{extra}]"' in run.stderr.splitlines()[-1]
+    assert f'pip install ".[{extra}]"' in run.stderr.splitlines()[-1]
