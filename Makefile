@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-real test-lowest test-package test-live lint bench clean
+.PHONY: demo test test-real test-lowest test-lowest-frameworks test-lowest-sdks test-package test-live lint bench clean
 
 demo: .venv/demo
 	$(BIN)/ctxmw demo
@@ -15,10 +15,32 @@ test-real: .venv/dev .venv/real
 	PYTHON=$(BIN)/python tests/real/install.sh
 	CTXMW_REAL=1 $(BIN)/pytest tests/real tests/unit/test_store.py
 
+test-lowest: test-lowest-frameworks test-lowest-sdks
+
+# Not tests/conformance: its Agno bot edits stored runs in a way that needs Agno 3.
+test-lowest-frameworks: .venv-lowest/ready
+	.venv-lowest/bin/python -m pytest -n auto tests/adapters/test_agno*.py tests/adapters/test_langchain.py \
+		tests/adapters/test_langchain_middleware.py tests/adapters/test_langchain_core.py \
+		tests/unit/test_catalog.py tests/unit/test_extras.py
+
+test-lowest-sdks: .venv-lowest-sdks/ready
+	.venv-lowest-sdks/bin/python -m pytest -n auto -p tests.package.sdks_only tests/adapters/test_sdk_clients.py \
+		tests/adapters/test_sdk_providers.py
+
+# Builds the package and installs it outside the checkout. Needs git.
+test-package: .venv/dev
+	CTXMW_PACKAGE=1 $(BIN)/pytest -n auto tests/package
+
+# Calls the real providers, which costs money.
+test-live: .venv/dev
+	@test -n "$$OPENAI_API_KEY$$ANTHROPIC_API_KEY" || { echo "Set OPENAI_API_KEY or ANTHROPIC_API_KEY." >&2; exit 1; }
+	CTXMW_LIVE=1 $(BIN)/pytest -v tests/live
+
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	test -L ctxmw/integrations  # without the link, mypy would pass having skipped integrations/
+	test -L ctxmw/integrations  # without the link, the next two would pass having skipped integrations/
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy -p ctxmw
 
 bench: .venv/bench
@@ -32,4 +54,14 @@ $(BIN)/python:
 
 .venv/demo .venv/dev .venv/real .venv/bench: .venv/%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+.venv-lowest/ready: PACKAGES = .[demo,anthropic,store] aiosqlite boto3 fastapi greenlet groq langchain-anthropic \
+	langchain-aws langchain-groq langchain-ollama langgraph-checkpoint-sqlite python-multipart uvicorn
+.venv-lowest-sdks/ready: PACKAGES = .[openai,anthropic,store] tiktoken
+
+.venv-%/ready: tests/%.txt pyproject.toml | .venv/dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	set -f; $(BIN)/uv pip install --quiet --python $(@D) --constraints $< --editable $(PACKAGES) \
+		pillow pytest pytest-timeout pytest-xdist
 	touch $@
