@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ctxmw.engine.model import Prices
 from ctxmw.engine.options import Economy
 
 DEFAULT_LIMIT = 128_000
@@ -56,12 +57,20 @@ class Thrift(NamedTuple):
     """Tokens of the user's messages that a checkpoint keeps whole."""
 
     @classmethod
-    def of(cls, economy: Economy, space: int) -> "Thrift":
+    def of(cls, economy: Economy, space: int, prices: Prices | None = None) -> "Thrift":
         under_pressure = cls(space // 4, space // 4, 60, space * 2 // 5, min(space // 12, 20_000))
-        return cls(*map(min, under_pressure, _THRIFT.get(economy, under_pressure)))
+        chosen = _THRIFT.get(economy, under_pressure)
+        if prices and prices.cache_read:
+            # The settings count on stale text lingering until an edit pays. Where edits are cheap, it doesn't.
+            wait = max(0.0, prices.cache_write - prices.cache_read) / prices.cache_read
+            more = 1 + _UNLINGERING * max(0.0, 1 - wait / _USUAL_WAIT)
+            chosen = chosen._replace(in_use=int(chosen.in_use * more), patience=int(chosen.patience * more))
+        return cls(*map(min, under_pressure, chosen))
 
 
+_USUAL_WAIT = 9
+_UNLINGERING = 0.7
 _THRIFT = {
-    "thrifty": Thrift(tail=2_500, in_use=19_000, patience=15, cap=10_000, verbatim=1_500),
+    "thrifty": Thrift(tail=2_000, in_use=18_000, patience=15, cap=10_000, verbatim=1_500),
     "cautious": Thrift(tail=16_000, in_use=50_000, patience=50, cap=30_000, verbatim=6_000),
 }

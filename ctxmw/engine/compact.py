@@ -122,7 +122,7 @@ def fold(
     if not cut:
         return
     space = max(draft.space // shrink, _SMALLEST_SPACE)
-    thrift = Thrift.of(economy, space)
+    thrift = Thrift.of(economy, space, draft.setting.facts.prices)
     place = history.place(cut) & ~1
     cleared, kept = max(edits.cleared, place), edits.kept
     if draft.options.prune and (economy != "off" or shrink == 1):

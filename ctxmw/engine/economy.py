@@ -23,7 +23,7 @@ def save_money(draft: Draft, *, summary_pending: bool, may_summarise: bool) -> b
     if not draft.cold and (summary_pending or abs(history.total - draft.plan.surveyed) < _SURVEY_EVERY):
         return False
     draft.plan = replace(draft.plan, surveyed=history.total)
-    batch = survey(draft, Thrift.of(draft.options.economy, draft.space), for_money=True)
+    batch = survey(draft, Thrift.of(draft.options.economy, draft.space, draft.setting.facts.prices), for_money=True)
     if not batch.going:
         return False
     starts, offers = zip(*_pruning_offers(draft, batch), strict=True)

@@ -37,7 +37,10 @@ def mend_form(draft: Draft, request: Request, error: Exception) -> bool:
 
 def learn_size(draft: Draft, request: Request, verdict: Verdict, attempt: int) -> None:
     """Correct the count and the limit, so that the refused view no longer seems to fit."""
-    if verdict.kind == "payload" and draft.options.cap and cap.drop_media(draft, "the request had too many bytes"):
+    # A document given by its address may be any size. It is a likelier cause than a limit that is far off.
+    unexplained = draft.setting.facts.hosted and verdict.kind == "overflow" and draft.size < draft.limit // 2
+    blames_media = verdict.kind == "payload" or (unexplained and not verdict.limit)
+    if blames_media and draft.options.cap and cap.drop_media(draft, "the request's media were too large"):
         return
     allowance = request.max_output or draft.setting.max_output or 0
     if verdict.kind == "output_budget" and not verdict.limit and allowance > draft.size // 4:

@@ -53,7 +53,7 @@ class Pairs:
     def _waiting(self, call_id: str) -> tuple[int, int] | None:
         """The first unanswered call with this id in the last message that used it."""
         found = None
-        uses = self._uses.get(self._aliases.get(call_id, call_id), ())
+        uses = self._uses.get(self._aliases.get(call_id, call_id), [])
         for use in reversed(uses):
             if use[0] != uses[-1][0] or self.results[use[0]][use[1]] != NO_RESULT:
                 break

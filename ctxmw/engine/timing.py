@@ -36,11 +36,13 @@ class Choice(NamedTuple):
 def choose(offers: Iterable[Offer], prices: Prices, *, size: int, cold: bool) -> Choice | None:
     """The edit that is most overdue, if any is due. Offers come smallest first, and a tie goes to the larger."""
     best, choice = 0.0, None
+    # With no cache an edit costs nothing, but one on every call would take text that is about to be needed.
+    rewriting = max(prices.cache_write - prices.cache_read, prices.cache_read)
     for number, offer in enumerate(offers):
         if offer.freed < SMALLEST_BATCH:
             continue
         rent = offer.carried * prices.cache_read
-        price = 0.0 if cold else offer.rewritten * max(0.0, prices.cache_write - prices.cache_read) + offer.thinking
+        price = 0.0 if cold else offer.rewritten * rewriting + offer.thinking
         reason = "the cache was cold anyway" if cold else "stale text had cost as much as removing it"
         if offer.summarises:
             price += size * prices.cache_read + _TYPICAL_SUMMARY * prices.output

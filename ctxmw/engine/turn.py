@@ -13,7 +13,7 @@ from ctxmw.engine import accounts, cap, compact, economy, prompts, recover
 from ctxmw.engine.budget import Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
-from ctxmw.engine.options import Economy
+from ctxmw.engine.options import SMALLEST_LIMIT, Economy
 from ctxmw.engine.plan import Plan, Sent
 from ctxmw.engine.prune import prune, survey
 from ctxmw.engine.refusal import classify
@@ -92,6 +92,8 @@ class Turn:
         draft, setting = self.draft, self.draft.setting
         if not self._learned:
             recover.learn_from_reply(draft, reply)
+        if (lesson := draft.lesson).limit and not lesson.stated and lesson.limit < SMALLEST_LIMIT:
+            draft.learn(replace(lesson, limit=None))  # no window is that small: one message was undercounted
         last = draft.plan.sent
         sent = Sent(
             draft.history.anchor(draft.history.end),

@@ -64,4 +64,4 @@ def free_name(taken: Collection[str]) -> str:
 
 def answer_budget(limit: int) -> int:
     """Characters in one answer."""
-    return min(8_000, limit // 2)
+    return max(500, min(8_000, limit // 2))

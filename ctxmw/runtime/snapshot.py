@@ -19,7 +19,7 @@ class Snapshot:
         if not self._columns:
             self._whole += map(freeze, messages)
             return
-        owners = list(map(vars, messages))
+        owners: list[Any] = list(map(vars, messages))
         for number, (key, (known, frozen)) in enumerate(self._columns.items()):
             filled = [owner for owner in owners if owner.get(key)] if number else owners
             known += filled
