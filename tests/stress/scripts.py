@@ -19,7 +19,7 @@ def script_of(seed, **setup):
     def pick(choices):
         return {name: rng.choice(values) for name, values in choices.items()}
 
-    names = rng.choices(_NAMES, _WEIGHTS, k=rng.choice((5, 5, 8, 8, 8, 12, 12, 12, 20, 40)))
+    names = rng.choices(_NAMES, _WEIGHTS, k=rng.choice((3, 4, 4, 5, 6, 6, 8, 8, 12, 30)))
     return pick(SETUP) | setup, [(name, pick(MOVES[name][1])) for name in [*names, "call"]]
 
 
@@ -67,7 +67,7 @@ def main(conversations, first=0):
             faults[fault] += 1
             if faults[fault] == 1:
                 print(f"# seed {seed}: {fault}\n{shrunk(*script_of(seed))}\n", flush=True)
-        if (seed - first + 1) % 5_000 == 0:
+        if (seed - first + 1) % 1_000 == 0:
             print(f"{seed - first + 1:,} played, {faults.total()} failed", flush=True)
     print(f"{conversations:,} conversations, {faults.total()} failed", *faults.most_common(), sep="\n")
     return bool(faults)
