@@ -46,6 +46,8 @@ class LangChainFormat:
             return read_content(role, content, calls=calls, thinking=thinking)
         # LangChain's and deepagents' own middleware flag what they write in the user's role.
         injected = role == "user" and ("lc_source" in extras or fields["type"] == "function")
+        if type(content) is str:
+            return Message(role, content, speaker=fields["name"] or "", injected=injected)
         return read_content(role, content, speaker=fields["name"] or "", injected=injected)
 
     def create(self, message: Message) -> BaseMessage:

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
+from msgspec import to_builtins
+
 
 class Snapshot:
     def __init__(self, watched: tuple[str, ...]) -> None:
@@ -17,13 +19,13 @@ class Snapshot:
 
     def extend(self, messages: Sequence[Any]) -> None:
         if not self._columns:
-            self._whole += map(freeze, messages)
+            self._whole += freeze(list(messages))
             return
         owners: list[Any] = list(map(vars, messages))
         for number, (key, (known, frozen)) in enumerate(self._columns.items()):
             filled = [owner for owner in owners if owner.get(key)] if number else owners
             known += filled
-            frozen += [value if type(value) is str else freeze(value) for value in map(itemgetter(key), filled)]
+            frozen += freeze(list(map(itemgetter(key), filled)))
 
     def matches(self, sources: list[Any], messages: Sequence[Any]) -> bool:
         """Whether `messages` begin with what `sources` were. If so, `sources` is brought up to date with them."""
@@ -46,9 +48,11 @@ class Snapshot:
 
 def freeze(value: Any) -> Any:
     """A copy that a later edit in place won't reach. Strings are shared, so that comparing them is instant."""
-    kind = type(value)
-    if kind is dict:
-        return {key: item if type(item) is str else freeze(item) for key, item in value.items()}
-    if kind is list:
-        return [freeze(item) for item in value]
-    return value
+    try:
+        if (copy := to_builtins(value, builtin_types=(bytes,))) == value:  # plain JSON, as nearly always
+            return copy
+    except (TypeError, ValueError, RecursionError):
+        pass
+    if type(value) is dict:
+        return {key: freeze(item) for key, item in value.items()}
+    return list(map(freeze, value)) if type(value) is list else value
