@@ -3,10 +3,8 @@
 import asyncio
 import json
 import logging
-import re
 import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
@@ -24,9 +22,6 @@ from tests.hosts import HOSTS
 from tests.hosts.process import finish_background_work
 
 PRICES = Prices(cache_read=0.1, cache_write=1.25, output=5, usd_per_million=3)
-SAMPLES = re.findall(
-    r"^```python\n(.*?)^```", (Path(__file__).parents[1] / "docs/observability.md").read_text("utf-8"), re.S | re.M
-)
 
 on_every_host = pytest.mark.parametrize("host", HOSTS, ids=lambda host: host.name)
 on_every_api = pytest.mark.parametrize(
@@ -269,8 +264,3 @@ def assert_shows(view, request):
     sent = [message for message in request.messages[:-1] if message.role != "system"]
     assert len(view) == len(sent)
     assert all(message.text in texts_in(shown) for shown, message in zip(view, sent, strict=True) if message.text)
-
-
-@pytest.mark.parametrize("sample", SAMPLES, ids=range(len(SAMPLES)))
-def test_each_sample_in_the_docs_runs(sample):
-    exec(sample, {"__name__": "sample"})

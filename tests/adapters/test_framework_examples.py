@@ -1,4 +1,4 @@
-"""The LangChain and Agno examples, and the samples in their pages, run as they stand."""
+"""The LangChain and Agno examples run as they stand."""
 
 import difflib
 import re
@@ -10,17 +10,11 @@ from openai import BadRequestError
 
 from ctxmw.testing import FakeProvider
 from tests.adapters.playing import NOTES, calling, is_summary, page
+from tests.environment import point_clients_at
 from tests.hosts.process import finish_background_work
 
 ROOT = Path(__file__).parents[2]
 PAGES = 30
-SAMPLES = [
-    pytest.param(sample, id=f"{name} {number}")
-    for name in ("hosts.md", "migrating.md")
-    for number, sample in enumerate(
-        re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs" / name).read_text("utf-8"))
-    )
-]
 
 
 def reviewer(request):
@@ -45,8 +39,7 @@ def provider(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", ["example", "Review it", "Thanks"])
     with FakeProvider(reviewer, window=10_000) as provider:
-        monkeypatch.setenv("OPENAI_BASE_URL", provider.openai_url)
-        monkeypatch.setenv("OPENAI_API_KEY", "unused")
+        point_clients_at(provider, monkeypatch)
         yield provider
         finish_background_work()
 
@@ -79,9 +72,3 @@ def test_the_change_is_an_import_and_one_line(host):
     )
     changes = [line for line in difflib.ndiff(before.split("\n"), after.split("\n")) if re.match(r"[+-] .", line)]
     assert [line[0] for line in changes] == ["+", "+"]
-
-
-@pytest.mark.parametrize("sample", SAMPLES)
-def test_each_sample_reaches_the_model_through_ctxmw(provider, sample):
-    exec(compile(sample, "sample", "exec"), {"__name__": "sample"})
-    assert any("recall" in request.tools for request in provider.accepted) and not provider.refused

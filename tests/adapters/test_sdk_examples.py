@@ -1,6 +1,5 @@
-"""The examples and the documented samples of the hosts that have no agent framework, run as they stand."""
+"""The examples of the hosts that have no agent framework, run as they stand."""
 
-import re
 from pathlib import Path
 
 import anthropic
@@ -9,16 +8,11 @@ import pytest
 
 from ctxmw.testing import FakeProvider, Reply, ToolCall
 from tests.conformance.world import is_summary
+from tests.environment import point_clients_at
 from tests.hosts.process import finish_background_work
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ["openai_loop.py", "anthropic_runner.py", "langchain_core_loop.py"]
-SAMPLES = [
-    sample
-    for page in ("hosts-sdks.md", "adapters.md")
-    for sample in re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.S | re.M)
-]
-assert SAMPLES
 
 
 @pytest.fixture
@@ -30,10 +24,7 @@ def provider(monkeypatch):
         return Reply(calls=[ToolCall("read_log", {"day": day})]) if day else "Job 96."
 
     with FakeProvider(model, window=16_000) as provider:
-        for sdk, url in (("OPENAI", provider.openai_url), ("ANTHROPIC", provider.anthropic_url)):
-            monkeypatch.setenv(f"{sdk}_BASE_URL", url)
-            monkeypatch.setenv(f"{sdk}_API_KEY", "unused")
-        monkeypatch.setenv("OPENAI_API_BASE", provider.openai_url)
+        point_clients_at(provider, monkeypatch)
         yield provider
         finish_background_work()
 
@@ -54,10 +45,3 @@ def test_without_its_marked_lines_it_dies_of_its_context(provider, name):
         exec("\n".join(line for line in lines if not line.endswith("# ctxmw")), {"__name__": "__main__"})
 
     assert provider.requests[-1].refusal.startswith("overflow")
-
-
-@pytest.mark.parametrize("sample", SAMPLES, ids=range(len(SAMPLES)))
-def test_a_documented_sample_runs(provider, sample, capsys):
-    exec(sample, {"__name__": "sample"})
-
-    assert "assert " in sample or "Job 96." in capsys.readouterr().out

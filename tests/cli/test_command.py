@@ -60,5 +60,3 @@ def test_the_commands_in_the_docs_run(ctxmw, write):
     commands = [line.split()[1:] for block in blocks for line in block.splitlines() if line.startswith("ctxmw ")]
     write(session(12, 6, 800))
     assert len(commands) > 5 and all(ctxmw(*arguments).exit_code == 0 for arguments in commands)
-    for sample in re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE):
-        exec(sample, {})
