@@ -29,6 +29,6 @@ def draw(points: Mapping[str, tuple[float, float]], ours: Collection[str], path:
         labels.append((x, level))
         axes.scatter(x, y, color=colour, marker="o" if name in ours else "s", zorder=3)
         line = {"arrowstyle": "-", "color": colour, "linewidth": 0.5, "relpos": (0, 0.5)}
-        axes.annotate(name, (x, y), (x + width / 25, level), color=colour, va="center", arrowprops=line)
+        axes.annotate(name, (x, y), (x + width / 25, level), color=colour, size=8, va="center", arrowprops=line)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "ctxmw"}):  # the same figures give the same file
         figure.savefig(path, metadata={"Date": None, "Creator": None})
