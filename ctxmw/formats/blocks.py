@@ -8,6 +8,7 @@ from ctxmw.engine.message import Call, Media, Message, Role
 from ctxmw.engine.tokens import estimate, estimate_json
 from ctxmw.formats.media import measure
 from ctxmw.runtime.host import M, digest
+from ctxmw.runtime.snapshot import freeze
 
 Json = dict[str, Any]
 MediaKind = Literal["image", "document", "audio", "video"]
@@ -143,7 +144,7 @@ def cache_seconds(setting: Mapping[str, Any] | None) -> float | None:
 def parse_arguments(text: object) -> Mapping[str, Any]:
     """A call's arguments from their JSON. Text that isn't an object is kept under "input"."""
     if isinstance(text, dict):
-        return text
+        return dict(freeze(text))  # a copy, or an edit in place would change the old reading too
     try:
         parsed = json.loads(text or "{}")  # type: ignore[arg-type]
     except (ValueError, TypeError, RecursionError):
