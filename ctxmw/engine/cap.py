@@ -41,13 +41,11 @@ def squeeze(draft: Draft) -> None:
         size = draft.size
         draft.drop_thinking()
         draft.report("cap", _NO_ROOM, size)
-    while not draft.fits and _media_goes_first(draft):
+    while not draft.fits and any(message.media for message in draft.view.messages[: unread_from(draft.view)]):
         drop_media(draft, _NO_ROOM)
     if not draft.fits and draft.options.compact:
         fold_last_step(draft)
-    _cut_largest(draft, _is_anything, floor=0)
-    while not draft.fits and drop_media(draft, _NO_ROOM):
-        pass
+    _cut_words(draft)
 
 
 def drop_media(draft: Draft, reason: str) -> bool:
@@ -70,11 +68,16 @@ def drop_media(draft: Draft, reason: str) -> bool:
     return bool(refs)
 
 
-def _media_goes_first(draft: Draft) -> bool:
-    """Before the user's words, if the model has seen some of it already, or if it would not fit even without them."""
-    messages = draft.view.messages
-    seen = any(message.media for message in messages[: unread_from(draft.view)])
-    return seen or sum(item.tokens for message in messages for item in message.media) > draft.space
+def _cut_words(draft: Draft) -> None:
+    """If cutting every message is not enough, the cuts are taken back and media goes first."""
+    while not draft.fits:
+        plan, view, events = draft.plan, draft.view, len(draft.events)
+        _cut_largest(draft, _is_anything, floor=0)
+        if draft.fits or not any(message.media for message in view.messages):
+            return
+        draft.plan, draft.view = plan, view
+        del draft.events[events:]
+        drop_media(draft, _NO_ROOM)
 
 
 def _cut_largest(draft: Draft, may_cut: Callable[[Message], bool], floor: int) -> None:
@@ -84,7 +87,9 @@ def _cut_largest(draft: Draft, may_cut: Callable[[Message], bool], floor: int) -
             return
         chosen = [p for p, ref in enumerate(view.refs) if ref != OURS and may_cut(view.messages[p])]
         # Leave room for the next steps, or each of them would have to cut again.
-        allowed = sum(view.sizes[p] for p in chosen) - (view.tokens - draft.space * 7 // 10)
+        # The user's own words are worth that trouble.
+        target_size = draft.space * (9 if may_cut is _is_anything else 7) // 10
+        allowed = sum(view.sizes[p] for p in chosen) - (view.tokens - target_size)
         _share_out(draft, chosen, max(allowed, floor), _NO_ROOM)
 
 

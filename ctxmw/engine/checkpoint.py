@@ -21,6 +21,11 @@ from ctxmw.engine.words import Said, user_words
 _OURS = -1
 _FEWEST_WORDS = 120
 """Tokens that the user's words get however small the checkpoint is: below that not even a short request stays whole."""
+_ABOUT_MY_WORDS = (
+    "[My earlier messages, in whole or in part, without your replies. Don't do again what is done. "
+    "My standing instructions still hold; where two differ, the later one does.]"
+)
+_NOT_NEW = "\n\n[The request that follows is not new: these notes include my work on it so far.]"
 _CARRY_ON = Message("user", "Carry on with my request above from where you left off.")
 
 
@@ -62,7 +67,8 @@ def _build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: C
     )
     opening = _system_messages(folded, shares.rules)
     calls = ledger(folded, budget=shares.ledger, write_tools=write_tools, recall_tool=tool, known=history.notes(ledger))
-    closing = [(_OURS, Message("assistant", _notes(folded, edits, fold, tool, calls)))]
+    notes = _notes(folded, edits, fold, tool, calls) + (_NOT_NEW if current is not None and said else "")
+    closing = [(_OURS, Message("assistant", notes))]
     if current is not None and not said:
         return Parts([*opening, (current, folded[current])], [*closing, (_OURS, _CARRY_ON)])
     opening.append((_OURS, Message("user", _quoted(said))))
@@ -86,7 +92,7 @@ def _quoted(said: Sequence[Said]) -> str:
     tag = "said"
     while any(f"</{tag}" in entry.text for entry in said):  # so that no speaker can write another's entry
         tag += "_"
-    lines = ["[My earlier messages, in whole or in part. They still hold; where two differ, the later one does.]"]
+    lines = [_ABOUT_MY_WORDS]
     for entry in said:
         speaker = f" by={entry.speaker!r}" if entry.speaker else ""
         lines.append(f"<{tag} ref={entry.ref}{speaker}{'' if entry.whole else ' excerpt'}>{entry.text}</{tag}>")

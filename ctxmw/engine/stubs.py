@@ -12,6 +12,7 @@ from ctxmw.engine.tokens import estimate_json
 SMALL_RESULT = 32
 """Tokens below which a stub would save nothing worth the loss."""
 LONG_ARGUMENT = 160
+_SENT_WHOLE = "…[sent whole, hidden here"
 _ARGUMENT_HEAD = 60
 _ITEMS_KEPT = 3
 _KEYS_KEPT = 16
@@ -64,7 +65,7 @@ def longest_value(call: Call) -> int:
 
 def shorten_arguments(call: Call, ref: int, tool: str, size: int = LONG_ARGUMENT) -> Call:
     """The call with its long values cut. Keys and types stay, so that it still looks like a valid call."""
-    mark = f"…[cut{pointer(tool, ref)}]"
+    mark = f"{_SENT_WHOLE}{pointer(tool, ref)}]"
     head = _ARGUMENT_HEAD if size == LONG_ARGUMENT else size
 
     def cut(value: Any, depth: int) -> Any:
@@ -84,6 +85,14 @@ def shorten_arguments(call: Call, ref: int, tool: str, size: int = LONG_ARGUMENT
 
     arguments = cut(dict(call.arguments), 0)
     return call if arguments == call.arguments else replace(call, arguments=arguments)
+
+
+def with_warning_if_imitated(call: Call, result: Message) -> Message:
+    """A model that has seen its own calls shortened may write the mark itself, and take the text for sent."""
+    if not any(_SENT_WHOLE in text[-100:] for text in strings_in(call.arguments)):
+        return result
+    warning = "[This call held a placeholder in place of real text. Check its effect, and send the text in full.]"
+    return replace(result, text=f"{result.text}\n{warning}")
 
 
 def head_of(text: str, size: int) -> str:

@@ -109,7 +109,8 @@ class View:
                 call = stubs.shorten_arguments(call, ref, self.tool)
                 self.hides |= call.arguments is not message.calls[slot].arguments
             calls.append(call)
-            answers.append((result, self._result(result, call, live)))
+            answer = self._result(result, call, live)
+            answers.append((result, stubs.with_warning_if_imitated(call, answer) if live and self.hides else answer))
         if (shown := tuple(calls)) != message.calls:
             message = replace(message, calls=shown)
         if only_kept:
