@@ -18,10 +18,12 @@ test-real: .venv/dev .venv/real
 test-lowest: test-lowest-frameworks test-lowest-sdks
 
 # Not tests/conformance: its Agno bot edits stored runs in a way that needs Agno 3.
+# The langchain-openai of that time drops a stream's `response.failed`, so ctxmw never hears of that overflow.
 test-lowest-frameworks: .venv-lowest/ready
 	.venv-lowest/bin/python -m pytest -n auto tests/adapters/test_agno*.py tests/adapters/test_langchain.py \
 		tests/adapters/test_langchain_middleware.py tests/adapters/test_langchain_core.py \
-		tests/unit/test_catalog.py tests/unit/test_extras.py
+		tests/unit/test_catalog.py tests/unit/test_extras.py \
+		-k 'not (test_a_chain_recovers and (responses-stream or responses-astream))'
 
 test-lowest-sdks: .venv-lowest-sdks/ready
 	.venv-lowest-sdks/bin/python -m pytest -n auto -p tests.package.sdks_only tests/adapters/test_sdk_clients.py \
