@@ -78,6 +78,8 @@ def _cut_words(draft: Draft) -> None:
         draft.plan, draft.view = plan, view
         del draft.events[events:]
         drop_media(draft, _NO_ROOM)
+        if draft.fixed + draft.view.tokens < draft.limit // 2:
+            return  # the count was calibrated on that media, and says little of the words: let the provider judge
 
 
 def _cut_largest(draft: Draft, may_cut: Callable[[Message], bool], floor: int) -> None:

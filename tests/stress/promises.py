@@ -58,7 +58,7 @@ class Attempt:
         if sum(len(entry.text) for entry in self.entries) > self.window:
             return False
         text = json.dumps(self.history_before)
-        return len(text) + 300 * text.count("base64") + 400 < self.window // 2
+        return len(text) + self.world.setup.image_tokens * text.count("base64") + 400 < self.window // 2
 
 
 def is_summary(request):
@@ -120,7 +120,8 @@ def _end(text):
 def the_users_words_stay(attempt):
     requests = [entry.text for entry in attempt.entries if entry.author == "u"]
     for name, text in zip(("first", "current"), requests[:1] + requests[-1:], strict=False):
-        words = text if len(text) < attempt.window // 30 else text.split()[0]
+        is_marked = len(text) > 70 and f" excerpt>{text[:10]}" in attempt.from_user
+        words = text if len(text) < attempt.window // 30 and not is_marked else text.split()[0]
         assert words in attempt.from_user, f"the {name} request is gone"
     rules = [rule for text in requests if text.endswith(rule := RULE.format(text.partition(" ")[0]))]
     may_be_cut = rules and rules[0] in requests[-1] and len(requests[-1]) > attempt.window // 3

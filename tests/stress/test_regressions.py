@@ -130,3 +130,10 @@ def test_a_summary_is_asked_for_with_the_tools_that_the_thinking_was_made_with()
     world.work(steps=6)
     world.recall(where=0.2)
     assert [request.tools for request in world.provider.requests if is_summary(request)] == [[]]
+
+
+def test_the_users_words_are_not_cut_for_an_image_that_has_to_go_anyway():
+    world = World(image_tokens=2_500, claimed=None)
+    world.say(size=0.05, images=1)
+    world.call()
+    assert world.branch.entries[0].text in sent(world).text
