@@ -127,7 +127,8 @@ class Draft:
         if edits.fold:
             places.append(self.history.place(self.history.ref(edits.fold.cut)))
         end = max(edits.cleared, edits.without_thinking[1], max(places, default=-1) + 1)
-        self.plan = replace(self.plan, edits=replace(edits, anchor=self.history.anchor(end)))
+        edits = replace(edits, anchor=self.history.anchor(end))
+        self.plan = replace(self.plan, edits=edits, sent=replace(self.plan.sent, edited_since=True))
         self.view = self._render()
 
     def _render(self) -> View:

@@ -95,6 +95,8 @@ class Sent(_Part, frozen=True):
     frame_changes: int = 0
     rewrites: int = 0
     offered_recall: bool = False
+    edited_since: bool = False
+    """The view has changed since, perhaps for a call that then failed."""
 
 
 class Backoff(_Part, frozen=True):

@@ -39,7 +39,6 @@ _PAYLOAD_KEYS = (
 )
 _BEDROCK_KEYS = ("cachePoint", "text", "image", "document", "video", "guardContent")
 _ENCRYPTED_BYTES_A_TOKEN = 6
-_BREAKPOINT_SEARCH = 10
 
 
 def read_content(role: Role, content: Any, **fields: Any) -> Message:
@@ -106,7 +105,7 @@ def rewrite_content(content: Any, was: Message, wanted: Message) -> Any:
 def add_breakpoints(messages: list[M], counts: Iterable[int], mark: Callable[[M], M | None]) -> None:
     """Mark the last message, among the first so many, that can take a breakpoint."""
     for count in counts:
-        for position in range(count - 1, max(-1, count - 1 - _BREAKPOINT_SEARCH), -1):
+        for position in reversed(range(count)):
             if (marked := mark(messages[position])) is not None:
                 messages[position] = marked
                 break

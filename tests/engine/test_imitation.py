@@ -11,7 +11,6 @@ def test_a_call_that_copies_our_mark_is_told_so_and_an_honest_one_is_not():
 
     agent.use("put", "Saved.", path="notes/b.txt", text="A real text.")
     agent.use("put", "Saved.", path="notes/c.txt", text=agent.sent[ref].calls[0].arguments["text"])
-    agent.come_back()
 
     honest, copied = (
         agent.sent[at].text for at, message in enumerate(agent.messages) if at > ref + 1 and message.text == "Saved."
