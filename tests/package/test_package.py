@@ -4,6 +4,8 @@ from packaging.version import Version
 
 from tests.package.tools import EXTRAS, PROJECT, ROOT, pins, run
 
+pytestmark = pytest.mark.timeout(900)  # the first tests wait for downloads
+
 FORMS = ["wheel", "sdist", "git"]
 HOSTS = ["langchain", "langchain-core", "agno", "openai", "anthropic"]
 
@@ -73,7 +75,6 @@ def test_the_base_install_is_light(sources, environment):
     installed.install_ctxmw(sources["wheel"])
 
     megabytes = sum(path.stat().st_size for path in installed.packages.rglob("*") if path.is_file()) / 1e6
-    print(installed.versions(), megabytes)
     assert len(installed.versions()) <= 20 and megabytes < 20
 
 
