@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Message, Role
 from ctxmw.formats.blocks import parse_arguments, read_content, rewrite_content, thinking_tokens, with_breakpoint
-from ctxmw.formats.openai_chat import ROLES, note_stop
+from ctxmw.formats.openai_chat import ROLES, note_stop, output_tokens, with_other_output
 from ctxmw.runtime.snapshot import freeze
 
 _ROLES: dict[str, Role] = {
@@ -43,7 +43,8 @@ class LangChainFormat:
                 return Message(role, content, calls)
             reasoning = extras.get("reasoning")
             thinking = thinking_tokens(reasoning) if isinstance(reasoning, dict) else 0
-            return read_content(role, content, calls=calls, thinking=thinking)
+            read = read_content(role, content, calls=calls, thinking=thinking)
+            return read if calls else with_other_output(read, extras)  # Gemini's class repeats a call there
         # LangChain's and deepagents' own middleware flag what they write in the user's role.
         injected = role == "user" and ("lc_source" in extras or fields["type"] == "function")
         if type(content) is str:
@@ -92,7 +93,7 @@ def read_reply(reply: Reply, message: BaseMessage) -> Reply:
             reply.usage = Usage(
                 known.input + usage["input_tokens"],
                 known.cached + (cache.get("cache_read") or 0),
-                known.output + usage["output_tokens"],
+                known.output + output_tokens(usage["input_tokens"], usage["output_tokens"], usage.get("total_tokens")),
                 known.cache_written + (cache.get("cache_creation") or 0),
             )
     return reply

@@ -72,6 +72,11 @@ class ModelReading:
         key = _first(self.fields, _KEYS)
         return _credentials(self.target.base_url, key.get_secret_value() if hasattr(key, "get_secret_value") else key)
 
+    @property
+    def continues_on_server(self) -> bool:
+        """Whether the messages are only the end of a history, so that a result may come without its call."""
+        return bool(self.fields.get("previous_response_id") or self.fields.get("conversation"))
+
     def with_allowance(self, tokens: int) -> dict[str, Any]:
         """Call settings that change the output allowance. A model may send its own under another name."""
         sent = getattr(self.model, "_default_params", None) or {}

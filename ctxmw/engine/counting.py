@@ -6,7 +6,8 @@ from ctxmw.engine.plan import Lesson
 
 _PRIOR_WEIGHT = 500
 _MOST_WEIGHT = 50_000
-_SMALLEST_WINDOW = 1_800
+_MOST_SCALE = 3.0
+SMALLEST_WINDOW = 1_800
 _UNTESTED = 1.1
 """Until a provider has counted something, assume that the estimate is a little low."""
 
@@ -33,12 +34,14 @@ def observe(lesson: Lesson, estimated: int, reported: int) -> Lesson:
     """Learn from the provider's count of a request."""
     if reported < estimated / 3:  # a gateway's placeholder, or a count of the uncached part alone
         return lesson
+    if reported == lesson.reported and estimated > lesson.estimated:  # a count that is stuck says nothing new
+        return lesson
     # Growth since the last request shows the scale without the part of the prompt that we never see.
     grew = lesson.reported and estimated > lesson.estimated and reported > lesson.reported
     ours, theirs = (estimated - lesson.estimated, reported - lesson.reported) if grew else (estimated, reported)
     weight = ours if grew else ours // 4
     known = lesson.weight + _PRIOR_WEIGHT
-    scale = (lesson.scale * known + min(max(theirs / max(1, ours), 0.4), 3.0) * weight) / (known + weight)
+    scale = (lesson.scale * known + min(max(theirs / max(1, ours), 0.4), _MOST_SCALE) * weight) / (known + weight)
     return replace(
         lesson,
         estimated=estimated,
@@ -55,8 +58,10 @@ def was_truncated(lesson: Lesson, estimated: int, reported: int, *, limit: int, 
     that is merely low proves nothing: the estimate can be far off, and other middleware can trim the prompt too.
     """
     expected = size(lesson, estimated)
-    if reported < _SMALLEST_WINDOW or expected - reported < 150:
+    if reported < SMALLEST_WINDOW or expected - reported < 150:
         return False
+    if reported == lesson.reported > lesson.estimated * _MOST_SCALE:
+        return False  # it was far too high when it first appeared, so it is a gateway's constant and not a window
     if not (extends and lesson.reported):
         return reported < expected / 2 and _is_just_under_a_window(reported, limit, 0.08)
     # Servers keep at least half of their window.

@@ -23,7 +23,7 @@ _STARTS = _OPENINGS + _NOTICES
 # Only names that nobody would choose to structure a prompt of their own: <context> is the user's.
 _TAGS = (
     "system[-_]reminder|system_notification|task-notification|subagent_notification|turn_aborted|"
-    "environment_context|environment_details|user_instructions|user_shell_command|user-prompt-submit-hook|"
+    "environment_context|environment_details|user_shell_command|user-prompt-submit-hook|"
     "bash-(?:input|stdout|stderr)|local-command-(?:stdout|stderr|caveat)|command-message|"
     "ide_(?:opened_file|selection|diagnostics)|additional context|member_interaction_context|team_history_context"
 )

@@ -24,6 +24,17 @@ _ERROR = re.compile(
     |^\[?(?:(?:process|command)\ )?(?:exit(?:ed)?|failed)(?:\ with)?(?:\ exit)?\ (?:code|status):?\ -?[1-9]""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
+# Only a short result's opening words count: a false "failed" would have the agent send the e-mail again.
+_APOLOGY = re.compile(
+    r"""(?:sorry,?\ )?(?:(?:i|we)\ )?(?:could\ ?n[o']t|can(?:not|'t)|unable\ to|invalid|an?\ (?:\w+\ )?error\ occurred
+        |[45]\d\d\ (?:bad|unauthori[sz]ed|forbidden|not\ found|too\ many|internal|service)
+        |(?:the\ )?(?:payment|card)\ (?:was\ )?declined
+        |(?:the\ )?(?!\w+ed\ |sent\ )\w+(?:\ [\w\#-]*\d[\w-]*)?\ (?:was\ )?
+            (?:could\ not\ be|(?:failed|timed\ out|not\ found)(?=[.:!]|\Z)))\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_FAILED_TESTS = re.compile(r"(?:^|[=:,;] )[1-9]\d{0,6} failed\b")
+_SHORT_RESULT = 300
 _IDENTIFYING = re.compile(r"(?:^|_)(?:to|recipients?|id|url|name|subject|title|amount|query|pattern|channel|email)$")
 _PATCHED_FILE = re.compile(r"^(?:\*\*\* \w+ File: |\+\+\+ (?:b/)?)(\S+)", re.MULTILINE)
 _BARE = re.compile(r"[\w./@:+~*…-]+")
@@ -145,7 +156,12 @@ def _answers(messages: Sequence[Message]) -> Iterator[tuple[Call, int, Message |
 
 def _failed(result: Message) -> bool:
     last_line = result.text[-100:].rstrip().rpartition("\n")[2]
-    return result.failed or bool(_ERROR.search(result.text[:300]) or ("code" in last_line and _ERROR.match(last_line)))
+    return result.failed or bool(
+        _ERROR.search(result.text[:_SHORT_RESULT])
+        or ("code" in last_line and _ERROR.match(last_line))
+        or (len(result.text) <= _SHORT_RESULT and _APOLOGY.match(result.text))
+        or ("\n" in result.text and _FAILED_TESTS.search(last_line))
+    )
 
 
 def _by_priority(entries: list[_Entry]) -> list[int]:

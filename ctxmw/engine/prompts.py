@@ -63,6 +63,7 @@ def transcript_entry(label: str, text: str) -> str:
 
 def split_quotes(answer: str) -> tuple[str, list[str]]:
     """The summary without its quoted rules, and those. They count only once found in the user's own words."""
+    answer = _without_thinking(answer)
     quotes = [quote.strip() for quote in _QUOTE.findall(answer)]
     if heading := _RULES.search(answer):
         following = _HEADING.search(answer, heading.end())
@@ -81,6 +82,13 @@ def read_digest(summary: str) -> Digest:
 
     goal, next_step = " ".join(items("goal")), " ".join(items("next step"))
     return Digest(goal, items("decisions"), items("findings"), items("open questions"), next_step, summary)
+
+
+def _without_thinking(answer: str) -> str:
+    """A local server with no reasoning parser leaves it in the text, and its template may have opened the tag."""
+    thought, closed, rest = answer.partition("</think>")
+    opened = thought.lstrip().startswith("<think>")
+    return rest if opened or (closed and thought.endswith("\n") and "<think>" not in thought) else answer
 
 
 def _task(budget: int, extra: str) -> str:

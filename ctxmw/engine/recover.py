@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from ctxmw.engine import cap, counting
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
-from ctxmw.engine.refusal import Verdict, classify, refuses_role_order, refuses_tools
+from ctxmw.engine.refusal import Verdict, classify, refuses_media_count, refuses_role_order, refuses_tools
+from ctxmw.engine.steps import unread_from
 
 _ABOUT_SIZE = ("overflow", "output_budget", "payload")
 
@@ -27,6 +28,8 @@ def mend_form(draft: Draft, request: Request, error: Exception) -> bool:
         size = draft.size
         draft.drop_thinking()
         draft.report("recovery", "the provider refused replayed thinking, which is now left out", size)
+    elif draft.options.cap and _holds_seen_media(draft) and refuses_media_count(error):
+        cap.drop_media(draft, "the provider takes fewer images or pages in one request")
     elif not draft.plan.edits.alternate and refuses_role_order(error):
         draft.edit("recovery", "the provider demands that roles alternate", alternate=True)
         return len(draft.view.messages) > len(request.messages)
@@ -66,7 +69,7 @@ def learn_size(draft: Draft, request: Request, verdict: Verdict, attempt: int) -
 def learn_from_reply(draft: Draft, reply: Reply) -> bool:
     """Calibrate on a reply's usage. True if it shows an overflow that the provider didn't refuse."""
     usage, lesson, estimated, size = reply.usage, draft.lesson, draft.fixed + draft.view.tokens, draft.size
-    if filled_the_window(reply):
+    if filled_the_window(draft, reply):
         if usage.input > size:  # a lower count may be that of the window rather than of the prompt
             draft.learn(counting.observe(lesson, estimated, usage.input))
         _lower_limit(draft, (usage.input or size) + usage.output)
@@ -78,14 +81,23 @@ def learn_from_reply(draft: Draft, reply: Reply) -> bool:
         _lower_limit(draft, max(usage.input, lesson.reported if lesson.reported < size else 0))
         draft.report("recovery", "the server cut the prompt without saying so", size)
         return True
-    draft.learn(counting.observe(lesson, estimated, usage.input))
+    lesson, setting = counting.observe(lesson, estimated, usage.input), draft.setting
+    is_assumed = not (setting.context_limit or setting.facts.limit or lesson.limit)
+    if is_assumed and not draft.fits and usage.input > draft.limit // 2:
+        lesson = replace(lesson, limit=2 * usage.input, learned_at=setting.now)  # or the next call would fold it
+    draft.learn(lesson)
     return False
 
 
-def filled_the_window(reply: Reply) -> bool:
-    """Most APIs have one word for both limits, but no allowance stops a reply before its first token."""
-    unstarted = reply.usage.input and not (reply.usage.output or reply.text or reply.calls_tools)
-    return reply.window_full or (reply.at_length and bool(unstarted))
+def filled_the_window(draft: Draft, reply: Reply) -> bool:
+    """Most APIs have one word for both limits, so a reply that never began may mean a full window.
+
+    Thinking that goes unreported can use up the allowance too. That is the cause where the prompt is smaller than any
+    window, or where the provider would have refused it.
+    """
+    unstarted = reply.at_length and not (reply.usage.output or reply.text or reply.calls_tools)
+    may_be_full = reply.usage.input >= counting.SMALLEST_WINDOW and not draft.setting.facts.hosted
+    return reply.window_full or (unstarted and may_be_full)
 
 
 def max_output(draft: Draft) -> int | None:
@@ -114,6 +126,10 @@ def cannot_fit(draft: Draft, limit: int) -> ContextOverflowError:
     return ContextOverflowError(message, limit=limit, size=draft.size, fixed=fixed)
 
 
+def _holds_seen_media(draft: Draft) -> bool:
+    return any(message.media for message in draft.view.messages[: unread_from(draft.view)])
+
+
 def _guess(draft: Draft, attempt: int) -> int:
     """With no limit stated, go back to the last size that worked, or else halve."""
     size, worked = draft.size, draft.lesson.reported
@@ -132,7 +148,7 @@ def _was_truncated(draft: Draft, reported: int) -> bool:
         return False
     # Chat templates drop a tool loop's reasoning when the next turn begins, so an honest count can fall there.
     loop_ended = draft.seen and messages[draft.seen - 1].role == "tool" and messages[-1].role == "user"
-    extends = draft.extends and view is draft.unedited and not loop_ended
+    extends = draft.extends and view is draft.unedited and not (loop_ended or draft.plan.sent.edited_since)
     suspect = counting.was_truncated(
         draft.lesson, draft.fixed + view.tokens, reported, limit=draft.limit, extends=extends
     )

@@ -11,7 +11,15 @@ from msgspec import Struct
 from ctxmw.engine.failure import ProviderFailure, Statement, statements
 from ctxmw.engine.figures import read_figures
 
-__all__ = ["Kind", "ProviderFailure", "Verdict", "classify", "refuses_role_order", "refuses_tools"]
+__all__ = [
+    "Kind",
+    "ProviderFailure",
+    "Verdict",
+    "classify",
+    "refuses_media_count",
+    "refuses_role_order",
+    "refuses_tools",
+]
 
 Kind = Literal["overflow", "output_budget", "payload", "pairing", "thinking_binding", "rate_limit", "other"]
 
@@ -134,6 +142,11 @@ _ROLE_ORDER = _any(
     r"(?:consecutive|successive) (?:user|assistant|messages)|no user query found",
     r"(?:unexpected|expected) role \w+ after|system message must be (?:at the beginning|the first)",
 )
+_MEDIA = r"\b(?:image(?:\(s\)|s)|documents|pdf pages)"
+_MEDIA_COUNT = _any(
+    rf"too many {_MEDIA}|many-image|(?:maximum|limit) of \d+ {_MEDIA}|(?:at most|up to|more than) \d+ {_MEDIA}",
+    _near(rf"(?:number|count) of {_MEDIA}|image count", rf"{_TOO_MUCH}|maximum|limit", 40),
+)
 
 _REWRITES = tuple(
     (re.compile(pattern), replacement)
@@ -173,6 +186,11 @@ def refuses_tools(error: BaseException) -> bool:
 def refuses_role_order(error: BaseException) -> bool:
     """Whether the model's chat template demands alternating roles, or a user turn first."""
     return _says(error, _ROLE_ORDER)
+
+
+def refuses_media_count(error: BaseException) -> bool:
+    """Whether the request holds more images or pages than are allowed, however few tokens they take."""
+    return _says(error, _MEDIA_COUNT)
 
 
 def _says(error: BaseException, meaning: re.Pattern[str]) -> bool:

@@ -27,7 +27,6 @@ from ctxmw.engine.words import user_words
 _MOST_PARTS = 24
 _MOST_SHRINKS = 4
 _MOST_QUOTES = 300
-_LEAST_ALLOWANCE = 1_000
 _LARGEST_PART = 150_000
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -114,7 +113,7 @@ class _Writer:
         """The agent's allowance may be too small for a summary, or too large for the window."""
         if not (allowance := self.brief.allowance):
             return None
-        wanted = max(allowance, min(self.brief.budget, _LEAST_ALLOWANCE))
+        wanted = max(allowance, self.brief.budget)
         wanted = min(wanted, free or wanted)
         return None if wanted == allowance else wanted
 

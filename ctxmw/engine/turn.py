@@ -17,11 +17,14 @@ from ctxmw.engine.options import SMALLEST_LIMIT, Economy
 from ctxmw.engine.plan import Plan, Sent
 from ctxmw.engine.prune import prune, survey
 from ctxmw.engine.refusal import classify
+from ctxmw.engine.steps import unread_from
 from ctxmw.engine.summarise import Brief, Outcome
 from ctxmw.engine.view import View
 
 _MOST_ATTEMPTS = 9
 _SMALLEST_CACHED = 1_024
+_MOST_OVERESTIMATE = 1.5
+_LARGEST_WINDOW = 2_000_000
 _NO_ROOM = "the request would not fit otherwise"
 
 
@@ -52,7 +55,7 @@ class Turn:
             self._wanted = "off"
         if self._wanted and self._inline:
             yield from self._summarise_now(self._wanted, "the history had grown long")
-        yield from self._make_room()
+        yield from self._make_room(refused=False)
 
     def send(self) -> Generator[Request | Brief, Any, Reply]:
         """Make the call. After a refusal only the call is repeated, each time smaller, so no tool runs twice."""
@@ -80,7 +83,7 @@ class Turn:
             if reply.delivered or not recover.learn_from_reply(draft, reply):
                 break
             if not (may_retry and (yield from self._shrink(view, request))):
-                if reply.text or reply.calls_tools or not recover.filled_the_window(reply):
+                if reply.text or reply.calls_tools or not recover.filled_the_window(draft, reply):
                     break
                 raise self._give_up(before, draft.limit)
             totals = accounts.spend(draft.plan.totals, draft.setting.facts.prices, reply.usage)
@@ -116,7 +119,7 @@ class Turn:
         view = draft.view
         return Request(view.refs, view.messages, draft.offers_recall, recover.max_output(draft), self._breakpoints())
 
-    def _make_room(self) -> Generator[Brief, Outcome, None]:
+    def _make_room(self, *, refused: bool) -> Generator[Brief, Outcome, None]:
         """Shrink the view until it fits, by the gentlest means first."""
         draft, options = self.draft, self.draft.options
         if draft.fits:
@@ -139,8 +142,21 @@ class Turn:
                     self._fold_unsummarised(draft.space // share if share else 0, shrink)
         if options.prune and not draft.fits:
             prune(draft, survey(draft, Thrift.of("off", 0)), _NO_ROOM)
-        if options.cap and not draft.fits:
+        if options.cap and not draft.fits and (refused or not self._may_pass_whole()):
             cap.squeeze(draft)
+
+    def _may_pass_whole(self) -> bool:
+        """Whether only our margins, or our guesses, stand against a large new message of the user's.
+
+        A refusal costs one round trip. An answer to part of a document is wrong, and the user is never told.
+        """
+        draft, setting, view = self.draft, self.draft.setting, self.draft.view
+        unread = range(unread_from(view), len(view.refs))
+        if sum(view.sizes[p] for p in unread if view.refs[p] in draft.history.requests[-1:]) <= draft.space // 2:
+            return False
+        if setting.context_limit or draft.lesson.limit or (setting.facts.limit and not setting.facts.hosted):
+            return draft.size <= draft.limit
+        return draft.size <= (draft.limit * _MOST_OVERESTIMATE if setting.facts.limit else _LARGEST_WINDOW)
 
     def _fold_unsummarised(self, tail: int, shrink: int) -> None:
         draft = self.draft
@@ -200,7 +216,7 @@ class Turn:
 
     def _shrink(self, view: View, request: Request) -> Generator[Brief, Outcome, bool]:
         """Make room. True if the next request has fewer tokens, fewer media or a lower allowance than the last."""
-        yield from self._make_room()
+        yield from self._make_room(refused=True)
         draft, allowance = self.draft, self.draft.setting.max_output or 0
         lowered = (recover.max_output(draft) or allowance) < (request.max_output or allowance)
         return (

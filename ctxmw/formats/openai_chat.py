@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Message, Role
+from ctxmw.engine.tokens import estimate
 from ctxmw.formats.blocks import dump_arguments, parse_arguments, plain, read_content, rewrite_content, thinking_tokens
 
 ROLES: dict[str, Role] = {
@@ -18,6 +21,7 @@ ROLES: dict[str, Role] = {
 
 _REASONING_KEYS = ("reasoning_content", "reasoning", "reasoning_details")
 """Compatible servers' names for it. Where there are several, they hold the same reasoning."""
+_OTHER_OUTPUT = ("function_call", "refusal", "audio")
 
 
 class ChatFormat:
@@ -25,7 +29,7 @@ class ChatFormat:
 
     def read(self, message: dict[str, Any]) -> Message:
         role = ROLES.get(message.get("role", ""), "user")
-        return read_content(
+        read = read_content(
             role,
             message.get("content"),
             calls=read_calls(message.get("tool_calls")) if role == "assistant" else (),
@@ -34,6 +38,7 @@ class ChatFormat:
             speaker=(message.get("name") or "") if role == "user" else "",
             injected=message.get("role") == "function",
         )
+        return with_other_output(read, message) if role == "assistant" else read
 
     def create(self, message: Message) -> dict[str, Any]:
         answer = {"tool_call_id": message.call_id} if message.role == "tool" else {}
@@ -52,6 +57,15 @@ class ChatFormat:
 
 
 CHAT = ChatFormat()
+
+
+def with_other_output(read: Message, fields: Mapping[str, Any]) -> Message:
+    """An answer with no content is not an empty turn if it holds one of these."""
+    held = [fields[key] for key in _OTHER_OUTPUT if fields.get(key)]
+    if not held:
+        return read
+    sent = [{key: part for key, part in item.items() if key != "data"} if type(item) is dict else item for item in held]
+    return replace(read, opaque=read.opaque + estimate(str(sent)))  # of a recording, only the id goes back
 
 
 def read_calls(calls: Iterable[Mapping[str, Any]] | None) -> tuple[Call, ...]:
@@ -93,7 +107,15 @@ def read_usage(usage: Mapping[str, Any] | None) -> Usage:
     details = usage.get("prompt_tokens_details") or {}
     cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
     written = details.get("cache_write_tokens") or 0
-    return Usage(usage.get("prompt_tokens") or 0, cached, usage.get("completion_tokens") or 0, written)
+    prompt = usage.get("prompt_tokens") or 0
+    return Usage(
+        prompt, cached, output_tokens(prompt, usage.get("completion_tokens"), usage.get("total_tokens")), written
+    )
+
+
+def output_tokens(prompt: int | None, output: int | None, total: int | None) -> int:
+    """Gemini and xAI count thinking in the total alone."""
+    return max(output or 0, (total or 0) - prompt if prompt else 0)
 
 
 def note_stop(reply: Reply, reason: object) -> None:

@@ -91,7 +91,8 @@ class Reader(Generic[M]):
         """Keep as much of the history as the messages still begin with, though they may be new objects."""
         readings, same = self.writer.readings, 0
         for reading, message in zip(readings, messages, strict=False):
-            if self._read(message) != reading:
+            # A caller that moves its cache breakpoint changes a message or two on every call.
+            if not self._snapshot.is_unchanged(same, message) and self._read(message) != reading:
                 break
             same += 1
         if same < len(readings):

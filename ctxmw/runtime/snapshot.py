@@ -27,6 +27,10 @@ class Snapshot:
             known += filled
             frozen += freeze(list(map(itemgetter(key), filled)))
 
+    def is_unchanged(self, position: int, message: Any) -> bool:
+        """Whether one message is known to be as it was. Only whole messages can be looked up."""
+        return position < len(self._whole) and bool(self._whole[position] == message)
+
     def matches(self, sources: list[Any], messages: Sequence[Any]) -> bool:
         """Whether `messages` begin with what `sources` were. If so, `sources` is brought up to date with them."""
         known = len(sources)

@@ -22,7 +22,7 @@ from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.drivers import Steps, arun, run
 from ctxmw.runtime.host import Scope, digest
 from ctxmw.runtime.manager import Manager
-from ctxmw.runtime.reporting import say_once
+from ctxmw.runtime.reporting import SERVER_HISTORY, say_once
 
 C = TypeVar("C")
 
@@ -166,10 +166,7 @@ def _host(api: Api, outgoing: Outgoing, headers: Mapping[str, str], summary_mode
     previous = api.previous(body)
     past = chains.find(credentials + previous) if previous else None
     if (previous and not past) or not api.is_manageable(body):
-        say_once(
-            "A request goes on from history that the provider holds and this process has not seen, so ctxmw passes "
-            "it through and can't keep it within the window. Send the whole history to have it managed."
-        )
+        say_once(SERVER_HISTORY)
         return None
     scope = Scope(unquote(headers.get(_CONVERSATION, "")), unquote(headers.get(_USER, "")), "", credentials)
     return SdkHost(api, outgoing, scope, past, summary_model)

@@ -42,6 +42,8 @@ class Binding:
     replays_history: bool
     stores_tool_messages: bool
     stores_media: bool
+    examples: int = 0
+    """How many messages of `additional_input` follow the system prompt."""
     writes_output: bool = False
     """It is an `output_model`, which is called without the run and must leave the main model's plan alone."""
 

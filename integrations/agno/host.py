@@ -40,7 +40,7 @@ class AgnoHost(Host[AgnoMessage]):
         self.is_probe = bool(run and str(run.run_id).startswith(PROBE))
         self.plan: dict[str, Any] | None = None
         messages: list[AgnoMessage] = keywords["messages"][:-1] if self.is_probe else keywords["messages"]
-        leading = next((i for i, m in enumerate(messages) if m.role not in ("system", "developer")), len(messages))
+        leading = _prompt_length(messages, binding)
         self._prompts, self.messages = messages[:leading], messages[leading:]
         self.system = "\n".join([message.get_content_string() for message in self._prompts])
 
@@ -174,6 +174,13 @@ def target_of(model: Model) -> Target:
         max_output=next(filter(None, allowances), None),
         cache_seconds=cache_seconds(cache_setting(parameters)),
     )
+
+
+def _prompt_length(messages: list[AgnoMessage], binding: Binding) -> int:
+    """Few-shot examples belong to the prompt: they are not the user's words, and must never be folded."""
+    system = next((i for i, m in enumerate(messages) if m.role not in ("system", "developer")), len(messages))
+    examples = messages[system : min(system + binding.examples, len(messages) - 1)]
+    return system + sum(not message.from_history for message in examples)
 
 
 def _scope(run: Any, binding: Binding, credentials: str) -> Scope:

@@ -8,7 +8,7 @@ from agno.models.response import ModelResponse
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.failure import ProviderFailure
 from ctxmw.engine.recover import is_about_size
-from ctxmw.formats.openai_chat import note_stop
+from ctxmw.formats.openai_chat import note_stop, output_tokens
 
 _STOP = "_ctxmw_stop"
 _USAGE = "_ctxmw_usage"
@@ -35,7 +35,8 @@ class ResponseTap:
         if usage := response.response_usage:
             cached, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
             size = (usage.input_tokens or 0) + (cached + written if self._cache_apart else 0)
-            reply.usage, self.metrics = Usage(size, cached, usage.output_tokens or 0, written), usage
+            output = output_tokens(size, usage.output_tokens, usage.total_tokens)
+            reply.usage, self.metrics = Usage(size, cached, output, written), usage
         return bool(response.content or response.tool_calls or response.reasoning_content or response.audio)
 
 

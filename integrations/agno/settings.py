@@ -54,7 +54,12 @@ def bind(agent: Any, setup: Setup) -> Binding:
     is_member = _is_member(agent)
     db = None if is_member else agent.db  # a team or workflow stores its members' runs itself
     replays = bool(agent.add_history_to_context and (is_member or db is not None))
-    return Binding(setup, db, is_member, replays, agent.store_tool_messages, agent.store_media)
+    examples = sum(_role(message) not in ("system", "developer") for message in agent.additional_input or ())
+    return Binding(setup, db, is_member, replays, agent.store_tool_messages, agent.store_media, examples)
+
+
+def _role(message: Any) -> object:
+    return message.get("role") if isinstance(message, dict) else getattr(message, "role", "system")
 
 
 def _is_member(agent: Any) -> bool:

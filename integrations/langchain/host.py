@@ -204,9 +204,12 @@ class AgentHost(Host[BaseMessage]):
         if request.max_output:
             settings = settings | self._reading.with_allowance(request.max_output)
         if request.breakpoints:
-            add_breakpoints(messages, request.breakpoints, mark_for_cache)
+            counts = request.breakpoints
+            if not self._is_innermost:  # a caching middleware after ours takes three of the four that are allowed
+                counts = (next(filter(None, counts), 0),)
+            add_breakpoints(messages, counts, mark_for_cache)
             settings = settings | {"cache_control": CACHE_CONTROL}
-            if original.system_message:
+            if original.system_message and 0 in counts:
                 changes["system_message"] = mark_for_cache(original.system_message) or original.system_message
         # A tool that is filtered out is still handed on, to see when that stops.
         offer = request.offer_recall or (self._block and self._block.cause == "filtered")

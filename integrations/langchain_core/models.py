@@ -29,6 +29,7 @@ from ctxmw.runtime.extras import require_version
 from ctxmw.runtime.host import PLAN_KEY
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.recall_tool import definition, recall
+from ctxmw.runtime.reporting import SERVER_HISTORY, say_once
 
 Model = TypeVar("Model", bound=Runnable[Any, Any])
 
@@ -154,6 +155,9 @@ def _hooked(original: Any, method: Method, hook: Any) -> Any:
     @functools.wraps(original)  # LangChain reads the signature to see what to pass
     def managed(self: Any, messages: Any, stop: Any = None, run_manager: Any = None, **keywords: Any) -> Any:
         keywords |= {"stop": stop, **({"run_manager": run_manager} if run_manager else {})}
+        if ModelReading(self, keywords).continues_on_server:
+            say_once(SERVER_HISTORY)
+            return original(self, messages, **keywords)
         return hook(_Call(*self._ctxmw_call(method, messages, keywords)))
 
     return managed

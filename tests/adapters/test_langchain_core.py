@@ -7,7 +7,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.language_models import FakeListChatModel, ParrotFakeChatModel
 from langchain_core.load import dumpd
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import ConfigurableField
@@ -208,3 +208,19 @@ from ctxmw.integrations.langchain_core import manage
 print(manage(FakeListChatModel(responses=["works"])).invoke("Hello").text)
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "works\n"
+
+
+def test_a_result_for_a_call_that_only_the_server_holds_is_sent(provider, model):
+    model.script = [Reply(calls=[ToolCall("read", {"name": "a"})])]
+    chat_model = manage(plain(provider, "responses")).bind_tools(model.tools)
+    asked = chat_model.invoke("Read a.")
+
+    result = ToolMessage("Forty-two.", tool_call_id=asked.tool_calls[0]["id"])
+    assert chat_model.invoke([result], previous_response_id=asked.response_metadata["id"]).text == "Done."
+    assert last(provider).messages[-1].text == "Forty-two."
+
+
+def test_an_answer_that_is_a_legacy_call_gets_no_filler(provider):
+    called = AIMessage("", additional_kwargs={"function_call": {"name": "f", "arguments": "{}"}})
+    view = conversation(manage(plain(provider)), ["Go.", called, "Well?"]).view()
+    assert view[1] == called

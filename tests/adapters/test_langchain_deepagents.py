@@ -67,3 +67,9 @@ def test_memory_that_is_added_after_ctxmw_is_counted(provider, tmp_path):
     agent = deep_agent(provider, context(context_limit=WINDOW), backend=backend, memory=["/AGENTS.md"])
     assert ask(agent, "read 20") == "Done."
     assert "Page 5." in provider.requests[-1].system and not provider.refused
+
+
+def test_our_cache_breakpoints_leave_room_for_its_own(provider):
+    claude = model(provider, api="messages")
+    ask(deepagents.create_deep_agent(claude, [page], middleware=[context(context_limit=WINDOW)]), "read 60")
+    assert "[cleared" in provider.requests[-1].text and not provider.refused

@@ -234,3 +234,21 @@ class TestAStageThatIsOff:
         with pytest.raises(ContextOverflowError, match="cap and prune and compact"):
             bot.ask(prose(1, 100))
         assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Too many images in the request.",
+        "At most 3 image(s) may be provided in one prompt.",
+        "An image is wider than is allowed in many-image requests.",
+    ],
+)
+def test_a_limit_on_the_number_of_images_drops_those_already_seen(make_bot, provider, model, words):
+    def counts_images(request):
+        return Failure(400, words) if sum(message.media for message in request.messages) > 3 else "Seen."
+
+    provider.window, model.script = 32_000, [counts_images] * 12
+    bot = make_bot()
+    assert [bot.ask(f"Look at number {n}.", images=[png(n, 20)]) for n in range(6)] == ["Seen."] * 6
+    assert last(provider).messages[-1].media == 1
