@@ -113,8 +113,10 @@ def command_of(call: Call) -> str:
 @lru_cache(maxsize=256)
 def main_step(command: str) -> tuple[Impact, str]:
     """The step of a command line that matters most: the push in `cd app && git add . && git push`."""
-    impact, step = max(_steps(command), key=lambda judged: judged[0], default=(Impact.READ, ""))
-    return impact, _NOISE.sub("", step if impact else command)
+    steps = list(_steps(command))
+    impact, step = max(steps, key=lambda judged: judged[0], default=(Impact.READ, ""))
+    goes_on = impact and (impact, step) != [judged for judged in steps if judged[1]][-1] and "&&" in command
+    return impact, _NOISE.sub("", step if impact else command) + (" …" if goes_on else "")
 
 
 def _guess(call: Call) -> Impact:

@@ -80,6 +80,8 @@ class Lesson(_Part, frozen=True):
     learned_at: float = 0.0
     output_counts: bool = False
     """It refuses a request whose input and output allowance together pass `limit`."""
+    count_is_constant: bool = False
+    """A gateway reports one figure whatever it is sent."""
     refuses_tools: bool = False
     refuses_breakpoints: bool = False
 

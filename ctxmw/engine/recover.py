@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from ctxmw.engine import cap, counting
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
+from ctxmw.engine.plan import Lesson
 from ctxmw.engine.refusal import Verdict, classify, refuses_media_count, refuses_role_order, refuses_tools
 from ctxmw.engine.steps import unread_from
 
@@ -75,7 +76,10 @@ def learn_from_reply(draft: Draft, reply: Reply) -> bool:
         _lower_limit(draft, (usage.input or size) + usage.output)
         draft.report("recovery", "the reply was stopped by a full window", size)
         return True
-    if not usage.input:
+    if not usage.input or lesson.count_is_constant:
+        return False
+    if usage.input == lesson.reported == lesson.limit and not lesson.stated and draft.plan.sent.edited_since:
+        draft.learn(Lesson(count_is_constant=True))  # it was taken for a window, but a smaller request counts the same
         return False
     if _was_truncated(draft, usage.input):
         _lower_limit(draft, max(usage.input, lesson.reported if lesson.reported < size else 0))

@@ -42,6 +42,8 @@ class AgnoHost(Host[AgnoMessage]):
         messages: list[AgnoMessage] = keywords["messages"][:-1] if self.is_probe else keywords["messages"]
         leading = _prompt_length(messages, binding)
         self._prompts, self.messages = messages[:leading], messages[leading:]
+        if binding.examples:
+            self.messages = _without_copies(self._prompts[-binding.examples :], self.messages)
         self.system = "\n".join([message.get_content_string() for message in self._prompts])
 
         tools = keywords.get("tools") or []
@@ -181,6 +183,17 @@ def _prompt_length(messages: list[AgnoMessage], binding: Binding) -> int:
     system = next((i for i, m in enumerate(messages) if m.role not in ("system", "developer")), len(messages))
     examples = messages[system : min(system + binding.examples, len(messages) - 1)]
     return system + sum(not message.from_history for message in examples)
+
+
+def _without_copies(examples: list[AgnoMessage], messages: list[AgnoMessage]) -> list[AgnoMessage]:
+    """Agno stores the examples with every run, ahead of its request. The prompt has them once already."""
+    wanted, copies = [(message.role, message.content) for message in examples], set[int]()
+    for start in range(len(messages) - len(wanted)):
+        *run, request = messages[start : start + len(wanted) + 1]
+        is_copy = all(m.from_history for m in (*run, request)) and [(m.role, m.content) for m in run] == wanted
+        if is_copy and request.role == "user" and start not in copies:
+            copies.update(range(start, start + len(wanted)))
+    return [message for position, message in enumerate(messages) if position not in copies]
 
 
 def _scope(run: Any, binding: Binding, credentials: str) -> Scope:

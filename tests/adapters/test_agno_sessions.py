@@ -175,9 +175,10 @@ def test_a_handle_needs_a_managed_agent_and_a_session(provider):
         conversation(manage(plain(provider)))
 
 
-def test_few_shot_examples_are_never_folded_nor_taken_for_the_users_words(provider, tmp_path):
+@pytest.mark.parametrize("stored", [False, True])
+def test_few_shot_examples_are_never_folded_nor_taken_for_the_users_words(provider, tmp_path, stored):
     said = [("user", "I forgot my password."), ("assistant", "Here is a reset link.")]
-    examples = [{"role": role, "content": text, "add_to_agent_memory": False} for role, text in said]
+    examples = [{"role": role, "content": text, "add_to_agent_memory": stored} for role, text in said]
     chat(remembering(provider, tmp_path, additional_input=examples), 14)
     sent = answers(provider)[-1]
     assert [(message.role, message.text) for message in sent.messages[:2]] == said

@@ -74,3 +74,14 @@ def test_thinking_in_a_summarys_text_is_left_out(compacted, provider, model, ope
     compacted(Message("user", "Hello."), Message("assistant", "Hello."))
     assert "Help with the topics." in last(provider).text
     assert not any("Hmm" in request.text for request in answered(provider))
+
+
+@pytest.mark.matrix(api=["chat"], mode=["sync"])
+def test_a_constant_count_that_looks_like_a_window_misleads_only_once(make_bot, provider, model, events):
+    provider.window = 16_000
+    model.script = [Reply("Done.", usage={"prompt_tokens": 2_000, "total_tokens": 2_002})] * 30
+    bot = make_bot()
+    for turn in range(16):
+        bot.ask(prose(turn, 1_500 if turn == 0 else 500))
+    assert not provider.refused and kinds(events).count("recovery") <= 1
+    assert len(summaries(provider)) <= 2
