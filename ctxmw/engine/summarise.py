@@ -94,7 +94,8 @@ class _Writer:
     def write(self) -> Generator[Request, Reply, None]:
         if request := self.brief.request:
             try:
-                self._accept((yield self._with_instruction(request)), len(self.history))
+                request = self._with_instruction(request)
+                self._accept((yield request), request.max_output, len(self.history))
                 return
             except Exception as error:
                 if (verdict := classify(error)).kind == "rate_limit":
@@ -134,7 +135,7 @@ class _Writer:
                     raise
                 self._learn(verdict, estimate(text))
                 continue
-            self._accept(reply, end)
+            self._accept(reply, max_output, end)
             if (start := end) >= brief.end:
                 return
         raise _Unusable("the history needs more calls than one compaction may make")
@@ -171,10 +172,11 @@ class _Writer:
             entries.append(entry)
         return "\n".join(entries), end
 
-    def _accept(self, reply: Reply, end: int) -> None:
+    def _accept(self, reply: Reply, max_output: int | None, end: int) -> None:
         if reply.calls_tools:
             raise _Unusable("the model called a tool instead")
-        if reply.cut_off or reply.window_full:
+        # Some servers give no sign of it but the count.
+        if reply.cut_off or reply.window_full or 0 < reply.usage.output == (max_output or self.brief.allowance):
             raise _Unusable("the summary was cut off")
         text, quoted = prompts.split_quotes(_UNSTORABLE.sub("", reply.text))
         size, previous = estimate(text), estimate(self.summary.text) if self.summary else 0
