@@ -176,17 +176,18 @@ def job_embed():
 def job_cli():
     Path("chat.json").write_text(json.dumps(TALK))
     assert "chat.json" in command("inspect", "chat.json")
+    assert "--context-limit" in command("replay", "--help")
     command("replay", "chat.json", "--context-limit", str(LIMIT), "--html", "report.html")
     assert "<svg" in Path("report.html").read_text("utf-8")
 
 
 def job_mcp():
-    from mcp import Client, StdioServerParameters
+    from mcp import Client, StdioServerParameters, stdio_client
 
     where = ["--url", "sqlite:///memory.db", "--user", "u1"]
 
     async def remember():
-        async with Client(StdioServerParameters(command=COMMAND, args=["mcp", *where])) as client:
+        async with Client(stdio_client(StdioServerParameters(command=COMMAND, args=["mcp", *where]))) as client:
             await client.call_tool("remember", {"text": "Plays the cello."})
 
     asyncio.run(remember())

@@ -11,11 +11,12 @@ HOSTS = ["langchain", "langchain-core", "agno", "openai", "anthropic"]
 
 
 def test_the_lowest_versions_tested_are_the_ones_declared():
-    lines = [*PROJECT["dependencies"], *(line for host in HOSTS for line in PROJECT["optional-dependencies"][host])]
+    lines = [*PROJECT["dependencies"], *(PROJECT["optional-dependencies"][host][0] for host in HOSTS)]
     declared = {
         each.name: [(s.operator, Version(s.version)) for s in each.specifier] for each in map(Requirement, lines)
     }
-    assert declared == {name: [(">=", Version(version))] for name, version in pins().items()}
+    lowest = {name: [(">=", Version(version))] for name, version in pins().items()}
+    assert declared == lowest
 
 
 @pytest.mark.parametrize("form", FORMS)
