@@ -13,7 +13,7 @@ test: .venv/dev
 # PostgreSQL and a real model server. Debian or Ubuntu, with micromamba.
 test-real: .venv/dev .venv/real
 	PYTHON=$(BIN)/python tests/real/install.sh
-	CTXMW_REAL=1 $(BIN)/pytest tests/real tests/unit/test_store.py
+	CTXMW_REAL=1 $(BIN)/pytest -n auto tests/real tests/unit/test_store.py
 
 test-lowest: test-lowest-frameworks test-lowest-sdks
 

@@ -1,9 +1,9 @@
 """One model call: read the history, run the engine's turn against the host, and keep the plan."""
 
 import functools
-from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import aclosing
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 from msgspec.structs import replace
 
@@ -17,7 +17,7 @@ from ctxmw.engine.tokens import estimate
 from ctxmw.engine.turn import Turn
 from ctxmw.runtime import background, cache
 from ctxmw.runtime.background import Job
-from ctxmw.runtime.drivers import Background, Blocking, Steps, arun, run
+from ctxmw.runtime.drivers import Background, Blocking, Steps, answering, arun, run
 from ctxmw.runtime.host import Host, M
 from ctxmw.runtime.keeping import Keeper
 from ctxmw.runtime.manager import Manager
@@ -25,8 +25,6 @@ from ctxmw.runtime.reader import Reader, Writer
 from ctxmw.runtime.recall_tool import answer_budget
 from ctxmw.runtime.remembering import Remembering
 from ctxmw.runtime.reporting import Compaction, is_first_time, publish, recalled, supplied_recalls
-
-T = TypeVar("T")
 
 
 class ManagedCall(Generic[M]):
@@ -60,9 +58,9 @@ class ManagedCall(Generic[M]):
         self._turn = self.turn()
         try:
             yield from self.memory.show()
-            yield from self.serve(self._turn.prepare())
+            yield from answering(self._turn.prepare(), self._serve)
             yield from self.memory.show_after_stages()
-            reply = yield from self.serve(self._turn.send())
+            reply = yield from answering(self._turn.send(), self._serve)
         except BaseException as error:
             # The host will lose its update, so this process must hold on to any summary that was paid for.
             self.keeper.remember(self.draft.plan, self.draft.history)
@@ -127,26 +125,6 @@ class ManagedCall(Generic[M]):
         self.publish(recalled(arguments, draft.size, draft.size + estimate(text)))
         return text
 
-    def serve(self, steps: Generator[Any, Any, T]) -> Steps[T]:
-        """Run engine steps, making the calls that they ask for."""
-        resume: Callable[[Any], Any] = steps.send
-        answer: Any = None
-        while True:
-            try:
-                wanted = resume(answer)
-            except StopIteration as stop:
-                return stop.value  # type: ignore[no-any-return]
-            self._publish_events()
-            try:
-                if isinstance(wanted, Brief):
-                    answer = yield from self.summarise(wanted, job := Job(), self.reader.writer.snapshot())
-                    self.account(job)
-                else:
-                    answer = yield from self.host.send(wanted, self.reader.writer.write(wanted))
-                resume = steps.send
-            except Exception as error:
-                resume, answer = steps.throw, error
-
     def summarise(self, brief: Brief, job: Job, writer: Writer[M]) -> Steps[Outcome]:
         with Compaction(self.publish, self.draft.size, self.draft.view, brief.end) as compaction:
             try:
@@ -183,6 +161,14 @@ class ManagedCall(Generic[M]):
     @property
     def _conversation(self) -> str:
         return self.host.scope.conversation
+
+    def _serve(self, wanted: Brief | Request) -> Steps[Outcome | Reply]:
+        self._publish_events()
+        if isinstance(wanted, Request):
+            return (yield from self.host.send(wanted, self.reader.writer.write(wanted)))
+        outcome = yield from self.summarise(wanted, job := Job(), self.reader.writer.snapshot())
+        self.account(job)
+        return outcome
 
     def _aside(self, job: Job, writer: Writer[M], request: Request) -> Steps[Reply]:
         host = self.host

@@ -68,6 +68,21 @@ async def arun(steps: Steps[T]) -> T:
             resume, value = steps.throw, error
 
 
+def answering(asking: Generator[Any, Any, T], answer: Callable[[Any], Steps[Any]]) -> Steps[T]:
+    """Run a generator that yields what it wants done. It is sent each answer, or thrown the error."""
+    resume: Callable[[Any], Any] = asking.send
+    value: Any = None
+    while True:
+        try:
+            wanted = resume(value)
+        except StopIteration as stop:
+            return stop.value  # type: ignore[no-any-return]
+        try:
+            resume, value = asking.send, (yield from answer(wanted))
+        except Exception as error:
+            resume, value = asking.throw, error
+
+
 def _in_thread(steps: Steps[None]) -> Callable[[], bool]:
     # A daemon, not a pool's thread: the interpreter must not wait for a summary that nobody will use.
     thread = threading.Thread(target=contextvars.copy_context().run, args=(run, steps), name="ctxmw", daemon=True)

@@ -14,7 +14,7 @@ from ctxmw.engine.effects import Request
 from ctxmw.engine.injected import own_words
 from ctxmw.engine.message import Message
 from ctxmw.engine.plan import Edits, Remembered
-from ctxmw.runtime.drivers import Blocking, Steps
+from ctxmw.runtime.drivers import Blocking, Steps, answering
 from ctxmw.runtime.host import Scope, digest
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec, VisitLike
 from ctxmw.runtime.reporting import logger, say_once
@@ -77,20 +77,11 @@ class Remembering:
         steps = self._visit.extract(
             self._trusted(messages), cached, self._draft.setting.summary_limit or self._draft.limit
         )
-        resume: Callable[[Any], Any] = steps.send
-        answer: Any = None
-        while True:
-            try:
-                wanted = resume(answer)
-            except StopIteration as stop:
-                return int(stop.value)
-            try:
-                resume, answer = (
-                    steps.send,
-                    (yield wanted) if isinstance(wanted, Blocking) else (yield from send(wanted)),
-                )
-            except Exception as error:
-                resume, answer = steps.throw, error
+
+        def serve(wanted: Blocking | Request) -> Steps[Any]:
+            return (yield wanted) if isinstance(wanted, Blocking) else (yield from send(wanted))
+
+        return (yield from answering(steps, serve))
 
     @property
     def _has_folded(self) -> bool:

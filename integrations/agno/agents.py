@@ -5,15 +5,15 @@ The object gets a subclass of the same name, which `deep_copy` keeps, and which 
 
 import copy
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from agno.agent import Agent
 from agno.models.base import Model
 from agno.models.utils import get_model
 from agno.team import Team
-from agno.workflow import Workflow
 
 from ctxmw.engine.options import Options, check_names
 from ctxmw.integrations.agno import settings
@@ -23,7 +23,10 @@ from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.reporting import say_once
 
 P = ParamSpec("P")
-A = TypeVar("A", bound=Agent | Team | Workflow)
+if TYPE_CHECKING:
+    from agno.workflow import Workflow
+
+A = TypeVar("A", bound="Agent | Team | Workflow")
 
 _STARTS = ("initialize_agent", "initialize_team", "initialize_workflow")
 _AFTER_PRE_HOOKS = ("get_tools", "aget_tools", "get_system_message", "aget_system_message")
@@ -43,7 +46,7 @@ def _taking(make: Callable[P, AgnoOptions]) -> Callable[Concatenate[A, P], A]:
         It takes the keywords of `ctxmw.Options`. With `full_history=True`, Agno replays all of a session's runs
         rather than the last three. The object is changed in place, members and steps included, and returned.
         """
-        if not isinstance(target, Agent | Team | Workflow):
+        if not (isinstance(target, Agent | Team) or _is_workflow(target)):
             raise TypeError(f"manage() takes an Agno Agent, Team or Workflow, not {type(target).__name__}.")
         check_names(keywords.keys() - {"full_history"})
         options = make(*args, **keywords)
@@ -69,7 +72,7 @@ def _adopt(target: Any, setup: Setup) -> None:
     earlier = setup_of(target)
     setup.name = earlier.name if earlier else target.id or target.name or ""
     setup.given_session = earlier.given_session if earlier else target.session_id
-    if setup.full_history and not isinstance(target, Workflow):
+    if setup.full_history and not _is_workflow(target):
         settings.replay_everything(target, setup)
     plain = type(target).__base__ if "_ctxmw" in vars(type(target)) else type(target)
     hooks = {name: _at_start(getattr(plain, name)) for name in _STARTS if hasattr(plain, name)}
@@ -105,7 +108,7 @@ def _after_pre_hooks(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _refresh(target: Any, run_members: object = None) -> None:
     setup: Setup = target._ctxmw
-    if not isinstance(target, Workflow):
+    if not _is_workflow(target):
         settings.refuse_conflicts(target)
         settings.advise(target, setup)
         _manage_models(target, settings.bind(target, setup))
@@ -116,7 +119,7 @@ def _refresh(target: Any, run_members: object = None) -> None:
 
 
 def _agents_in(part: Any) -> Iterator[Any]:
-    if isinstance(part, Agent | Team | Workflow):
+    if isinstance(part, Agent | Team) or _is_workflow(part):
         yield part
     elif isinstance(part, list | tuple):
         for item in part:
@@ -134,3 +137,9 @@ def _manage_models(agent: Any, binding: Binding) -> None:
         agent.fallback_config = copy.copy(fallbacks)  # other agents may have the same one
         for name in _FALLBACKS:
             setattr(agent.fallback_config, name, [managed(model, binding) for model in getattr(fallbacks, name)])
+
+
+def _is_workflow(target: object) -> bool:
+    """Agno 2's workflows import FastAPI, which a bot without one may lack."""
+    workflows = sys.modules.get("agno.workflow")
+    return workflows is not None and isinstance(target, workflows.Workflow)

@@ -1,6 +1,8 @@
 """`ctxmw demo`: real agents read real files under a small window, without ctxmw and with it."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ctxmw.cli.demo import output
@@ -19,12 +21,12 @@ def run_demo(
     from ctxmw.cli.demo.agents import BOTS
     from ctxmw.cli.demo.running import Setup, run_bot
 
-    logging.getLogger("agno").disabled = True  # it would print the overflow that the demo is about to show
     setup, results = Setup(task, window, model, base_url), {}
-    for framework in BOTS:
-        results[framework] = runs = run_bot(framework, setup, False), run_bot(framework, setup, True)
-        if not as_json:
-            output.show(framework, task, *runs)
+    with _silenced("agno"):  # it would print the overflow that the demo is about to show
+        for framework in BOTS:
+            results[framework] = runs = run_bot(framework, setup, False), run_bot(framework, setup, True)
+            if not as_json:
+                output.show(framework, task, *runs)
     records = [managed.record for _, managed in results.values() if managed.record]
     if html and records:
         from ctxmw.cli.page import write_page
@@ -37,3 +39,13 @@ def run_demo(
         say(f"\nWrote {html}." if html and records else "\nAdd --html demo.html for charts and every edit.", "dim")
         say("Try it on a conversation of your own: ctxmw replay FILE", "dim")
     return len(records) == len(results)
+
+
+@contextmanager
+def _silenced(name: str) -> Iterator[None]:
+    logger = logging.getLogger(name)
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled

@@ -10,6 +10,7 @@ from langchain.agents import create_agent
 from langchain_core.runnables import RunnableConfig
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from openai import OpenAI
 
 from ctxmw.cli.demo.task import SYSTEM, Task
 from ctxmw.engine.message import Message
@@ -43,7 +44,7 @@ def langchain_bot(task: Task, model: str, client: dict[str, Any], options: dict[
 
 def agno_bot(task: Task, model: str, client: dict[str, Any], options: dict[str, Any] | None) -> Bot:
     agent = Agent(
-        model=OpenAILike(id=model, base_url=client["base_url"], api_key=client["api_key"], client_params=client),
+        model=OpenAILike(id=model, base_url=client["base_url"], client=OpenAI(**client)),
         tools=[task.read_file],
         system_message=SYSTEM,
         db=InMemoryDb(),  # type: ignore[no-untyped-call]
