@@ -1,0 +1,174 @@
+"""A scripted agent on the real runtime, with no sockets, threads or clock, for conversations of hundreds of steps."""
+
+import functools
+import uuid
+from contextlib import contextmanager
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from ctxmw.cli.replay import _ReplayManager, _without_threads
+from ctxmw.cli.transcript import NEUTRAL
+from ctxmw.engine.draft import RECALL_TOKENS
+from ctxmw.engine.effects import Reply, Usage
+from ctxmw.engine.history import tokens_of
+from ctxmw.engine.message import Call, Message
+from ctxmw.engine.options import Options
+from ctxmw.engine.tokens import estimate
+from ctxmw.runtime.call import ManagedCall
+from ctxmw.runtime.drivers import run
+from ctxmw.runtime.host import Host, Scope, Target, Tool
+from tests.conformance import world
+
+NOTES = "## Findings\nThe work goes well."
+STATED = "prompt is too long: {size} tokens > {window} maximum"
+UNSTATED = "Your input exceeds the context window of this model."
+_size = functools.lru_cache(5_000)(estimate)
+page = functools.lru_cache(1_000)(world.page)
+
+
+class Agent(Host):
+    """Plays the host and its provider. Each action is stored, and then the model is called."""
+
+    format, persistent, recall_tool = NEUTRAL, True, "recall"
+    tools = (Tool.of("shell", {"name": "shell"}),)
+
+    def __init__(self, context_limit=200_000, **options):
+        self.manager = _ReplayManager(Options(context_limit=context_limit, **options))
+        self.target, self.scope = Target("test-model"), Scope(uuid.uuid4().hex)
+        self.messages, self.events = [], []
+        self.requests, self.summaries = [], []
+        """The agent's own requests that were answered, and all requests for a summary."""
+        self.script, self.summary_script = [], []
+        """Errors to raise or replies to give, before the usual ones."""
+        self.window, self.refusal = float("inf"), STATED
+        self.density = 1
+        """How many tokens the provider counts for each that is estimated."""
+        self.tried = []
+        """The size of each of the agent's own requests, answered or not."""
+        self.thinking = 0
+        self._calls_model = True
+
+    def say(self, text, **fields):
+        self._store(Message("user", text, **fields))
+
+    def answer(self, text="Done."):
+        self.messages.append(Message("assistant", text, thinking=self.thinking))
+
+    def use(self, tool, *results, failed=False, **arguments):
+        """One step, with a parallel call for each result."""
+        calls = tuple(Call(f"call_{len(self.messages)}_{n}", tool, arguments, n) for n in range(len(results)))
+        answers = [Message("tool", text, call_id=c.id, failed=failed) for c, text in zip(calls, results, strict=True)]
+        self._store(Message("assistant", calls=calls, thinking=self.thinking), *answers)
+
+    def shell(self, name, tokens=1_000):
+        self.use("shell", page(name, tokens), command="cat log")
+
+    def read(self, name, tokens=1_000):
+        self.use("open", page(name, tokens), path=f"src/{name}.py")
+
+    def write(self, name, text=None):
+        self.use("put", "Saved.", path=f"src/{name}.py", text=text or page(f"new {name}", 100))
+
+    def work(self, steps, tokens=1_000):
+        """Commands whose output is of no further use."""
+        for _ in range(steps):
+            self.shell(f"log{len(self.messages)}", tokens)
+
+    def chat(self, turns, tokens=1_000):
+        for _ in range(turns):
+            self.say("Tell me more.")
+            self.answer(page(f"talk{len(self.messages)}", tokens))
+
+    def work_until(self, condition, tokens=1_000, most=150):
+        """How many steps it took."""
+        for steps in range(1, most + 1):
+            self.work(1, tokens)
+            if condition():
+                return steps
+        raise AssertionError(f"it did not happen in {most} steps")
+
+    def wait(self, seconds=3_600):
+        self.manager.now += seconds
+
+    def come_back(self):
+        """One more step, after a pause that has emptied the cache. Whatever is stale goes now."""
+        self.wait()
+        self.work(1, 3_000)
+
+    @contextmanager
+    def earlier(self):
+        """What is done here is only stored."""
+        self._calls_model = False
+        yield
+        self._calls_model = True
+
+    @property
+    def sent(self):
+        return self.requests[-1].messages
+
+    @property
+    def text(self):
+        return "\n".join(message.text for message in self.sent)
+
+    @property
+    def size(self):
+        return self._count(self.requests[-1])
+
+    @property
+    def edits(self):
+        """How many requests did not extend the one before."""
+        return sum(b.messages[: len(a.messages)] != a.messages for a, b in pairwise(self.requests))
+
+    def shows(self, name):
+        return f"middle of {name}\n" in self.text
+
+    def call_model(self):
+        run(_without_threads(ManagedCall(self.manager, self).whole()))
+
+    def send(self, request, messages):
+        yield from ()
+        request = replace(request, messages=list(messages))
+        size = self._count(request)
+        if request.aside:
+            self.summaries.append(request)
+        else:
+            self.tried.append(size)
+        if size > self.window:
+            raise ValueError(self.refusal.format(size=size, window=self.window))
+        script = self.summary_script if request.aside else self.script
+        reply = script.pop(0) if script else Reply(text=NOTES, usage=Usage(size, output=10))
+        if isinstance(reply, Exception):
+            raise reply
+        if not request.aside:
+            self.requests.append(request)
+        return reply
+
+    def keep(self, plan):
+        self.stored = plan
+
+    def report(self, event):
+        self.events.append(event)
+
+    def _store(self, *messages):
+        self.messages += messages
+        if self._calls_model:
+            self.call_model()
+
+    def _count(self, request):
+        sizes = (_size(m.text) + tokens_of(replace(m, text="")) for m in request.messages)
+        return _size(self.system) + 25 + RECALL_TOKENS * request.offer_recall + int(self.density * sum(sizes))
+
+
+def busy(**options):
+    """An agent in a turn that has changed a file, after an earlier one long enough for there to be money to save."""
+    agent = Agent(**options)
+    with agent.earlier():
+        agent.say("Look at the logs.")
+        agent.shell("first", 20_000)
+        agent.shell("second", 20_000)
+        agent.answer()
+        agent.say("Now fix it.")
+        agent.write("scratch")
+    agent.shell("third", 3_000)
+    return agent

@@ -1,0 +1,73 @@
+"""A huge result is shortened before it is first sent, which costs no cache."""
+
+import re
+
+import pytest
+
+from tests.engine.agent import Agent, busy, page
+
+
+def test_a_huge_output_keeps_whole_lines_of_head_and_tail_and_says_where_to_read_on():
+    agent, whole = busy(), page("huge", 30_000)
+    agent.shell("huge", 30_000)
+    mark = r"\n\[… ([\d,]+) characters cut; recall ref=(\d+) offset=(\d+)\]\n"
+    head, cut, ref, offset, tail = re.split(mark, agent.sent[-1].text)
+    assert whole.startswith(f"{head}\n") and whole.endswith(f"\n{tail}")
+    assert (int(ref), int(offset)) == (len(agent.messages) - 1, len(head))
+    assert int(cut.replace(",", "")) == len(whole) - len(head) - len(tail)
+    assert len(whole) / 10 < len(head + tail) < len(whole) / 2
+
+
+def test_a_capped_result_is_sent_the_same_on_the_next_call():
+    agent = busy()
+    agent.shell("huge", 30_000)
+    agent.work(1, 50)
+    assert agent.sent[-3] == agent.requests[-2].messages[-1] != agent.messages[-3]
+
+
+def test_a_file_asked_for_by_name_gets_more_room_than_output_and_so_does_caution():
+    output, file, cautious = busy(), busy(), busy(economy="cautious")
+    output.shell("huge", 60_000)
+    file.read("huge", 60_000)
+    cautious.shell("huge", 60_000)
+    assert 1.5 * len(output.sent[-1].text) < len(file.sent[-1].text) < len(page("huge", 60_000))
+    assert 1.5 * len(output.sent[-1].text) < len(cautious.sent[-1].text) < len(page("huge", 60_000))
+
+
+@pytest.mark.parametrize(
+    "options", [{"economy": "off"}, {"recall": False}, {"cap": False}, {"protected_tools": ["shell"]}], ids=str
+)
+def test_a_result_that_fits_is_not_cut_when_thrift_is_ruled_out(options):
+    agent = busy(**options)
+    agent.shell("huge", 60_000)
+    assert agent.sent[-1] == agent.messages[-1]
+
+
+def test_evidence_is_not_cut_while_there_is_plenty_of_room():
+    agent = Agent()
+    agent.say("What does the report say?")
+    agent.shell("report", 100_000)
+    assert agent.sent == agent.messages
+
+
+def test_parallel_results_share_the_room_and_small_ones_leave_theirs_to_the_large():
+    alone, together = busy(), busy()
+    alone.shell("huge", 30_000)
+    together.use("shell", page("huge", 30_000), *(page(f"small{n}", 100) for n in range(6)), page("vast", 60_000))
+    huge, *small, vast = (len(message.text) for message in together.sent[-8:])
+    assert together.sent[-7:-1] == together.messages[-7:-1]
+    assert huge == pytest.approx(vast, rel=0.1)
+    assert huge + sum(small) + vast == pytest.approx(len(alone.sent[-1].text), rel=0.1)
+
+
+def test_a_users_long_message_is_not_cut_to_save_money():
+    agent = busy()
+    agent.answer()
+    agent.say(page("contract", 60_000))
+    assert agent.sent[-1] == agent.messages[-1]
+
+
+def test_a_frameworks_long_note_is_capped_like_a_result():
+    agent = busy()
+    agent.say(page("references", 60_000), injected=True)
+    assert "characters cut" in agent.sent[-1].text

@@ -1,0 +1,245 @@
+"""What is hidden to save money, and what never is."""
+
+import pytest
+
+from tests.engine.agent import Agent, busy, page
+
+
+def test_a_short_conversation_is_sent_whole_even_when_an_edit_is_free():
+    agent = Agent()
+    agent.say("Fix it.")
+    agent.write("scratch")
+    agent.work(20)
+    agent.come_back()
+    assert agent.sent == agent.messages
+
+
+@pytest.mark.parametrize("options", [{"economy": "off"}, {"recall": False}, {"prune": False}], ids=str)
+def test_a_long_conversation_is_sent_whole_when_thrift_is_ruled_out(options):
+    agent = busy(**options)
+    agent.work(20)
+    agent.come_back()
+    assert agent.sent == agent.messages
+    assert not agent.summaries
+
+
+def test_a_turn_that_only_gathers_keeps_its_evidence_and_earlier_turns_do_not():
+    agent = busy()
+    agent.answer()
+    agent.say("Why did it fail?")
+    agent.shell("evidence")
+    agent.work(20, 3_000)
+    agent.come_back()
+    assert agent.shows("evidence")
+    assert not agent.shows("third")
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [("put", {"text": page("report", 100)}), ("send_email", {"to": "the team"})],
+    ids=["body", "act"],
+)
+def test_evidence_goes_once_the_turn_has_acted(tool, arguments):
+    agent = Agent()
+    agent.say("Why did it fail?")
+    agent.shell("evidence")
+    agent.work(15, 3_000)
+    agent.use(tool, "Done.", **arguments)
+    agent.come_back()
+    assert not agent.shows("evidence")
+
+
+def test_cautious_keeps_output_and_files_that_thrifty_lets_go():
+    agents = busy(), busy(economy="cautious")
+    for agent in agents:
+        agent.read("parser")
+        agent.write("parser")
+        agent.work(25, 500)
+        agent.shell("tests")
+        agent.work(3)
+        agent.come_back()
+    assert [(agent.shows("parser"), agent.shows("tests")) for agent in agents] == [(False, False), (True, True)]
+    assert not agents[1].shows("first")
+
+
+def test_the_newest_output_stays_though_the_model_has_read_it():
+    agent = busy()
+    agent.work(5)
+    agent.shell("newest", 300)
+    agent.wait()
+    agent.shell("unread", 300)
+    assert agent.shows("newest")
+    assert not agent.shows("third")
+
+
+def test_a_file_outlasts_command_output_that_came_after_it():
+    agent = busy()
+    agent.read("parser")
+    agent.shell("tests")
+    agent.come_back()
+    assert agent.shows("parser")
+    assert not agent.shows("tests")
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [("recall", {"ref": 2}), ("delegate", {"brief": page("brief", 100)})],
+    ids=["recall", "agent"],
+)
+def test_what_was_recalled_or_reported_stays_as_a_file_does(tool, arguments):
+    agent = busy()
+    agent.use(tool, page("found", 1_000), **arguments)
+    agent.shell("tests")
+    agent.come_back()
+    assert agent.shows("found")
+    assert not agent.shows("tests")
+
+
+@pytest.mark.parametrize("name", ["parser", "lexer"])
+def test_a_commands_output_stays_if_it_shows_a_file_that_is_being_edited(name):
+    agent = busy()
+    agent.use("shell", page("printed", 1_000), command=f"sed -n 1,90p src/{name}.py")
+    agent.write("parser")
+    agent.come_back()
+    assert agent.shows("printed") == (name == "parser")
+
+
+def test_a_read_goes_when_a_later_one_shows_the_same_lines():
+    agent = busy()
+    agent.use("open", f"as it was\n{page('parser', 1_000)}", path="src/parser.py")
+    agent.use("open", page("another part", 1_000), path="src/parser.py")
+    numbered = "\n".join(f"{n:4}\t{line}" for n, line in enumerate(page("parser", 1_000).splitlines()))
+    agent.use("open", f"as it is\n{numbered}", path="src/parser.py")
+    agent.come_back()
+    assert "as it was" not in agent.text
+    assert "as it is" in agent.text
+    assert agent.shows("another part")
+
+
+def new_turn(agent, answer="Done.", request="Go on."):
+    agent.answer(answer)
+    agent.say(request)
+    agent.write("scratch")
+
+
+def steps_kept(agent, name):
+    """For how many more steps a text stays, when every edit is free."""
+    for steps in range(100):
+        agent.come_back()
+        if not agent.shows(name):
+            return steps
+    raise AssertionError("it never went")
+
+
+def test_a_file_that_is_still_to_be_changed_stays_longer_than_one_that_was():
+    def kept(changed, turn_ends=False):
+        agent = busy(compact=False)
+        agent.read("parser")
+        agent.write(changed)
+        if turn_ends:
+            new_turn(agent)
+        return steps_kept(agent, "parser")
+
+    assert kept("lexer") > 1.5 * kept("parser") > 0
+    assert kept("lexer") > 1.5 * kept("lexer", turn_ends=True) > 0
+
+
+USES = {
+    "command": lambda agent: agent.use("shell", "Fine.", command="wc -l src/parser.py"),
+    "user": lambda agent: new_turn(agent, request="Back to parser.py, please."),
+    "quote": lambda agent: new_turn(agent, answer="\n".join(page("parser", 1_000).splitlines()[2:8])),
+}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+def test_a_file_stays_for_as_long_as_it_is_named_or_quoted(use):
+    agent = busy(compact=False)
+    for name in ("parser", "lexer"):
+        agent.read(name)
+    for _ in range(8):
+        agent.work(6, 100)
+        use(agent)
+    agent.come_back()
+    assert agent.shows("parser")
+    assert not agent.shows("lexer")
+
+
+def test_files_in_use_share_a_budget_that_the_newest_get():
+    agent = busy()
+    with agent.earlier():
+        for number in range(10):
+            agent.read(f"part{number}", 6_000)
+    agent.come_back()
+    shown = [agent.shows(f"part{number}") for number in range(10)]
+    assert shown == sorted(shown)
+    assert 2 <= sum(shown) < 10
+
+
+def test_a_file_in_use_is_carried_across_a_checkpoint_with_its_call():
+    agent = busy()
+    agent.read("parser")
+    agent.read("lexer")
+    while "[Checkpoint" not in agent.text and len(agent.requests) < 400:
+        agent.use("shell", page(f"run{len(agent.messages)}", 600), command="python src/parser.py")
+    before = agent.text.partition("[Checkpoint")[0]
+    assert before != agent.text
+    assert page("parser", 1_000) in before
+    assert not agent.shows("lexer")
+    assert {"path": "src/parser.py"} in [call.arguments for message in agent.sent for call in message.calls]
+
+
+def test_a_protected_tools_results_stay_among_stubs():
+    agent = busy(protected_tools=["policy"])
+    agent.use("policy", page("refunds", 1_000))
+    agent.shell("tests")
+    agent.come_back()
+    assert agent.shows("refunds")
+    assert not agent.shows("tests")
+
+
+def test_a_stub_keeps_the_error_flag_and_a_tiny_result_needs_none():
+    agent = busy()
+    agent.use("shell", page("trace", 1_000), failed=True, command="cat log")
+    failed = len(agent.messages) - 1
+    agent.use("shell", "3 passed", command="cat log")
+    agent.come_back()
+    assert agent.sent[failed].failed
+    assert agent.sent[failed].text.startswith(f"[error, cleared; recall ref={failed}]")
+    assert agent.sent[failed + 2].text == "3 passed"
+
+
+def test_an_old_calls_long_arguments_are_cut_but_keep_their_keys_and_paths():
+    agent, path = busy(compact=False), "deep/" * 40 + "data.csv"
+    rows = [{"id": number, "note": "a row of the table"} for number in range(200)]
+    agent.use("put", "Saved.", path=path, text=page("body", 2_000), rows=rows, mode=644)
+    ref = len(agent.messages) - 2
+    with agent.earlier():
+        agent.work(60, 50)
+    agent.come_back()
+    shown = agent.sent[ref].calls[0].arguments
+    mark = shown["rows"][-1]
+    assert mark.endswith(f"recall ref={ref}]")
+    assert shown == {"path": path, "text": shown["text"], "rows": [rows[0], mark], "mode": 644}
+    assert shown["text"].startswith("start of body") and shown["text"].endswith(mark)
+    assert len(shown["text"]) < 200
+
+
+def test_what_was_hidden_does_not_come_back_when_it_is_named_again():
+    agent = busy(compact=False)
+    agent.read("parser")
+    steps_kept(agent, "parser")
+    agent.write("parser")
+    agent.come_back()
+    assert not agent.shows("parser")
+
+
+def test_a_file_that_was_quoted_once_stays_longer_but_not_as_long_as_work_still_to_come():
+    def kept(answer):
+        agent = busy(compact=False)
+        agent.read("parser")
+        new_turn(agent, answer)
+        return steps_kept(agent, "parser")
+
+    unchanged = busy(compact=False)
+    unchanged.read("parser")
+    assert kept("Done.") < kept(page("parser", 1_000)[:500]) < steps_kept(unchanged, "parser")
