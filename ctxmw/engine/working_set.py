@@ -30,7 +30,7 @@ class _Step(NamedTuple):
 def steps_left(history: History, results: Sequence[tuple[int, int]], thrift: Thrift, recall: str) -> dict[int, float]:
     """For (ref, tokens) results, oldest first: how many more steps each stays in use, or minus how long ago it left.
 
-    A result that never was in use has no entry.
+    A result that has not been in use lately has no entry.
     """
     results = results[-_MOST_WEIGHED:]
     steps = _recent_steps(history, 3 * thrift.patience)
@@ -50,7 +50,8 @@ def steps_left(history: History, results: Sequence[tuple[int, int]], thrift: Thr
         spans = [thrift.patience * _QUOTED - n for n, step in quoting if len(own & step.lines) >= _QUOTE_LINES]
         if _lasts(call, edited, recall):
             files = subjects(call)
-            spans.append(thrift.patience * (_AHEAD if ref > turn and not files & edited else 1) - len(since))
+            if len(since) < len(steps):  # otherwise it is older than we look, and its whole age is overdue
+                spans.append(thrift.patience * (_AHEAD if ref > turn and not files & edited else 1) - len(since))
             spans += [thrift.patience - n for n, step in enumerate(since) if files & step.named]
         if spans:
             left[ref] = max(spans)

@@ -218,3 +218,12 @@ def test_without_thrift_results_go_only_when_the_window_is_nearly_full():
     assert 20_000 < max(sizes) < 25_000
     assert agent.size < max(sizes) * 0.6
     assert not agent.summaries
+
+
+def test_a_stale_file_ahead_of_much_text_goes_once_its_rent_has_added_up():
+    agent = busy(compact=False)
+    agent.read("stale", 5_000)
+    agent.answer()
+    agent.say(page("manual", 30_000))
+    agent.write("scratch")
+    assert agent.work_until(lambda: not agent.shows("stale"), tokens=500) > 40
