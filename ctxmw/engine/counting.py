@@ -63,7 +63,7 @@ def was_truncated(lesson: Lesson, estimated: int, reported: int, *, limit: int, 
     if reported == lesson.reported > lesson.estimated * _MOST_SCALE:
         return False  # it was far too high when it first appeared, so it is a gateway's constant and not a window
     if not (extends and lesson.reported):
-        return reported < expected / 2 and _is_just_under_a_window(reported, limit, 0.08)
+        return reported < min(expected, estimated) / 2 and _is_just_under_a_window(reported, limit, 0.08)
     # Servers keep at least half of their window.
     fell = lesson.reported * 0.45 < reported < lesson.reported
     return reported == lesson.reported or (fell and _is_just_under_a_window(lesson.reported, limit, 0.2))

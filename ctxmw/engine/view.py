@@ -30,7 +30,7 @@ class View:
         self._names, self._caps, self._asides = dict(edits.names), dict(edits.caps), dict(edits.asides)
         self._changed = {*self._caps, *self._asides, *edits.without_media}
         self._pins = checkpoint.pins(edits.pins) + (edits.notes and f"{edits.notes}\n\n")
-        self._provisional = edits.fold is not None and edits.fold.cut >= history.end
+        self._provisional = edits.fold is not None and history.ref(edits.fold.cut | 1) >= len(history)
         """What is shown depends on a message that is still to come."""
         self._read = self.cut = history.ref(edits.fold.cut) if edits.fold else 0
         if edits.fold:
