@@ -16,7 +16,7 @@ from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.run.agent import RunContentEvent, RunOutput
 from agno.run.base import RunStatus
 from agno.session import AgentSession
-from agno.utils.log import agent_logger
+from agno.utils.log import agent_logger, use_agent_logger
 
 from ctxmw.integrations import agno
 from ctxmw.testing import Message, ToolCall
@@ -144,6 +144,7 @@ class _Errors(logging.Handler):
     last = RuntimeError("The run failed without an exception.")
 
     def __enter__(self):
+        use_agent_logger()  # a team that ran earlier in this process leaves its own in place
         agent_logger.addHandler(self)
         return self
 
