@@ -29,4 +29,5 @@ def finish_background_work():
 
 def forget_everything():
     cache.clear()
+    background._jobs.clear()  # the state machine leaves jobs that it never runs
     reporting._said.clear()
