@@ -62,7 +62,10 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
-        sent = self.rfile.read(int(self.headers.get("content-length", 0)))
+        length = int(self.headers.get("content-length", 0))
+        if len(sent := self.rfile.read(length)) < length:  # the client was cancelled, so there is no request
+            self.close_connection = True
+            return
         status, body = self.server.answer(self.path, sent, dict(self.headers))
         content_type, text = _encode(body)
         payload = text.encode()

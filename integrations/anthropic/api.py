@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxmw.engine.effects import Reply
 from ctxmw.formats import anthropic_messages
-from ctxmw.formats.blocks import CACHE_CONTROL, Json, add_breakpoints, cache_setting, parse_arguments, with_breakpoint
+from ctxmw.formats.blocks import CACHE_CONTROL, Json, add_breakpoints, parse_arguments, with_breakpoint
 from ctxmw.formats.openai_chat import note_stop
 from ctxmw.integrations._sdk.api import Api, Collector
 
@@ -97,7 +97,9 @@ class Messages(Api):
 
     def with_breakpoints(self, body: Json, units: list[Any], counts: tuple[int, ...]) -> Json:
         """They go on blocks, since Bedrock and Vertex don't take the top-level parameter."""
-        if cache_setting(units):  # with the application's own, there could be more than the four allowed
+        blocks = (block for unit in units if type(content := unit.get("content")) is list for block in content)
+        # With the application's own, there could be more than the four allowed.
+        if any(type(block) is dict and "cache_control" in block for block in blocks):
             return body
         add_breakpoints(units, [*counts, len(units)], anthropic_messages.marked)
         if system := with_breakpoint(body.get("system")):
