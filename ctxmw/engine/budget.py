@@ -69,7 +69,7 @@ class Thrift(NamedTuple):
 
 
 _USUAL_WAIT = 9
-_UNLINGERING = 0.7
+_UNLINGERING = 0.2
 _THRIFT = {
     "thrifty": Thrift(tail=2_000, in_use=18_000, patience=15, cap=10_000, verbatim=1_500),
     "cautious": Thrift(tail=16_000, in_use=50_000, patience=50, cap=30_000, verbatim=6_000),
