@@ -18,7 +18,7 @@ from benchmarks.harness import locomo
 from benchmarks.harness.settings import Settings
 from benchmarks.harness.tables import table
 from ctxmw.memory import Memory, Note, shelf
-from ctxmw.runtime.embedding import Embedder, LocalEmbedder
+from ctxmw.runtime.search.embedding import Embedder, LocalEmbedder
 
 HINT_MS = {False: 20, True: 50}
 TOP = 5

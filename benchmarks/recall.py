@@ -18,8 +18,8 @@ from benchmarks.harness.settings import Settings
 from benchmarks.harness.tables import table
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.tokens import estimate
-from ctxmw.runtime.embedding import LocalEmbedder
-from ctxmw.runtime.recall import Recall
+from ctxmw.runtime.search.embedding import LocalEmbedder
+from ctxmw.runtime.search.recall import Recall
 
 BUDGET = 8_000
 SEARCH_MS = 50

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ctxmw.engine.refusal import Verdict, classify
     from ctxmw.engine.status import Status
     from ctxmw.runtime.conversation import Conversation, SummaryError
-    from ctxmw.runtime.embedding import LocalEmbedder
+    from ctxmw.runtime.search.embedding import LocalEmbedder
     from ctxmw.runtime.store import PlanStore
 
 __all__ = [
@@ -39,7 +39,7 @@ _HOMES = {
     "engine.refusal": ("Verdict", "classify"),
     "engine.status": ("Status",),
     "runtime.conversation": ("Conversation", "SummaryError"),
-    "runtime.embedding": ("LocalEmbedder",),
+    "runtime.search.embedding": ("LocalEmbedder",),
     "runtime.store": ("PlanStore",),
 }
 

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from ctxmw.runtime.embedding import LocalEmbedder
+from ctxmw.runtime.search.embedding import LocalEmbedder
 
 TOPICS = [{"dog", "puppy", "pet"}, {"car", "vehicle", "truck"}, {"deploy", "release", "ship"}]
 

@@ -99,7 +99,7 @@ def _opened(url: str, project: str | None, model: str | None = None, create: boo
     try:
         from ctxmw.memory import Memory
         from ctxmw.runtime.database import SchemaTooNew, engine_for
-        from ctxmw.runtime.embedding import LocalEmbedder
+        from ctxmw.runtime.search.embedding import LocalEmbedder
     except ImportError as error:
         _fail(error)
     from sqlalchemy.exc import DBAPIError

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctxmw.memory.store import Store
-from ctxmw.runtime.embedding import Embedder, Matrix
+from ctxmw.runtime.search.embedding import Embedder, Matrix
 
 _SAME_MODEL = 0.99  # a hosted model's answers vary a little from call to call
 _UNRELATED = (

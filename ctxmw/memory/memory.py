@@ -12,7 +12,7 @@ from ctxmw.memory.notebook import Library, Notebook, Thresholds, new_note
 from ctxmw.memory.shelf import Shelf
 from ctxmw.memory.tools import specs
 from ctxmw.memory.visit import Visit
-from ctxmw.runtime.embedding import as_embedder
+from ctxmw.runtime.search.embedding import as_embedder
 
 logger = logging.getLogger("ctxmw")
 

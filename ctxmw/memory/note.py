@@ -8,7 +8,7 @@ import time
 from msgspec import Struct, field
 
 from ctxmw.memory.credentials import holds_credential
-from ctxmw.runtime.terms import well_formed
+from ctxmw.runtime.search.terms import well_formed
 
 MAX_NOTE_CHARS = 2_000
 SOFT_SIGNAL = 0.25

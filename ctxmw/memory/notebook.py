@@ -14,8 +14,8 @@ from ctxmw.memory.meaning import Model, identify
 from ctxmw.memory.note import FLOOR, SOFT_SIGNAL, Note, storable
 from ctxmw.memory.shelf import Match, Shelf
 from ctxmw.memory.store import Store, Writer
-from ctxmw.runtime.embedding import Embedder, Vector
-from ctxmw.runtime.search import MAX_QUERY_CHARS
+from ctxmw.runtime.search.embedding import Embedder, Vector
+from ctxmw.runtime.search.index import MAX_QUERY_CHARS
 
 T = TypeVar("T")
 

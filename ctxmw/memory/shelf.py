@@ -12,9 +12,9 @@ from cachetools import TTLCache
 from ctxmw.memory.meaning import Model, pack, unpack
 from ctxmw.memory.note import Note
 from ctxmw.memory.store import Store, Version
-from ctxmw.runtime.embedding import Vector
-from ctxmw.runtime.search import MAX_QUERY_CHARS, Index, Term
-from ctxmw.runtime.terms import keywords
+from ctxmw.runtime.search.embedding import Vector
+from ctxmw.runtime.search.index import MAX_QUERY_CHARS, Index, Term
+from ctxmw.runtime.search.terms import keywords
 
 CACHED_NOTES = 400_000
 IDLE_SECONDS = 3_600

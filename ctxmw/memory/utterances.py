@@ -8,7 +8,7 @@ from ctxmw.engine.injected import own_words
 from ctxmw.engine.message import Message
 from ctxmw.memory.grounding import own_sentences
 from ctxmw.runtime.host import digest
-from ctxmw.runtime.passages import cut_before
+from ctxmw.runtime.search.passages import cut_before
 
 PIECE_CHARS = 1_200
 

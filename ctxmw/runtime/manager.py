@@ -11,10 +11,10 @@ from ctxmw.engine.model import ModelFacts
 from ctxmw.engine.options import Options, for_model
 from ctxmw.engine.plan import Lesson, Plan
 from ctxmw.runtime import catalog
-from ctxmw.runtime.embedding import as_embedder
 from ctxmw.runtime.host import Host, Target, digest, measure_frame
 from ctxmw.runtime.memory_protocol import MemoryLike
 from ctxmw.runtime.reporting import say_once
+from ctxmw.runtime.search.embedding import as_embedder
 from ctxmw.runtime.store import PlanStore
 
 _LONG_CACHE_WRITE = 2.0

@@ -10,10 +10,10 @@ from ctxmw.engine.history import History
 from ctxmw.engine.injected import own_words
 from ctxmw.engine.message import Message
 from ctxmw.engine.view import OURS, View
-from ctxmw.runtime.embedding import Embedder
 from ctxmw.runtime.host import Format, M
-from ctxmw.runtime.recall import Recall
 from ctxmw.runtime.recall_tool import DEFERRED, NAMES
+from ctxmw.runtime.search.embedding import Embedder
+from ctxmw.runtime.search.recall import Recall
 from ctxmw.runtime.snapshot import Snapshot
 
 _BYTES_A_TOKEN = 8

@@ -17,7 +17,7 @@ from ctxmw.engine.message import Call, Message
 from ctxmw.engine.prompts import read_digest
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import run
-from ctxmw.runtime.recall import Recall
+from ctxmw.runtime.search.recall import Recall
 from ctxmw.testing import Reply
 from tests.hosts.process import forget_everything
 from tests.stress import promises

@@ -5,7 +5,7 @@ import pytest
 from agno.knowledge.embedder.base import Embedder as AgnoEmbedder
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
-from ctxmw.runtime.embedding import LocalEmbedder, as_embedder
+from ctxmw.runtime.search.embedding import LocalEmbedder, as_embedder
 from tests.embedders import by_topic, local_embedder
 
 

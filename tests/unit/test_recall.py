@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxmw.engine.message import Call, Message
-from ctxmw.runtime import archive
-from ctxmw.runtime.embedding import as_embedder
-from ctxmw.runtime.recall import Recall
+from ctxmw.runtime.search import archive
+from ctxmw.runtime.search.embedding import as_embedder
+from ctxmw.runtime.search.recall import Recall
 from tests.embedders import by_topic, local_embedder
 
 SMALL_TALK = [Message(("user", "assistant")[n % 2], f"Chatting on about weather, round {n}.") for n in range(300)]

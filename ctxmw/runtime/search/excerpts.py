@@ -6,8 +6,8 @@ from base64 import b32encode
 from collections.abc import Iterable, Sequence
 from itertools import count
 
-from ctxmw.runtime.archive import Archive
-from ctxmw.runtime.passages import Span, cut_before
+from ctxmw.runtime.search.archive import Archive
+from ctxmw.runtime.search.passages import Span, cut_before
 
 MARK_CHARS = 4
 _NAME_CHARS = 160

@@ -7,9 +7,9 @@ from itertools import chain, islice, product
 from operator import is_
 
 from ctxmw.engine.message import Call, Message
-from ctxmw.runtime.embedding import Embedder, Vector
-from ctxmw.runtime.passages import PASSAGE_CHARS, Span, argument_lines, body, cut_before, split, widened
-from ctxmw.runtime.search import MAX_QUERY_CHARS, Index, Term, best, scaled
+from ctxmw.runtime.search.embedding import Embedder, Vector
+from ctxmw.runtime.search.index import MAX_QUERY_CHARS, Index, Term, best, scaled
+from ctxmw.runtime.search.passages import PASSAGE_CHARS, Span, argument_lines, body, cut_before, split, widened
 
 RANKED_CHARS = 8_000_000
 """Of a longer message only the two ends are ranked. Exact matches are found anywhere."""

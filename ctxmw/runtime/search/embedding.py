@@ -7,7 +7,7 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ctxmw.runtime.extras import needs
-from ctxmw.runtime.terms import well_formed
+from ctxmw.runtime.search.terms import well_formed
 
 if TYPE_CHECKING:
     import numpy as np
@@ -68,7 +68,7 @@ class LocalEmbedder(Embedder):
 
     def __init__(self, model: str | PathLike[str] = "Xenova/all-MiniLM-L6-v2") -> None:
         with needs("embed"):
-            from ctxmw.runtime.onnx_model import load
+            from ctxmw.runtime.search.onnx_model import load
 
         super().__init__(load(fspath(model)), name=fspath(model))
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import json
 
-from ctxmw.runtime.terms import keywords, spaced, words
+from ctxmw.runtime.search.terms import keywords, spaced, words
 
 if TYPE_CHECKING:
-    from ctxmw.runtime.embedding import Matrix, Vector
-    from ctxmw.runtime.vectors import Vectors
+    from ctxmw.runtime.search.embedding import Matrix, Vector
+    from ctxmw.runtime.search.vectors import Vectors
 
 MAX_QUERY_CHARS = 4_000
 MEANING_WEIGHT = 0.65
@@ -68,7 +68,7 @@ class Index:
                 self._size += len(batch)
 
     def add_vectors(self, keys: Sequence[int], vectors: "Matrix") -> None:
-        from ctxmw.runtime.vectors import Vectors
+        from ctxmw.runtime.search.vectors import Vectors
 
         self._vectors = self._vectors or Vectors(vectors.shape[1])
         self._vectors.add(keys, vectors)

@@ -6,10 +6,10 @@ from itertools import islice
 from typing import Any
 
 from ctxmw.engine.message import Message
-from ctxmw.runtime.archive import Archive, is_name
-from ctxmw.runtime.embedding import Embedder
-from ctxmw.runtime.excerpts import MARK_CHARS, Excerpts, heading, mark_for
-from ctxmw.runtime.passages import Span, body, cut_before
+from ctxmw.runtime.search.archive import Archive, is_name
+from ctxmw.runtime.search.embedding import Embedder
+from ctxmw.runtime.search.excerpts import MARK_CHARS, Excerpts, heading, mark_for
+from ctxmw.runtime.search.passages import Span, body, cut_before
 
 _EXACT_MATCHES = 40
 _USAGE = "Pass query (words, a name or an exact line) to search, or ref and optionally offset to read one message."

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ctxmw.runtime.embedding import Matrix, Vector
+from ctxmw.runtime.search.embedding import Matrix, Vector
 
 _ENOUGH_FOR_A_MEAN = 20
 

@@ -9,7 +9,7 @@ import onnxruntime  # type: ignore[import-untyped]
 from huggingface_hub import hf_hub_download
 from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 
-from ctxmw.runtime.embedding import Embed, Vector
+from ctxmw.runtime.search.embedding import Embed, Vector
 
 MAX_TOKENS = 256
 
