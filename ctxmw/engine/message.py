@@ -7,6 +7,9 @@ from msgspec import Struct
 
 Role = Literal["system", "user", "assistant", "tool"]
 
+OURS = -1
+"""In place of a ref, which is a message's position in the history: ctxmw wrote this one."""
+
 
 class Call(Struct, frozen=True, gc=False):
     """One tool call of an assistant message."""

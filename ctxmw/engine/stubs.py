@@ -1,12 +1,15 @@
 """The wording of everything that stands in for hidden text. `tool` is recall's name, or "" if it isn't offered."""
 
 import re
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
+from ctxmw.engine.binding import BINDS
 from ctxmw.engine.message import Call, Message, strings_in
+from ctxmw.engine.rules import notable_spans
 from ctxmw.engine.tokens import estimate_json
 
 SMALL_RESULT = 32
@@ -20,6 +23,8 @@ _DEPTH_KEPT = 4
 _LAST_SPACE = re.compile(r".*\s", re.DOTALL)
 _FIRST_SPACE = re.compile(r"\s")
 _BOUNDARY_SEARCH = 400
+_RULE_CHARACTERS = 160
+"""Room for a rule or two in even the shortest cut of a user's message."""
 
 
 def encodable(text: str) -> str:
@@ -47,14 +52,30 @@ def without_media(message: Message) -> Message:
     return replace(message, text=f"{message.text}\n[left out for its size: {kinds}]".lstrip(), media=())
 
 
-def shorten(text: str, size: int, ref: int, tool: str) -> str:
-    """Keep about `size` characters of head and tail, and say what is missing and how to read it."""
+def shorten(text: str, size: int, ref: int, tool: str, rules: Sequence[str] = ()) -> str:
+    """Keep about `size` characters of head and tail, and any `rules`. Say what is missing and how to read it."""
     if len(text) <= size:
         return text
+    size = max(size - sum(map(len, rules)), size // 2)
     head = head_of(text, size * 2 // 3)
     tail = _tail_of(text, size // 3)
     how = f"{pointer(tool, ref)} offset={len(head)}" if tool else ""
-    return f"{head}\n[… {len(text) - len(head) - len(tail):,} characters cut{how}]\n{tail}"
+    saved = "".join(f"{rule} […]\n" for rule in rules if rule not in head and rule not in tail)
+    return f"{head}\n[… {len(text) - len(head) - len(tail):,} characters cut{how}]\n{saved}{tail}"
+
+
+def rules_within(message: Message, size: int) -> list[str]:
+    """The standing rules that a user's message keeps when it is cut to `size`: the surest, in their own order."""
+    if message.role != "user" or message.injected:
+        return []
+    spans = [span for span in notable_spans(message.text) if span.score >= BINDS or span.change]
+    left, kept = max(size // 2, _RULE_CHARACTERS), set()
+    for span in sorted(spans, key=lambda span: (bool(span.change), span.score), reverse=True):
+        ranges = {span.context or (span.start, span.end), (span.start, span.end)} - kept
+        if (length := sum(end - start for start, end in ranges)) <= left:
+            left -= length
+            kept |= ranges
+    return list(dict.fromkeys(message.text[start:end] for start, end in sorted(kept)))
 
 
 def longest_value(call: Call) -> int:

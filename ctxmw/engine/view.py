@@ -6,11 +6,8 @@ from msgspec.structs import replace
 
 from ctxmw.engine import checkpoint, repair, stubs
 from ctxmw.engine.history import History, tokens_of
-from ctxmw.engine.message import Call, Message
+from ctxmw.engine.message import OURS, Call, Message
 from ctxmw.engine.plan import Edits
-
-OURS = -1
-"""The ref of a message that ctxmw wrote."""
 
 
 class View:
@@ -70,6 +67,7 @@ class View:
             elif not self.messages or self.messages[-1].role == "assistant":
                 self._skip_stray_result(ref)
         self._read = len(messages)
+        self._measure_new()
 
     def _add_checkpoint(self, parts: checkpoint.Parts) -> None:
         for ref, message in parts.opening:
@@ -140,7 +138,8 @@ class View:
             message = replace(message, thinking=0)
         if (size := self._caps.get(place)) is not None:
             calls = tuple(stubs.shorten_arguments(call, ref, self.tool, size) for call in message.calls)
-            message = replace(message, text=stubs.shorten(message.text, size, ref, self.tool), calls=calls)
+            text = stubs.shorten(message.text, size, ref, self.tool, stubs.rules_within(message, size))
+            message = replace(message, text=text, calls=calls)
             self.hides = True
         if message.media and place in edits.without_media:
             message = stubs.without_media(message)
@@ -161,22 +160,21 @@ class View:
             if message.role == "user":
                 message = replace(message, text=pins + message.text)
             else:  # the history opens with the assistant
-                self._append(OURS, Message("user", pins.rstrip()))
+                self._add(OURS, Message("user", pins.rstrip()))
         if self.edits.alternate or (self.refs and self.refs[-1] == OURS):
             previous = self.messages[-1] if self.messages else None
             if filler := repair.filler_between(previous, message):
-                self._append(OURS, filler)
-        self._append(ref, message)
-
-    def _append(self, ref: int, message: Message) -> None:
-        if message.restarts:
-            self.floor, self.tokens, self.sizes = len(self.refs), 0, [0] * len(self.refs)
-        if not message.text.isascii() and (text := stubs.encodable(message.text)) is not message.text:
-            message = replace(message, text=text)
-        untouched = ref != OURS and message is self.history.messages[ref]
-        size = self.history.tokens[ref] if untouched else tokens_of(message)
+                self._add(OURS, filler)
         self.refs.append(ref)
         self.messages.append(message)
-        self.sizes.append(size)
-        self.tokens += size
-        self.thinking += message.thinking
+
+    def _measure_new(self) -> None:
+        originals, known, sizes, done = self.history.messages, self.history.tokens, self.sizes, len(self.sizes)
+        for ref, message in zip(self.refs[done:], self.messages[done:], strict=True):
+            if message.restarts:
+                self.floor, self.tokens, sizes[:] = len(sizes), 0, [0] * len(sizes)
+            if not message.text.isascii() and (text := stubs.encodable(message.text)) is not message.text:
+                message = self.messages[len(sizes)] = replace(message, text=text)
+            sizes.append(known[ref] if ref != OURS and message is originals[ref] else tokens_of(message))
+            self.thinking += message.thinking
+        self.tokens += sum(sizes[done:])

@@ -90,9 +90,9 @@ class ManagedCall(Generic[M]):
         host, options, reader = self.host, self.manager.options, self.reader
         setting = self.manager.setting(host)
         budget = answer_budget(setting.context_limit or setting.facts.limit or DEFAULT_LIMIT)
-        reader.sync(host.messages, budget, self._is_injected if options.is_injected else None)
+        known = reader.sync(host.messages, budget, self._is_injected if options.is_injected else None)
         self._handed = reader.history.messages, len(reader.history)
-        plan = yield from self.keeper.load(reader.history)
+        plan = yield from self.keeper.load(reader.history, known)
         self._pin_changes = len(self.keeper.memo.pin_changes)
         self.draft = Draft(reader.history, self.manager.teach(plan, setting.model), setting, options, reader.view)
         self.memory = Remembering(self.manager.memory, host.scope, self.draft, self._warn)

@@ -2,9 +2,9 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import product
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,9 +12,11 @@ from msgspec.structs import replace
 from ctxmw.engine import plan as plans
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message
-from ctxmw.engine.plan import EMPTY, Plan, Summary
+from ctxmw.engine.plan import EMPTY, Plan
 from ctxmw.engine.rebase import rebase
+from ctxmw.engine.summarise import Outcome
 from ctxmw.runtime import cache
+from ctxmw.runtime.background import Job
 from ctxmw.runtime.cache import Memo
 from ctxmw.runtime.drivers import Blocking, Steps
 from ctxmw.runtime.host import Host, digest
@@ -40,13 +42,15 @@ class Keeper:
         self.memo = Memo()
         self._found_at = self._stored_at = ""
         self._stored = host.stored
-        self._known_summary: Summary | None = None
+        self._found_plan = EMPTY
 
-    def load(self, history: History) -> Steps[Plan]:
-        self._find_memo(history)
-        self._known_summary = self.memo.plan.edits.summary
+    def load(self, history: History, last_read: int) -> Steps[Plan]:
+        """`last_read` is how many of the messages this process has read before."""
+        lengths = _earlier_lengths(history, last_read) if self._by_content else []
+        self._find_memo(history, lengths)
+        self._found_plan = self.memo.plan
         if store := self._store:
-            anchors = list(_recent_anchors(history)) if self._by_content else [""]
+            anchors = [_beginning(history, length) for length in lengths] or [""]
             try:
                 if row := (yield Blocking(lambda: store.load(self._owner, anchors))):
                     self._stored_at, self._stored = row
@@ -94,33 +98,37 @@ class Keeper:
         sent = replace(plan.sent, anchor=stored_history.anchor(stored_history.end))
         return replace(plan, edits=edits, sent=sent, digest=plan.digest if digest_holds else None)
 
-    def _find_memo(self, history: History) -> None:
+    def _find_memo(self, history: History, lengths: list[int]) -> None:
         if not self._by_content:
             with cache.lock:
                 self.memo = cache.memos.setdefault(self.key, self.memo)
             return
-        for name in chain(_recent_anchors(history), (_ending(history, count) for count in _step_ends(history))):
+        for name_of, length in product((_beginning, _ending), lengths):
+            name = name_of(history, length)
             with cache.lock:
-                if self.key + name in cache.memos:
-                    # A copy: another conversation may have begun the same way.
-                    self.memo, self._found_at = replace(cache.memos[self.key + name], pin_changes=[]), name
-                    return
+                memo = cache.memos.get(self.key + name)
+            if memo:
+                # A copy: another conversation may have begun the same way.
+                self.memo, self._found_at = replace(memo, pin_changes=[]), name
+                return
 
     def _file_by_content(self, history: History) -> None:
-        memo, plan = self.memo, self.memo.plan
-        names = [history.anchor(history.end).digest]
-        if plan.edits.summary is not self._known_summary:
+        memo, edits = self.memo, self.memo.plan.edits
+        entries = {history.anchor(history.end).digest: memo}
+        if edits.fold and edits.summary is not self._found_plan.edits.summary:
             # The last request may fail, or be edited, and the summary is too dear to go with it.
-            names += islice(_recent_anchors(history), 1, 2)
-        if memo.job or plan.edits.fold or plan.backoff != EMPTY.backoff:
+            ready = Job(Outcome(summary=edits.summary, cut=edits.fold.cut))
+            for length in _earlier_lengths(history, 0)[1:2]:
+                entries.setdefault(_beginning(history, length), replace(memo, plan=self._found_plan, job=ready))
+        if memo.job or edits.fold or memo.plan.backoff != EMPTY.backoff:
             # Found by its ending alone, a plan won't hold; but it shows that the window slides.
-            names.append(_ending(history, len(history)))
+            entries[_ending(history, len(history))] = memo
         with cache.lock:
             # Within a turn only the newest entry is needed. A turn's last one stays, for a user who edits their reply.
             if history.messages and history.messages[-1].role == "tool":
                 cache.memos.pop(self.key + self._found_at, None)
-            for name in names:
-                cache.memos[self.key + name] = memo
+            for name, entry in entries.items():
+                cache.memos[self.key + name] = entry
 
     def _newest(self, history: History) -> Plan:
         memo, stored = self.memo, self._stored
@@ -147,15 +155,21 @@ def _bot(credentials: str, system: str, options_key: str) -> str:
     return digest(credentials, _CLOCK.sub("", system), options_key)
 
 
-def _step_ends(history: History) -> Iterator[int]:
+def _earlier_lengths(history: History, last_read: int) -> list[int]:
     """How many messages the last few requests may have had, newest first."""
-    replies = (ref for ref in range(len(history) - 1, 0, -1) if history.messages[ref].role == "assistant")
-    return islice(chain([len(history)], replies), _STEPS_BACK)
+    messages = history.messages
+    lengths = {len(messages), last_read or len(messages)}
+    for ref in range(len(messages) - 1, 0, -1):
+        if messages[ref].role == "assistant":
+            lengths.add(ref)
+            if len(lengths) > _STEPS_BACK:
+                break
+    return sorted(lengths, reverse=True)
 
 
-def _recent_anchors(history: History) -> Iterator[str]:
-    return (history.anchor(history.place(count) & ~1).digest for count in _step_ends(history))
+def _beginning(history: History, length: int) -> str:
+    return history.anchor(history.place(length) & ~1).digest
 
 
-def _ending(history: History, count: int) -> str:
-    return digest(*(message.text[:500] for message in history.messages[max(0, count - 4) : count]))
+def _ending(history: History, length: int) -> str:
+    return digest(*(message.text[:500] for message in history.messages[max(0, length - 4) : length]))

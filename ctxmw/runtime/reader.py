@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from ctxmw.engine.effects import Request
 from ctxmw.engine.history import History
 from ctxmw.engine.injected import own_words
-from ctxmw.engine.message import Message
-from ctxmw.engine.view import OURS, View
+from ctxmw.engine.message import OURS, Message
+from ctxmw.engine.view import View
 from ctxmw.runtime.host import Format, M
 from ctxmw.runtime.recall_tool import DEFERRED, NAMES
 from ctxmw.runtime.search.embedding import Embedder
@@ -25,28 +25,36 @@ class Writer(Generic[M]):
 
     def __init__(self, format: Format[M], sources: list[M], readings: list[Message]) -> None:
         self.format, self.sources, self.readings = format, sources, readings
-        self._written: dict[int, tuple[Message, M]] = {}
+        self._rewritten: dict[int, tuple[Message, M]] = {}
+        """By id. Each entry holds its message, so that the id can't be reused."""
+        self._request: Sequence[Message] = ()
+        self._written: list[M] = []
 
     def write(self, request: Request) -> list[M]:
-        sources, readings, known, written = self.sources, self.readings, self._written, {}
-        messages = []
-        for ref, message in zip(request.refs, request.messages, strict=True):
+        """Between edits a view only grows, so just its new messages are written."""
+        sources, readings, known = self.sources, self.readings, self._rewritten
+        if request.messages is not self._request:
+            self._request, self._written, self._rewritten = request.messages, [], {}
+        written, done = self._written, len(self._written)
+        for ref, message in zip(request.refs[done:], request.messages[done:], strict=True):
             if ref != OURS and message is readings[ref]:
-                messages.append(sources[ref])
+                written.append(sources[ref])
                 continue
             if (entry := known.get(id(message))) is None:
                 if ref == OURS:
                     entry = message, self.format.create(message)
                 else:
                     entry = message, self.format.rewrite(sources[ref], readings[ref], message)
-            written[id(message)] = entry  # it holds the message, so that its id can't be reused
-            messages.append(entry[1])
-        self._written = written
-        return messages
+            self._rewritten[id(message)] = entry
+            written.append(entry[1])
+        return written[:]
+
+    def start_over(self) -> None:
+        self._request = ()
 
     def snapshot(self) -> "Writer[M]":
         copy = Writer(self.format, self.sources[:], self.readings[:])
-        copy._written = self._written
+        copy._rewritten = self._rewritten
         return copy
 
 
@@ -69,11 +77,14 @@ class Reader(Generic[M]):
         """Roughly the bytes that it keeps alive."""
         return self.history.total * _BYTES_A_TOKEN + len(self.history) * _BYTES_A_MESSAGE
 
-    def sync(self, messages: Sequence[M], recall_budget: int, is_injected: Callable[[Any], bool] | None) -> None:
+    def sync(self, messages: Sequence[M], recall_budget: int, is_injected: Callable[[Any], bool] | None) -> int:
+        """Returns how many of the messages had been read before."""
         self._is_injected = is_injected
         known = len(self.writer.sources)
         if len(messages) < known or not self._snapshot.matches(self.writer.sources, messages):
             known = self._start_again(messages)
+        elif not self.format.watched:  # plain data is matched by value, so these may be other objects than last time
+            self.writer.start_over()
         added = messages[known:]
         read = list(map(self._read, added))
         self._snapshot.extend(added)
@@ -86,6 +97,7 @@ class Reader(Generic[M]):
                 self._supply_answer(recall_budget)
                 start = position + 1
         self.history.extend(read[start:])
+        return known
 
     def _start_again(self, messages: Sequence[M]) -> int:
         """Keep as much of the history as the messages still begin with, though they may be new objects."""

@@ -4,6 +4,7 @@ import pytest
 
 from tests.stress.machine import World
 from tests.stress.promises import is_summary
+from tests.stress.texts import filler
 from tests.stress.wires import WIRES
 
 
@@ -137,3 +138,38 @@ def test_the_users_words_are_not_cut_for_an_image_that_has_to_go_anyway():
     world.say(size=0.05, images=1)
     world.call()
     assert world.branch.entries[0].text in sent(world).text
+
+
+def test_a_rule_in_the_middle_of_a_message_that_is_cut_stays(world):
+    rule, around = "Never deploy on a Friday.", filler("prose", 3_000)
+    text = f"tag_u0x is the subject.\n{around}\n{rule}\n{around}"
+    world.store("u", text, world.wire.turn("user", text))
+    world.call()
+    assert "characters cut" in sent(world).text
+    assert rule in sent(world).text
+
+
+def test_a_conversation_with_no_id_is_recognised_after_many_turns_that_went_elsewhere():
+    world = World(wire="messages", claimed=None, overflow="plain", storage="none")
+    world.call(width=1, size=1.5)
+    world.call(thinking=0.01)
+    world.chat(turns=20, size=0)
+    before = len(world.provider.requests)
+    world.call()
+    assert len(world.provider.requests) == before + 1, "what the first refusal had shown was forgotten"
+
+
+def test_a_fork_with_no_id_offers_its_summary_to_the_other_branch():
+    world = World(storage="none")
+    world.call(width=1)
+    world.chat(turns=1, size=0)
+    world.call()
+    world.work(size=0.3)
+    world.work()
+    world.fork(where=0.9)
+    world.say(size=0.7)
+    world.call()
+    world.switch_branch()
+    world.call()
+    assert "We spoke of" in sent(world).text
+    assert sum(map(is_summary, world.provider.requests)) == 1
