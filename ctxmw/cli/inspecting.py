@@ -12,9 +12,10 @@ from ctxmw.cli.terminal import counted, one_line, say, table
 from ctxmw.cli.transcript import Transcript, checkpoint_text, label, preview
 from ctxmw.engine import plan as plans
 from ctxmw.engine.history import History, call_tokens
+from ctxmw.engine.message import OURS
 from ctxmw.engine.rebase import rebase
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.view import OURS, View
+from ctxmw.engine.view import View
 from ctxmw.runtime.recall_tool import NAMES
 
 _LISTED = 8

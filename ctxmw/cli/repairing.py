@@ -19,11 +19,11 @@ from ctxmw.cli.transcript import Transcript
 from ctxmw.engine import stubs
 from ctxmw.engine.effects import Request
 from ctxmw.engine.history import tokens_of
-from ctxmw.engine.message import Message
+from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.plan import Edits
 from ctxmw.engine.repair import USER_FILLER
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.view import OURS, View
+from ctxmw.engine.view import View
 from ctxmw.runtime.reader import Writer
 
 MARGIN = 1.15

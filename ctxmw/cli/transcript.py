@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from ctxmw.cli.terminal import one_line
 from ctxmw.engine.history import History
-from ctxmw.engine.message import Message, strings_in
-from ctxmw.engine.view import OURS, View
+from ctxmw.engine.message import OURS, Message, strings_in
+from ctxmw.engine.view import View
 from ctxmw.runtime.host import Format, Tool, measure_frame
 from ctxmw.runtime.reader import Reader
 

@@ -6,16 +6,16 @@ from ctxmw.engine import stubs
 from ctxmw.engine.budget import FILE_CAP, Thrift
 from ctxmw.engine.compact import fold_last_step
 from ctxmw.engine.draft import Draft
-from ctxmw.engine.message import Message
+from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.steps import only_gathers, target, unread_from
-from ctxmw.engine.view import OURS
+
+NO_ROOM = "the request would not fit otherwise"
 
 _SMALLEST = 120
 """Characters that a shortened message keeps at least: enough to see what it is."""
 _MARK = 100
 """Characters that take about as many tokens as the mark of a cut."""
 _WORTH_CUTTING = 1.15
-_NO_ROOM = "the request would not fit otherwise"
 
 
 def cap_new_results(draft: Draft) -> None:
@@ -40,9 +40,9 @@ def squeeze(draft: Draft) -> None:
     if not draft.fits and draft.view.thinking and draft.setting.facts.binds_thinking:
         size = draft.size
         draft.drop_thinking()
-        draft.report("cap", _NO_ROOM, size)
+        draft.report("cap", NO_ROOM, size)
     while not draft.fits and any(message.media for message in draft.view.messages[: unread_from(draft.view)]):
-        drop_media(draft, _NO_ROOM)
+        drop_media(draft, NO_ROOM)
     if not draft.fits and draft.options.compact:
         fold_last_step(draft)
     _cut_words(draft)
@@ -77,7 +77,7 @@ def _cut_words(draft: Draft) -> None:
             return
         draft.plan, draft.view = plan, view
         del draft.events[events:]
-        drop_media(draft, _NO_ROOM)
+        drop_media(draft, NO_ROOM)
         if draft.fixed + draft.view.tokens < draft.limit // 2:
             return  # the count was calibrated on that media, and says little of the words: let the provider judge
 
@@ -92,7 +92,7 @@ def _cut_largest(draft: Draft, may_cut: Callable[[Message], bool], floor: int) -
         # The user's own words are worth that trouble.
         target_size = draft.space * (9 if may_cut is _is_anything else 7) // 10
         allowed = sum(view.sizes[p] for p in chosen) - (view.tokens - target_size)
-        _share_out(draft, chosen, max(allowed, floor), _NO_ROOM)
+        _share_out(draft, chosen, max(allowed, floor), NO_ROOM)
 
 
 def _share_out(draft: Draft, positions: Sequence[int], allowed: int, reason: str) -> None:

@@ -13,12 +13,11 @@ from ctxmw.engine import quotes, stubs
 from ctxmw.engine.budget import Shares
 from ctxmw.engine.history import History
 from ctxmw.engine.ledger import ledger
-from ctxmw.engine.message import Message
+from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.plan import Edits, Fold
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.words import Said, user_words
 
-_OURS = -1
 _FEWEST_WORDS = 120
 """Tokens that the user's words get however small the checkpoint is: below that not even a short request stays whole."""
 _ABOUT_MY_WORDS = (
@@ -68,12 +67,12 @@ def _build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: C
     opening = _system_messages(folded, shares.rules)
     calls = ledger(folded, budget=shares.ledger, write_tools=write_tools, recall_tool=tool, known=history.notes(ledger))
     notes = _notes(folded, edits, fold, tool, calls) + (_NOT_NEW if current is not None and said else "")
-    closing = [(_OURS, Message("assistant", notes))]
+    closing = [(OURS, Message("assistant", notes))]
     if current is not None and not said:
-        return Parts([*opening, (current, folded[current])], [*closing, (_OURS, _CARRY_ON)])
-    opening.append((_OURS, Message("user", _quoted(said))))
+        return Parts([*opening, (current, folded[current])], [*closing, (OURS, _CARRY_ON)])
+    opening.append((OURS, Message("user", _quoted(said))))
     if mid_turn:
-        closing.append((_OURS, _CARRY_ON) if current is None else (current, folded[current]))
+        closing.append((OURS, _CARRY_ON) if current is None else (current, folded[current]))
     return Parts(opening, closing)
 
 
@@ -85,7 +84,7 @@ def pins(texts: Sequence[str]) -> str:
 def fit(text: str, tokens: int) -> str:
     """The text within a token budget, any cut marked."""
     size = estimate(text)
-    return text if size <= tokens else stubs.shorten(text, len(text) * tokens // size, _OURS, "")
+    return text if size <= tokens else stubs.shorten(text, len(text) * tokens // size, OURS, "")
 
 
 def _quoted(said: Sequence[Said]) -> str:

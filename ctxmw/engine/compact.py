@@ -6,12 +6,12 @@ from ctxmw.engine import checkpoint, names, prompts
 from ctxmw.engine.budget import Shares, Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
+from ctxmw.engine.message import OURS
 from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Backoff, Fold, Summary
 from ctxmw.engine.prune import survey
 from ctxmw.engine.rebase import after_failure, after_loss
 from ctxmw.engine.summarise import Brief, Outcome
-from ctxmw.engine.view import OURS
 
 _SMALLEST_SPACE = 400
 """A checkpoint is sized for at least this much, or its parts would be little but the marks of their cuts."""
@@ -34,10 +34,10 @@ def cut_keeping(draft: Draft, tail: int) -> int:
 def can_cut_at(draft: Draft, ref: int) -> bool:
     """A cut falls before a step of the assistant's, or before a request and the notes that came with it."""
     messages = draft.history.messages
-    if ref == OURS or messages[ref].role in ("tool", "system"):
+    if ref == OURS:
         return False
-    if messages[ref].role == "assistant":
-        return True
+    if messages[ref].role != "user":
+        return messages[ref].role == "assistant"
     if ref and messages[ref - 1].injected:
         return False
     while ref < len(messages) - 1 and messages[ref].injected:

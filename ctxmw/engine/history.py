@@ -18,6 +18,7 @@ T = TypeVar("T")
 MESSAGE_FRAMING = 4
 CALL_FRAMING = 10
 _BLOCK = 128
+_SMALLEST_BLOCK = 8
 _MARKS_KEPT = 32
 _FEATURES_KEPT = 2_000
 _encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
@@ -45,8 +46,6 @@ class History:
         self.total = 0
         self.places: list[int] = []
         """Odd for a lasting message; even, and shared with its neighbours, for one that may vanish next turn."""
-        self.end = 0
-        """The place after the last message."""
         self.requests: list[int] = []
         """The refs of what the user really said."""
         self.pairs = Pairs()
@@ -57,6 +56,11 @@ class History:
 
     def __len__(self) -> int:
         return len(self.messages)
+
+    @property
+    def end(self) -> int:
+        """The place after the last message."""
+        return self.places[-1] + 1 if self.places else 0
 
     def extend(self, messages: Iterable[Message]) -> None:
         start, gap = len(self.messages), self.end & ~1
@@ -73,7 +77,6 @@ class History:
             gap += 2
             if message.role == "user":
                 self.requests.append(ref)
-        self.end = self.places[-1] + 1 if self.places else 0
         self.pairs.extend(added, start)
 
     def truncate(self, length: int) -> None:
@@ -82,7 +85,6 @@ class History:
         self.messages = self.messages[:length]  # a new list: whoever holds the old one sees it only ever grow
         del self.tokens[length:], self.places[length:]
         del self.requests[bisect_left(self.requests, length) :]
-        self.end = self.places[-1] + 1 if self.places else 0
         self._anchors = {}
         self._marks = {count: mark for count, mark in self._marks.items() if count <= length}
         for known in self._notes.values():
@@ -123,16 +125,7 @@ class History:
         if known := self._anchors.get(end):
             return known
         count, marks = self.ref(end), self._marks
-        if (mark := marks.pop(count, None)) is None:
-            start = max(marks)
-            if start > count:
-                start = max(known for known in marks if known < count)
-            mark = marks[start].copy()
-            for block in range(start, count, _BLOCK):
-                if count - block <= 2 * _BLOCK and block != start:  # the next question is often a little further back
-                    marks[block] = mark.copy()
-                text = "".join(map(_identity, self.messages[block : min(count, block + _BLOCK)]))
-                mark.update(text.encode("utf-8", "surrogatepass"))
+        mark = marks.pop(count, None) or self._hash_up_to(count)
         marks[count] = mark  # at the end, as the most recently used
         if len(marks) > 2 * _MARKS_KEPT:
             self._marks, self._anchors = {0: marks[0], **dict([*marks.items()][-_MARKS_KEPT:])}, {}
@@ -151,9 +144,22 @@ class History:
         copy = History()
         copy.messages, copy.tokens, copy.places = self.messages[:length], self.tokens[:length], self.places[:length]
         copy.total, copy.requests = sum(copy.tokens), self.requests[: bisect_left(self.requests, length)]
-        copy.end = copy.places[-1] + 1 if copy.places else 0
         copy._marks = {count: mark for count, mark in self._marks.items() if count <= length}
         return copy
+
+    def _hash_up_to(self, count: int) -> "hashlib._Hash":
+        """Go on from the nearest mark. New ones are left ever closer to `count`: the next question is often there."""
+        marks = self._marks
+        if (done := max(marks)) > count:
+            done = max(known for known in marks if known < count)
+        mark = marks[done].copy()
+        while True:
+            block = self.messages[done : min(count, done + max(_SMALLEST_BLOCK, min((count - done) // 2, _BLOCK)))]
+            mark.update("".join(map(_identity, block)).encode("utf-8", "surrogatepass"))
+            if (done := done + len(block)) == count:
+                return mark
+            if count - done <= 2 * _BLOCK:
+                marks[done] = mark.copy()
 
 
 def _identity(message: Message) -> str:

@@ -9,8 +9,8 @@ from ctxmw.engine import names, stubs
 from ctxmw.engine.budget import Shares, Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.history import CALL_FRAMING, History, call_tokens
+from ctxmw.engine.message import OURS
 from ctxmw.engine.steps import only_gathers, unread_from
-from ctxmw.engine.view import OURS
 from ctxmw.engine.working_set import steps_left
 
 _STUB = 12

@@ -10,9 +10,8 @@ from typing import Any
 from ctxmw.engine.draft import RECALL_TOKENS, Draft
 from ctxmw.engine.history import History
 from ctxmw.engine.impact import PATH_KEYS, Impact, impact_of, unwrapped
-from ctxmw.engine.message import strings_in
+from ctxmw.engine.message import OURS, strings_in
 from ctxmw.engine.repair import NO_RESULT
-from ctxmw.engine.view import OURS
 
 RECKONING = (
     "The saving is an estimate: each call is priced again with the whole history, no window limit and a prompt "

@@ -70,10 +70,8 @@ def written(message: Message) -> frozenset[str]:
 def lines_of(message: Message) -> frozenset[int]:
     """Hashes of its distinctive lines, less line numbers and diff marks, so that a quote matches its source."""
     texts = [message.text, *strings_in([call.arguments for call in message.calls])]
-    lines = (
-        line.lstrip(_LINE_PREFIX).rstrip() for text in texts if "\n" in text for line in text[:_LONGEST].splitlines()
-    )
-    return frozenset(hash(line) for line in lines if len(line) >= _DISTINCTIVE)
+    lines = "\n".join([text[:_LONGEST] for text in texts if "\n" in text]).splitlines()
+    return frozenset([hash(bare) for line in lines if len(bare := line.lstrip(_LINE_PREFIX).rstrip()) >= _DISTINCTIVE])
 
 
 def _acts(message: Message) -> bool:

@@ -14,14 +14,13 @@ from ctxmw.engine import prompts, quotes, stubs
 from ctxmw.engine.checkpoint import fit
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.history import History
-from ctxmw.engine.message import Message
+from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Summary
 from ctxmw.engine.refusal import Verdict, classify
 from ctxmw.engine.rules import locate_quote
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.verify import mark_unverified
-from ctxmw.engine.view import OURS
 from ctxmw.engine.words import user_words
 
 _MOST_PARTS = 24

@@ -25,7 +25,6 @@ _MOST_ATTEMPTS = 9
 _SMALLEST_CACHED = 1_024
 _MOST_OVERESTIMATE = 1.5
 _LARGEST_WINDOW = 2_000_000
-_NO_ROOM = "the request would not fit otherwise"
 
 
 class Turn:
@@ -127,13 +126,13 @@ class Turn:
         if options.cap:
             cap.cap_new_results(draft)
         if options.prune and not draft.fits:
-            prune(draft, survey(draft, Thrift.of("off", draft.space)), _NO_ROOM)
+            prune(draft, survey(draft, Thrift.of("off", draft.space)), cap.NO_ROOM)
         if not draft.fits and self._may_summarise() and compact.frees_enough(draft):
-            yield from self._summarise_now("off", _NO_ROOM)
+            yield from self._summarise_now("off", cap.NO_ROOM)
         if options.prune and not draft.fits:
             batch = survey(draft, Thrift.of("off", 0))
             if not options.compact or draft.view.tokens - batch.freed <= draft.space * 0.8:
-                prune(draft, batch, _NO_ROOM)
+                prune(draft, batch, cap.NO_ROOM)
         if options.compact:
             # While a summary is on its way, fold no more than it takes to go on without waiting.
             tails = (2, 5, 0) if self.summary_pending else (5, 0)
@@ -141,7 +140,7 @@ class Turn:
                 if not draft.fits:
                     self._fold_unsummarised(draft.space // share if share else 0, shrink)
         if options.prune and not draft.fits:
-            prune(draft, survey(draft, Thrift.of("off", 0)), _NO_ROOM)
+            prune(draft, survey(draft, Thrift.of("off", 0)), cap.NO_ROOM)
         if options.cap and not draft.fits and (refused or not self._may_pass_whole()):
             cap.squeeze(draft)
 
