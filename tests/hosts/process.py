@@ -8,9 +8,31 @@ import time
 from ctxmw.runtime import background, cache, reporting
 
 
+class _Loop(asyncio.SelectorEventLoop):
+    """Keeps its connections from the garbage collector, since the tests drop SDK clients without closing them.
+
+    A collected client has its sockets closed at once, and unregisters them later, from a task. By then their numbers
+    may belong to new connections, which the loop stops watching, and whose requests wait until they time out.
+    """
+
+    def __init__(self):
+        super().__init__()
+        self.connections = []
+
+    async def create_connection(self, *args, **keywords):
+        transport, protocol = await super().create_connection(*args, **keywords)
+        self.connections.append(transport)
+        return transport, protocol
+
+    async def close_connections(self):
+        while self.connections:
+            self.connections.pop().close()
+        await asyncio.sleep(0)
+
+
 @functools.cache
 def _loop():
-    loop = asyncio.new_event_loop()
+    loop = _Loop()
     threading.Thread(target=loop.run_forever, name="bots", daemon=True).start()
     return loop
 
@@ -31,3 +53,5 @@ def forget_everything():
     cache.clear()
     background._jobs.clear()  # the state machine leaves jobs that it never runs
     reporting._said.clear()
+    if _loop.cache_info().currsize and _loop().connections:
+        on_the_loop(_loop().close_connections())

@@ -20,8 +20,7 @@ CROWD = 200
 MARKER = re.compile(r"secret_\d+x")
 HOSTS = {"langchain": LangChainBot, "agno": AgnoBot}
 EVERY_WAY = list(product(HOSTS, ("sync", "async"), ("ids", "no ids")))
-# Agno on asyncio runs only in long mode: it can hang with the loop idle and no call at the provider, cause unknown.
-EVERY_PAIR = [EVERY_WAY[index] for index in (0, 3, 4, 5)]
+EVERY_PAIR = [EVERY_WAY[index] for index in (0, 3, 5, 6)]
 
 
 def ask_at_once(bots, questions):
