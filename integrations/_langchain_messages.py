@@ -87,7 +87,7 @@ def read_reply(reply: Reply, message: BaseMessage) -> Reply:
         note_stop(reply, details.get("reason"))
     if isinstance(message, AIMessage):
         reply.text += message.text
-        reply.calls_tools |= bool(message.tool_calls or message.invalid_tool_calls)
+        reply.calls += (*message.tool_calls, *message.invalid_tool_calls)
         if usage := message.usage_metadata:
             cache, known = usage.get("input_token_details") or {}, reply.usage
             reply.usage = Usage(

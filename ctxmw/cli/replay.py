@@ -123,7 +123,7 @@ class _ReplayHost(Host[Message]):
         self.sent, self._sizes, self._cached_frame = messages, sizes, frame
         answer = self._recorded[len(self.messages)]
         usage = _usage(size, cached, tokens_of(answer) - MESSAGE_FRAMING)
-        return Reply(usage=usage, text=answer.text, calls_tools=bool(answer.calls))
+        return Reply(usage=usage, text=answer.text, calls=[call.arguments for call in answer.calls])
 
     def keep(self, plan: dict[str, Any]) -> None:
         self.stored = plan

@@ -71,12 +71,11 @@ def drop_media(draft: Draft, reason: str) -> bool:
 def _cut_words(draft: Draft) -> None:
     """If cutting every message is not enough, the cuts are taken back and media goes first."""
     while not draft.fits:
-        plan, view, events = draft.plan, draft.view, len(draft.events)
+        before = draft.mark()
         _cut_largest(draft, _is_anything, floor=0)
-        if draft.fits or not any(message.media for message in view.messages):
+        if draft.fits or not any(message.media for message in before.view.messages):
             return
-        draft.plan, draft.view = plan, view
-        del draft.events[events:]
+        draft.undo(before)
         drop_media(draft, NO_ROOM)
         if draft.fixed + draft.view.tokens < draft.limit // 2:
             return  # the count was calibrated on that media, and says little of the words: let the provider judge

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine import checkpoint, names, prompts
+from ctxmw.engine import breakpoints, checkpoint, names, prompts
 from ctxmw.engine.budget import Shares, Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
@@ -78,6 +78,7 @@ def brief(draft: Draft, cut: int, upto: int, economy: Economy, instructions: str
     if not setting.summary_limit and not lacks_summary(draft):
         cached = _cached_request(draft, max(end, upto), budget) or _cached_request(draft, end, budget)
     request, covered = cached or (None, end)
+    free = max(draft.limit - draft.size - draft.limit // 30 - prompts.INSTRUCTION_TOKENS, draft.limit // 16)
     return Brief(
         history=history.beginning(covered),
         start=start,
@@ -89,6 +90,8 @@ def brief(draft: Draft, cut: int, upto: int, economy: Economy, instructions: str
         instructions=wanted,
         system=setting.system,
         economy=economy,
+        allowance=None if setting.summary_limit else setting.max_output,
+        free=free if draft.lesson.output_counts else None,
     )
 
 
@@ -124,15 +127,11 @@ def fold(
     space = max(draft.space // shrink, _SMALLEST_SPACE)
     thrift = Thrift.of(economy, space, draft.setting.facts.prices)
     place = history.place(cut) & ~1
-    cleared, kept = max(edits.cleared, place), edits.kept
-    if draft.options.prune and (economy != "off" or shrink == 1):
-        kept = _carried(draft, cut, thrift if economy != "off" else thrift._replace(in_use=space // 8), shrink)
-    else:
-        kept = _carried(draft, cut, thrift._replace(in_use=0), shrink)
+    cleared = max(edits.cleared, place)
+    in_use = thrift.in_use if economy != "off" else space // 8 if shrink == 1 else 0
+    kept = _carried(draft, cut, thrift._replace(in_use=in_use if draft.options.prune else 0), shrink)
     live = {*kept, *(history.places[ref] for ref in history.requests[-1:])}
-    shown = [
-        ref for ref in view.refs if ref != OURS and (history.places[ref] >= cleared or history.places[ref] in kept)
-    ]
+    shown = view.whole_after(cleared, kept)
     hidden = set(range(max(0, cut - 2_000), cut)).difference(shown)
     index = names.index(history, hidden, shown[-200:], "", Shares.of(space).names)
     draft.edit(
@@ -194,4 +193,5 @@ def _cached_request(draft: Draft, upto: int, budget: int) -> tuple[Request, int]
     # This call's edits may be the first to hide something, but the cache and the thinking are bound to the old tools.
     sent = draft.plan.sent
     offer = bool(draft.tool) and sent.offered_recall if sent.frame == draft.setting.frame else draft.offers_recall
-    return Request(view.refs[:count], view.messages[:count], offer_recall=offer, aside=True), upto
+    marks = breakpoints.as_last_sent(draft, count)
+    return Request(view.refs[:count], view.messages[:count], offer, breakpoints=marks, aside=True), upto

@@ -1,6 +1,6 @@
 """The request being prepared. Every stage reads it, and changes the view only through `edit`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -40,6 +40,12 @@ class Setting(Struct, kw_only=True):
     """The provider was asked to shorten the prompt itself, so its count may be far below ours."""
     summary_limit: int | None = None
     """The limit of `summary_model`, if there is one."""
+
+
+class Mark(NamedTuple):
+    plan: Plan
+    view: View
+    events: int
 
 
 class Draft:
@@ -113,6 +119,14 @@ class Draft:
             # One range: joining it to the last one drops more than is spoiled, but never leaves a gap.
             span = (min(start, first) if end else first, max(end, history.places[max(spoiled)] + 1))
             self._set(replace(self.plan.edits, without_thinking=span))
+
+    def mark(self) -> Mark:
+        return Mark(self.plan, self.view, len(self.events))
+
+    def undo(self, mark: Mark) -> None:
+        """Take back the edits made since a mark, and their events."""
+        self.plan, self.view = mark.plan, mark.view
+        del self.events[mark.events :]
 
     def restore(self, plan: Plan) -> None:
         self.plan = plan

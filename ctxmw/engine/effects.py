@@ -23,7 +23,8 @@ class Reply(Struct):
     """The host's own response."""
     usage: Usage = Usage()
     text: str = ""
-    calls_tools: bool = False
+    calls: list[object] = []
+    """Its tool calls or their arguments, as plain data in any shape."""
     cut_off: bool = False
     """It stopped early, for whatever reason."""
     at_length: bool = False

@@ -50,6 +50,8 @@ class Edits(_Part, frozen=True):
     cleared: int = 0
     """Results, long arguments and framework text before this place are stubs, except `kept`."""
     kept: tuple[int, ...] = ()
+    whole_arguments: bool = False
+    """The model has copied the mark of a shortened argument, so it is shown no more of them."""
     names: tuple[tuple[int, str], ...] = ()
     """The index of hidden names, each part carried by one stub."""
     caps: tuple[tuple[int, int], ...] = ()

@@ -113,7 +113,7 @@ def _prunable(draft: Draft) -> list[Stale]:
             continue
         step, slot = callers.get(ref, (ref, 0))
         tokens = view.sizes[position] - _STUB if history.tokens[ref] > stubs.SMALL_RESULT else 0
-        if step != ref and history.tokens[step] > _SHORT_ARGUMENTS:
+        if step != ref and history.tokens[step] > _SHORT_ARGUMENTS and not edits.whole_arguments:
             tokens += max(0, call_tokens(history.messages[step].calls[slot]) - _SHORT_ARGUMENTS)
         if tokens > 0 or history.places[ref] in kept:
             items.append(Stale(ref, step, tokens))
@@ -130,11 +130,5 @@ def _index(draft: Draft, batch: Batch) -> tuple[tuple[int, str], ...]:
     if carrier is None or len(listed) > 8 * Shares.of(draft.space).names:
         return edits.names
     hidden = {ref for item in batch.going[-_INDEXED:] for ref in (item.ref, item.step)}
-    kept = frozenset(batch.kept)
-    shown = [
-        ref
-        for ref in view.refs
-        if ref != OURS and (history.places[ref] >= batch.cleared or history.places[ref] in kept)
-    ]
-    part = names.index(history, hidden, shown, listed, budget)
+    part = names.index(history, hidden, view.whole_after(batch.cleared, batch.kept), listed, budget)
     return (*edits.names, (history.places[carrier], part)) if part else edits.names

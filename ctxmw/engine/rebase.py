@@ -16,7 +16,7 @@ def rebase(plan: Plan, history: History) -> Plan:
     if plan.digest and not history.holds(plan.digest.anchor):
         plan = replace(plan, digest=None)
     if edits.summary and not history.holds(edits.summary.anchor):
-        return replace(plan, edits=_cleared_of_history(edits), backoff=after_loss(backoff, plan.totals.calls))
+        return replace(plan, edits=cleared_of_history(edits), backoff=after_loss(backoff, plan.totals.calls))
     if not history.holds(edits.anchor):
         return replace(plan, edits=_checkpoint_alone(edits, history))
     if backoff.losses and edits.summary and history.requests[-1:] > [history.ref(edits.summary.anchor.end) - 1]:
@@ -47,16 +47,17 @@ def _pause(times: int) -> int:
     return min(2 << min(times, 16), _LONGEST_PAUSE) if times else 0
 
 
-def _cleared_of_history(edits: Edits) -> Edits:
-    return Edits(pins=edits.pins, alternate=edits.alternate)
+def cleared_of_history(edits: Edits) -> Edits:
+    """Only the edits that owe nothing to any message."""
+    return Edits(pins=edits.pins, alternate=edits.alternate, whole_arguments=edits.whole_arguments)
 
 
 def _checkpoint_alone(edits: Edits, history: History) -> Edits:
     """The summary still holds though later messages have changed, so what it covers can stay folded."""
     summary, fold = edits.summary, edits.fold
     if not summary or not fold or fold.cut > summary.anchor.end or history.ref(fold.cut) >= len(history):
-        return _cleared_of_history(edits)
+        return cleared_of_history(edits)
     if history.messages[history.ref(fold.cut)].role == "tool":
-        return _cleared_of_history(edits)
+        return cleared_of_history(edits)
     anchor = history.anchor(history.places[history.ref(fold.cut)] + 1)
-    return replace(_cleared_of_history(edits), anchor=anchor, summary=summary, fold=fold, cleared=fold.cut)
+    return replace(cleared_of_history(edits), anchor=anchor, summary=summary, fold=fold, cleared=fold.cut)

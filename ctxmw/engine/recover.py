@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine import cap, counting
+from ctxmw.engine import cap, counting, stubs
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.plan import Lesson
@@ -93,13 +93,21 @@ def learn_from_reply(draft: Draft, reply: Reply) -> bool:
     return False
 
 
+def show_arguments_if_imitated(draft: Draft, calls: object) -> bool:
+    """True if one of the model's calls has our mark in place of real text. Were it run, it could wipe out a file."""
+    if not (draft.view.shortens_arguments and stubs.is_imitated(calls)):
+        return False
+    draft.edit("recovery", "the model copied a placeholder, so it is shown its calls whole", whole_arguments=True)
+    return True
+
+
 def filled_the_window(draft: Draft, reply: Reply) -> bool:
     """Most APIs have one word for both limits, so a reply that never began may mean a full window.
 
     Thinking that goes unreported can use up the allowance too. That is the cause where the prompt is smaller than any
     window, or where the provider would have refused it.
     """
-    unstarted = reply.at_length and not (reply.usage.output or reply.text or reply.calls_tools)
+    unstarted = reply.at_length and not (reply.usage.output or reply.text or reply.calls)
     may_be_full = reply.usage.input >= counting.SMALLEST_WINDOW and not draft.setting.facts.hosted
     return reply.window_full or (unstarted and may_be_full)
 

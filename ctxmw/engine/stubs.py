@@ -15,7 +15,7 @@ from ctxmw.engine.tokens import estimate_json
 SMALL_RESULT = 32
 """Tokens below which a stub would save nothing worth the loss."""
 LONG_ARGUMENT = 160
-_SENT_WHOLE = "…[sent whole, hidden here"
+_SENT_WHOLE = "[sent whole, hidden here"
 _ARGUMENT_HEAD = 60
 _ITEMS_KEPT = 3
 _KEYS_KEPT = 16
@@ -69,7 +69,7 @@ def rules_within(message: Message, size: int) -> list[str]:
     if message.role != "user" or message.injected:
         return []
     spans = [span for span in notable_spans(message.text) if span.score >= BINDS or span.change]
-    left, kept = max(size // 2, _RULE_CHARACTERS), set()
+    left, kept = max(size // 2, _RULE_CHARACTERS), set[tuple[int, int]]()
     for span in sorted(spans, key=lambda span: (bool(span.change), span.score), reverse=True):
         ranges = {span.context or (span.start, span.end), (span.start, span.end)} - kept
         if (length := sum(end - start for start, end in ranges)) <= left:
@@ -86,7 +86,7 @@ def longest_value(call: Call) -> int:
 
 def shorten_arguments(call: Call, ref: int, tool: str, size: int = LONG_ARGUMENT) -> Call:
     """The call with its long values cut. Keys and types stay, so that it still looks like a valid call."""
-    mark = f"{_SENT_WHOLE}{pointer(tool, ref)}]"
+    mark = f"…{_SENT_WHOLE}{pointer(tool, ref)}]"
     head = _ARGUMENT_HEAD if size == LONG_ARGUMENT else size
 
     def cut(value: Any, depth: int) -> Any:
@@ -108,9 +108,13 @@ def shorten_arguments(call: Call, ref: int, tool: str, size: int = LONG_ARGUMENT
     return call if arguments == call.arguments else replace(call, arguments=arguments)
 
 
-def with_warning_if_imitated(call: Call, result: Message) -> Message:
+def is_imitated(arguments: object) -> bool:
     """A model that has seen its own calls shortened may write the mark itself, and take the text for sent."""
-    if not any(_SENT_WHOLE in text[-100:] for text in strings_in(call.arguments)):
+    return any(_SENT_WHOLE in text for text in strings_in(arguments))
+
+
+def with_warning_if_imitated(call: Call, result: Message) -> Message:
+    if not is_imitated(call.arguments):
         return result
     warning = "[This call held a placeholder in place of real text. Check its effect, and send the text in full.]"
     return replace(result, text=f"{result.text}\n{warning}")

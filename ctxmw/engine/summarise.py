@@ -172,7 +172,7 @@ class _Writer:
         return "\n".join(entries), end
 
     def _accept(self, reply: Reply, max_output: int | None, end: int) -> None:
-        if reply.calls_tools:
+        if reply.calls:
             raise _Unusable("the model called a tool instead")
         # Some servers give no sign of it but the count.
         if reply.cut_off or reply.window_full or 0 < reply.usage.output == (max_output or self.brief.allowance):

@@ -23,6 +23,7 @@ class View:
         self.floor = 0
         """Where the provider starts reading, if it has compacted the conversation itself."""
         self.hides = edits.fold is not None
+        self.shortens_arguments = False
         self._kept = frozenset(edits.kept)
         self._names, self._caps, self._asides = dict(edits.names), dict(edits.caps), dict(edits.asides)
         self._changed = {*self._caps, *self._asides, *edits.without_media}
@@ -55,6 +56,11 @@ class View:
         """Where a cut falls. Results don't count: they stand with their calls, wherever they were stored."""
         after = range(self.tail, len(self.refs))
         return next((p for p in after if self.refs[p] >= cut and self.messages[p].role != "tool"), len(self.refs))
+
+    def whole_after(self, cleared: int, kept: Collection[int]) -> list[int]:
+        """The refs that an edit with these `cleared` and `kept` would leave as they are."""
+        places, kept = self.history.places, frozenset(kept)
+        return [ref for ref in self.refs if ref != OURS and (places[ref] >= cleared or places[ref] in kept)]
 
     def _add_new(self) -> None:
         messages = self.history.messages
@@ -103,9 +109,10 @@ class View:
                 continue
             if history.pairs.new_ids and (new_id := history.pairs.new_ids.get((ref, slot))):
                 call = replace(call, id=new_id, alias="")
-            if not live and history.tokens[ref] > stubs.SMALL_RESULT:
+            if not live and history.tokens[ref] > stubs.SMALL_RESULT and not self.edits.whole_arguments:
                 call = stubs.shorten_arguments(call, ref, self.tool)
-                self.hides |= call.arguments is not message.calls[slot].arguments
+                if call.arguments is not message.calls[slot].arguments:
+                    self.hides = self.shortens_arguments = True
             calls.append(call)
             answer = self._result(result, call, live)
             answers.append((result, stubs.with_warning_if_imitated(call, answer) if live and self.hides else answer))

@@ -1,9 +1,12 @@
 """Has the model pick out what is worth keeping from what the user has said since the last time."""
 
 import json
+import re
 import time
 from collections.abc import Generator, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -37,6 +40,9 @@ _MOST_CALLS = 24
 _LARGEST_BATCH = 6_000
 _KNOWN_NOTES = 12
 _OPENING_CHARS = 80
+_NEAR_QUOTE = 0.85
+_LIST_START = re.compile(r"\[\s*[{\]]")
+_MOST_LISTS = 50
 
 
 class _Proposal(Struct):
@@ -89,7 +95,7 @@ class Extraction:
 
     def _unread(self) -> list[Utterance]:
         said = utterances(self._messages, self._conversation)
-        unread = self._notebook.library.store.unread(self._notebook.own, [each.origin for each in said])
+        unread = self._notebook.store.unread(self._notebook.own, [each.origin for each in said])
         return [each for each in said if each.origin in unread]
 
     def _shows(self, request: Request, unread: list[Utterance]) -> bool:
@@ -117,7 +123,7 @@ class Extraction:
     def _save(self, batch: list[Utterance], proposals: list[_Proposal], known: set[str]) -> int:
         """Notes and cursor move in one transaction, so a run that got there first leaves nothing to save twice."""
         founded = [found for proposal in proposals if (found := self._founded(proposal, batch))]
-        with self._notebook.writing(self._notebook.own) as writer:
+        with self._notebook.store.writing(self._notebook.own) as writer:
             unread = writer.unread([said.origin for said in batch])
             saved = 0
             for position, note, replaces in sorted(founded, key=lambda found: found[0]):  # the later word wins
@@ -129,17 +135,28 @@ class Extraction:
 
     def _founded(self, proposal: _Proposal, batch: list[Utterance]) -> tuple[int, Note, str] | None:
         """The note in the model's words if the user's bear them out, else in the user's own."""
-        for position, said in reversed(list(enumerate(batch))):
+        position, quote = self._quoted(proposal, batch)
+        if not quote or holds_credential(quote):
+            return None
+        said, situation = batch[position], proposal.situation or ""
+        text = proposal.note if is_supported(proposal.note or "", said.sentences, self._messages) else quote
+        situation = situation if is_plain_situation(situation, said.sentences) else ""
+        try:
+            note = new_note(text, situation, source=source_of(said, self._conversation, "extracted"))
+        except ValueError:  # the model's own wording holds a credential
+            return None
+        return position, note, proposal.replaces or ""
+
+    def _quoted(self, proposal: _Proposal, batch: list[Utterance]) -> tuple[int, str]:
+        """Where the user last said it, and their words. Models mend typing mistakes in what they quote."""
+        newest_first = list(enumerate(batch))[::-1]
+        for position, said in newest_first:
             if span := locate_quote(proposal.quote, said.text):
-                quote, situation = said.text[span[0] : span[1]], proposal.situation or ""
-                text = proposal.note if is_supported(proposal.note or "", said.sentences, self._messages) else quote
-                situation = situation if is_plain_situation(situation, said.sentences) else ""
-                source = source_of(said, self._conversation, "extracted")
-                with suppress(ValueError):  # it holds a credential
-                    if not holds_credential(quote):
-                        return position, new_note(text, situation, source=source), proposal.replaces or ""
-                return None
-        return None
+                return position, said.text[span[0] : span[1]]
+        for position, said in newest_first:
+            for sentence in get_close_matches(proposal.quote, said.sentences, 1, _NEAR_QUOTE):
+                return position, sentence
+        return 0, ""
 
 
 class _CutOff(ExtractionError):
@@ -164,9 +181,10 @@ def _flat(batch: list[Utterance], task: str) -> Request:
 def _proposals(reply: Reply) -> list[_Proposal]:
     if reply.cut_off or reply.window_full:
         raise _CutOff("the model's list of notes was cut off")
-    with suppress(msgspec.DecodeError, UnicodeError):
-        if not reply.calls_tools:
-            return msgspec.json.decode(
-                reply.text[reply.text.find("[") : reply.text.rfind("]") + 1], type=list[_Proposal]
-            )
+    text = "" if reply.calls else reply.text.rpartition("</think>")[2]
+    # Words before or after the list can hold brackets too: a note's id, or the "[]" of the task.
+    starts = [start.start() for start in islice(_LIST_START.finditer(text), _MOST_LISTS)]
+    for start in [start for start in starts if "{" in text[start : text.find("]", start)]] or starts:
+        with suppress(ValueError, RecursionError):
+            return msgspec.convert(json.JSONDecoder(strict=False).raw_decode(text, start)[0], list[_Proposal])
     raise ExtractionError("the model did not answer with a list of notes")

@@ -10,7 +10,6 @@ from ctxmw.engine.effects import Request
 from ctxmw.engine.prompts import Digest
 from ctxmw.engine.status import Status, status_of
 from ctxmw.engine.summarise import Brief, Outcome
-from ctxmw.engine.turn import for_provider
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps, arun, run
@@ -172,15 +171,11 @@ def _end(call: ManagedCall[Any]) -> Steps[int]:
         raise ValueError("There is no memory to save to. Pass memory=Memory(...) where ctxmw is set up.")
     if not call.manager.memory.visit(call.host.scope.user, "", private=True):
         raise ValueError("Whose conversation is this? Give its user_id, or make the Memory with single_user=True.")
-    brief, job = compact.brief(call.draft, len(call.draft.history), 0, "off"), Job()
-    saved = yield from call.extract(brief, job, call.reader.writer.snapshot())
-    call.account(job)
-    return saved
+    return (yield from call.summariser.remember_now(compact.brief(call.draft, len(call.draft.history), 0, "off")))
 
 
 def _summary(call: ManagedCall[Any], brief: Brief) -> Steps[Outcome]:
-    outcome = yield from call.summarise(for_provider(call.draft, brief), job := Job(), call.reader.writer.snapshot())
-    call.account(job)
+    outcome = yield from call.summariser.write_now(brief)
     if outcome.problem:
         call.keeper.remember(call.draft.plan, call.draft.history)
         raise SummaryError(f"No summary was written: {outcome.problem}.") from outcome.cause

@@ -9,6 +9,7 @@ import contextvars
 import inspect
 import threading
 from collections.abc import Callable, Generator
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -68,19 +69,28 @@ async def arun(steps: Steps[T]) -> T:
             resume, value = steps.throw, error
 
 
-def answering(asking: Generator[Any, Any, T], answer: Callable[[Any], Steps[Any]]) -> Steps[T]:
-    """Run a generator that yields what it wants done. It is sent each answer, or thrown the error."""
+def answering(asking: Generator[Any, Any, T], answer: Callable[[Any], Steps[Any]], *, slow: bool = False) -> Steps[T]:
+    """Run a generator that yields what it wants done. It is sent each answer, or thrown the error.
+
+    With `slow`, its own work between two questions is kept off an event loop.
+    """
     resume: Callable[[Any], Any] = asking.send
     value: Any = None
     while True:
+        has_ended, value = (yield Blocking(partial(_advance, resume, value))) if slow else _advance(resume, value)
+        if has_ended:
+            return value  # type: ignore[no-any-return]
         try:
-            wanted = resume(value)
-        except StopIteration as stop:
-            return stop.value  # type: ignore[no-any-return]
-        try:
-            resume, value = asking.send, (yield from answer(wanted))
+            resume, value = asking.send, (yield from answer(value))
         except Exception as error:
             resume, value = asking.throw, error
+
+
+def _advance(resume: Callable[[Any], Any], value: Any) -> tuple[bool, Any]:
+    try:
+        return False, resume(value)
+    except StopIteration as stop:
+        return True, stop.value
 
 
 def _in_thread(steps: Steps[None]) -> Callable[[], bool]:

@@ -100,7 +100,7 @@ class _Call(ManagedCall[Any]):
         binding, run = self._binding, self._host.run
         if run is None or binding.writes_output:
             return
-        if reply.calls_tools:
+        if reply.calls:
             awaiting.file(self._assistant_message, self)
             binding.setup.calls[run.session_id] = self
         if binding.db and (session := binding.setup.sessions.pop(run.run_id, None)):

@@ -30,7 +30,7 @@ class ResponseTap:
             raise ProviderFailure(200, failure)
         note_stop(reply, vars(response).get(_STOP))
         reply.text += response.content if isinstance(response.content, str) else ""
-        reply.calls_tools |= bool(response.tool_calls)
+        reply.calls += response.tool_calls or ()
         reply.usage = vars(response).get(_USAGE, reply.usage)
         if usage := response.response_usage:
             cached, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0

@@ -70,7 +70,7 @@ class Messages(Api):
 
     def read(self, reply: Reply, response: Json) -> None:
         answer = self.format.read({"role": "assistant", "content": response.get("content")})
-        reply.text, reply.calls_tools = answer.text, bool(answer.calls)
+        reply.text, reply.calls = answer.text, [call.arguments for call in answer.calls]
         reply.usage = anthropic_messages.read_usage(response.get("usage"))
         note_stop(reply, response.get("stop_reason"))
 

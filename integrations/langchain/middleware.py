@@ -83,7 +83,7 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         except RecallFiltered:
             host.block_recall(Block("filtered"))
             reply = yield from (call := ManagedCall(self._manager, host)).whole()
-        if reply.calls_tools and reply.result.structured_response is None:
+        if reply.calls and reply.result.structured_response is None:
             awaiting.file(last_reply(reply.result.result), call)
         return host.returning(ExtendedModelResponse(reply.result, Command(update={PLAN_KEY: host.plan})))
 

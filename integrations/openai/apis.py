@@ -55,7 +55,7 @@ class Chat(Api):
         content = message.get("content")
         is_pieces = isinstance(content, list) and all(isinstance(piece, str) for piece in content)
         reply.text = "".join(content) if is_pieces else read_content("assistant", content).text  # type: ignore[arg-type]
-        reply.calls_tools = bool(message.get("tool_calls") or message.get("function_call"))
+        reply.calls = [calls for key in ("tool_calls", "function_call") if (calls := message.get(key))]
         reply.usage = openai_chat.read_usage(response.get("usage"))
         openai_chat.note_stop(reply, choice.get("finish_reason"))
 
@@ -89,7 +89,7 @@ class Responses(Api):
 
     def read(self, reply: Reply, response: Json) -> None:
         answer = self.format.read(response.get("output") or [])
-        reply.text, reply.calls_tools = answer.text, bool(answer.calls)
+        reply.text, reply.calls = answer.text, [call.arguments for call in answer.calls]
         reply.usage = openai_responses.read_usage(response.get("usage"))
         openai_chat.note_stop(reply, (response.get("incomplete_details") or {}).get("reason"))
 

@@ -3,7 +3,7 @@
 import pytest
 
 from ctxmw.testing import FakeProvider, Message, ToolCall
-from tests.conformance.world import answered, breaks, exchange, last, page, work
+from tests.conformance.world import answered, breaks, calling, exchange, last, page, work
 from tests.hosts.bot import APIS
 
 
@@ -49,3 +49,16 @@ def test_an_edit_late_in_a_conversation_leaves_the_prompt_before_it_cached(make_
     requests = answered(provider)[2:]  # Anthropic is asked to cache only once a request has extended another
     assert breaks(requests)
     assert min(request.cached_tokens for request in requests) > 9_000
+
+
+@pytest.mark.matrix(api=APIS, mode=("sync", "async"))
+def test_a_call_that_copies_the_mark_of_a_shortened_argument_never_runs(make_bot, provider, model):
+    def copy_the_old_call(request):
+        return calling("read", name=next(c for m in request.messages for c in m.calls).arguments["name"])
+
+    bot, name = make_bot(), page("long name", 200)
+    bot.add([Message("user", "Look it up."), *step("read", "Nothing found.", name=name), *work(50, 800)[1:]])
+    model.script = [copy_the_old_call, copy_the_old_call]
+    bot.ask("Once more, please.")
+    assert "sent whole, hidden here" in str(answered(provider)[0].body)
+    assert model.ran == [name]

@@ -17,3 +17,4 @@ def test_a_call_that_copies_our_mark_is_told_so_and_an_honest_one_is_not():
     )
     assert honest == "Saved."
     assert "placeholder" in copied
+    assert agent.sent[ref].calls[0].arguments["text"] == page("body", 2_000), "the model was shown the mark again"

@@ -64,7 +64,7 @@ def test_a_reply_that_filled_the_window_shows_its_size_with_the_output_counted()
 
 @pytest.mark.parametrize(
     "reply",
-    [{"text": "As I was"}, {"calls_tools": True}, {"usage": Usage(3_000, output=50)}],
+    [{"text": "As I was"}, {"calls": [{}]}, {"usage": Usage(3_000, output=50)}],
     ids=["text", "call", "thinking"],
 )
 def test_a_reply_that_used_up_its_allowance_is_not_taken_for_a_full_window(reply):

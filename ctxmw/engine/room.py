@@ -1,0 +1,65 @@
+"""What goes, and in which order, when the view does not fit."""
+
+from ctxmw.engine import cap, compact
+from ctxmw.engine.budget import Thrift
+from ctxmw.engine.draft import Draft
+from ctxmw.engine.prune import prune, survey
+from ctxmw.engine.steps import unread_from
+
+_MOST_OVERESTIMATE = 1.5
+_LARGEST_WINDOW = 2_000_000
+
+
+def clear_stale(draft: Draft) -> None:
+    """What is tried before a summary, since the work in hand loses nothing by it."""
+    if draft.options.cap:
+        cap.cap_new_results(draft)
+    if draft.options.prune and not draft.fits:
+        prune(draft, survey(draft, Thrift.of("off", draft.space)), cap.NO_ROOM)
+
+
+def force(draft: Draft, *, summary_pending: bool, refused: bool) -> None:
+    """What is left when no summary can be had in time, or one was not enough."""
+    options = draft.options
+    if options.prune and not draft.fits:
+        batch = survey(draft, Thrift.of("off", 0))
+        if not options.compact or draft.view.tokens - batch.freed <= draft.space * 0.8:
+            prune(draft, batch, cap.NO_ROOM)
+    if options.compact:
+        # While a summary is on its way, fold no more than it takes to go on without waiting.
+        gently = [(draft.space // 2, 1)] if summary_pending else []
+        for tail, shrink in [*gently, (draft.space // 5, 1), (0, 1), (0, 3)]:
+            if not draft.fits:
+                _fold_unsummarised(draft, tail, shrink)
+    if options.prune and not draft.fits:
+        prune(draft, survey(draft, Thrift.of("off", 0)), cap.NO_ROOM)
+    if options.cap and not draft.fits and (refused or not _may_pass_whole(draft)):
+        cap.squeeze(draft)
+
+
+def _fold_unsummarised(draft: Draft, tail: int, shrink: int) -> None:
+    """Fold all but `tail` tokens, under a checkpoint that is `shrink` times smaller than usual."""
+    before, view, cut = draft.mark(), draft.view, compact.cut_keeping(draft, tail)
+    if shrink == 1:
+        helps = cut > view.cut
+    else:  # a smaller checkpoint loses the user's words for nothing if the last step has to be cut in any case
+        alone_too_large = draft.options.cap and cut and sum(view.sizes[view.position_of(cut) :]) > draft.space
+        helps = (cut > view.cut or draft.plan.edits.fold is not None) and not alone_too_large
+    if helps:
+        compact.fold(draft, cut, "folded without a summary, so that the request fits", shrink=shrink)
+        if draft.view.tokens >= view.tokens:
+            draft.undo(before)
+
+
+def _may_pass_whole(draft: Draft) -> bool:
+    """Whether only our margins, or our guesses, stand against a large new message of the user's.
+
+    A refusal costs one round trip. An answer to part of a document is wrong, and the user is never told.
+    """
+    setting, view = draft.setting, draft.view
+    unread = range(unread_from(view), len(view.refs))
+    if sum(view.sizes[p] for p in unread if view.refs[p] in draft.history.requests[-1:]) <= draft.space // 2:
+        return False
+    if setting.context_limit or draft.lesson.limit or (setting.facts.limit and not setting.facts.hosted):
+        return draft.size <= draft.limit
+    return draft.size <= (draft.limit * _MOST_OVERESTIMATE if setting.facts.limit else _LARGEST_WINDOW)

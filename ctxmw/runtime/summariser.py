@@ -1,0 +1,120 @@
+"""ctxmw's own model calls, for a summary and for memory: made at once or in the background, reported and billed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Generic
+
+from msgspec.structs import replace
+
+from ctxmw.engine import accounts, compact
+from ctxmw.engine.draft import Draft
+from ctxmw.engine.effects import Reply, Request
+from ctxmw.engine.events import Event
+from ctxmw.engine.summarise import Brief, Outcome, summarise
+from ctxmw.runtime import background, cache
+from ctxmw.runtime.background import Job
+from ctxmw.runtime.cache import Memo
+from ctxmw.runtime.drivers import Background, Steps, answering
+from ctxmw.runtime.host import Host, M
+from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.reader import Writer
+from ctxmw.runtime.remembering import Remembering
+from ctxmw.runtime.reporting import Compaction
+
+
+@dataclass
+class Summariser(Generic[M]):
+    manager: Manager
+    host: Host[M]
+    draft: Draft
+    writer: Writer[M]
+    memory: Remembering
+    publish: Callable[[Event], None]
+
+    def write_now(self, brief: Brief) -> Steps[Outcome]:
+        outcome = yield from self._write(brief, self._sender(job := Job()))
+        self._account(job)
+        return outcome
+
+    def remember_now(self, brief: Brief) -> Steps[int]:
+        """Save to memory what is worth keeping of the messages that a summary would cover. Counts the new notes."""
+        saved = yield from self.memory.extract(brief.history.messages, brief.request, self._sender(job := Job()))
+        self._account(job)
+        return saved
+
+    def start(self, brief: Brief, memo: Memo) -> Steps[None]:
+        """Write it in the background, unless this conversation or the process has enough of that going on."""
+        with cache.lock:
+            job = None if memo.job else background.admit()
+            memo.job = memo.job or job
+        if not job:
+            return
+        plan = self.draft.plan
+        self.draft.plan = replace(plan, backoff=replace(plan.backoff, unclaimed=plan.backoff.unclaimed + 1))
+        self.host.before_background()
+        try:
+            job.is_alive = yield Background(self._write_for(job, brief, self._sender(job)))
+        except RuntimeError:  # the process may start no more threads
+            job.is_alive = lambda: False
+
+    def adopt(self, memo: Memo, *, claim: bool) -> None:
+        """Take in the summary of a job that has ended. With `claim`, the job is billed and no later call finds it."""
+        with cache.lock:
+            job = memo.job
+            if not job or job.pending:
+                return
+            if claim:
+                memo.job = None
+                memo.loses_jobs |= not (job.outcome or job.is_alive())
+        if claim:
+            self._account(job)
+        if job.outcome:
+            compact.adopt(self.draft, job.outcome, "its summary was ready")
+
+    def _write_for(self, job: Job, brief: Brief, send: Callable[[Request], Steps[Reply]]) -> Steps[None]:
+        outcome = yield from self._write(brief, send)
+        job.outcome = replace(outcome, in_background=True, cause=None)
+
+    def _write(self, brief: Brief, send: Callable[[Request], Steps[Reply]]) -> Steps[Outcome]:
+        with Compaction(self.publish, self.draft.size, self.draft.view, brief.end) as compaction:
+            try:
+                if brief.folds:
+                    yield from self.memory.extract(brief.history.messages, brief.request, send)
+            except Exception as error:
+                self._warn(f"nothing new was saved to memory ({type(error).__name__}); the next attempt reads it again")
+            steps = summarise(self._with_hook(brief, compaction.start))
+            compaction.outcome = outcome = yield from answering(steps, send, slow=True)
+        return outcome
+
+    def _with_hook(self, brief: Brief, start: Event) -> Brief:
+        hook = self.manager.options.before_compaction
+        try:
+            extra = hook(replace(start, conversation=self.host.scope.conversation)) if hook else None
+        except Exception as error:
+            self._warn(f"before_compaction raised {type(error).__name__}; the summary goes ahead without it")
+            return brief
+        if not isinstance(extra, str):
+            return brief
+        return replace(brief, instructions=f"{brief.instructions}\n{extra}".strip())
+
+    def _sender(self, job: Job) -> Callable[[Request], Steps[Reply]]:
+        # A snapshot, since the conversation may go on while the job runs.
+        return partial(self._send, job, self.writer.snapshot())
+
+    def _send(self, job: Job, writer: Writer[M], request: Request) -> Steps[Reply]:
+        host = self.host
+        reply = yield from host.send(request, writer.write(request))
+        job.unbilled.append((reply, host.summary_target if request.bare and host.summary_target else host.target))
+        return reply
+
+    def _account(self, job: Job) -> None:
+        draft = self.draft
+        while job.unbilled:
+            reply, target = job.unbilled.pop()
+            self.host.account(reply)
+            totals = accounts.spend(draft.plan.totals, self.manager.facts(target).prices, reply.usage)
+            draft.plan = replace(draft.plan, totals=totals)
+
+    def _warn(self, message: str) -> None:
+        self.publish(Event("warning", message))
