@@ -7,7 +7,7 @@ for the start of any clause. In scripts with spaces a cue matches whole words on
 from msgspec import Struct
 
 
-class Cues(Struct, frozen=True, kw_only=True):
+class Cues(Struct, frozen=True, kw_only=True, eq=False):
     script: str = "a-zà-ÿ"
     spaced: bool = True
     common: str
@@ -19,7 +19,9 @@ class Cues(Struct, frozen=True, kw_only=True):
     personal: str
     """A preference, or a fact about the user."""
     hint: str
-    """Too common to count alone; two different ones do."""
+    """It sounds general: a condition, a class of things, a manner. It takes two different ones to bind."""
+    particular: str
+    """It points at the things of the moment, or tells what happened. This counts only where no surer cue is found."""
     withdraws: str
     """It takes back something said earlier."""
     relaxes: str
@@ -70,7 +72,7 @@ ENGLISH = Cues(
     ^(?:cite|copy|cc|include|add|put|prefix|sign|end|start|tag|label|show|give) .{0,50}(?:every|each)
     (?:house|our|team) (?:style|standard|convention|policy)|(?:stuck|pinned|locked) (?:on|to|at|with)|standardi[sz]ed on
     ^(?:every|each|all|any)\w* .{0,50}(?:needs?|should|has to|have to|gets?|goes|requires?)
-    ^(?:when|before|after) (?:you|\w+ing) [^,]{1,80}, \w+|we (?:only|use|support|target)
+    ^(?:when|before|after) (?:you|\w+ing) [^,]{1,80}, ^\w+|we (?:only|use|support|target)
     ^(?:make sure|ensure|be sure) .{0,60}(?:stays?|remains?|every|all|any|no|not|doesn'?t|don'?t)
     """,
     personal=r"""
@@ -95,7 +97,23 @@ ENGLISH = Cues(
     before|without|instead of|rather than|make sure|ensure|^use|^follow|^match|^target|^apply|^write|^put|^store|^name
     ^format|^include|^assume|^when|^if you|(?:i|we) want|important|critical
     (?:under|over|below|above|within|up to|at least|than) \W?\d\w*|belongs? to|stays?|waits?|consistent\w*|everywhere
-    (?:mon|tues|wednes|thurs|fri|satur|sun|week)days|weekends|production|(?:format|style|tone|units|currency)
+    (?:mon|tues|wednes|thurs|fri|satur|sun|week)days|weekends|production|format|style|tone|units|currency
+    when|^if|^(?:after|during|for|on) (?:an? |any |[a-z-]+ (?=[a-z-]+s,))?[a-z-]+(?=[^,]{0,40},)|after \w+ing
+    (?:as|where) (?:needed|necessary|appropriate|required)|if (?:needed|necessary|useful|unsure|available|relevant)
+    ^(?:ask|explain|provide|give|cite|mention|highlight|suggest|offer|document|maintain|prioriti[sz]e|favou?r|default)
+    ^(?:wrap|prefix|indent|label|tag|flag|state|report|validate|verify|confirm|focus|aim|act|be|stay|limit|respect)
+    ^(?!the |this |that |it |i |we |what |there |some |my )[a-z]+ (?:(?!th|my |our )[a-z-]+ )?[a-z]{3,}[^\Wsuia]s
+    for (?!the |this |that |my |our |your |me |you |us |it |an? |now)(?:[a-z-]+ )?[a-z]{3,}(?:[^\Wsuia]s|ing|ion)
+    concise\w*|brief\w*|short|clear(?:ly)?|simple|minimal|explicit\w*|descriptive|regularly|consistently|appropriate\w*
+    (?:answer|response|replie|comment|convention|pattern|guideline|standard|emoji)s|commit messages?|(?:lower|upper)case
+    (?:in|use) (?:plain )?(?:english|spanish|french|german|portuguese|italian|dutch|russian|chinese|japanese|korean)
+    in (?:this|our) (?:project|repo\w*|codebase|chat|conversation|team)|i (?:work|use)|^you (?:[a-z]+ly )?(?:use|write)
+    """,
+    particular=r"""
+    this(?! (?:project|repo|codebase|chat|conversation))|these|those|that's|it's|^that|^it|^[a-z]+ (?:it|that|the|them)
+    ^the|here|there|now|next|today|yesterday|again|still|was|were|did|didn't|had|i|i'm|i've|i'd|we|let's|lets|me
+    (?:can|could) you|^(?:ok|okay|yes|yeah|yep|sure|alright|hi|hello|hey|hmm|wow|great|thanks|thank|sorry)
+    ^(?:what|why|how|where|which|who|is|are|does|can|should|would)|looks|seems|^(?:fix|open|find|investigate|continue)
     """,
     withdraws=r"""
     (?:forget|ignore|disregard) (?:about|what|that|my|the|all|everything|those|it)|scr(?:atch|ap) (?:that|the|what)
@@ -147,7 +165,10 @@ SPANISH = Cues(
     """,
     hint=r"""
     cada|tod[oa]s|cualquier|antes de|sin|s[oó]lo|usa|en (?:vez|lugar) de|hay que|asegúrate|necesit\w+|quiero|salvo|hasta
+    cuando|^si|^al \w+r|^(?:us|inclu|escrib|explic|segu|sigu|prioriz|mencion|utiliz|respond)\w{1,3}|concis\w+|breves?
+    clar[oa]s?|respuestas|comentarios|convenciones|en (?:español|castellano|inglés)
     """,
+    particular=r"est[eo]s?|estas?|es[aeo]|aquí|ahora|hoy|ayer|fue|era|he|gracias|hola|vale|sí|puedes",
     withdraws=r"""
     olv[ií]d(?:a|ate)|ignora|ya no (?:hace falta|aplica|es|importa|tienes)|ya puedes|cambi\w+ de (?:idea|opinión)|retiro
     pensándolo
@@ -168,7 +189,7 @@ FRENCH = Cues(
     """,
     firm=r"""
     ^n(?:e |')(?:\w+ |l'){0,2}\w+ (?:pas|plus|rien|aucune?|que)|^ne pas|^pas d(?:e|'\w+)|^aucune?|évite\w*|interdite?s?
-    doi(?:t|s|vent)|devez|il (?:ne )?faut|obligatoire\w*|impérati\w+|uniquement|au (?:maximum|plus tard)|maximum
+    doi(?:t|s|vent)|devez|(?:qu')?il (?:ne )?faut|obligatoire\w*|impérati\w+|uniquement|au (?:maximum|plus tard)|maximum
     pas plus de|budget|plafond|date limite|dépasser|touche pas|hors de question|arrête de
     (?:demande|préviens|consulte)[sz]?-moi|mon (?:accord|aval|autorisation)|répond(?:s|ez)(?:-moi)? en|^garde[sz]?
     (?:tu|vou)(?:toie|voie|toy|voy)\w*
@@ -181,7 +202,10 @@ FRENCH = Cues(
     hint=r"""
     chaque|tou(?:s|te|tes)|avant|sans|seulement|utilise[sz]?|plutôt que|au lieu de|assure-toi|je veux|sauf|merci de
     devrai\w+
+    quand|lorsqu\w*|lors d\w*|^si|^(?:écri|inclu|expliqu|sui[tv]|privilégi|respect|rédig)\w*|utiliser|concis\w*
+    claire?s?|réponses|commentaires|conventions|en (?:français|anglais)
     """,
+    particular=r"ce|cet|cette|ces|ça|c'est|ici|maintenant|aujourd'hui|hier|était|j'ai|merci|bonjour|oui|peux-tu",
     withdraws=r"""
     oublie[sz]?|ignore[sz]?|laisse tomber|changé d'avis|plus (?:besoin|la peine|nécessaire|valable)|ne s'applique plus
     je retire|finalement
@@ -216,7 +240,10 @@ GERMAN = Cues(
     """,
     hint=r"""
     jede[nmrs]?|alle[ns]?|bevor|vorher|ohne|nur|(?:verwende|benutze|nutze)n?|(?:an)?statt|soll\w*|achte|außer|wichtig
+    wenn|falls|^beim?|für|(?:be)?folgen?|einhalten|^(?:schreibe?|erkläre?)|kurze?n?|knapp|präzise|antworten|kommentaren?
+    konventionen|(?:auf|in) (?:deutsch|englisch)
     """,
+    particular=r"diese[nmrs]?|^das|hier|jetzt|heute|gestern|war|habe|hat|mal|danke|hallo|ja|kannst du",
     withdraws=r"""
     vergiss|vergessen sie|ignorier\w*|gilt nicht mehr|nicht mehr (?:nötig|notwendig)|anders überlegt|aufgehoben
     nehme .{0,30}zurück|(?:jetzt|nun) (?:doch|wieder)
@@ -248,7 +275,12 @@ PORTUGUESE = Cues(
     prefi?e?r\w+|gosto|odeio|detesto|não (?:quero|suporto|como|bebo|posso)|sou|al[eé]rgi\w+|moro
     trabalho (?:em|na|no|como)|me cham[eo]|meu nome|me (?:irrita|incomoda)|m(?:eu|inha) (?:filh|espos|marido|mãe|pai)\w*
     """,
-    hint=r"cada|tod[oa]s|qualquer|antes de|sem|só|apenas|use|em vez de|precis\w+|garanta|quero|exceto|até",
+    hint=r"""
+    cada|tod[oa]s|qualquer|antes de|sem|só|apenas|use|em vez de|precis\w+|garanta|quero|exceto|até
+    quando|^se|^ao \w+r|^(?:us|inclu|escrev|expli[cq]u?|sig|segu|prioriz|utiliz)\w{1,3}|concis\w+|clar[oa]s?
+    respostas|comentários|convenções|em (?:português|inglês)
+    """,
+    particular=r"est[ae]s?|ess[ae]s?|is[st]o|aqui|agora|hoje|ontem|foi|era|obrigad[oa]|olá|sim|pode",
     withdraws=r"""
     esque[çc][ae]|ignore|não (?:precisa|vale|se aplica) mais|já não|(?:já|agora) pode|mudei de (?:ideia|opinião)|retiro
     pensando (?:bem|melhor)
@@ -272,7 +304,11 @@ ITALIAN = Cues(
     personal=r"""
     preferi\w+|mi piac\w+|odio|non (?:voglio|sopporto|mangio|posso)|^sono|allergi\w+|abito|vivo a|mi chiamo|chiamami
     """,
-    hint=r"ogni|tutt[ie]|qualsiasi|prima di|senza|solo|usa|invece di|bisogna|assicurati|voglio|tranne",
+    hint=r"""
+    ogni|tutt[ie]|qualsiasi|prima di|senza|solo|usa|invece di|bisogna|assicurati|voglio|tranne
+    quando|^se|^(?:scrivi|includi|spiega|segui|utilizza)|concis\w+|chiar[aeio]|risposte|commenti|in (?:italiano|inglese)
+    """,
+    particular=r"quest[aeio]|quell[aeio]|qui|ora|adesso|oggi|ieri|era|ho|grazie|ciao|sì|puoi",
     withdraws=r"dimentica|ignora|lascia (?:stare|perdere)|cambiato idea|non (?:serve|vale) più|(?:ora|adesso) puoi",
     relaxes=r"ora|adesso|puoi|in realtà|invece|va bene|di nuovo",
     passing=r"per (?:ora|il momento)|stavolta|forse|penso che",
@@ -304,7 +340,9 @@ RUSSIAN = Cues(
     hint=r"""
     кажд\w+|все|люб(?:ой|ые|ое)|прежде чем|перед|без|только|используй\w*|вместо|нужно|надо|следует|кроме
     \w+[ыи]вай(?:те)?
+    когда|^если|^при|^для|пиши(?:те)?|\w{3,}[аяу]й(?:те)?|кратко|ответы|комментарии|на (?:русском|английском)
     """,
+    particular=r"эт(?:от?|а|и|у)|здесь|тут|сейчас|сегодня|вчера|был\w?|спасибо|привет|да|давай\w*",
     withdraws=r"""
     забудь\w*|игнорируй\w*|передумал\w*|отмен(?:яю|яется)|больше не (?:нужно|надо|действует|актуально)|снимаю
     теперь .{0,50}мож\w+
@@ -332,7 +370,11 @@ JAPANESE = Cues(
     好き|嫌い|苦手|好み|アレルギー|ベジタリアン|ヴィーガン|[私僕]は.{1,20}です|住んで|と呼んで|と申します|名前は
     方が(?:いい|良い|好|助か)|食べられ|飲めま|車椅子|たくない|たくありま|ほしくない
     """,
-    hint=r"すべて|全て|全部|だけ|のみ|前に|ようにして|べき|必要|ではなく|ほしい|欲しい|ときは|時は|場合は|使って",
+    hint=r"""
+    すべて|全て|全部|だけ|のみ|前に|ようにして|べき|必要|ではなく|ほしい|欲しい|ときは|時は|場合は|使って
+    際[はに]|[れけ]ば|に従|に沿|使用|簡潔|丁寧|とします|[すうくる]。?$|規約|回答|コメント|日本語|英語
+    """,
+    particular=r"この|その|これ|それ|ここ|今日|昨日|ました|でした|ありがとう|ようです|ましょう",
     withdraws=r"取り消|撤回|忘れて|無視して|気が変わ|解除|なしで|もう.{0,20}(?:不要|なくて|いい|大丈夫)|やっぱり",
     relaxes=r"て(?:も)?(?:いい|良い|よい|大丈夫|構|かま|ok)|やはり|代わりに|変更|不要|もう|許可",
     passing=r"今回|とりあえず|一旦|今は|まだ|かも|と思",
@@ -356,7 +398,11 @@ CHINESE = Cues(
     喜[欢歡]|[讨討][厌厭]|偏好|[过過]敏|吃素|素食|我(?:不吃|不喝|不想|住在|叫|是(?:一|个|名))|叫我|[习習][惯慣]|受不了
     宁[愿可]|轮椅|没空
     """,
-    hint=r"所有|每[个個]|任何|都要|之前|[应應][该該]|需要|只|而不是|确保|希望|除非|尽量",
+    hint=r"""
+    所有|每[个個]|任何|都要|之前|[应應][该該]|需要|只|而不是|确保|希望|除非|尽量
+    [时時后後]，|如果|若|需|[优優]先|遵[循守]|按照?|使用|[简簡][洁潔]|清晰|[规規][范範]|回[答复覆]|注[释釋]|[中英]文
+    """,
+    particular=r"[这這那][个個里裡些]|今天|昨天|[刚剛]才|了[。！]?$|[谢謝]{2}|你好|一下|[帮幫]我",
     withdraws=r"""
     忘[了掉]|取消.{0,10}(?:限制|规则|要求)|撤[回销]|作废|不算|算了|改主意|不再需要|[现現]在可以|解除|当我没说
     """,
@@ -375,7 +421,11 @@ KOREAN = Cues(
     전에.{0,12}(?:물어|확인)
     """,
     personal=r"선호|좋아[해합]|싫어|알레르기|채식|못 먹|살고 있|불러 ?주|제 이름",
-    hint=r"모든|전에|만 |대신|필요",
+    hint=r"""
+    모든|전에|만 |대신|필요
+    경우|[할을] 때|사용|따[르라]|간결|답변|주석|한국어|영어
+    """,
+    particular=r"이거|그거|여기|지금|오늘|어제|[었았했]어|[었았했]습|감사|안녕",
     withdraws=r"잊어|취소할|철회|무시해|마음이 바뀌|이제.{0,30}(?:도 돼|도 됩|괜찮)",
     relaxes=r"이제|도 돼|도 됩|괜찮|대신|사실",
     passing=r"일단|이번[에만]|지금은|아직",

@@ -76,6 +76,8 @@ _TAKES_BACK_THE_FLOOR = re.compile(
     r"|ちなみに|ところで|顺便|.{0,120}(?:\b(?:the above|ci-dessus|lo anterior|acima|выше)\b|上記|以上の|上面)",
     re.IGNORECASE,
 )
+_SENTENCE_BREAK = re.compile(r"[.!?]\s+|[。！？](?=.)")
+_OPENS_IN_LINE = re.compile(r"[:：<`~]|\"\"\"|'''")
 _INDENT = re.compile(r"\n([ \t]*+)\S")
 _CLOSING_QUOTES = {'"': '"', "“": "”", "«": "»", "「": "」"}
 _LONGEST_LEAD = 300
@@ -102,7 +104,7 @@ def _lines(text: str, position: int, end: int) -> Iterator[Range]:
             continue
         start = position - len(line.lstrip())
         opening = line.removeprefix(margin)[:_LONGEST_LEAD]
-        lead = re.split(r"[.!?]\s+|[。！？](?=.)", previous)[-1]
+        lead = _SENTENCE_BREAK.split(previous)[-1]
         if fence := _FENCE.match(text, start, position):
             position = _fence_end(text, fence, end)
         elif (closing := _CLOSING_QUOTES.get(text[start])) and text.find(closing, start + 1, position) < 0:
@@ -131,6 +133,8 @@ def _margin(text: str, start: int, end: int) -> str:
 
 def _pasted_in_line(text: str, start: int, line_end: int, end: int) -> Range | None:
     """A paste that starts in a line of prose: at a fence that ends the line, or after a colon that announces it."""
+    if not _OPENS_IN_LINE.search(text, start, line_end):
+        return None
     fence = _FENCE.search(text, max(start, line_end - 20), line_end)
     if fence and fence["mark"] and text.count(fence["mark"], start, line_end) % 2:
         return fence.start(), _fence_end(text, fence, end)

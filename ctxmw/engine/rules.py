@@ -2,9 +2,8 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
-from functools import lru_cache, wraps
-from typing import TypeVar
+from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -12,11 +11,10 @@ from ctxmw.engine.binding import BINDS, MAY_BIND, Change, judge, topics
 from ctxmw.engine.injected import Range
 from ctxmw.engine.sentences import QUOTATION, Sentence, sentences
 
-_T = TypeVar("_T")
-
-_REMEMBERED_TEXTS = 32_768
 _TYPED_LIMIT = 20_000
 """Nobody types more: of a longer message, only this many characters at each end are judged."""
+_FEWEST_IN_A_LIST = 2
+"""Where this many sentences bind, and a third of all, the message is a list of rules and the doubtful ones bind too."""
 _LONG_SENTENCE = 300
 _LONGEST_SENTENCE = 1_500
 _POINTS_ELSEWHERE = re.compile(
@@ -40,45 +38,30 @@ class Span(Struct, frozen=True, gc=False):
     """The heading or neighbouring sentence that it means nothing without."""
 
 
-def remembered(read: Callable[[str], _T]) -> Callable[[str], _T]:
-    """A bounded cache that, unlike `lru_cache`, does not keep megabytes of pasted text alive as its keys."""
-    known: dict[tuple[int, int], _T] = {}
-
-    @wraps(read)
-    def cached(text: str) -> _T:
-        key = (hash(text), len(text))
-        found = known.get(key)
-        if found is None:
-            if len(known) >= _REMEMBERED_TEXTS:
-                known.clear()
-            found = known[key] = read(text)
-        return found
-
-    return cached
-
-
-def binding_spans(text: str) -> tuple[Span, ...]:
-    """The user's prohibitions, preferences, limits and facts, and withdrawals of them. A higher score is surer."""
-    return tuple(span for span in notable_spans(text) if span.score >= BINDS)
-
-
-@remembered
-def notable_spans(text: str) -> tuple[Span, ...]:
+def notable_spans(text: str) -> list[Span]:
     """The sentences that may bind, and those that matter only if they change a rule ("tabs are fine")."""
-    written = [s for s in sentences(text) if s.start < _TYPED_LIMIT or s.end > len(text) - _TYPED_LIMIT]
-    scores: dict[Range | None, float] = {None: 0.0}
+    written = [
+        sentence
+        for sentence in sentences(text)
+        if sentence.end - sentence.start <= _LONGEST_SENTENCE
+        and (sentence.start < _TYPED_LIMIT or sentence.end > len(text) - _TYPED_LIMIT)
+    ]
+    verdicts = {(s.start, s.end): judge(text[s.start : s.end]) for s in written}
+    binding = sum(score >= BINDS for score, _ in verdicts.values())
+    lists_rules = binding >= max(_FEWEST_IN_A_LIST, len(written) / 3)
     headings = {sentence.heading for sentence in written}
     spans = []
     for index, sentence in enumerate(written):
         start, end = sentence.start, sentence.end
-        if end - start > _LONGEST_SENTENCE:
-            continue
-        score, change = judge(text[start:end])
-        scores[start, end] = score
-        score = max(score, scores.get(sentence.heading, 0.0)) - (0.5 if end - start > _LONG_SENTENCE else 0.0)
+        score, change = verdicts[start, end]
+        if sentence.heading and sentence.heading in verdicts and verdicts[sentence.heading][0] >= BINDS:
+            score = max(score, verdicts[sentence.heading][0])
+        if lists_rules and score >= MAY_BIND:
+            score = max(score, BINDS)
+        score -= 0.5 if end - start > _LONG_SENTENCE else 0.0
         if (score >= MAY_BIND or change) and (start, end) not in headings:
             spans.append(Span(start, end, score, change, _context(text, written, index)))
-    return tuple(spans)
+    return spans
 
 
 def locate_quote(quote: str, text: str) -> Range | None:

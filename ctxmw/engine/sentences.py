@@ -8,13 +8,20 @@ from msgspec import Struct
 from ctxmw.engine.injected import Range, trimmed
 from ctxmw.engine.pasted import written_lines
 
+# Each alternative of these patterns starts with one plain character, so that a search skips all other text at once.
+_SINGLY_QUOTED = r"(?<!\w.)(?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,600}+['’](?!\w)"
 QUOTATION = re.compile(
     r"""`[^`\n]++`|"[^"\n]++"|“[^“”\n]++”|„[^„“”\n]++[“”]|«[^«»\n]++»|「[^「」\n]++」|『[^『』\n]++』"""
-    r"""|(?<!\w)['‘](?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,600}+['’](?!\w)"""
+    rf"""|'{_SINGLY_QUOTED}|‘{_SINGLY_QUOTED}"""
 )
-_STOP = re.compile(
-    rf"{QUOTATION.pattern}|\b(?i:e\.g|i\.e|vs|mrs?|ms|dr|approx|incl|max|min|z\. ?b|d\.h|bzw|ca|p\. ?ej|sra?|т\.е)\."
-    r"|(?P<stop>(?<![.!?…])[.!?…]++[)*_]*+(?=\s)|[。！？]++)"
+_STOPS = (
+    *(rf"{re.escape(mark)}(?<![.!?…].)[.!?…]*+[)*_]*+(?=\s)()" for mark in ".!?…"),
+    *(rf"{mark}[。！？]*+()" for mark in "。！？"),
+)
+_STOP_OR_QUOTATION = re.compile("|".join([QUOTATION.pattern, *_STOPS]))
+_ABBREVIATED = re.compile(
+    r"\b(?:(?i:e\.g|i\.e|vs|mrs?|ms|dr|approx|incl|max|min|z|z\. ?b|d\.h|bzw|ca|p|p\. ?ej|sra?|т\.е)"
+    r"|(?:am|zum|vom|dem|den|ab|bis) \d\d?)\.\Z"  # German dates, as in "bis zum 3. Mai"
 )
 _ITEM = re.compile(r"(?:[-*•–+]|\d{1,3}[.)]|[a-z]\))\s+|・|\d{1,3}、")
 _ENDINGS = tuple(".!?…。！？:：")
@@ -60,14 +67,10 @@ def _unwrapped_lines(text: str) -> Iterator[Range]:
 
 
 def _split(text: str, start: int, end: int) -> Iterator[Range]:
-    stops = [stop.end() for stop in _STOP.finditer(text, start, end) if stop["stop"] and not _is_ordinal(text, stop)]
+    ends = (found.end() for found in _STOP_OR_QUOTATION.finditer(text, start, end) if found.lastindex)
+    stops = [stop for stop in ends if not _ABBREVIATED.search(text, max(0, stop - 8), stop)]
     for stop in (*stops, end):
         first, last = trimmed(text, start, stop)
         if first < last:
             yield first, last
         start = stop
-
-
-def _is_ordinal(text: str, stop: re.Match[str]) -> bool:
-    """German dates, as in "bis zum 3. Mai"."""
-    return bool(re.search(r"\b(?:am|zum|vom|dem|den|ab|bis) \d\d?$", text[max(0, stop.start() - 8) : stop.start()]))

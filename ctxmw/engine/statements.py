@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from operator import attrgetter
@@ -12,7 +12,8 @@ from msgspec import Struct
 from ctxmw.engine.binding import BINDS, MAY_BIND, Change, judge, topics
 from ctxmw.engine.injected import Range
 from ctxmw.engine.message import Message
-from ctxmw.engine.rules import notable_spans, remembered
+from ctxmw.engine.remembered import remembered
+from ctxmw.engine.rules import notable_spans
 
 _QUOTED = 10.0
 """Added to the score of what a model that read the conversation called a rule."""
@@ -20,6 +21,8 @@ _COMMONPLACE = 12
 """A word in more later statements than this does not show that two of them are about the same thing."""
 _LOOK_BACK = 500
 """Among those, this many of the latest are searched for one in much the same words, since the last word wins."""
+_REWORDINGS = 50
+"""And this many of the sentences without a cue."""
 _NEARBY_RULES = 3
 _SWEEPING = re.compile(
     r"\b(?:everything|all|rules|instructions|restrictions|todo|reglas|tout|règles|alles|regeln|tudo|regras|"
@@ -79,9 +82,11 @@ class Statements:
         self._rules = [statement for statement in self.distinct if statement.score >= BINDS]
         self._links: dict[Statement, list[Statement]] = {}
         self._by_topic: dict[str, list[Statement]] = defaultdict(list)
+        self._doubtful_by_topic: dict[str, list[Statement]] = defaultdict(list)
         for statement in self.distinct:
-            for topic in statement.topics if statement.change or statement.score >= BINDS else ():
-                self._by_topic[topic].append(statement)
+            index = self._by_topic if statement.change or statement.score >= BINDS else self._doubtful_by_topic
+            for topic in statement.topics:
+                index[topic].append(statement)
 
     def of(self, ref: int) -> list[Statement]:
         """The likely rules in one message."""
@@ -111,6 +116,7 @@ class Statements:
             else:
                 latest = reversed(others[max(first, len(others) - _LOOK_BACK) :])
                 yield from islice((later for later in latest if later.change and _mostly_same(later, rule)), 2)
+        yield from self._rewording(rule)
         # "Scratch that" names nothing, and a withdrawal in other words shares none: they go with the rules just before.
         first = _first_after(self._rules, rule)
         for later in self._rules[first : first + _NEARBY_RULES]:
@@ -119,6 +125,15 @@ class Statements:
         following = _first_after(self.distinct, rule)
         yield from (later for later in self.distinct[following : following + 1] if later.change and not later.topics)
         yield from self._sweeping[_first_after(self._sweeping, rule) :][-1:]
+
+    def _rewording(self, rule: Statement) -> list[Statement]:
+        """The last sentence in much the same words: "Write the notes in German" needs no cue to replace English."""
+        shared: Counter[Statement] = Counter()
+        for topic in rule.topics:
+            others = self._doubtful_by_topic.get(topic, [])
+            shared.update(others[max(_first_after(others, rule), len(others) - _REWORDINGS) :])
+        alike = (s for s, count in shared.items() if count > 1 and count * 2 > max(len(s.topics), len(rule.topics)))
+        return sorted(alike, key=attrgetter("place"))[-1:]
 
 
 def _first_after(statements: list[Statement], rule: Statement) -> int:

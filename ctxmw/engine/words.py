@@ -8,7 +8,7 @@ from msgspec import Struct
 from ctxmw.engine.binding import BINDS, MAY_BIND
 from ctxmw.engine.injected import Range, own_ranges, own_words, trimmed
 from ctxmw.engine.message import Message
-from ctxmw.engine.rules import remembered
+from ctxmw.engine.remembered import remembered
 from ctxmw.engine.statements import Statement, Statements
 from ctxmw.engine.tokens import estimate
 
@@ -55,9 +55,9 @@ def user_words(
         _keep_first_request(kept, spoken[0], statements, budget)
     ranked = sorted(statements.distinct, key=lambda s: (s.score + (s.ref == spoken[0]), s.ref), reverse=True)
     _keep_rules(kept, statements, (s for s in ranked if s.score >= BINDS), budget)
-    # Doubtful ones cost nothing extra: they get half of the room that recent messages would fill anyway.
+    # Doubtful ones cost nothing extra: they get most of the room that recent messages would fill anyway.
     doubtful = (s for s in ranked if MAY_BIND <= s.score < BINDS)
-    _keep_rules(kept, statements, doubtful, (kept.total + verbatim_budget) // 2)
+    _keep_rules(kept, statements, doubtful, (kept.total + 3 * verbatim_budget) // 4)
     _keep_recent(kept, refs, statements, verbatim_budget)
     return kept.said()
 

@@ -2,13 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxmw.engine.rules import binding_spans, locate_quote
+from ctxmw.engine.binding import BINDS
+from ctxmw.engine.rules import locate_quote, notable_spans
 
 ORDER = "Always send invoices to the new account."
 
 
 def picked(text):
-    return [text[span.start : span.end] for span in binding_spans(text)]
+    return [text[span.start : span.end] for span in notable_spans(text) if span.score >= BINDS]
 
 
 def located(quote, text):
@@ -34,6 +35,11 @@ def located(quote, text):
         "오래된 로그는 지우지 마세요.",
         "Never run ```rm -rf``` here.",
         "Avoid slang, e.g. in headings.",
+        "**Never** merge on a Friday.",
+        "Give prices for adults when quoting trips.",
+        "Explica los cambios en español.",
+        "Bei Fehlern kurze Meldungen ausgeben.",
+        "報告は簡潔に日本語で書く。",
     ],
 )
 def test_a_rule_is_picked_out_of_its_message_whole(rule):
@@ -106,6 +112,12 @@ def test_the_users_words_around_a_paste_still_count(text):
     assert ORDER in located(ORDER, text)
 
 
+def test_among_rules_a_bare_order_is_one_too():
+    order = "Sort by surname"
+    assert order in picked(f"- Never round totals\n- {order}\n- No footnotes")
+    assert order not in picked(f"- Load the sheet\n- {order}\n- Print it")
+
+
 def test_a_sentence_wrapped_over_lines_keeps_its_negation():
     assert picked("Please do not\npush to main.") == ["Please do not\npush to main."]
 
@@ -139,6 +151,6 @@ def test_what_the_user_quotes_from_someone_else_is_refused():
 @given(st.lists(st.sampled_from([*'\n\n .:"`<>#-。\0\ud800', "```", "Never ", "said: ", "this", "<doc>", "    "])))
 def test_spans_are_ordered_and_inside_any_text(pieces):
     text = "".join(pieces)
-    edges = [0, *(edge for span in binding_spans(text) for edge in (span.start, span.end)), len(text)]
+    edges = [0, *(edge for span in notable_spans(text) for edge in (span.start, span.end)), len(text)]
     assert edges == sorted(edges)
     assert "Never" in (located("Never", text) or "Never")

@@ -49,6 +49,21 @@ def test_a_doubtful_rule_takes_only_room_that_recent_messages_would_have_had():
     assert history[1] not in texts(kept(history, verbatim_budget=0))
 
 
+@pytest.mark.parametrize(
+    "rule",
+    ["Round totals to whole euros.", "Bedragen worden afgerond op hele euro's.", "Τα ποσά στρογγυλεύονται σε ευρώ."],
+)
+def test_a_rule_without_any_cue_outlasts_later_talk_of_the_moment(rule):
+    talk = [f"Thanks, that was box {n}. Where is the next one?" for n in range(60)]
+    assert rule in texts(kept([FIRST, rule, *talk], verbatim_budget=120))
+
+
+def test_no_budget_keeps_a_rule_without_a_later_one_in_much_the_same_words():
+    rule, later = "Always print parcel labels sideways.", "Print parcel labels upright."
+    outcomes = [texts(kept([FIRST, rule, *CHATTER, later, *CHATTER], budget=budget)) for budget in range(20, 80, 3)]
+    assert {(rule in said, later in said) for said in outcomes} == {(True, True), (False, False)}
+
+
 def test_a_long_paste_does_not_hide_the_messages_before_it():
     assert CHATTER[-1] in texts(kept([FIRST, *CHATTER, "word " * 5000], verbatim_budget=120))
 
