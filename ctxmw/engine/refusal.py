@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from ctxmw.engine.failure import ProviderFailure, Statement, statements
 from ctxmw.engine.figures import read_figures
+from ctxmw.engine.spelling import plain
 
 __all__ = [
     "Kind",
@@ -28,9 +29,9 @@ class Verdict(Struct, frozen=True):
     """What a provider's error means for the context."""
 
     kind: Kind
-    """`overflow`: the input alone is too large. `output_budget`: it fits, but not with the output asked for.
-    `payload`: too many bytes. `pairing`: a tool call and its result are out of step. `thinking_binding`: replayed
-    reasoning was refused. Sending less does not cure `rate_limit` or `other`."""
+    """`overflow`: the input alone is too large, in tokens or in messages. `output_budget`: it fits, but not with the
+    output asked for. `payload`: too many bytes. `pairing`: a tool call and its result are out of step.
+    `thinking_binding`: replayed reasoning was refused. Sending less does not cure `rate_limit` or `other`."""
     limit: int | None = None
     """The token cap that an `overflow` or `output_budget` error states."""
     actual: int | None = None
@@ -65,7 +66,12 @@ _RELAYED = re.compile(r"(?m)^[^:\n]{0,40}(?:\b(?:hook|tool) (?:error|failed)|err
 _THROTTLED = _any(
     r"rate[ -]?limit|throttl|quota|too many requests|resource (?:has been )?exhausted|\b[tr]p[mdh]\b",
     r"(?:tokens?|requests?) ?(?:per|/) ?(?:min|hour|day|sec|month)|per[ -](?:minute|hour|day)",
-    r"(?:daily|weekly|monthly|hourly|usage|concurrency) (?:token )?limit|wait before|限流|频率",
+    r"(?:daily|weekly|monthly|hourly|usage|concurrency) (?:token )?limit|wait before|限流|频率|每分钟|[额配][度额]",
+)
+# These yield to a statement that the window is full, to which a gateway may add its usual advice.
+_PACED = _any(
+    r"time ?frame|billing (?:period|cycle)|(?:retry|try again) (?:after|in) \d|too many tokens processed",
+    r"(?:parallel|concurrent) requests|sent too many messages|messages? limit.{0,40}\b(?:plan|tier|account)",
 )
 _OVERFLOW_CODE = re.compile(r"^context length exceeded$", re.MULTILINE)
 # These speak of tokens and limits too.
@@ -82,6 +88,7 @@ _THINKING = _any(
     r"(?:missing|invalid|expected|without|start with).{0,40}"
     r"(?:thinking block|redacted thinking|reasoning (?:item|content))",
     r"type reasoning.{0,40}without|encrypted content|item with id rs .{0,80}not found|content\[\]\.thinking",
+    r"input\[\d+\]\.content: array too long.{0,50}length 0\b",  # another endpoint's reasoning, with its text
 )
 _PAIRING = _any(
     _near(_TOOL_CALL, _TOOL_RESULT, 120),
@@ -96,9 +103,19 @@ _BYTES = _any(
     r"too much media",
     r"(?:payload|entity|body|request size|content-length|(?:image|file|document|pdf) size).{0,30}"
     r"(?:too (?:large|big)|exceed|larger than)",
-    r"(?:image|file|document|pdf) (?:is )?too (?:large|big)|request too large|length limit exceeded",
+    r"(?:image|file|document|pdf) (?:is )?too (?:large|big)",
+    r"request (?:too large|exceeds the maximum (?:allowed )?size)|length limit exceeded",
     r"(?:input|messages)\[\d+\]\.(?:content|output)\S*: string too long",
 )
+_TOO_MANY_MESSAGES = _any(
+    r"\b(?:messages|input|contents): (?:array too long|list should have at most)",
+    r"\bmessages (?:may|must|can|should|failed)[a-z :]{0,60}(?:at most|more than|less than or equal to|exceed) \d+"
+    r"(?: (?:items|entries|elements)|\W*$)",
+    r"too long - messages|too many messages|\d-message limit|(?:maximum|limit) of \d+ messages",
+    _near(r"number of messages|message count", rf"{_TOO_MUCH}|maximum", 40),
+)
+# The allowance is above the model's own cap on output, which the error compares with its window.
+_OUTPUT_CAP = re.compile(r"max (?:completion |output )?tokens must be (?:less than|<|at most)(?: or equal to|=)? \d")
 # One setting or field is out of range, however short the conversation.
 _ONE_FIELD = _any(
     r"\btools?(?:\[\d+\]|\.\d+|:)|(?:array|string) (?:too long|above max)|dimensions?\b|pixels|budget tokens",
@@ -110,7 +127,8 @@ _NAMES_WINDOW = _any(
     _near(_WINDOW, rf"{_TOO_MUCH}|reduce", 140),
     rf"(?:{_WINDOW}).{{0,30}}\d{{3}}.{{0,60}}\b(?:however|but)\b",
     r"prompt (?:is )?too long|max tokens of \d+ exceeded|(?:ran|run) out of context",
-    r"max prompt tokens exceeded|inputs tokens \+ max new tokens|context overflow ?(?:error|exception|:|$)",
+    r"max prompt tokens exceeded|model max length exceeded",
+    r"inputs tokens \+ max new tokens|context overflow ?(?:error|exception|:|$)",
     # Some servers subtract the prompt from the window and then complain of what is left.
     r"max tokens must be at least 1, got -",
     _near(r"上下文", r"超[过出限长]|过长", 20),
@@ -148,23 +166,6 @@ _MEDIA_COUNT = _any(
     _near(rf"(?:number|count) of {_MEDIA}|image count", rf"{_TOO_MUCH}|maximum|limit", 40),
 )
 
-_REWRITES = tuple(
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (r"[\"']input[\"']: .*", ""),  # a validation error's echo of the request
-        (r"<[45]\d\d>", ""),
-        (r"https?://\S+|/v\d\w*/\S+|[`'\"’]", ""),
-        (r"\\+n", "\n"),
-        (r"\\+u003e|&gt;", ">"),
-        (r"(?<=[a-z])(?=[A-Z])|_", " "),
-        (r"(?<=\d),(?=\d{3}\b)", ""),
-        (r"(?<=\d)[kK](?= (?:tokens|context))", "000"),
-        (r"\[[01], ?(?=\d)", "["),  # a range's lower bound
-        (r"(invalid params,.*)\(\d{4}\)", r"\1"),  # MiniMax's error code, where others put the limit
-        (r"[ \t]+", " "),
-    )
-)
-
 
 def classify(error: BaseException) -> Verdict:
     """Tell whether `error` is a provider refusing a request for its size or shape, and read the sizes it states.
@@ -194,20 +195,14 @@ def refuses_media_count(error: BaseException) -> bool:
 
 
 def _says(error: BaseException, meaning: re.Pattern[str]) -> bool:
-    return any(meaning.search(_plain(statement.text)) for statement in statements(error))
-
-
-def _plain(text: str) -> str:
-    """Spell codes and prose alike, so that `ContextLengthExceeded` reads as "context length exceeded"."""
-    for pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text)
-    return text.lower()
+    return any(meaning.search(plain(statement.text)) for statement in statements(error))
 
 
 def _judge(statement: Statement) -> Verdict:
-    text = _plain(statement.text)
+    text = plain(statement.text)
     kind = _kind(statement.status, text)
-    return _sized(text) if kind == "overflow" else Verdict(kind)
+    # A cap on the number of messages is cured as an overflow is, but its figures are not tokens.
+    return _sized(text) if kind == "overflow" and not _TOO_MANY_MESSAGES.search(text) else Verdict(kind)
 
 
 def _kind(status: int | None, text: str) -> Kind:
@@ -215,10 +210,12 @@ def _kind(status: int | None, text: str) -> Kind:
         return "other"
     if _THROTTLED.search(text) and not _OVERFLOW_CODE.search(text):
         return "rate_limit"
+    if _OUTPUT_CAP.search(text) and not _MENTIONS_INPUT.search(text.replace("context window", "")):
+        return "other"
     # Gateways relay a true overflow under any status, so an explicit statement outranks it.
     if _NAMES_WINDOW.search(text):
         return "overflow"
-    if status == 429:
+    if status == 429 or _PACED.search(text):
         return "rate_limit"
     if status in (401, 403) or _LOOKALIKES.search(text):
         return "other"
@@ -226,6 +223,8 @@ def _kind(status: int | None, text: str) -> Kind:
         return "thinking_binding"
     if _PAIRING.search(text):
         return "pairing"
+    if _TOO_MANY_MESSAGES.search(text):
+        return "overflow"
     if status == 413 or _BYTES.search(text):
         return "overflow" if "token" in text and _TOO_MANY_TOKENS.search(text) else "payload"
     if _ONE_FIELD.search(text) or (_OUTPUT.search(text) and not _MENTIONS_INPUT.search(text)):
