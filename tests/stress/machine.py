@@ -50,7 +50,7 @@ SETUP = {
     "claimed": (1, 1, 1, 1, None, 0.6, 1.5, 10),
     "density": (1, 1, 0.8, 1.4),
     "image_tokens": (250,) * 9 + (2_500,),
-    "overflow": ("numbers", "numbers", "numbers", "plain", "plain", "stop"),
+    "overflow": ("numbers", "numbers", "numbers", "plain", "plain", "stop", "413"),
     "storage": ("host", "host", "id only", "none"),
     "economy": ("thrifty", "cautious", "off"),
     "background": NO_YES,
@@ -113,6 +113,8 @@ class World:
         setup.strict_roles &= setup.wire != "responses"  # there, neighbouring answers are items of one answer
         setup.report_usage |= setup.overflow == "stop"  # or nothing would tell a full window from a short allowance
         rules = {name: getattr(setup, name) for name in ("overflow", "strict_roles", "reserve_output", "report_usage")}
+        if setup.overflow == "413":  # a gateway's limit on bytes, which names no size
+            rules["overflow"] = lambda request: Failure(413, "Request Entity Too Large")
         self.provider = FakeProvider(
             self._model, window=setup.window, count=counter(setup.density), media_tokens=setup.image_tokens, **rules
         )
@@ -125,6 +127,7 @@ class World:
         )
         self.branches = [Branch("c0")]
         self.system, self.summaries, self.disturbed = "You are a careful assistant.", "good", False
+        self.provider_compacted = False
         self._numbers, self._tags, self.reply = count(), defaultdict(count), None
         forget_everything()
         self.manager = _Manager(self.options, self)
@@ -197,6 +200,18 @@ class World:
         if response := self._call(Failure(503, "Overloaded.") if fails else reply):
             self.store("a", "", self.wire.answer(response))
             self._answer([call.id for call in calls], size, style)
+
+    @move(1, size=SIZES[:-2], then=(0, 1))
+    def let_the_provider_compact(self, size=0, then=0):
+        """It answers with a summary of its own, and from then on ignores what came before."""
+        if self.setup.wire != "messages" or self.setup.strict_roles:
+            return
+        calls = [ToolCall("read", {}, f"id_{next(self._numbers)}") for _ in range(then)]
+        block = {"type": "compaction", "content": f"The provider's notes. {self._filler(size)}"}
+        if response := self._call(Reply(self._text("a", 0), calls, blocks=[block])):
+            self.provider_compacted = True
+            self.store("a", "", self.wire.answer(response))
+            self._answer([call.id for call in calls], size)
 
     @move(1, after=(0, 1, 2, 3, 4))
     def cancel_a_call(self, after):

@@ -72,10 +72,11 @@ def check(attempt):
     errors_pass_unchanged(attempt)
     nothing_leaks(attempt)
     if not attempt.error:
+        the_stored_plan_gives_the_same_view(attempt)
+    if not (attempt.error or attempt.world.provider_compacted):  # then the provider chooses what the model sees
         nothing_is_out_of_reach(attempt)
         the_users_words_stay(attempt)
         the_prefix_holds(attempt)
-        the_stored_plan_gives_the_same_view(attempt)
 
 
 def it_fits(attempt):
