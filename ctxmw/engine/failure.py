@@ -100,7 +100,7 @@ def _lines(value: object, depth: int) -> Iterator[str]:
     if isinstance(value, str):
         # Gateways and frameworks quote the upstream body inside a message of their own.
         start, end = value.find("{"), value.rfind("}") + 1
-        nested = list(_lines(_parsed(value[start:end]), depth - 1)) if 0 <= start < end else []
+        nested = list(_lines(parsed(value[start:end]), depth - 1)) if 0 <= start < end else []
         parts = [value[:start], *nested, value[end:]] if nested else [value]
         yield from filter(None, (part[:_MAX_CHARS].strip() for part in parts))
     elif isinstance(value, Mapping):
@@ -114,7 +114,7 @@ def _lines(value: object, depth: int) -> Iterator[str]:
             yield from _lines(item, depth - 1)
 
 
-def _parsed(text: str) -> object:
+def parsed(text: str) -> object:
     """A body that was printed as JSON or as a Python dict."""
     with contextlib.suppress(ValueError, RecursionError):
         return msgspec.json.decode(text)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
 from functools import lru_cache
 
-from ctxmw.engine.message import Call
+from ctxmw.engine.message import Call, has_body, strings_in
 
 
 class Impact(IntEnum):
@@ -75,8 +75,8 @@ _SQL_WRITE = re.compile(
     re.IGNORECASE,
 )
 _NOISE = re.compile(r"""^cd \S+ && |(?<=^git) -C \S+| 2>(?:&1|/dev/null)|\$\(cat <<'?\w+'?""")
+_PATCHED_FILE = re.compile(r"^(?:\*\*\* \w+ File: |\+\+\+ (?:b/)?(?!/dev/null))([^\t\r\n]+)", re.MULTILINE)
 _LONGEST_COMMAND = 20_000
-_BODY_LENGTH = 200
 
 
 def impact_of(call: Call, write_tools: Collection[str]) -> Impact:
@@ -97,6 +97,12 @@ def unwrapped(call: Call) -> Call:
             if isinstance(arguments, Mapping):
                 return Call(call.id, name[:200], arguments)
     return call
+
+
+def paths_of(call: Call) -> list[str]:
+    """The files that the call names in its arguments, or else in a patch."""
+    named = [path for key, path in call.arguments.items() if key in PATH_KEYS and isinstance(path, str)]
+    return named or [path.strip() for text in strings_in(call.arguments) for path in _PATCHED_FILE.findall(text)]
 
 
 def command_of(call: Call) -> str:
@@ -129,7 +135,7 @@ def _guess(call: Call) -> Impact:
     named = (_named_impact(name[:200]) for name in (*actions, call.name) if isinstance(name, str))
     impact = next((impact for impact in named if impact is not None), None)
     if impact is None:
-        return Impact.EDIT if any(_is_body(key, value) for key, value in arguments.items()) else Impact.READ
+        return Impact.EDIT if BODY_KEYS & arguments.keys() or has_body(call) else Impact.READ
     if impact is Impact.RECORD and _names_file(call) and BODY_KEYS & arguments.keys():
         return Impact.EDIT
     return impact
@@ -137,10 +143,6 @@ def _guess(call: Call) -> Impact:
 
 def _names_file(call: Call) -> bool:
     return not PATH_KEYS.isdisjoint(call.arguments)
-
-
-def _is_body(key: str, value: object) -> bool:
-    return key in BODY_KEYS or (isinstance(value, str) and len(value) > _BODY_LENGTH and "\n" in value)
 
 
 @lru_cache(maxsize=1024)

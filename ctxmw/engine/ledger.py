@@ -1,42 +1,22 @@
 """A record of the folded tool calls, written by code so that no summariser can lose it."""
 
-import copy
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ctxmw.engine.impact import BODY_KEYS, PATH_KEYS, Impact, command_of, impact_of, main_step, unwrapped
+from ctxmw.engine.impact import BODY_KEYS, PATH_KEYS, Impact, command_of, impact_of, main_step, paths_of, unwrapped
 from ctxmw.engine.message import Call, Message
+from ctxmw.engine.outcome import has_failed
+from ctxmw.engine.repair import NO_RESULT, Pairs
 from ctxmw.engine.tokens import estimate
 
-_ERROR = re.compile(
-    r"""\A\W{0,3}(?:error\b(?!["']|[ -](?:handling|codes?|rate))|traceback\ \(|exception\b|failed\b|fatal:
-        |tool_use_error|\w{1,40}(?:error|exception):|permission\ denied
-        |(?:the\ )?user\ (?:rejected|denied|declined|doesn't\ want)
-        |tool\ call\ .{0,120}(?:cancelled|rejected))
-    |\A\s{0,9}\{[^{\[]{0,200}?["'](?:error["']:\s*+(?!null|none|false|""|''|0|\[\])|(?:ok|success)["']:\s?false
-        |status["']:\s?["'](?:error|fail)|(?:exit_?|return)code["']:\s?-?[1-9])
-    |^\[?(?:(?:process|command)\ )?(?:exit(?:ed)?|failed)(?:\ with)?(?:\ exit)?\ (?:code|status):?\ -?[1-9]""",
-    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
-)
-# Only a short result's opening words count: a false "failed" would have the agent send the e-mail again.
-_APOLOGY = re.compile(
-    r"""(?:sorry,?\ )?(?:(?:i|we)\ )?(?:could\ ?n[o']t|can(?:not|'t)|unable\ to|invalid|an?\ (?:\w+\ )?error\ occurred
-        |[45]\d\d\ (?:bad|unauthori[sz]ed|forbidden|not\ found|too\ many|internal|service)
-        |(?:the\ )?(?:payment|card)\ (?:was\ )?declined
-        |(?:the\ )?(?!\w+ed\ |sent\ )\w+(?:\ [\w\#-]*\d[\w-]*)?\ (?:was\ )?
-            (?:could\ not\ be|(?:failed|timed\ out|not\ found)(?=[.:!]|\Z)))\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_FAILED_TESTS = re.compile(r"(?:^|[=:,;] )[1-9]\d{0,6} failed\b")
-_SHORT_RESULT = 300
 _IDENTIFYING = re.compile(r"(?:^|_)(?:to|recipients?|id|url|name|subject|title|amount|query|pattern|channel|email)$")
-_PATCHED_FILE = re.compile(r"^(?:\*\*\* \w+ File: |\+\+\+ (?:b/)?)(\S+)", re.MULTILINE)
 _BARE = re.compile(r"[\w./@:+~*…-]+")
 _ARGUMENTS = {Impact.READ: 2, Impact.EDIT: 2, Impact.RECORD: 3, Impact.OUTWARD: 4}
 _TIERS = {Impact.READ: 0, Impact.EDIT: 1, Impact.RECORD: 1, Impact.OUTWARD: 2}
@@ -58,11 +38,6 @@ class _Entry(Struct, gc=False):
     def line(self) -> str:
         repeats = f" x{self.count}" if self.count > 1 else ""
         return f"{self.tool}({self.target}) {self.outcome}{repeats} ref={self.ref}"
-
-
-def changes_something(call: Call, write_tools: Collection[str]) -> bool:
-    """Whether the call is to one of `write_tools`, or looks as if it did more than read."""
-    return impact_of(call, write_tools) is not Impact.READ
 
 
 def ledger(
@@ -107,20 +82,21 @@ def _entries(
     messages: Sequence[Message], write_tools: Collection[str], recall_tool: str, known: dict[int, Any]
 ) -> list[_Entry]:
     entries: dict[tuple[str, str, str], _Entry] = {}
-    for call, ref, result in _answers(messages):
-        if call.name == recall_tool:
-            continue
-        judged: _Entry | None
-        if result is None:
-            judged = _judge(call, "no result", write_tools)
-        elif (judged := known.get(ref)) is None:
-            judged = known[ref] = _judge(call, "failed" if _failed(result) else "ok", write_tools)
-        key = judged.tool, judged.target, judged.outcome
-        entry = entries.pop(key, None) or copy.copy(judged)
-        entry.count += 1
-        entry.ref = ref
-        entry.impact = max(entry.impact, judged.impact)
-        entries[key] = entry  # at its last place, so that the order shows which outcome is current
+    pairs = Pairs()
+    pairs.extend(messages, 0)
+    for caller, results in pairs.results.items():
+        for call, ref in zip(messages[caller].calls, results, strict=True):
+            if call.name == recall_tool:
+                continue
+            if ref != NO_RESULT and ref not in known:
+                known[ref] = _judge(call, "failed" if has_failed(messages[ref]) else "ok", write_tools)
+            judged = known.get(ref) or _judge(call, "no result", write_tools)
+            key = judged.tool, judged.target, judged.outcome
+            entry = entries.pop(key, None) or replace(judged)
+            entry.count += 1
+            entry.ref = caller if ref == NO_RESULT else ref
+            entry.impact = max(entry.impact, judged.impact)
+            entries[key] = entry  # at its last place, so that the order shows which outcome is current
     return list(entries.values())
 
 
@@ -133,35 +109,6 @@ def _kind(call: Call, impact: Impact) -> str:
     """One shell tool does many kinds of thing."""
     command = command_of(call) if impact > Impact.EDIT else ""
     return "".join(main_step(command)[1].split(maxsplit=1)[:1]) or call.name
-
-
-def _answers(messages: Sequence[Message]) -> Iterator[tuple[Call, int, Message | None]]:
-    """Pairs within each exchange, since some providers reuse call ids."""
-    for ref, message in enumerate(messages):
-        if not message.calls:
-            continue
-        results: dict[str, list[int]] = {}
-        following = ref + 1
-        while following < len(messages) and not messages[following].calls:
-            if messages[following].role == "tool":
-                results.setdefault(messages[following].call_id, []).append(following)
-            following += 1
-        for call in message.calls:
-            if answers := results.get(call.id):
-                answer = answers.pop(0)
-                yield call, answer, messages[answer]
-            else:
-                yield call, ref, None
-
-
-def _failed(result: Message) -> bool:
-    last_line = result.text[-100:].rstrip().rpartition("\n")[2]
-    return result.failed or bool(
-        _ERROR.search(result.text[:_SHORT_RESULT])
-        or ("code" in last_line and _ERROR.match(last_line))
-        or (len(result.text) <= _SHORT_RESULT and _APOLOGY.match(result.text))
-        or ("\n" in result.text and _FAILED_TESTS.search(last_line))
-    )
 
 
 def _by_priority(entries: list[_Entry]) -> list[int]:
@@ -181,9 +128,7 @@ def _target(call: Call, impact: Impact) -> str:
     if command := command_of(call):
         return _value(main_step(command)[1], _COMMAND_LENGTH)
     arguments = call.arguments
-    paths = [value for key, value in arguments.items() if key in PATH_KEYS]
-    if not paths and impact is Impact.EDIT:
-        paths = [path for text in arguments.values() if isinstance(text, str) for path in _PATCHED_FILE.findall(text)]
+    paths = paths_of(call) if impact <= Impact.EDIT else []
     if paths and (impact is Impact.EDIT or (impact is Impact.READ and not any(map(_IDENTIFYING.search, arguments)))):
         return ", ".join(map(_value, paths[:3])) + (", …" if len(paths) > 3 else "")
     keys = [key for key, value in arguments.items() if value not in (None, "", [], {})]

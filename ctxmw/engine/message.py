@@ -7,6 +7,8 @@ from msgspec import Struct
 
 Role = Literal["system", "user", "assistant", "tool"]
 
+_BODY = 200
+
 OURS = -1
 """In place of a ref, which is a message's position in the history: ctxmw wrote this one."""
 
@@ -54,6 +56,11 @@ class Message(Struct, frozen=True, gc=False):
     """Its text is an answer of recall's that ctxmw filled in, not what the host stored."""
     restarts: bool = False
     """It holds the provider's own compaction, so the provider ignores everything before it."""
+
+
+def has_body(call: Call) -> bool:
+    """Whether the call carries a body of text, as a write does."""
+    return any(len(text) >= (_BODY if "\n" in text else 2 * _BODY) for text in strings_in(call.arguments))
 
 
 def strings_in(value: object) -> Iterator[str]:

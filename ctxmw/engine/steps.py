@@ -5,10 +5,10 @@ import re
 from ctxmw.engine.history import History
 from ctxmw.engine.impact import Impact, impact_of
 from ctxmw.engine.message import Call, Message, strings_in
+from ctxmw.engine.message import has_body as has_body
 from ctxmw.engine.repair import ASSISTANT_FILLER
 from ctxmw.engine.view import View
 
-_BODY = 200
 _PATH = re.compile(r"(?:[A-Za-z]:)?[\w./\\~@+\[\]()-]{0,300}[\w\])]\.[A-Za-z]\w{0,7}")
 _FILE_NAME = re.compile(r"(?<![\w.-])[\w.-]{1,80}\.[A-Za-z]\w{0,7}\b(?![/.(]\w)")
 _SCANNED = 600
@@ -23,11 +23,6 @@ def unread_from(view: View) -> int:
     while position and ((last := view.messages[position - 1]).role != "assistant" or last is ASSISTANT_FILLER):
         position -= 1
     return position
-
-
-def has_body(call: Call) -> bool:
-    """Whether the call carries a body of text, as a write does."""
-    return any(len(text) >= (_BODY if "\n" in text else 2 * _BODY) for text in strings_in(call.arguments))
 
 
 def last_arguments(view: View) -> list[object]:

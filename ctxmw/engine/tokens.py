@@ -97,7 +97,7 @@ def estimate_json(value: object) -> int:
     try:
         encoded = _encode(value)
     except Exception:  # a cycle, a lone surrogate, an odd key, a broken __str__
-        return sum(estimate(leaf) + 1 for leaf in _leaves(value))
+        return sum(estimate(leaf) + 1 for leaf in leaves(value))
     if len(encoded) <= _PIECE and encoded.isascii():
         return _piece_cost(encoded) + _BASE >> 6
     return estimate(encoded.decode("utf-8", "replace"))
@@ -134,7 +134,8 @@ def _as_json(value: object) -> object:
 _encode = msgspec.json.Encoder(enc_hook=_as_json).encode
 
 
-def _leaves(value: object) -> Iterator[str]:
+def leaves(value: object) -> Iterator[str]:
+    """Every key and value as text, however deeply nested."""
     pending, seen = [value], set()
     while pending:
         item = pending.pop()

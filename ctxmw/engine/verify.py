@@ -1,10 +1,11 @@
 """Marks the paths, URLs and ids in a summary that the conversation never mentioned."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from ctxmw.engine.message import Message
+from ctxmw.engine.tokens import leaves
 
 MARK = " [unverified]"
 
@@ -64,16 +65,9 @@ def mark_unverified(summary: str, messages: Sequence[Message], also: str = "") -
 
 def _texts(message: Message) -> Iterator[str]:
     yield message.text
-    waiting: list[object] = [call.arguments for call in message.calls]
-    yield from (call.name for call in message.calls)
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, Mapping):
-            waiting += [*value, *value.values()]
-        elif isinstance(value, list | tuple):
-            waiting += value
-        else:
-            yield str(value)
+    for call in message.calls:
+        yield call.name
+        yield from leaves(call.arguments)
 
 
 def _checkable(word: str) -> str:

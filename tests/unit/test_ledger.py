@@ -1,6 +1,7 @@
 import pytest
 
-from ctxmw.engine.ledger import changes_something, ledger
+from ctxmw.engine.impact import Impact, impact_of
+from ctxmw.engine.ledger import ledger
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.tokens import estimate
 
@@ -47,7 +48,7 @@ def lines(*exchanges, budget=600, write_tools=()):
     ],
 )
 def test_a_change_is_told_from_a_read_by_verbs_and_shape(name, arguments, changes):
-    assert changes_something(Call("1", name, arguments), ()) is changes
+    assert (impact_of(Call("1", name, arguments), ()) > Impact.READ) is changes
 
 
 def test_each_call_has_a_line_with_its_outcome_and_the_ref_of_its_result():
@@ -74,6 +75,23 @@ def test_each_call_has_a_line_with_its_outcome_and_the_ref_of_its_result():
         ("403 Forbidden", "failed"),
         ("..F\n=== 1 failed, 2 passed in 0.1s ===", "failed"),
         ("...\n=== 0 failed, 3 passed in 0.1s ===", "ok"),
+        ('{"stdout": "' + "x" * 900 + '", "exitCode": 1}', "failed"),
+        ("{'content': [{'text': 'no'}], 'isError': True}", "failed"),
+        ('{"status_code": 502, "body": {}}', "failed"),
+        ('{"data": null, "errors": [{"message": "no"}]}', "failed"),
+        ('step 1\nTraceback (most recent call last):\n  File "a.py", line 1\nKeyError: 3', "failed"),
+        ("building\nmake: *** [all] Error 2", "failed"),
+        ('checking\nerror: script "lint" exited with code 1', "failed"),
+        ('{"error": {"message": "cut sho', "failed"),
+        ("bash: line 1: gti: command not found", "failed"),
+        ("<returncode>127</returncode>", "failed"),
+        ("HTTP/1.1 503 Service Unavailable", "failed"),
+        ("Fehler: Empfänger unbekannt", "failed"),
+        ("错误：收件人不存在", "failed"),
+        ('{"sent": 39, "errors": ["one bounced"]}', "ok"),
+        ('{"success": true, "error": "the copy was not saved"}', "ok"),
+        ('{"status": 201, "items": [{"error": "old"}]}', "ok"),
+        ("Start\nTraceback (most recent call last):\nKeyError: 3\nRetried and sent.", "ok"),
         ("Sent: Your payment failed.", "ok"),
         ("Marked failed.", "ok"),
         ("Sent 40 invitations, 1 failed", "ok"),
@@ -92,6 +110,17 @@ def test_parallel_results_are_paired_by_id():
     calls = (Call("a", "pay", {"id": 1}), Call("b", "pay", {"id": 2}))
     batch = [Message("assistant", calls=calls), Message("tool", call_id="b", failed=True), Message("tool", call_id="a")]
     assert lines(batch) == ["pay(1) ok ref=2", "pay(2) failed ref=1"]
+
+
+def test_a_result_is_found_by_its_alias_and_after_a_later_step():
+    asked = Message("assistant", calls=(Call("a", "pay", {"id": 1}, alias="item"),))
+    late = Message("tool", call_id="item")
+    assert lines([asked], exchange("wait"), [late]) == ["pay(1) ok ref=3", "wait() ok ref=2"]
+
+
+def test_a_patch_is_shown_by_the_files_that_it_changes():
+    patch = "--- a/old.py\n+++ /dev/null\n--- a/my notes.md\n+++ b/my notes.md\n"
+    assert lines(exchange("apply_patch", patch=patch)) == ['apply_patch("my notes.md") ok ref=1']
 
 
 def test_repeats_on_one_target_merge_but_a_failure_never_hides_a_success():

@@ -1,0 +1,78 @@
+"""Tells whether a tool call failed, where the host did not flag it.
+
+A false "failed" would have the agent send the e-mail again, so only a result's own verdict counts: its top-level
+fields, its opening words or its last line.
+"""
+
+import re
+from collections.abc import Mapping
+
+from ctxmw.engine.failure import parsed
+from ctxmw.engine.message import Message
+
+_SHORT = 300
+_LONGEST_OBJECT = 20_000
+_LONGEST_TRACE = 8_000
+
+_EXIT = (
+    r"[\[<]?(?:(?:process|command|shell) )?(?:exit(?:ed)?|return|failed|finished)(?: with)?(?: non-zero)?(?: exit)?"
+    r"[ _]?(?:code|status)[:=>]? ?-?[1-9]"
+)
+_HEADER = re.compile(rf"^{_EXIT}", re.IGNORECASE | re.MULTILINE)
+_OPENING = re.compile(
+    r"""\W{0,3}(?:error\b(?!["']|[ -](?:handling|codes?|rate))|traceback\ \(|exception\b|failed\b|fatal:|panic:
+        |tool_use_error|[\w.]{1,60}(?:error|exception):|permission\ denied|http/[\d.]+\ [45]\d\d\b
+        |(?:the\ )?user\ (?:rejected|denied|declined|doesn't\ want)|tool\ call\ .{0,120}(?:cancelled|rejected)
+        |\s*+\{\s*+["']error["']:\s*+(?:\{|["']\w)  # an object too long or too broken to parse
+        |(?:fehler|erreur|erro|errore|fout|błąd|hata|ошибка|エラー|错误|錯誤|오류)\ ?[:：])""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_APOLOGY = re.compile(
+    r"""(?:sorry,?\ )?(?:(?:i|we)\ )?(?:could\ ?n[o']t|can(?:not|'t)|unable\ to|invalid|an?\ (?:\w+\ )?error\ occurred
+        |[45]\d\d\ (?:bad|unauthori[sz]ed|forbidden|not\ found|too\ many|internal|service)
+        |(?:the\ )?(?:payment|card)\ (?:was\ )?declined
+        |(?:the\ )?(?!\w+ed\ |sent\ )\w+(?:\ [\w\#-]*\d[\w-]*)?\ (?:was\ )?
+            (?:could\ not\ be|(?:failed|timed\ out|not\ found)(?=[.:!]|\Z)))\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_LAST_LINE = re.compile(
+    rf"(?i:(?:error: .{{0,120}})?{_EXIT})|make(?:\[\d+\])?: \*\*\* |FAIL\b|Node\.js v\d|npm (?:ERR!|error) "
+    r"|[\w/.()-]{1,40}:.{0,120}(?:command not found|: No such file or directory$|: Permission denied$)"
+)
+_FAILED_TESTS = re.compile(r"(?:^|[=:,;] )[1-9]\d{0,6} failed\b")
+_RAISED = re.compile(r"[\w.]+(?:Error|Exception|Exit|Interrupt|Timeout)\b")
+
+
+def has_failed(result: Message) -> bool:
+    text = result.text
+    if result.failed:
+        return True
+    if len(text) <= _LONGEST_OBJECT and text.lstrip()[:1] == "{" and isinstance(fields := parsed(text), Mapping):
+        return _reports_failure({str(key).lower().replace("_", ""): value for key, value in fields.items()})
+    _, newline, last_line = text[-_SHORT:].rstrip().rpartition("\n")
+    return bool(
+        _OPENING.match(text)
+        or _HEADER.search(text, 0, _SHORT)
+        or (len(text) <= _SHORT and _APOLOGY.match(text))
+        or _LAST_LINE.match(last_line)
+        or (newline and _FAILED_TESTS.search(last_line))
+        or (_RAISED.match(last_line) and "Traceback (most recent call last)" in text[-_LONGEST_TRACE:])
+    )
+
+
+def _reports_failure(fields: Mapping[str, object]) -> bool:
+    """Its keys are in lower case, without underscores."""
+    if verdicts := [fields[key] for key in ("ok", "success", "succeeded") if isinstance(fields.get(key), bool)]:
+        return not all(verdicts)
+    codes = (fields.get(key) for key in ("exitcode", "exitstatus", "returncode", "errcode"))
+    statuses = [fields.get(key) for key in ("status", "statuscode")]
+    # Beside anything else that was returned, a list of errors means that part of the work was done.
+    only_errors = [key for key, value in fields.items() if value and key != "extensions"] == ["errors"]
+    return bool(
+        fields.get("error")
+        or fields.get("iserror") is True
+        or only_errors
+        or any(isinstance(code, int) and code for code in codes)
+        or any(isinstance(status, int) and 400 <= status < 600 for status in statuses)
+        or any(isinstance(status, str) and status.lower().startswith(("error", "fail")) for status in statuses)
+    )
