@@ -4,7 +4,6 @@ The object gets a subclass of the same name, which `deep_copy` keeps, and which 
 """
 
 import copy
-import functools
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -16,16 +15,17 @@ from agno.models.utils import get_model
 from agno.team import Team
 
 from ctxmw.engine.options import Options, check_names
+from ctxmw.integrations._subclass import overriding
 from ctxmw.integrations.agno import settings
 from ctxmw.integrations.agno.binding import Binding, Setup
 from ctxmw.integrations.agno.models import managed
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.reporting import say_once
 
-P = ParamSpec("P")
 if TYPE_CHECKING:
     from agno.workflow import Workflow
 
+P = ParamSpec("P")
 A = TypeVar("A", bound="Agent | Team | Workflow")
 
 _STARTS = ("initialize_agent", "initialize_team", "initialize_workflow")
@@ -74,16 +74,13 @@ def _adopt(target: Any, setup: Setup) -> None:
     setup.given_session = earlier.given_session if earlier else target.session_id
     if setup.full_history and not _is_workflow(target):
         settings.replay_everything(target, setup)
-    plain = type(target).__base__ if "_ctxmw" in vars(type(target)) else type(target)
-    hooks = {name: _at_start(getattr(plain, name)) for name in _STARTS if hasattr(plain, name)}
-    hooks |= {name: _after_pre_hooks(getattr(plain, name)) for name in _AFTER_PRE_HOOKS if hasattr(plain, name)}
-    target.__class__ = type(plain.__name__, (plain,), {**hooks, "__module__": plain.__module__, "_ctxmw": setup})  # type: ignore[union-attr, arg-type]
+    plain: Any = type(target).__base__ if "_ctxmw" in vars(type(target)) else type(target)
+    hooks = dict.fromkeys(_STARTS, _at_start) | dict.fromkeys(_AFTER_PRE_HOOKS, _after_pre_hooks)
+    target.__class__ = overriding(plain, hooks, _ctxmw=setup)
     _refresh(target)
 
 
-@functools.cache
 def _at_start(initialize: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(initialize)
     def initialize_and_refresh(self: Any, *args: Any, **keywords: Any) -> None:
         initialize(self, *args, **keywords)  # this is where an agent without a model gets the default one
         _refresh(self)
@@ -91,11 +88,9 @@ def _at_start(initialize: Callable[..., None]) -> Callable[..., None]:
     return initialize_and_refresh
 
 
-@functools.cache
 def _after_pre_hooks(method: Callable[..., Any]) -> Callable[..., Any]:
     """A pre-hook may have switched the model, and by now a team's factory has made its members."""
 
-    @functools.wraps(method)
     def refresh_and_go_on(self: Any, *args: Any, **keywords: Any) -> Any:
         if (context := keywords.get("run_context")) and (session := keywords.get("session")):
             settings.provide_for_run(self, self._ctxmw)

@@ -1,6 +1,7 @@
 """A `Conversation` for a session of an agent or a team."""
 
 import copy
+import functools
 import uuid
 from collections.abc import Sequence
 from typing import Any, cast
@@ -11,7 +12,7 @@ from agno.run.base import RunStatus
 from agno.team import Team
 
 from ctxmw.integrations._probe import Probe
-from ctxmw.integrations.agno import stamps
+from ctxmw.integrations.agno import settings, stamps
 from ctxmw.integrations.agno.agents import setup_of
 from ctxmw.integrations.agno.binding import Setup
 from ctxmw.integrations.agno.host import PROBE, AgnoHost
@@ -42,8 +43,19 @@ def conversation(
         raise TypeError("conversation() takes an Agent or a Team that has been given to manage().")
     if not (session_id or agent.session_id) and messages is None:
         raise ValueError("Give the session_id (in a tool, run_context.session_id), or the history as messages=[...].")
-    session = _Session(agent, setup, session_id or agent.session_id, user_id, messages)
-    return Conversation(session.open, session.save)
+    return _Handle(_Session(agent, setup, session_id or agent.session_id, user_id, messages))
+
+
+class _Handle(Conversation):
+    def __init__(self, session: "_Session") -> None:
+        super().__init__(session.open, session.save)
+        self._session = session
+
+    def end(self) -> int:
+        return sum(part.end() for part in self._session.everything())
+
+    async def aend(self) -> int:
+        return sum([await part.aend() for part in self._session.everything()])
 
 
 class _Session:
@@ -54,20 +66,19 @@ class _Session:
         self.ids = {"session_id": session_id, "user_id": user_id}
 
     def open(self, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
-        """Only a run makes the system prompt and the tools, so a quiet copy runs as far as its model call."""
         if host := self._running():
             return self.setup.manager, host.for_tool(is_async)
+        return (yield from self._probe(self._quiet_copy(), is_async))
+
+    def everything(self) -> list[Conversation]:
+        """Handles that between them reach all of the session, though the agent may replay only its end."""
+        usual = Conversation(self.open, self.save)
+        if self.messages is not None or self.agent.db is None or settings.replays_everything(self.agent):
+            return [usual]
         copied = self._quiet_copy()
-        given = [Message.model_validate(message) for message in self.messages or ()]
-        last = Message(role="user", content=".")
-        start = copied.arun if is_async else copied.run
-        try:
-            run = yield start(
-                [*given, last] if given else last, run_id=f"{PROBE}{uuid.uuid4()}", stream=False, **self.ids
-            )
-        except Probe as probe:
-            return probe.manager, probe.host
-        raise LookupError(f"The run never reached its model call: {run.content}")
+        settings.replay_everything(copied, self.setup)
+        stored = Conversation(functools.partial(self._probe, copied))  # its plan is not the agent's, and is not saved
+        return [stored, usual] if self._running() else [stored]
 
     def save(self, host: Host[Any], is_async: bool) -> Steps[None]:
         """Stamp the last stored run. A run that is going on has been stamped already."""
@@ -87,6 +98,19 @@ class _Session:
                 if host.history_changed:
                     yield from stamps.blank_older(agent.db, session, run.run_id, keep_last=False)
                 return
+
+    def _probe(self, copied: Any, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
+        """Only a run makes the system prompt and the tools, so a quiet copy runs as far as its model call."""
+        given = [Message.model_validate(message) for message in self.messages or ()]
+        last = Message(role="user", content=".")
+        start = copied.arun if is_async else copied.run
+        try:
+            run = yield start(
+                [*given, last] if given else last, run_id=f"{PROBE}{uuid.uuid4()}", stream=False, **self.ids
+            )
+        except Probe as probe:
+            return probe.manager, probe.host
+        raise LookupError(f"The run never reached its model call: {run.content}")
 
     def _running(self) -> AgnoHost | None:
         call = self.setup.calls.get(self.ids["session_id"] or "")

@@ -9,6 +9,7 @@ from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.failure import ProviderFailure
 from ctxmw.engine.recover import is_about_size
 from ctxmw.formats.openai_chat import note_stop, output_tokens
+from ctxmw.integrations.agno.parameters import is_claude
 
 _STOP = "_ctxmw_stop"
 _USAGE = "_ctxmw_usage"
@@ -22,16 +23,20 @@ class ResponseTap:
         self.reply = Reply()
         self.metrics: Any = None
         # Agno passes on each provider's raw figure, and these two count the cache apart from it.
-        self._cache_apart = hasattr(model, "cache_system_prompt") or model.provider == "AwsBedrock"
+        self._cache_apart = is_claude(model) or model.provider == "AwsBedrock"
 
     def see(self, response: ModelResponse) -> bool:
-        reply = self.reply
-        if failure := vars(response).get(_FAILURE):
-            raise ProviderFailure(200, failure)
-        note_stop(reply, vars(response).get(_STOP))
-        reply.text += response.content if isinstance(response.content, str) else ""
+        reply, fields = self.reply, vars(response)
+        if _FAILURE in fields:
+            raise ProviderFailure(200, fields[_FAILURE])
+        if _STOP in fields:
+            note_stop(reply, fields[_STOP])
+        if (
+            isinstance(response.content, str) and not reply.delivered
+        ):  # the rest of the caller's stream is not ours to keep
+            reply.text += response.content
         reply.calls += response.tool_calls or ()
-        reply.usage = vars(response).get(_USAGE, reply.usage)
+        reply.usage = fields.get(_USAGE, reply.usage)
         if usage := response.response_usage:
             cached, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
             size = (usage.input_tokens or 0) + (cached + written if self._cache_apart else 0)
@@ -45,26 +50,28 @@ def annotate(parsed: Any, raw: Any) -> None:
     response = parsed[0] if isinstance(parsed, tuple) else parsed
     if not isinstance(response, ModelResponse):
         return
-    body = _field(raw, "response") or _field(raw, "message") or raw
-    choice = next(iter(_field(raw, "choices") or _field(raw, "candidates") or ()), None)
-    reasons = (
-        _field(choice, "finish_reason"),
-        _field(body, "stop_reason"),
-        _field(raw, "stopReason"),
-        _field(raw, "done_reason"),
-        _field(_field(body, "incomplete_details"), "reason"),
-    )
-    vars(response)[_STOP] = next(filter(None, reasons), None)
-    if _field(raw, "type") == "response.incomplete":  # Agno reads the usage only of a stream that completes
-        usage = _field(body, "usage")
-        vars(response)[_USAGE] = Usage(_field(usage, "input_tokens") or 0, output=_field(usage, "output_tokens") or 0)
-    if _field(raw, "type") in ("response.failed", "error"):
-        error = _field(body, "error") or raw
-        failure = {"code": _field(error, "code"), "message": _field(error, "message")}
-        # Any other failure passes as it does without us.
-        if is_about_size(ProviderFailure(200, failure)):
-            vars(response)[_FAILURE] = failure
+    notes, event = vars(response), _fields(raw)
+    body = _fields(event.get("response") or event.get("message") or raw)
+    choices = event.get("choices") or event.get("candidates")
+    if reason := (
+        (choices and _fields(choices[0]).get("finish_reason"))
+        or body.get("stop_reason")
+        or event.get("stopReason")
+        or event.get("done_reason")
+        or _fields(body.get("incomplete_details")).get("reason")
+    ):
+        notes[_STOP] = reason
+    kind = event.get("type")
+    if kind == "response.incomplete":  # Agno reads the usage only of a stream that completes
+        usage = _fields(body.get("usage"))
+        notes[_USAGE] = Usage(usage.get("input_tokens") or 0, output=usage.get("output_tokens") or 0)
+    elif kind in ("response.failed", "error"):
+        error = body.get("error") or getattr(raw, "error", None) or raw  # pydantic keeps undeclared fields apart
+        failure = {name: _fields(error).get(name) for name in ("code", "message")}
+        if is_about_size(ProviderFailure(200, failure)):  # any other failure passes as it does without us
+            notes[_FAILURE] = failure
 
 
-def _field(value: Any, name: str) -> Any:
-    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+def _fields(value: Any) -> dict[str, Any]:
+    """This runs for every delta, and asking an SDK's object for an attribute that it lacks is slow."""
+    return value if isinstance(value, dict) else getattr(value, "__dict__", {})

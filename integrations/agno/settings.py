@@ -26,13 +26,17 @@ def advise(agent: Any, setup: Setup) -> None:
     """Settings that work, but drop history before ctxmw sees it."""
     if not agent.add_history_to_context:
         return
-    if (agent.num_history_runs or 0) < _ALL_RUNS and not setup.full_history:
+    if not (replays_everything(agent) or setup.full_history):
         say_once("Agno replays only the end of a session. Pass full_history=True to manage() to keep all of it.")
     if agent.max_tool_calls_from_history is not None:
         say_once(
             "max_tool_calls_from_history drops old tool calls before ctxmw sees them, so recall can't reach them, "
             "and each run empties the prompt cache and discards the summary. Remove it: ctxmw prunes them."
         )
+
+
+def replays_everything(agent: Any) -> bool:
+    return bool(agent.add_history_to_context) and (agent.num_history_runs or 0) >= _ALL_RUNS
 
 
 def replay_everything(agent: Any, setup: Setup) -> None:

@@ -6,15 +6,17 @@ from typing import Any
 from agno.models.message import Message
 from agno.run.base import RunStatus
 
+from ctxmw.integrations._plans import quotes, without_quotes
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import PLAN_KEY
-
-_QUOTING = ("edits", "digest")
-"""The parts of a plan that can hold the conversation's text."""
 
 
 def read(message: Message) -> Any:
     return (message.provider_data or {}).get(PLAN_KEY)
+
+
+def newest(messages: Sequence[Message]) -> Any:
+    return next(filter(None, map(read, reversed(messages))), None)
 
 
 def write(message: Message, plan: dict[str, Any]) -> None:
@@ -36,8 +38,8 @@ def carrier(messages: Sequence[Message]) -> int | None:
 
 
 def blank(message: Message) -> None:
-    if _quotes(message):
-        write(message, {key: value for key, value in read(message).items() if key not in _QUOTING})
+    if quotes(plan := read(message)):
+        write(message, without_quotes(plan))
 
 
 def blank_older(db: Any, session: Any, run_id: str, keep_last: bool) -> Steps[None]:
@@ -52,7 +54,7 @@ def blank_older(db: Any, session: Any, run_id: str, keep_last: bool) -> Steps[No
             continue
         if keep_last and run.status == RunStatus.completed and agent not in kept:
             kept.add(agent)
-        elif any(map(_quotes, _user_messages(run))):
+        elif any(quotes(read(message)) for message in _user_messages(run)):
             yield from rewrite_run(db, session, run, blank)
 
 
@@ -66,17 +68,6 @@ def rewrite_run(db: Any, session: Any, run: Any, change: Callable[[Message], Non
         for message in _user_messages(stored):
             change(message)
         yield db.upsert_run(stored, session_id=session.session_id, user_id=session.user_id)
-
-
-def _quotes(message: Message) -> bool:
-    plan = read(message)
-    if not isinstance(plan, dict):
-        return False
-    edits = plan.get("edits")
-    return bool(
-        plan.get("digest")
-        or (isinstance(edits, dict) and edits.keys() & {"summary", "fold", "names", "asides", "notes"})
-    )
 
 
 def _user_messages(run: Any) -> Iterator[Message]:

@@ -12,7 +12,7 @@ from agno.models.aws.bedrock import AwsBedrock
 from agno.models.groq import Groq
 from agno.models.message import Message
 from agno.models.ollama import Ollama
-from agno.models.openai import OpenAIResponses
+from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.models.openrouter import OpenRouter
 from agno.run.base import RunStatus
 from agno.tools import tool
@@ -96,6 +96,34 @@ def test_another_agent_with_the_same_model_is_left_alone(provider):
     manage(plain(provider, model=shared), **OPTIONS)
     run(plain(provider, model=shared), "Hello")
     assert provider.requests[0].tools == ["page"]
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+@pytest.mark.parametrize("kind", ["chat", "claude"])
+def test_agents_built_for_each_request_share_the_connections_of_their_model(provider, mode, kind):
+    claude = Claude(id="m", api_key="unused", max_tokens=300, client_params={"base_url": provider.anthropic_url})
+    shared = model(provider) if kind == "chat" else claude
+    agents = [manage(plain(provider, model=shared), **OPTIONS) for _ in range(2)]
+    for agent in agents:
+        run(agent, "read 3", mode)
+    getter = "get_client" if mode == "sync" else "get_async_client"
+    assert {getattr(each.model, getter)() for each in agents} == {getattr(shared, getter)()}
+
+
+def test_a_key_given_to_one_agents_model_is_used_by_it_alone(provider):
+    shared = model(provider)
+    first, second = (manage(plain(provider, model=shared), **OPTIONS) for _ in range(2))
+    first.model.api_key = "own"
+    for agent in (second, first, second):
+        run(agent, "Hello")
+    assert [request.headers["authorization"].split()[1] for request in provider.requests] == ["unused", "own", "unused"]
+
+
+def test_a_class_that_is_patched_after_manage_is_still_called(provider, monkeypatch):
+    agent, seen, original = manage(plain(provider), **OPTIONS), [], OpenAIChat.response
+    monkeypatch.setattr(OpenAIChat, "response", lambda self, **given: seen.append(1) or original(self, **given))
+    run(agent, "Hello")
+    assert seen
 
 
 @pytest.mark.parametrize("when", ["before", "after"])

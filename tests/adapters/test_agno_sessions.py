@@ -6,10 +6,12 @@ from agno.media import Image
 from agno.run.base import RunContext, RunStatus
 
 from ctxmw.integrations.agno import conversation, manage
+from ctxmw.memory import Memory
 from ctxmw.testing import Failure, FakeProvider
 from tests.adapters.agno_bots import OPTIONS, WINDOW, chat, database, plain, remembering, run, stored
 from tests.adapters.playing import NOTES, answers, calling, chatter, page, reader, summaries
 from tests.hosts.process import forget_everything, on_the_loop
+from tests.memory import bots as memory_bots
 
 
 @pytest.fixture
@@ -183,3 +185,18 @@ def test_few_shot_examples_are_never_folded_nor_taken_for_the_users_words(provid
     sent = answers(provider)[-1]
     assert [(message.role, message.text) for message in sent.messages[:2]] == said
     assert NOTES in sent.text and sent.text.count("I forgot my password.") == 1
+
+
+@pytest.mark.parametrize("replays", [True, False])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_the_end_of_a_session_reads_the_runs_that_agno_no_longer_replays(provider, tmp_path, replays, is_async):
+    provider.model, memory = memory_bots.model, Memory(f"sqlite:///{tmp_path}/memory.db")
+    agent = manage(plain(provider, db=database(tmp_path), add_history_to_context=replays), memory=memory, **OPTIONS)
+    for text in ("I prefer trains.", "One.", "Two.", "Three.", "Four."):
+        run(agent, text, user_id="ada")
+    handle = conversation(agent, "s", "ada")
+
+    assert (on_the_loop(handle.aend()) if is_async else handle.end()) == 1
+
+    run(agent, "Five.", user_id="ada")
+    assert "One." not in provider.requests[-1].text

@@ -1,0 +1,23 @@
+"""Old copies of the plan, which stay behind in hosts that store it on messages."""
+
+from typing import Any
+
+_QUOTING_EDITS = {"summary", "fold", "names", "asides", "notes"}
+
+
+def quotes(plan: object) -> bool:
+    """Whether a stored plan holds any of the conversation's text."""
+    if not isinstance(plan, dict):
+        return False
+    edits = plan.get("edits")
+    return bool(plan.get("digest") or (isinstance(edits, dict) and edits.keys() & _QUOTING_EDITS))
+
+
+def without_quotes(plan: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in plan.items() if key not in ("edits", "digest")}
+
+
+def last_request(plan: object) -> dict[str, Any]:
+    """What a stored plan says of the request that it was made for. It may be damaged."""
+    sent = plan.get("sent") if isinstance(plan, dict) else None
+    return sent if isinstance(sent, dict) else {}

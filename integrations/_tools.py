@@ -1,0 +1,56 @@
+"""What the tools of a request add to it, and whether `recall` is among them."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from ctxmw.engine.draft import RECALL_TOKENS
+from ctxmw.runtime.host import Tool
+from ctxmw.runtime.recall_tool import DESCRIPTION, NAMES
+from ctxmw.runtime.snapshot import freeze
+
+_MOST_SCHEMAS = 2_048
+_FREE_CHOICES: tuple[object, ...] = (None, False, True, "auto", "any", "required", {"auto": {}}, {"any": {}})
+
+
+class Measured(NamedTuple):
+    schema: object
+    tool: Tool
+    recall_name: str
+    """Empty unless it is our recall."""
+
+
+_by_name: dict[str, Measured] = {}
+"""Hosts make their schemas anew for each call, and comparing one is far cheaper than measuring it."""
+
+
+def measure_schema(schema: Any) -> Measured:
+    name = ""
+    if isinstance(schema, dict):
+        if "cache_control" in schema:
+            schema = {key: value for key, value in schema.items() if key != "cache_control"}
+        name = str((schema.get("function") or schema.get("toolSpec") or schema).get("name") or "")
+    if (known := _by_name.get(name)) and known.schema == schema:
+        return known
+    printed = repr(schema)  # providers nest a tool in many ways
+    recall_name = (name or NAMES[NAMES[1] in printed]) if DESCRIPTION in printed else ""
+    if len(_by_name) >= _MOST_SCHEMAS:
+        _by_name.clear()
+    # A deferred tool is not in the prompt until the model has searched for it.
+    is_deferred = isinstance(schema, dict) and schema.get("defer_loading")
+    _by_name[name] = measured = Measured(freeze(schema), Tool.of(name, name if is_deferred else schema), recall_name)
+    return measured
+
+
+def bound_tools(schemas: Iterable[Any], choice: Any) -> tuple[list[Tool], str]:
+    """Measure tools that the application bound, and find the name of ours, if it is there and the model may call it.
+
+    Ours is listed with the rest, because it is sent whether or not anything is hidden.
+    """
+    may_choose = choice in _FREE_CHOICES or (isinstance(choice, dict) and choice.get("type") in ("auto", "any"))
+    tools, name = [], ""
+    for _, tool, recall_name in map(measure_schema, schemas):
+        if recall_name and may_choose:
+            name = recall_name
+            tool = tool._replace(tokens=max(1, tool.tokens - RECALL_TOKENS))  # the engine counts those
+        tools.append(tool)
+    return tools, name

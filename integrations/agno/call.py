@@ -1,0 +1,41 @@
+"""A managed call of an Agno model, and what follows it in Agno's storage."""
+
+from typing import Any
+
+from ctxmw.engine.effects import Reply
+from ctxmw.engine.events import Event
+from ctxmw.integrations._probe import Probe
+from ctxmw.integrations.agno import stamps
+from ctxmw.integrations.agno.host import AgnoHost
+from ctxmw.integrations.agno.tools import last_reply
+from ctxmw.runtime import awaiting
+from ctxmw.runtime.call import ManagedCall
+from ctxmw.runtime.drivers import Steps
+
+
+class AgnoCall(ManagedCall[Any]):
+    host: AgnoHost
+
+    def __init__(self, host: AgnoHost) -> None:
+        manager = host.binding.setup.manager
+        if host.is_probe:
+            raise Probe(manager, host)
+        super().__init__(manager, host)
+        awaiting.release(last_reply(host.keywords["messages"]))
+
+    def response(self) -> Steps[Any]:
+        return (yield from self.whole()).result
+
+    def finish(self, reply: Reply) -> Steps[None]:
+        yield from super().finish(reply)
+        host, binding, run = self.host, self.host.binding, self.host.run
+        if run is None or binding.writes_output:
+            return
+        if reply.calls:
+            awaiting.file(host.keywords["assistant_message"], self)
+            binding.setup.calls[run.session_id] = self
+        if binding.db and (session := binding.setup.sessions.pop(run.run_id, None)):
+            try:
+                yield from stamps.blank_older(binding.db, session, run.run_id, keep_last=not host.history_changed)
+            except Exception as error:
+                self.publish(Event("warning", f"old copies of the plan were not cleared ({type(error).__name__})"))

@@ -1,0 +1,58 @@
+"""Recall and a memory's tools, as Agno's. They are made for each loop, since they read its live list of messages."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from agno.models.message import Message
+from agno.tools.function import Function
+
+from ctxmw.integrations.agno import stamps
+from ctxmw.runtime import awaiting, recall_tool
+from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
+from ctxmw.runtime.remembering import answer_after_pause, tools_for
+
+
+def with_our_tools(manager: Manager, keywords: dict[str, Any]) -> list[Any]:
+    """The tools of a model's loop, plus ours. One of the application's keeps its name."""
+    messages, tools = keywords["messages"], list(keywords.get("tools") or ())
+    taken = {getattr(tool, "name", "") for tool in tools}
+    if manager.options.recall and (name := recall_tool.free_name(taken)):
+        tools.append(_recall(name, messages))
+    if (memory := manager.memory) and keywords.get("tool_choice") in (None, "auto"):
+        user = keywords["run_response"].user_id or ""
+        tools += [
+            _for_memory(memory, spec, user, messages) for spec in tools_for(memory, user) if spec.name not in taken
+        ]
+    return tools
+
+
+def last_reply(messages: list[Message]) -> Message | None:
+    return next((message for message in reversed(messages) if message.role in ("assistant", "model")), None)
+
+
+def _recall(name: str, messages: list[Message]) -> Function:
+    def recall(**arguments: Any) -> str:
+        return awaiting.recall(last_reply(messages), arguments)
+
+    return _function(name, recall_tool.DESCRIPTION, recall_tool.PARAMETERS, recall)
+
+
+def _for_memory(memory: MemoryLike, spec: ToolSpec, user: str, messages: list[Message]) -> Function:
+    def use(**arguments: Any) -> str:
+        if call := awaiting.find(last_reply(messages)):
+            return call.memory.answer(spec.name, arguments)
+        return answer_after_pause(memory, user, stamps.newest(messages), spec.name, arguments)
+
+    return _function(spec.name, spec.description, spec.parameters, use)
+
+
+def _function(name: str, description: str, parameters: dict[str, Any], entrypoint: Callable[..., str]) -> Function:
+    return Function(
+        name=name,
+        description=description,
+        parameters=copy.deepcopy(parameters),
+        entrypoint=entrypoint,
+        skip_entrypoint_processing=True,
+    )
