@@ -40,10 +40,14 @@ _POLITE_REQUEST = re.compile(
     r"\b(?:can|could|would|will) you\b|\b(?:puedes|podrías|peux-tu|kannst du|pode|можешь)\b|もらえ|くれ"
 )
 _ONE_THING = re.compile(r"://|[#@]\w|\d{3}")
+_BARE_CONDITION = re.compile(
+    r"(?:when|while|if|during|for|before|after|\w{2,}(?<!br)ing|cuando|al|quand|lors\w*|wenn|beim|quando|ao|когда|при)"
+    r"(?: [^\s,;:]+){1,7}"
+)
 _COMMON = {cues: frozenset(cues.common.split()) for cues in LANGUAGES}
 _ALL_COMMON = frozenset().union(*_COMMON.values())
-_LATIN = [cues for cues in LANGUAGES if cues.script.startswith("a")]
-_OTHER_SCRIPTS = {cues: re.compile(f"[{cues.script}]") for cues in LANGUAGES if cues not in _LATIN}
+_LATIN = [cues for cues in LANGUAGES if not cues.script]
+_OTHER_SCRIPTS = {cues: re.compile(f"[{cues.script}]") for cues in LANGUAGES if cues.script}
 _WEIGHTS = {"lasting": 3.5, "personal": 3.0, "firm": 2.5}
 _RARE_TABLES = (*_WEIGHTS, "withdraws", "relaxes", "passing")
 _STEM = 5
@@ -90,6 +94,8 @@ def topics(sentence: str) -> frozenset[str]:
 
 def _without_cues(plain: str, hints: int, particulars: int) -> float:
     hints = max(0, hints - len(plain) // _CHARACTERS_A_HINT)
+    if _BARE_CONDITION.fullmatch(plain):  # "when booking flights for guests" orders nothing
+        hints = min(hints, 1)
     particulars += bool(_ONE_THING.search(plain)) + (len(plain.encode(errors="replace")) < _SHORTEST_BYTES)
     return min(BINDS, MAY_BIND + 0.5 * hints - 0.25 * particulars)
 

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 
 class Cues(Struct, frozen=True, kw_only=True, eq=False):
-    script: str = "a-zà-ÿ"
+    script: str = ""
+    """The range of its letters, unless they are Latin."""
     spaced: bool = True
     common: str
     """Words, between spaces, that identify the language and say nothing of a sentence's topic."""

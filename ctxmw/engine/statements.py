@@ -99,10 +99,10 @@ class Statements:
         while waiting:
             statement = waiting.popleft()
             yield statement
-            # A passing remark is not itself a rule, so only an outright withdrawal can overturn it.
             if statement not in self._links:
                 self._links[statement] = list(self._changes(statement))
             for later in self._links[statement]:
+                # A passing remark is not itself a rule, so only an outright withdrawal can overturn it.
                 if later not in seen and (statement.score >= MAY_BIND or later.change is Change.WITHDRAWS):
                     seen.add(later)
                     waiting.append(later)

@@ -50,6 +50,7 @@ def test_a_rule_is_picked_out_of_its_message_whole(rule):
     "text",
     [
         "Run the tests.",
+        "when writing commit messages",
         "I don't know why it broke.",
         "It always fails on the second step.",
         "No worries, carry on.",
