@@ -36,7 +36,7 @@ class ProviderFailure(Exception):
         return f"The provider failed the request (status {self.status}): {_prose(self.body) or self.body}"
 
 
-class Statement(Struct, frozen=True):
+class Complaint(Struct, frozen=True):
     """One exception's account of a failure."""
 
     status: int | None
@@ -44,9 +44,9 @@ class Statement(Struct, frozen=True):
     """Its messages and codes, one a line. Empty if the response had no body."""
 
 
-def statements(error: BaseException) -> list[Statement]:
+def complaints(error: BaseException) -> list[Complaint]:
     """The accounts of `error` and of the exceptions it wraps, the outermost first."""
-    return [_statement(link) for link in islice(_chain(error), _MAX_CHAIN)]
+    return [_complaint(link) for link in islice(_chain(error), _MAX_CHAIN)]
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
@@ -62,7 +62,7 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
             error = error.__cause__
 
 
-def _statement(error: BaseException) -> Statement:
+def _complaint(error: BaseException) -> Complaint:
     response = _attribute(error, "response")
     bodies = (
         _attribute(error, "body"),  # openai, anthropic and the SDKs generated like them
@@ -71,7 +71,7 @@ def _statement(error: BaseException) -> Statement:
         *error.args[:1],
     )
     text = next(filter(None, map(_prose, bodies)), "") or _printed(error).strip()
-    return Statement(_status(error, response, text), text)
+    return Complaint(_status(error, response, text), text)
 
 
 def _status(error: BaseException, response: object, text: str) -> int | None:

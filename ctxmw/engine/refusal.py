@@ -8,19 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ctxmw.engine.failure import ProviderFailure, Statement, statements
+from ctxmw.engine.failure import Complaint, complaints
 from ctxmw.engine.figures import read_figures
 from ctxmw.engine.spelling import plain
-
-__all__ = [
-    "Kind",
-    "ProviderFailure",
-    "Verdict",
-    "classify",
-    "refuses_media_count",
-    "refuses_role_order",
-    "refuses_tools",
-]
 
 Kind = Literal["overflow", "output_budget", "payload", "pairing", "thinking_binding", "rate_limit", "other"]
 
@@ -175,7 +165,7 @@ def classify(error: BaseException) -> Verdict:
     if not isinstance(error, BaseException):
         raise TypeError(f"classify takes the exception that a model call raised, not a {type(error).__name__}.")
     # The innermost account is the provider's own; wrappers replace its status and drop its code.
-    verdicts = map(_judge, reversed(statements(error)))
+    verdicts = map(_judge, reversed(complaints(error)))
     return next((verdict for verdict in verdicts if verdict.kind != "other"), Verdict("other"))
 
 
@@ -195,12 +185,12 @@ def refuses_media_count(error: BaseException) -> bool:
 
 
 def _says(error: BaseException, meaning: re.Pattern[str]) -> bool:
-    return any(meaning.search(plain(statement.text)) for statement in statements(error))
+    return any(meaning.search(plain(complaint.text)) for complaint in complaints(error))
 
 
-def _judge(statement: Statement) -> Verdict:
-    text = plain(statement.text)
-    kind = _kind(statement.status, text)
+def _judge(complaint: Complaint) -> Verdict:
+    text = plain(complaint.text)
+    kind = _kind(complaint.status, text)
     # A cap on the number of messages is cured as an overflow is, but its figures are not tokens.
     return _sized(text) if kind == "overflow" and not _TOO_MANY_MESSAGES.search(text) else Verdict(kind)
 
