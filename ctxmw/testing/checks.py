@@ -28,6 +28,7 @@ def check(request: Request, rules: Rules) -> None:
     _check_content(request, messages)
     _check_call_ids(request)
     _check_pairs(request, messages)
+    _check_built_in_results(request)
     if request.api == "messages":
         _check_anthropic(request, rules)
     if request.api == "responses":
@@ -98,6 +99,20 @@ def _check_pairs(request: Request, messages: list[list[Part]]) -> None:
 def _refuse_unanswered(waiting: dict[str | None, Part]) -> None:
     for call_id, part in waiting.items():
         raise Refusal("pairing", f"{part.path}: the tool call {call_id} needs its result next, ahead of anything else.")
+
+
+def _check_built_in_results(request: Request) -> None:
+    """The provider's own tools may answer in a later turn, but never without their call."""
+    made = set()
+    for part in request.parts:
+        if part.kind != "other":
+            continue
+        block = part.value
+        answered = block.get("call_id") if block["type"].endswith("_output") else block.get("tool_use_id")
+        if not answered:
+            made.update([block.get("id"), block.get("call_id")])
+        elif answered not in made:
+            raise Refusal("pairing", f"{part.path}: the tool result {answered} answers no tool call.")
 
 
 def _check_anthropic(request: Request, rules: Rules) -> None:

@@ -58,6 +58,7 @@ class FakeProvider(Rules):
 
     def __enter__(self) -> Self:
         self._closed.clear()
+        self._script_errors.clear()
         self._server = Server(self._serve)
         return self
 
@@ -117,7 +118,7 @@ class FakeProvider(Rules):
         counting = path.endswith(_COUNTING)
         endpoint = (path.rpartition("/")[0] if counting else path).rpartition("/")[2]
         if endpoint == "conversations":
-            return 200, {"id": new_id("conv_"), "object": "conversation", "created_at": 0, "metadata": {}}
+            return 200, self._new_conversation(json.loads(sent or "{}"))
         if endpoint not in self._apis:
             return 404, openai_error(Failure(404, f"Nothing is served at {path}."))
         api = self._apis[endpoint]
@@ -126,13 +127,19 @@ class FakeProvider(Rules):
             self._admit(api, request, sent, counting)
         except Refusal as refusal:
             request.refusal, request.reply = str(refusal), refusal.failure
+        if counting and request.reply:
+            return self._write(api, request, request.reply)
         if counting:
-            return (
-                self._write(api, request, request.reply) if request.reply else (200, {"input_tokens": request.tokens})
-            )
+            kind = {"object": "response.input_tokens"} if request.api == "responses" else {}
+            return 200, {**kind, "input_tokens": request.tokens}
         answer = request.reply or overflow_answer(request, self)
         self.requests.append(request)
         return self._write(api, request, answer or self._generate(request))
+
+    def _new_conversation(self, body: Json) -> Json:
+        conversation = new_id("conv_")
+        self._held[conversation] = body.get("items") or []
+        return {"id": conversation, "object": "conversation", "created_at": 0, "metadata": {}}
 
     def _admit(self, api: Api, request: Request, sent: bytes, counting: bool) -> None:
         """Fill in the request, and raise a `Refusal` if it is not valid."""

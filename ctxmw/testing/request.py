@@ -62,8 +62,7 @@ class Request:
 
     @cached_property
     def tools(self) -> list[str]:
-        tools = (part.value for part in self.parts if part.kind == "definition")
-        return [tool.get("function", tool).get("name") or tool["type"] for tool in tools]
+        return [_tool_name(part.value) for part in self.parts if part.kind == "definition"]
 
     @cached_property
     def system(self) -> str:
@@ -103,6 +102,12 @@ def turns(parts: Sequence[Part]) -> list[list[Part]]:
 def conversation(parts: Sequence[Part]) -> list[list[Part]]:
     """The messages that follow the system prompt."""
     return turns([part for part in parts if part.turn != HEAD])
+
+
+def _tool_name(tool: Json) -> str:
+    """Chat Completions nests a definition under its type. A built-in tool may have nothing but its type."""
+    definition = tool.get("function") or tool.get("custom") or tool
+    return str(definition.get("name") or definition.get("server_label") or tool["type"])
 
 
 def _message(parts: list[Part]) -> Message:

@@ -50,6 +50,8 @@ class Rules:
     def __post_init__(self) -> None:
         if not callable(self.overflow) and self.overflow not in get_args(OverflowStyle):
             raise ValueError(f"overflow={self.overflow!r} must be a function or one of {get_args(OverflowStyle)}.")
+        if isinstance(self.refuse_parameters, str):
+            raise TypeError(f"refuse_parameters takes a list of names, such as [{self.refuse_parameters!r}].")
         sizes = self.window.values() if isinstance(self.window, Mapping) else [self.window]
         if not all(isinstance(size, int) and size > 0 for size in sizes):
             raise ValueError(f"window={self.window!r} must be a positive number of tokens, or a mapping to such.")

@@ -35,6 +35,10 @@ class Reply:
     usage: Json | None = None
     """Raw fields to put over the response's usage, such as Anthropic's `iterations`."""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str) or not isinstance(self.calls, Sequence):
+            raise TypeError("A Reply takes a string and a list of calls, as in Reply(calls=[ToolCall(...)]).")
+
 
 @dataclass(frozen=True, slots=True)
 class Failure:
@@ -49,7 +53,7 @@ class Failure:
     after_text: str = ""
     """Text to stream before failing. Implies `in_stream`."""
     delay: float = 0
-    body: Json | str | None = None
+    body: Json | list[Json] | str | None = None
     """Sent in place of the API's envelope, to imitate a gateway."""
 
 

@@ -67,8 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         status, body = self.server.answer(self.path, sent, dict(self.headers))
-        content_type, text = _encode(body)
-        payload = text.encode()
+        content_type, text = _encode(status, body)
+        payload = text.encode(errors="replace")
         self.send_response_only(status)
         self.send_header("content-type", content_type)
         self.send_header("content-length", str(len(payload)))
@@ -79,10 +79,10 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_POST
 
 
-def _encode(body: Any) -> tuple[str, str]:
+def _encode(status: int, body: Any) -> tuple[str, str]:
     if isinstance(body, str):
         return "text/plain; charset=utf-8", body
-    if isinstance(body, dict):
+    if isinstance(body, dict) or status != 200:
         return "application/json", json.dumps(body)
     names = [f"event: {event['type']}\n" if "type" in event else "" for event in body]
     stream = "".join(f"{name}data: {json.dumps(event)}\n\n" for name, event in zip(names, body, strict=True))

@@ -6,7 +6,7 @@ from threading import Barrier
 import openai
 import pytest
 
-from ctxmw.testing import FakeProvider, Reply
+from ctxmw.testing import Failure, FakeProvider, Reply
 from tests.testing.clients import Chat, user
 
 
@@ -43,6 +43,29 @@ def test_a_delayed_answer_lets_the_client_time_out(provider):
     provider.model = Reply("Too late.", delay=3600)
     with pytest.raises(openai.APITimeoutError):
         Chat(provider).ask([user("Hi")], timeout=0.05)
+
+
+def test_a_gateways_body_may_be_a_list(provider):
+    provider.model = Failure(400, body=[{"error": {"message": "No."}}])
+    with pytest.raises(openai.BadRequestError) as caught:
+        Chat(provider).ask([user("Hi")])
+    assert caught.value.body == [{"error": {"message": "No."}}]
+
+
+def test_a_scripts_error_is_raised_once():
+    provider = FakeProvider([])
+    with pytest.raises(AssertionError, match="used up"), provider, pytest.raises(openai.InternalServerError):
+        Chat(provider).ask([user("Hi")])
+    provider.model = "Again"
+    with provider:
+        assert Chat(provider).ask([user("Hi")]).text == "Again"
+
+
+def test_a_count_has_the_shape_that_the_sdk_declares(provider):
+    counted = openai.types.responses.InputTokenCountResponse.model_validate(
+        provider.handle("/v1/responses/input_tokens", {"model": "m", "input": "Hi"})[1]
+    )
+    assert counted.input_tokens == 4
 
 
 def test_the_url_of_a_provider_that_is_not_listening_says_what_to_do():

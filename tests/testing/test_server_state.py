@@ -57,6 +57,18 @@ def test_a_chain_and_a_conversation_exclude_each_other(provider, refusal):
     assert refusal(client, [user("More")], **both) == "parameter"
 
 
+def test_a_conversation_starts_with_the_items_it_was_created_with(provider):
+    client = Responses(provider)
+    client.ask([user("More")], conversation=client.sdk.conversations.create(items=[user("Hi")]).id)
+    assert provider.requests[0].text == "Hi\nMore"
+
+
+def test_a_reference_needs_no_type(provider):
+    client = Responses(provider)
+    client.ask([user("Hi"), {"id": client.ask([user("Hi")]).raw.output[0].id}, user("More")])
+    assert provider.requests[1].text == "Hi\nOK\nMore"
+
+
 def test_a_stored_item_can_be_sent_by_reference(provider):
     client = Responses(provider)
     reference = {"type": "item_reference", "id": client.ask([user("Hi")]).turn[0]["id"]}

@@ -1,7 +1,7 @@
 import pytest
 
-from ctxmw.testing import FakeProvider
-from tests.testing.clients import Messages, assistant, user
+from ctxmw.testing import FakeProvider, Reply, ToolCall
+from tests.testing.clients import Chat, Messages, Responses, assistant, user
 
 BROKEN_PAIRS = {
     "orphan result": lambda c: [user("Hi"), assistant("Hello"), c.result("a")],
@@ -28,6 +28,51 @@ LOOSE_ORDERS = {
 @pytest.mark.parametrize("fault", BROKEN_PAIRS)
 def test_a_broken_pair_is_refused(client, refusal, fault):
     assert refusal(client, BROKEN_PAIRS[fault](client)) == "pairing"
+
+
+@pytest.mark.parametrize(
+    ("make_client", "call", "result"),
+    [
+        (
+            Messages,
+            assistant([{"type": "server_tool_use", "id": "a", "name": "web_search", "input": {}}]),
+            assistant([{"type": "web_search_tool_result", "tool_use_id": "a", "content": []}]),
+        ),
+        (
+            Responses,
+            {"type": "shell_call", "call_id": "a", "action": {"commands": ["ls"]}},
+            {"type": "shell_call_output", "call_id": "a", "output": []},
+        ),
+    ],
+)
+def test_a_built_in_tools_result_needs_its_call(provider, refusal, make_client, call, result):
+    client = make_client(provider)
+    assert client.ask([user("Hi"), call, result, user("So?")]).text == "OK"
+    assert refusal(client, [user("Hi"), result, user("So?")]) == "pairing"
+
+
+def test_chat_takes_custom_tools_and_an_earlier_refusal(provider):
+    client = Chat(provider)
+    call = {"role": "assistant", "tool_calls": [{"id": "a", "type": "custom", "custom": {"name": "sql", "input": "1"}}]}
+    history = [user("Hi"), {"role": "assistant", "refusal": "No."}, user("Please"), call, client.result("a")]
+    client.ask(history, tools=[{"type": "custom", "custom": {"name": name}} for name in ("sql", "sh")])
+    (request,) = provider.accepted
+    assert request.tools == ["sql", "sh"]
+    assert (request.messages[1].text, request.messages[3].calls) == ("No.", (ToolCall("sql", "1"),))
+
+
+def test_two_mcp_servers_are_two_tools(provider):
+    Responses(provider).ask([user("Hi")], tools=[{"type": "mcp", "server_label": label} for label in "ab"])
+    assert provider.accepted[0].tools == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [lambda: Reply(ToolCall("f")), lambda: Reply(calls=ToolCall("f")), lambda: FakeProvider(refuse_parameters="top_p")],
+)
+def test_a_missing_list_is_reported_where_it_was_written(mistake):
+    with pytest.raises(TypeError, match="a list of"):
+        mistake()
 
 
 def test_anthropic_wants_results_ahead_of_text(provider, refusal):

@@ -70,11 +70,13 @@ def _read_message(turn: int, path: str, message: Json) -> Iterator[Part]:
     role = ROLES[message["role"]]
     if thinking := message.get("reasoning_content"):
         yield Part(role, "thinking", turn, path, thinking, thinking)
-    if message.get("content") or not message.get("tool_calls"):
-        yield from content_parts(role, turn, f"{path}.content", message.get("content") or "")
+    content = message.get("content") or message.get("refusal") or ""
+    if content or not message.get("tool_calls"):
+        yield from content_parts(role, turn, f"{path}.content", content)
     for index, call in enumerate(message.get("tool_calls") or ()):
         signature = (call.get("extra_content") or {}).get("google", {}).get("thought_signature", "")
-        name, arguments = call["function"]["name"], call["function"]["arguments"]
+        kind, field = ("custom", "input") if call.get("type") == "custom" else ("function", "arguments")
+        name, arguments = call[kind]["name"], call[kind][field]
         yield call_part(turn, f"{path}.tool_calls.{index}", call["id"], name, arguments, signature)
 
 

@@ -78,7 +78,8 @@ class Responses:
         items = list(self._stored(previous) if previous else self._held.get(conversation, ()))
         sent = body.get("input", [])
         for item in [{"role": "user", "content": sent}] if isinstance(sent, str) else sent:
-            items += self._stored(item["id"]) if item.get("type") == "item_reference" else [item]
+            is_reference = item.get("type") == "item_reference" or item.keys() == {"id"}
+            items += self._stored(item["id"]) if is_reference else [item]
         return items
 
     def _stored(self, key: str) -> list[Json]:
