@@ -48,17 +48,21 @@ def squeeze(draft: Draft) -> None:
     _cut_words(draft)
 
 
-def drop_media(draft: Draft, reason: str) -> bool:
-    """Replace at least half of the media's bytes with a note: what the model has seen goes first, largest first."""
+def drop_media(draft: Draft, reason: str, *, sparing: bool = False) -> bool:
+    """Replace half of the media's bytes with a note, largest first. What the model has not seen goes only after that.
+
+    `sparing` is for a caller that can try again at no cost: it takes the unseen ones a message at a time.
+    """
     view, unread = draft.view, unread_from(draft.view)
     held = [
         (position >= unread, -sum(item.bytes + 1 for item in message.media), ref)
         for position, (ref, message) in enumerate(zip(view.refs, view.messages, strict=True))
         if message.media
     ]
+    seen = [item for item in held if not item[0]]
     total, dropped, refs = -sum(size for _, size, _ in held), 0, list[int]()
-    for is_unread, size, ref in sorted(held):
-        if dropped * 2 >= total or (is_unread and refs):
+    for _, size, ref in sorted(seen) or sorted(held)[: 1 if sparing else None]:
+        if dropped * 2 >= total:
             break
         dropped -= size
         refs.append(ref)
@@ -76,7 +80,7 @@ def _cut_words(draft: Draft) -> None:
         if draft.fits or not any(message.media for message in before.view.messages):
             return
         draft.undo(before)
-        drop_media(draft, NO_ROOM)
+        drop_media(draft, NO_ROOM, sparing=True)
         if draft.fixed + draft.view.tokens < draft.limit // 2:
             return  # the count was calibrated on that media, and says little of the words: let the provider judge
 

@@ -117,7 +117,7 @@ def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, calls
 
 def _system_messages(folded: Sequence[Message], budget: int) -> list[tuple[int, Message]]:
     """System messages from the middle of the history keep their authority: the newest, within the budget."""
-    latest = {message.text: ref for ref, message in enumerate(folded) if message.role == "system"}
+    latest = {(m.text, m.attached): ref for ref, m in enumerate(folded) if m.role == "system"}
     kept = []
     for ref in sorted(latest.values(), reverse=True):
         if budget <= 0:

@@ -6,6 +6,7 @@ from ctxmw.engine import breakpoints, checkpoint, names, prompts
 from ctxmw.engine.budget import Shares, Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
+from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS
 from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Backoff, Fold, Summary
@@ -37,7 +38,7 @@ def can_cut_at(draft: Draft, ref: int) -> bool:
     if ref == OURS:
         return False
     if messages[ref].role != "user":
-        return messages[ref].role == "assistant"
+        return messages[ref].role == "assistant" and not messages[ref].continues
     if ref and messages[ref - 1].injected:
         return False
     while ref < len(messages) - 1 and messages[ref].injected:
@@ -133,7 +134,7 @@ def fold(
     live = {*kept, *(history.places[ref] for ref in history.requests[-1:])}
     shown = view.whole_after(cleared, kept)
     hidden = set(range(max(0, cut - 2_000), cut)).difference(shown)
-    index = names.index(history, hidden, shown[-200:], "", Shares.of(space).names)
+    index = names.index(history, hidden, shown, "", Shares.of(space).names)
     draft.edit(
         "checkpoint" if summary else "fallback",
         reason,
@@ -169,11 +170,19 @@ def _carried(draft: Draft, cut: int, thrift: Thrift, shrink: int) -> tuple[int, 
     sizes = dict(zip(view.refs, view.sizes, strict=True))
     left, before = draft.space // (2 * shrink**2), []
     for ref in sorted(folded, reverse=True):
-        size = sizes[ref] + history.tokens[history.pairs.callers[ref][0]]
-        if size <= left:
+        caller = history.pairs.callers[ref][0]
+        size = sizes[ref] + history.tokens[caller]
+        if size <= left and not _shares_server_work(history, caller):
             left -= size
             before.append(history.places[ref])
     return tuple(sorted(before + after))
+
+
+def _shares_server_work(history: History, ref: int) -> bool:
+    """Whether a step has half of a server tool's exchange, which a provider refuses without the other half."""
+    later = (history.messages[other] for other in range(ref + 1, len(history)))
+    following = next((message for message in later if message.role == "assistant"), None)
+    return history.messages[ref].continues or (following is not None and following.continues)
 
 
 def _last_cut_before(draft: Draft, limit: int) -> int:

@@ -56,6 +56,8 @@ class Message(Struct, frozen=True, gc=False):
     """Its text is an answer of recall's that ctxmw filled in, not what the host stored."""
     restarts: bool = False
     """It holds the provider's own compaction, so the provider ignores everything before it."""
+    continues: bool = False
+    """It goes on with a server tool's work from an earlier message, so no cut may fall just before it."""
 
 
 def has_body(call: Call) -> bool:

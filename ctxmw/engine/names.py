@@ -16,6 +16,7 @@ _SECRET_PLACE = re.compile(r"@|(?:secret|passw(?:or)?d|token|key)\W{0,3}[=:]|bea
 _SECRET_HINTS = ("@", "secret", "passw", "token", "key", "bearer")
 _SCANNED = 60_000
 _MOST_MESSAGES = 600
+_MOST_SHOWN = 200
 _PATHS_SHARE = 0.4
 _OWN_WEIGHT = 6
 """A name that the agent has used itself is the likeliest to be used again."""
@@ -25,7 +26,7 @@ _DECAY = 0.995
 def index(history: History, hidden: Iterable[int], shown: Sequence[int], listed: str, budget: int) -> str:
     """Names on one line, then paths a line each, from `hidden` messages; less those `shown` or already `listed`."""
     newest = sorted(hidden, reverse=True)[:_MOST_MESSAGES]
-    known = listed.split()
+    known, shown = listed.split(), shown[-_MOST_SHOWN:]
     paths = _best(history, _paths_in, newest, shown, known, int(budget * _PATHS_SHARE))
     lines = "".join(f"\n{path}" for path in paths)
     return " ".join(_best(history, _names_in, newest, shown, known, budget - estimate(lines))) + lines

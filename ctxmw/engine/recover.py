@@ -43,7 +43,7 @@ def learn_size(draft: Draft, request: Request, verdict: Verdict, attempt: int) -
     """Correct the count and the limit, so that the refused view no longer seems to fit."""
     # A document given by its address may be any size. It is a likelier cause than a limit that is far off.
     unexplained = draft.setting.facts.hosted and verdict.kind == "overflow" and draft.size < draft.limit // 2
-    blames_media = verdict.kind == "payload" or (unexplained and not verdict.limit)
+    blames_media = _is_much_media(draft) if verdict.kind == "payload" else unexplained and not verdict.limit
     if blames_media and draft.options.cap and cap.drop_media(draft, "the request's media were too large"):
         return
     allowance = request.max_output or draft.setting.max_output or 0
@@ -140,6 +140,12 @@ def cannot_fit(draft: Draft, limit: int) -> ContextOverflowError:
 
 def _holds_seen_media(draft: Draft) -> bool:
     return any(message.media for message in draft.view.messages[: unread_from(draft.view)])
+
+
+def _is_much_media(draft: Draft) -> bool:
+    """Whether media may be a fifth of the request's bytes or more, at four bytes a token of text."""
+    media = [item for message in draft.view.messages for item in message.media]
+    return not all(item.bytes for item in media) or sum(item.bytes + item.tokens for item in media) >= draft.view.tokens
 
 
 def _guess(draft: Draft, attempt: int) -> int:

@@ -34,13 +34,12 @@ def last_arguments(view: View) -> list[object]:
 def only_gathers(history: History) -> bool:
     """Whether the current turn has only looked things up, so that its results are the evidence for its answer."""
     start = history.requests[-1] if history.requests else 0
-    known = history.notes(only_gathers)  # how far it was last found to hold, so that a long turn is walked only once
-    checked = max(start, max(known, default=0))
-    if any(history.feature(_acts, ref) for ref in range(len(history) - 1, checked, -1)):
-        return False
+    known = history.notes(only_gathers)  # the last answer, so that a long turn is walked only once
+    checked, holds = max([(start, True), *known.items()])
+    holds = holds and not any(map(_acts, reversed(history.messages[checked + 1 :])))
     known.clear()
-    known[len(history) - 1] = True
-    return True
+    known[len(history) - 1] = holds
+    return holds
 
 
 def is_path(text: str) -> bool:

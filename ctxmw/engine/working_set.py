@@ -4,14 +4,14 @@ Command output and searches are acted on at once or never. Files are different: 
 later. So a file's text stays for a while after it was last read, named or quoted, unless a later result shows it too.
 """
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ctxmw.engine.budget import Thrift
 from ctxmw.engine.history import History
-from ctxmw.engine.message import Call
-from ctxmw.engine.steps import has_body, lines_of, mentions, subjects, target, written
+from ctxmw.engine.message import Message, has_body
+from ctxmw.engine.steps import lines_of, mentions, subjects, target, written
 
 _MOST_WEIGHED = 100
 _SUPERSEDED = 0.7
@@ -27,6 +27,13 @@ class _Step(NamedTuple):
     lines: frozenset[int]
 
 
+class _Shape(NamedTuple):
+    name: str
+    files: frozenset[str]
+    has_target: bool
+    has_body: bool
+
+
 def steps_left(history: History, results: Sequence[tuple[int, int]], thrift: Thrift, recall: str) -> dict[int, float]:
     """For (ref, tokens) results, oldest first: how many more steps each stays in use, or minus how long ago it left.
 
@@ -36,35 +43,37 @@ def steps_left(history: History, results: Sequence[tuple[int, int]], thrift: Thr
     steps = _recent_steps(history, 3 * thrift.patience)
     edited = frozenset[str]().union(*(history.feature(written, step.ref) for step in steps))
     quoted = frozenset[int]().union(*(step.lines for step in steps))
+    refs = [step.ref for step in reversed(steps)]
+    named = {file: ago for ago, step in reversed(list(enumerate(steps))) for file in step.named}
     turn = history.requests[-1] if history.requests else 0
     shown_later: set[int] = set()
     left: dict[int, float] = {}
     for ref, _ in reversed(results):
-        call, caller = history.call_of(ref), history.pairs.callers[ref][0]
-        lines = history.feature(lines_of, caller if has_body(call) else ref)
+        caller, slot = history.pairs.callers[ref]
+        call = history.feature(_shapes, caller)[slot]
+        lines = history.feature(lines_of, caller if call.has_body else ref)
         own = lines - shown_later
         if len(own) < len(lines) * (1 - _SUPERSEDED):
             continue
-        since = steps[: bisect_left(steps, -caller, key=lambda step: -step.ref)]
+        since = steps[: len(steps) - bisect_right(refs, caller)]
         quoting = enumerate(since) if len(own & quoted) >= _QUOTE_LINES else ()
         spans = [thrift.patience * _QUOTED - n for n, step in quoting if len(own & step.lines) >= _QUOTE_LINES]
-        if _lasts(call, edited, recall):
-            files = subjects(call)
+        # What lasts: a file's text, a sub-agent's report (known by the body of text that briefs it), and what the model
+        # took the trouble to recall. A command counts if it shows a file that is being edited.
+        is_edited = not call.files.isdisjoint(edited)
+        if call.has_target or call.has_body or call.name == recall or is_edited:
             if len(since) < len(steps):  # otherwise it is older than we look, and its whole age is overdue
-                spans.append(thrift.patience * (_AHEAD if ref > turn and not files & edited else 1) - len(since))
-            spans += [thrift.patience - n for n, step in enumerate(since) if files & step.named]
+                spans.append(thrift.patience * (_AHEAD if ref > turn and not is_edited else 1) - len(since))
+            spans += [thrift.patience - named[file] for file in call.files if named.get(file, len(since)) < len(since)]
         if spans:
             left[ref] = max(spans)
-            shown_later |= lines if left[ref] > 0 else set()
+            if left[ref] > 0:
+                shown_later |= lines
     return _within(thrift.in_use, left, results)
 
 
-def _lasts(call: Call, edited: frozenset[str], recall: str) -> bool:
-    """A read or a write of a file; what the model took the trouble to recall; a sub-agent's report.
-
-    The last is known by the body of text that briefs it. A command counts if it shows a file that is being edited.
-    """
-    return bool(target(call) or call.name == recall or has_body(call) or subjects(call) & edited)
+def _shapes(message: Message) -> list[_Shape]:
+    return [_Shape(call.name, subjects(call), bool(target(call)), has_body(call)) for call in message.calls]
 
 
 def _within(budget: int, left: dict[int, float], results: Sequence[tuple[int, int]]) -> dict[int, float]:

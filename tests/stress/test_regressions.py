@@ -173,3 +173,10 @@ def test_a_fork_with_no_id_offers_its_summary_to_the_other_branch():
     world.call()
     assert "We spoke of" in sent(world).text
     assert sum(map(is_summary, world.provider.requests)) == 1
+
+
+def test_a_413_is_not_blamed_on_many_small_images():
+    world = World(claimed=None, overflow="413")
+    world.work(width=40, images=1)
+    world.call()
+    assert not sent(world).refusal

@@ -1,0 +1,22 @@
+from ctxmw.engine.message import Call, Media, Message
+from tests.engine.agent import Agent
+
+_MEGABYTE = 2**20
+
+
+class Gateway(Agent):
+    """It takes ten megabytes."""
+
+    def send(self, request, messages):
+        if sum(item.bytes for message in messages for item in message.media) > 10 * _MEGABYTE:
+            raise ValueError("Error code: 413 - Request Entity Too Large")
+        return (yield from super().send(request, messages))
+
+
+def test_one_step_with_many_screenshots_keeps_as_many_as_halving_allows():
+    agent, shot = Gateway(), (Media("image", 100, _MEGABYTE),)
+    calls = tuple(Call(f"call_{n}", "screenshot", {}, n) for n in range(60))
+    agent.say("Look at every page.")
+    agent.messages += [Message("assistant", calls=calls), *(Message("tool", call_id=c.id, media=shot) for c in calls)]
+    agent.call_model()
+    assert 5 <= sum(len(message.media) for message in agent.sent) <= 10
