@@ -112,11 +112,13 @@ def _share_out(draft: Draft, positions: Sequence[int], allowed: int, reason: str
         longest = max([len(message.text), *(stubs.longest_value(call) for call in message.calls)])
         kept = max(longest * max(share - rigid - 20, share // 4) // (size - rigid), _SMALLEST)
         place = history.places[view.refs[position]]
-        if kept + _MARK < longest and kept < caps.get(place, longest):
-            caps[place] = kept
+        is_spared = message.role == "system" and not draft.plan.edits.caps_system
+        if kept + _MARK < longest and (is_spared or kept < caps.get(place, longest)):
+            caps[place] = min(kept, caps.get(place, kept))
             refs.append(view.refs[position])
     if refs:
-        draft.edit("cap", reason, tuple(sorted(refs)), caps=tuple(sorted(caps.items())))
+        system = draft.plan.edits.caps_system or any(history.messages[ref].role == "system" for ref in refs)
+        draft.edit("cap", reason, tuple(sorted(refs)), caps=tuple(sorted(caps.items())), caps_system=system)
 
 
 def _allowance(draft: Draft, refs: Sequence[int], total: int) -> int:

@@ -56,6 +56,8 @@ class Edits(_Part, frozen=True):
     """The index of hidden names, each part carried by one stub."""
     caps: tuple[tuple[int, int], ...] = ()
     """Messages shown only up to a number of characters."""
+    caps_system: bool = False
+    """A system message shares its place with the framework's notes, but their caps only as a last resort."""
     without_media: tuple[int, ...] = ()
     without_thinking: tuple[int, int] = (0, 0)
     asides: tuple[tuple[int, str], ...] = ()

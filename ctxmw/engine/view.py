@@ -143,7 +143,7 @@ class View:
         place, edits = self.history.places[ref], self.edits
         if message.thinking and edits.without_thinking[0] <= place < edits.without_thinking[1]:
             message = replace(message, thinking=0)
-        if (size := self._caps.get(place)) is not None:
+        if (size := self._caps.get(place)) is not None and (message.role != "system" or edits.caps_system):
             calls = tuple(stubs.shorten_arguments(call, ref, self.tool, size) for call in message.calls)
             text = stubs.shorten(message.text, size, ref, self.tool, stubs.rules_within(message, size))
             message = replace(message, text=text, calls=calls)

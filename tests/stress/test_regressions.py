@@ -180,3 +180,13 @@ def test_a_413_is_not_blamed_on_many_small_images():
     world.work(width=40, images=1)
     world.call()
     assert not sent(world).refusal
+
+
+def test_a_system_message_is_not_cut_with_the_frameworks_note_beside_it():
+    world = World(window=8_000)
+    world.say()
+    world.add("s", size=0.6)
+    world.add("f", size=1.5)
+    world.call()
+    assert "characters cut" in sent(world).text
+    assert world.branch.entries[1].text in sent(world).text
