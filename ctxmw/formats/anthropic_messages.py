@@ -3,30 +3,48 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from ctxmw.engine.effects import Usage
 from ctxmw.engine.message import Call, Message
-from ctxmw.formats.blocks import Json, parse_arguments, plain, read_content, rewrite_content, with_breakpoint
+from ctxmw.formats.blocks import Json, parse_arguments, read_content, rewrite_content, with_breakpoint
 from ctxmw.formats.openai_chat import ROLES
 
 _JOINS = "ctxmw_joins"
 """Marks a unit that shares a turn with the one before it."""
+_LATE = "ctxmw_late"
+"""Marks a further result of a call that was left running. It holds that call."""
 
 
-def split(messages: Iterable[Any]) -> list[Json]:
+def split(messages: list[Json]) -> list[Json]:
     """The units that `MESSAGES` reads. A message that needs no splitting is its own unit."""
+    wide = [
+        position
+        for position, message in enumerate(messages)
+        if message.get("role") == "user" and type(content := message.get("content")) is list and len(content) > 1
+    ]
     units: list[Json] = []
-    for message in messages:
-        if type(message) is not dict:
-            message = plain(message)
-        content = message.get("content")
-        if content is not None and type(content) is not str:
-            if (blocks := _plain_blocks(content)) is not content:
-                message = {**message, "content": blocks}
-            if len(blocks) > 1 and message.get("role") == "user" and any(map(_is_result, blocks)):
-                units += _pieces(message)
-                continue
-        units.append(message)
-    return units
+    start = 0
+    for position in wide:
+        units += messages[start:position] + _pieces(messages[position])
+        start = position + 1
+    return units + messages[start:]
+
+
+def with_late_results(units: list[Json]) -> list[Json]:
+    """The units with those marked that add to a running call. As results they would answer no call, and be left out."""
+    calls: dict[object, Json] = {}
+    running: dict[object, Json | None] = {}
+    marked_units = []
+    for unit in units:
+        if result := _result_in(unit):
+            call_id = result.get("tool_use_id")
+            if call := running.get(call_id):
+                unit = {**unit, _JOINS: True, _LATE: call}
+            running[call_id] = calls.get(call_id) if result.get("status") == "running" else None
+        calls |= {use.get("id"): use for use in _uses_in(unit.get("content"))}
+        marked_units.append(unit)
+    return marked_units
 
 
 def join(units: Iterable[Json]) -> list[Json]:
@@ -37,14 +55,15 @@ def join(units: Iterable[Json]) -> list[Json]:
         if _JOINS not in unit:
             messages.append(unit)
             merged = None
-        elif merged is not None:
-            merged += unit["content"]
-        elif messages and messages[-1]["role"] == "user" and isinstance(messages[-1]["content"], list):
-            merged = [*messages[-1]["content"], *unit["content"]]
-            messages[-1] = {**messages[-1], "content": merged}
-        else:
-            merged = list(unit["content"])
-            messages.append({"role": "user", "content": merged})
+            continue
+        if _LATE in unit and not _has_call(messages, unit[_LATE]):  # it has been folded
+            messages.append({"role": "assistant", "content": [unit[_LATE]]})
+            merged = None
+        if merged is None:
+            goes_on = messages and messages[-1]["role"] == "user" and isinstance(messages[-1]["content"], list)
+            turn = messages.pop() if goes_on else {"role": "user", "content": []}
+            messages.append({**turn, "content": (merged := list(turn["content"]))})
+        merged += unit["content"]
     return messages
 
 
@@ -53,8 +72,9 @@ class MessagesFormat:
 
     def read(self, unit: Json) -> Message:
         if result := _result_in(unit):
-            call_id, failed = result.get("tool_use_id") or "", bool(result.get("is_error"))
-            return read_content("tool", result.get("content"), call_id=call_id, failed=failed)
+            failed = bool(result.get("is_error")) or result.get("status") == "failed"
+            read = read_content("tool", result.get("content"), call_id=result.get("tool_use_id") or "", failed=failed)
+            return replace(read, role="user", injected=True) if _LATE in unit else read
         role, content = ROLES.get(unit.get("role", ""), "user"), unit.get("content")
         return read_content(role, content, calls=_read_calls(content) if role == "assistant" else ())
 
@@ -67,7 +87,7 @@ class MessagesFormat:
     def rewrite(self, original: Json, was: Message, wanted: Message) -> Json:
         if not (result := _result_in(original)):
             return {**original, "content": rewrite_content(original.get("content"), was, wanted)}
-        content = rewrite_content(result.get("content", ""), was, wanted)
+        content = rewrite_content(result.get("content", ""), replace(was, role="tool"), wanted)
         return {**original, "content": [{**result, "tool_use_id": wanted.call_id, "content": content}]}
 
 
@@ -90,16 +110,6 @@ def read_usage(usage: Mapping[str, Any] | None) -> Usage:
     return Usage(prompt, min(cached, prompt), usage.get("output_tokens") or 0, min(written, prompt))
 
 
-def _plain_blocks(content: Any) -> list[Any]:
-    if type(content) is list:
-        for block in content:
-            if type(block) is not dict:
-                break
-        else:
-            return content
-    return list(map(plain, content))
-
-
 def _pieces(message: Json) -> list[Json]:
     """Each result alone, and each run of other blocks together."""
     runs: list[list[Any]] = []
@@ -107,6 +117,8 @@ def _pieces(message: Json) -> list[Json]:
         if not runs or _is_result(block) or _is_result(runs[-1][0]):
             runs.append([])
         runs[-1].append(block)
+    if len(runs) == 1:
+        return [message]
     return [{**message, "content": runs[0]}, *({"role": "user", "content": run, _JOINS: True} for run in runs[1:])]
 
 
@@ -119,10 +131,17 @@ def _result_in(unit: Json) -> Json | None:
     return content[0] if isinstance(content, list) and len(content) == 1 and _is_result(content[0]) else None
 
 
-def _read_calls(content: object) -> tuple[Call, ...]:
+def _uses_in(content: object) -> list[Json]:
     blocks = content if isinstance(content, list) else ()
-    uses = [block for block in blocks if isinstance(block, dict) and block.get("type") == "tool_use"]
+    return [block for block in blocks if isinstance(block, dict) and block.get("type") == "tool_use"]
+
+
+def _has_call(messages: list[Json], call: Json) -> bool:
+    return any(use.get("id") == call["id"] for turn in reversed(messages) for use in _uses_in(turn.get("content")))
+
+
+def _read_calls(content: object) -> tuple[Call, ...]:
     return tuple(
         Call(use.get("id") or "", use.get("name") or "", parse_arguments(use.get("input")), slot)
-        for slot, use in enumerate(uses)
+        for slot, use in enumerate(_uses_in(content))
     )

@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
-from ctxmw.engine.message import Call, Media, Message, Role
+from ctxmw.engine.message import Call, Media, Message, Role, strings_in
 from ctxmw.engine.tokens import estimate, estimate_json
-from ctxmw.formats.media import measure
+from ctxmw.formats.media import MediaKind, measure, recognise
 from ctxmw.runtime.host import M, digest
 from ctxmw.runtime.snapshot import freeze
 
 Json = dict[str, Any]
-MediaKind = Literal["image", "document", "audio", "video"]
 
 CACHE_CONTROL = {"type": "ephemeral"}
 
@@ -26,19 +25,21 @@ _MEDIA: dict[object, MediaKind] = {
     **dict.fromkeys(("video", "video_url"), "video"),
 }
 _PAYLOAD_KEYS = (
-    "source",
-    "image_url",
-    "video_url",
-    "input_audio",
-    "file",
-    "data",
-    "base64",
-    "file_data",
-    "bytes",
-    "url",
+    *("source", "image_url", "video_url", "audio_url", "input_audio", "file"),
+    *("data", "base64", "file_data", "bytes", "url"),
+)
+_MARKERS = frozenset({"cache_control", "prompt_cache_breakpoint"})
+_PROVIDER_BLOCKS = (
+    "cachePoint",
+    "guardContent",
+    "tool_reference",
+    "non_standard",
+    "computer_screenshot",
+    "browser_state",
 )
 _BEDROCK_KEYS = ("cachePoint", "text", "image", "document", "video", "guardContent")
 _ENCRYPTED_BYTES_A_TOKEN = 6
+_SHORTEST_FILE = 2_000
 
 
 def read_content(role: Role, content: Any, **fields: Any) -> Message:
@@ -58,13 +59,15 @@ def read_content(role: Role, content: Any, **fields: Any) -> Message:
             thinking += 0 if _is_gemini_thought(block) else thinking_tokens(block)
         elif kind in _MEDIA:
             payload = _payload(block)
-            media.append(measure(_MEDIA[kind], payload))
+            media.append(measure(_media_kind(block, kind), payload))
             attached.append(payload or _unmarked(block))
         elif kind not in _CALLS and kind != "cachePoint":
             opaque += _opaque_tokens(_unmarked(block))
             attached.append(sorted((key, str(value)) for key, value in _unmarked(block).items()))
             if kind == "compaction" and (block.get("content") or block.get("encrypted_content")):
                 fields["restarts"] = True
+    if role == "assistant" and _continues(blocks):
+        fields["continues"] = True
     fields["thinking"] = fields.get("thinking", 0) + thinking
     marks = digest(*attached) if attached else ""
     return Message(role, "\n".join(texts), media=tuple(media), opaque=opaque, attached=marks, **fields)
@@ -123,16 +126,20 @@ def with_breakpoint(content: Any, kinds: Collection[str] = ()) -> list[Any] | No
 
 
 def cache_setting(*parts: object) -> Mapping[str, Any] | None:
-    """The first `cache_control` in some contents, tools or parameters: the application has arranged caching."""
-    pending = [(part, 0) for part in parts]
-    while pending:
-        part, depth = pending.pop()
-        if isinstance(part, dict):
-            if isinstance(found := part.get("cache_control", part.get("cachePoint")), dict):
-                return found
-            pending += [(part[key], depth + 1) for key in ("content", "extra_body") if key in part and depth < 4]
-        elif isinstance(part, list | tuple) and depth < 4:
-            pending += [(item, depth + 1) for item in part]
+    """A `cache_control` in some contents, tools or parameters: the application has arranged caching."""
+    level = list(parts)
+    for _ in range(5):  # as deep as a block in a tool's result in a list of messages
+        below: list[object] = []
+        for part in level:
+            if type(part) is list:
+                below += part
+            elif type(part) is dict:
+                if type(found := part.get("cache_control") or part.get("cachePoint")) is dict:
+                    return found
+                if (inner := part.get("content") or part.get("extra_body")) and type(inner) is not str:
+                    below += inner if type(inner) is list else [inner]
+        if not (level := below):
+            break
     return None
 
 
@@ -160,14 +167,6 @@ def thinking_tokens(block: Mapping[str, Any]) -> int:
     hidden = block.get("encrypted_content") or block.get("signature") or block.get("data") or ""
     shown = block.get("thinking") or block.get("reasoning") or block.get("content") or block.get("summary") or ""
     return 1 + max(len(str(hidden)) // _ENCRYPTED_BYTES_A_TOKEN, estimate(str(shown)))
-
-
-def plain(value: Any) -> Any:
-    """An SDK's model object as the data that the SDK would send for it. Anything else is returned as it is."""
-    if not hasattr(value, "model_dump"):
-        return dict(value) if type(value) is not dict and isinstance(value, Mapping) else value
-    private = getattr(value, "__api_exclude__", None)
-    return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=private, warnings=False)
 
 
 def kind_of(block: Any) -> str | None:
@@ -211,19 +210,8 @@ def _text_of(block: Any, kind: str | None, role: Role) -> str | None:
     if kind in _TEXT:
         return str(block.get("text") or "")
     # Tools return data in any shape. It is text to the model, so it must be text to prune and to search.
-    is_data = kind in _DATA or (role == "tool" and kind not in _MEDIA and not _is_provider_block(kind))
+    is_data = kind in _DATA or (role == "tool" and kind not in _MEDIA and kind not in _PROVIDER_BLOCKS)
     return json.dumps(_unmarked(block), ensure_ascii=False, default=str) if is_data and role != "assistant" else None
-
-
-def _is_provider_block(kind: str | None) -> bool:
-    return kind in (
-        "cachePoint",
-        "guardContent",
-        "tool_reference",
-        "non_standard",
-        "computer_screenshot",
-        "browser_state",
-    )
 
 
 def _text_block(block: Any, kind: str | None, text: str) -> Any:
@@ -240,12 +228,12 @@ def _text_block(block: Any, kind: str | None, text: str) -> Any:
 
 def _unmarked(block: Json) -> Json:
     """Applications move their breakpoints from call to call, which changes nothing that the model reads."""
-    return {key: value for key, value in block.items() if key != "cache_control"} if "cache_control" in block else block
+    return block if _MARKERS.isdisjoint(block) else {key: block[key] for key in block if key not in _MARKERS}
 
 
 def _with_marker_of(source: Any, block: Any) -> Any:
-    if isinstance(source, dict) and isinstance(block, dict) and "cache_control" in source:
-        return {**block, "cache_control": source["cache_control"]}
+    if isinstance(source, dict) and isinstance(block, dict):
+        return block | {key: source[key] for key in _MARKERS if key in source}
     return block
 
 
@@ -260,6 +248,28 @@ def _is_gemini_thought(block: Mapping[str, Any]) -> bool:
     return "thought_signature" in block
 
 
+def _continues(blocks: Sequence[Any]) -> bool:
+    """Whether a block belongs to a server tool's call in an earlier turn, as after a pause or a call from code."""
+    begun, needed = set[object](), set[object]()
+    for block in blocks:
+        if type(block) is not dict:
+            continue
+        if block.get("type") == "program_output":
+            needed.add(block.get("call_id"))
+            continue
+        caller = block.get("caller")
+        begun.add(block.get("call_id") or block.get("id"))
+        needed.add(block.get("tool_use_id") or block.get("tool_call_id") or block.get("approval_request_id"))
+        needed.add(caller.get("tool_id") or caller.get("caller_id") if type(caller) is dict else None)
+    return not needed <= {None, *begun}
+
+
+def _media_kind(block: Json, kind: str | None) -> MediaKind:
+    """Gemini's one kind of block holds any file."""
+    family = str(block.get("mime_type", "image")).partition("/")[0] if kind == "media" else kind
+    return _MEDIA.get(family, "document")
+
+
 def _payload(block: Any) -> str | bytes | None:
     for _ in range(4):
         if not isinstance(block, dict):
@@ -269,5 +279,7 @@ def _payload(block: Any) -> str | bytes | None:
 
 
 def _opaque_tokens(block: Mapping[str, Any]) -> int:
-    """Encrypted parts would be overcounted as base64 text."""
-    return min(estimate_json(block), len(str(block)) // 4) + 1
+    """A built-in tool's result may hold a picture or a PDF. That and encrypted parts would be overcounted as text."""
+    files = [file for text in strings_in(block) if len(text) >= _SHORTEST_FILE and (file := recognise(text))]
+    rest = (len(str(block)) - sum(file.bytes for file in files)) // 4
+    return 1 + (rest + sum(file.tokens for file in files) if files else min(rest, estimate_json(block)))

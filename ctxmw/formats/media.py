@@ -11,7 +11,7 @@ from ctxmw.engine.message import Media
 from ctxmw.engine.tokens import estimate
 from ctxmw.formats.file_headers import Blob, image_size, pdf_pages, playing_seconds
 
-Kind = Literal["image", "document", "audio", "video"]
+MediaKind = Literal["image", "document", "audio", "video"]
 
 _PATCH_PIXELS = 28
 _IMAGE_TOKENS_LEAST = 85
@@ -29,7 +29,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/_=\r\n-]+")
 _FILE_ID = re.compile(r"files?[-_/][\w-]{1,100}")
 
 
-def measure(kind: Kind, data: str | bytes | None) -> Media:
+def measure(kind: MediaKind, data: str | bytes | None) -> Media:
     """Size one attachment, given as base64, a data: URL, raw bytes, a URL, or None if its content is elsewhere."""
     if not data:
         return Media(kind, _UNSEEN_TOKENS[kind], 0)
@@ -43,7 +43,15 @@ def measure(kind: Kind, data: str | bytes | None) -> Media:
     return Media(kind, estimate(data) if is_inline_text else _UNSEEN_TOKENS[kind], len(data))
 
 
-def _tokens(kind: Kind, blob: Blob) -> int:
+def recognise(text: str) -> Media | None:
+    """The image or PDF that a string holds as base64 or as a data: URL, if it does."""
+    prefix = _DATA_URL.match(text)
+    blob = Blob(text, prefix.end() if prefix else 0)
+    kind: MediaKind | None = "image" if all(image_size(blob)) else "document" if blob.read(0, 5) == b"%PDF-" else None
+    return kind and Media(kind, _tokens(kind, blob), len(text))
+
+
+def _tokens(kind: MediaKind, blob: Blob) -> int:
     if kind == "image":
         return _image_tokens(blob)
     if kind == "document":

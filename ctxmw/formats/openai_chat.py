@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Message, Role
 from ctxmw.engine.tokens import estimate
-from ctxmw.formats.blocks import dump_arguments, parse_arguments, plain, read_content, rewrite_content, thinking_tokens
+from ctxmw.formats.blocks import dump_arguments, parse_arguments, read_content, rewrite_content, thinking_tokens
 
 ROLES: dict[str, Role] = {
     "system": "system",
@@ -29,16 +29,14 @@ class ChatFormat:
 
     def read(self, message: dict[str, Any]) -> Message:
         role = ROLES.get(message.get("role", ""), "user")
-        read = read_content(
-            role,
-            message.get("content"),
-            calls=read_calls(message.get("tool_calls")) if role == "assistant" else (),
-            call_id=message.get("tool_call_id") or "",
-            thinking=_reasoning_tokens(message) if role == "assistant" else 0,
-            speaker=(message.get("name") or "") if role == "user" else "",
-            injected=message.get("role") == "function",
-        )
-        return with_other_output(read, message) if role == "assistant" else read
+        content = message.get("content")
+        if role == "assistant":
+            calls, thinking = read_calls(message.get("tool_calls")), _reasoning_tokens(message)
+            return with_other_output(read_content(role, content, calls=calls, thinking=thinking), message)
+        if role == "user":
+            injected = message.get("role") == "function"
+            return read_content(role, content, speaker=message.get("name") or "", injected=injected)
+        return read_content(role, content, call_id=message.get("tool_call_id") or "")
 
     def create(self, message: Message) -> dict[str, Any]:
         answer = {"tool_call_id": message.call_id} if message.role == "tool" else {}
@@ -70,7 +68,7 @@ def with_other_output(read: Message, fields: Mapping[str, Any]) -> Message:
 
 def read_calls(calls: Iterable[Mapping[str, Any]] | None) -> tuple[Call, ...]:
     found = []
-    for slot, call in enumerate(map(plain, calls or ())):
+    for slot, call in enumerate(calls or ()):
         function = call.get("function") or call.get("custom") or {}
         arguments = parse_arguments(function.get("arguments", function.get("input")))
         found.append(Call(call.get("id") or "", function.get("name") or "", arguments, slot, call.get("call_id") or ""))
@@ -81,7 +79,7 @@ def rewrite_calls(calls: Sequence[dict[str, Any]], was: Message, wanted: Message
     """Other keys, such as Gemini's thought signature, stay with their call."""
     rewritten = []
     for new in wanted.calls:
-        call, old = dict(plain(calls[new.slot])), was.calls[new.slot]
+        call, old = dict(calls[new.slot]), was.calls[new.slot]
         if new.id != old.id:
             call["id"] = new.id
             call.pop("call_id", None)
@@ -95,7 +93,9 @@ def rewrite_calls(calls: Sequence[dict[str, Any]], was: Message, wanted: Message
 
 def _reasoning_tokens(message: Mapping[str, Any]) -> int:
     reasoning = next(filter(None, map(message.get, _REASONING_KEYS)), None)
-    parts = reasoning if isinstance(reasoning, list) else [reasoning] if reasoning else []
+    if not reasoning:
+        return 0
+    parts = reasoning if isinstance(reasoning, list) else [reasoning]
     shown = (
         {"reasoning": part.get("text"), **part} if isinstance(part, dict) else {"reasoning": part} for part in parts
     )
@@ -120,7 +120,9 @@ def output_tokens(prompt: int | None, output: int | None, total: int | None) -> 
 
 def note_stop(reply: Reply, reason: object) -> None:
     """Record why a reply ended, in any provider's words."""
+    if not reason:
+        return
     word = str(reason).lower()
     reply.window_full |= "context" in word
     reply.at_length |= word.endswith(("length", "max_tokens", "max_output_tokens"))
-    reply.cut_off |= reply.at_length or word.endswith(("content_filter", "refusal", "pause_turn"))
+    reply.cut_off |= reply.at_length or word.endswith(("content_filter", "refusal", "pause_turn", "timeout"))

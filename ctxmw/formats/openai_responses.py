@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from ctxmw.engine.effects import Usage
 from ctxmw.engine.message import Call, Message
-from ctxmw.formats.blocks import Json, parse_arguments, plain, read_content, rewrite_content
+from ctxmw.formats.blocks import Json, parse_arguments, read_content, rewrite_content
 from ctxmw.formats.openai_chat import ROLES
 
 Unit = Json | list[Json]
@@ -14,27 +16,38 @@ Unit = Json | list[Json]
 _FUNCTIONS = {"function_call", "custom_tool_call"}
 _CALLS = {*_FUNCTIONS, "computer_call", "local_shell_call", "shell_call", "apply_patch_call"}
 _RESULTS = {f"{kind}_output" for kind in _CALLS}
+_SETTINGS = {"additional_tools", "configuration_update"}
+"""They hold from there on, as a system message does."""
+_LATE = "ctxmw_late"
+"""Marks an output that need not follow a call, and so is no result. It holds its asynchronous call, or None."""
+_MISSING = "ctxmw_missing"
+"""Marks a result that ctxmw wrote. Its form depends on the kind of its call."""
 _ONE_PIXEL = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
 )
 
 
-def split(items: str | Iterable[Any]) -> list[Unit]:
+def split(items: Iterable[Json]) -> list[Unit]:
     """The units that `RESPONSES` reads."""
-    if isinstance(items, str):
-        return [{"role": "user", "content": items}]
     units: list[Unit] = []
     answer: list[Json] | None = None
+    unhurried: dict[object, Json] = {}
     for item in items:
-        if type(item) is not dict:
-            item = plain(item)
-        if (item.get("role", "assistant") != "assistant" and "content" in item) or item.get("type") in _RESULTS:
+        kind = item.get("type")
+        if kind in _RESULTS:
+            call = unhurried.get(call_id := item.get("call_id"))
+            is_late = call or (not call_id and kind == "function_call_output")
+            units.append({**item, _LATE: call} if is_late else item)
+            answer = None
+        elif kind in _SETTINGS or (item.get("role", "assistant") != "assistant" and "content" in item):
             units.append(item)
             answer = None
-        elif answer is None:
-            units.append(answer := [item])
         else:
+            if answer is None:
+                units.append(answer := [])
             answer.append(item)
+            if item.get("async"):
+                unhurried[item.get("call_id")] = item
     return units
 
 
@@ -44,6 +57,12 @@ def join(units: Iterable[Unit]) -> list[Json]:
     for unit in units:
         if isinstance(unit, list):
             items += unit
+        elif _MISSING in unit:
+            items.append(_missing_result(_call_of(unit, items) or {}, unit["call_id"], unit["output"]))
+        elif _LATE in unit:
+            if unit[_LATE] and not _call_of(unit, items):  # it has been folded
+                items.append(_without(unit[_LATE], "id"))
+            items.append(_without(unit, _LATE))
         else:
             items.append(unit)
     return items
@@ -54,17 +73,20 @@ class ResponsesFormat:
 
     def read(self, unit: Unit) -> Message:
         if isinstance(unit, list):
-            calls = [item for item in unit if item.get("type") in _CALLS]
+            calls = list(filter(_awaits_result, unit))
             blocks = [block for item in unit for block in _blocks_of(item)]
             return read_content("assistant", blocks, calls=tuple(map(_read_call, calls, range(len(calls)))))
         if unit.get("type") in _RESULTS:
             call_id = unit.get("call_id") or unit.get("id") or ""
-            return read_content("tool", _output_of(unit), call_id=call_id, failed=unit.get("status") == "failed")
+            read = read_content("tool", _output_of(unit), call_id=call_id, failed=unit.get("status") == "failed")
+            return replace(read, role="user", injected=True) if _LATE in unit else read
+        if unit.get("type") in _SETTINGS:
+            return read_content("system", [unit])
         return read_content(ROLES.get(unit.get("role", ""), "user"), unit.get("content"))
 
     def create(self, message: Message) -> Unit:
         if message.role == "tool":
-            return {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
+            return {"call_id": message.call_id, "output": message.text, _MISSING: True}
         if message.role == "assistant":
             return [_said({}, message.text)]
         return {"role": message.role, "content": message.text}
@@ -72,10 +94,10 @@ class ResponsesFormat:
     def rewrite(self, original: Unit, was: Message, wanted: Message) -> Unit:
         if isinstance(original, list):
             return _rewrite_answer(original, was, wanted)
-        if was.role != "tool":
-            return _without_id({**original, "content": rewrite_content(original.get("content"), was, wanted)})
-        result = {**original, "output": _rewrite_output(original, was, wanted)}
-        return _without_id({**result, "call_id": wanted.call_id}) if "call_id" in original else result
+        if original.get("type") not in _RESULTS:
+            return _without({**original, "content": rewrite_content(original.get("content"), was, wanted)}, "id")
+        result = {**original, "output": _rewrite_output(original, replace(was, role="tool"), wanted)}
+        return _without({**result, "call_id": wanted.call_id}, "id") if original.get("call_id") else result
 
 
 RESPONSES = ResponsesFormat()
@@ -92,11 +114,32 @@ def _is_message(item: Json) -> bool:
     return item.get("role") == "assistant" and "content" in item
 
 
+def _awaits_result(item: Json) -> bool:
+    return item.get("type") in _CALLS and not item.get("async")
+
+
+def _call_of(result: Json, items: list[Json]) -> Json | None:
+    return next((i for i in reversed(items) if i.get("call_id") == result["call_id"] and i.get("type") in _CALLS), None)
+
+
+def _missing_result(call: Json, call_id: str, text: str) -> Json:
+    kind = call.get("type", "function_call")
+    forms: dict[str, Json] = {
+        "computer_call": {"output": {"type": "computer_screenshot", "image_url": _ONE_PIXEL}},
+        "shell_call": {"output": [{"stdout": "", "stderr": text, "outcome": {"type": "exit", "exit_code": 1}}]},
+        "local_shell_call": {"id": call_id},
+        "apply_patch_call": {"status": "failed"},
+    }
+    return {"type": f"{kind}_output", "call_id": call_id, "output": text, **forms.get(kind, {})}
+
+
 def _blocks_of(item: Json) -> list[Any]:
+    if item.get("async"):
+        return [{**item, "type": "async_call"}]
     if not _is_message(item):
         return [item if item.get("type") else {**item, "type": "item_reference"}]
     content = item["content"] or []
-    return [content] if isinstance(content, str) else list(map(plain, content))
+    return [content] if isinstance(content, str) else content
 
 
 def _read_call(item: Json, slot: int) -> Call:
@@ -132,15 +175,14 @@ def _rewrite_answer(items: list[Json], was: Message, wanted: Message) -> list[Js
     text = wanted.text if new_text else ""
     written: list[Json] = []
     for item in items:
-        kind = item.get("type")
         if _is_message(item) and (new_text or unlinked):
             said, text = text if new_text else read_content("assistant", _blocks_of(item)).text, ""
             written += [_said(item, said)] if said else []
-        elif kind in _CALLS:
+        elif _awaits_result(item):
             if new := kept.get((old := next(calls)).slot):
                 written.append(_rewrite_call(item, old, new, unlinked))
-        elif not (kind == "reasoning" and unlinked):
-            written.append(item)
+        elif not (item.get("type") == "reasoning" and unlinked):
+            written.append(_without(item, "id") if unlinked and item.get("async") else item)
     if text:
         written.insert(len(written) - len(kept), _said({}, text))
     return written
@@ -150,7 +192,7 @@ def _rewrite_call(item: Json, old: Call, new: Call, unlinked: bool) -> Json:
     if item["type"] not in _FUNCTIONS:  # the API requires these to have their id
         return {**item, "call_id": new.id}
     (item,) = rewrite_content([item], Message("assistant", calls=(old,)), Message("assistant", calls=(new,)))
-    return _without_id(item) if unlinked or new.id != old.id else item
+    return _without(item, "id") if unlinked or new.id != old.id else item
 
 
 def _said(item: Json, text: str) -> Json:
@@ -160,5 +202,5 @@ def _said(item: Json, text: str) -> Json:
     return {"type": "message", "role": "assistant", "content": content, **phase}
 
 
-def _without_id(item: Json) -> Json:
-    return {key: value for key, value in item.items() if key != "id"}
+def _without(item: Json, key: str) -> Json:
+    return {name: value for name, value in item.items() if name != key}

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
-from contextlib import suppress
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from ctxmw.engine.effects import Reply
@@ -27,7 +27,8 @@ class Opened(Generic[C]):
 
     def __init__(self, source: Iterable[C] | AsyncIterable[C], tap: Tap, ended: Callable[[], bool] = bool) -> None:
         """`ended` says that the reply is complete, for callers who stop at its last chunk and never meet the end."""
-        self.source: Any = aiter(source) if isinstance(source, AsyncIterable) else iter(source)
+        self._source: Any = aiter(source) if isinstance(source, AsyncIterable) else iter(source)
+        self._next: Any = partial(anext if isinstance(source, AsyncIterable) else next, self._source, _END)
         self.tap = tap
         self.held: deque[C] = deque()
         self._ended, self._finished = ended, False
@@ -47,39 +48,55 @@ class Opened(Generic[C]):
 
     def drain(self) -> Steps[Reply]:
         """Read it all, for a call of our own."""
-        while (chunk := (yield self._next())) is not _END:
-            self.tap.see(chunk)
+        try:
+            while (chunk := (yield self._next())) is not _END:
+                self.tap.see(chunk)
+        except BaseException:
+            yield from self._close()
+            raise
         return self.tap.reply
+
+    # These two run for every chunk, so they go without a driver.
 
     def relay(self, finish: Callable[[Reply], Steps[None]]) -> Iterator[C]:
         try:
-            while (chunk := run(self._pass_on(finish))) is not _END:
+            while True:
+                chunk = self.held.popleft() if self.held else self._seen(self._next())
+                if self._completes(chunk):
+                    run(finish(self.tap.reply))
+                if chunk is _END:
+                    return
                 yield chunk
         finally:
             run(self._close())
 
     async def arelay(self, finish: Callable[[Reply], Steps[None]]) -> AsyncIterator[C]:
         try:
-            while (chunk := await arun(self._pass_on(finish))) is not _END:
+            while True:
+                chunk = self.held.popleft() if self.held else self._seen(await self._next())
+                if self._completes(chunk):
+                    await arun(finish(self.tap.reply))
+                if chunk is _END:
+                    return
                 yield chunk
         finally:
             await arun(self._close())
 
-    def _pass_on(self, finish: Callable[[Reply], Steps[None]]) -> Steps[C]:
-        chunk: C
-        if self.held:
-            chunk = self.held.popleft()
-        elif (chunk := (yield self._next())) is not _END:
-            with suppress(ProviderFailure):  # too late to retry: the caller gets the chunk, as it would without us
+    def _seen(self, chunk: C) -> C:
+        try:
+            if chunk is not _END:
                 self.tap.see(chunk)
-        if not self._finished and (chunk is _END or self._ended()):
-            self._finished = True
-            yield from finish(self.tap.reply)
+        except ProviderFailure:
+            pass  # too late to retry: the caller gets the chunk, as it would without us
         return chunk
 
-    def _next(self) -> Any:
-        return anext(self.source, _END) if isinstance(self.source, AsyncIterator) else next(self.source, _END)
+    def _completes(self, chunk: C) -> bool:
+        """True once."""
+        if self._finished:
+            return False
+        self._finished = chunk is _END or self._ended()
+        return self._finished
 
     def _close(self) -> Steps[None]:
-        if close := getattr(self.source, "aclose", None) or getattr(self.source, "close", None):
+        if close := getattr(self._source, "aclose", None) or getattr(self._source, "close", None):
             yield close()

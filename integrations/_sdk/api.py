@@ -1,11 +1,12 @@
 """What differs from one wire API to another, outside its messages."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ctxmw.engine.effects import Reply
 from ctxmw.formats.blocks import Json
+from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Format
 
 
@@ -13,7 +14,6 @@ class Collector(ABC):
     """Builds from a stream's events the response that would have come without a stream."""
 
     ended = False
-    response: Json
 
     @property
     def is_whole(self) -> bool:
@@ -23,20 +23,19 @@ class Collector(ABC):
     def add(self, event: Json) -> bool:
         """True if the event has content."""
 
+    @abstractmethod
+    def response(self) -> Json: ...
+
 
 class Api(ABC):
     path: str
     format: Format[Any]
-    split: Callable[[Iterable[Any]], list[Any]]
-    join: Callable[[Iterable[Any]], list[Json]]
     collector: type[Collector]
     history_key = "messages"
     system_key = ""
     allowance_keys: tuple[str, ...] = ("max_tokens",)
     answer_keys: tuple[str, ...]
     """Parameters that shape the agent's answer, and would spoil a summary."""
-    format_holder = ""
-    """The parameter whose "format" is the output schema."""
     inherited_keys: tuple[str, ...] = ()
     """Parameters that the server keeps with a chain, so that only its first request has them."""
     opt_in_cache = False
@@ -45,8 +44,34 @@ class Api(ABC):
     def read(self, reply: Reply, response: Json) -> None:
         """Fill in a reply from a whole response."""
 
-    def is_manageable(self, body: Json) -> bool:
-        """False if the server adds history that we can neither see nor replace."""
+    def items(self, body: Json) -> list[Json]:
+        """A request's messages as plain data. Empty if they are malformed, which is for the provider to say."""
+        items = body.get(self.history_key)
+        if not isinstance(items, Iterable) or isinstance(items, str | Mapping):
+            return []
+        if set(map(type, items)) == {dict}:
+            return list(items)
+        items = list(map(plain, items))
+        return items if set(map(type, items)) == {dict} else []
+
+    def split(self, items: list[Json], body: Json) -> list[Any]:
+        """A request's history as the units that `format` reads."""
+        return items
+
+    def join(self, units: list[Any]) -> list[Json]:
+        return units
+
+    def with_allowance(self, body: Json, tokens: int) -> Json:
+        return {**body, next((key for key in self.allowance_keys if body.get(key)), self.allowance_keys[0]): tokens}
+
+    def with_breakpoints(self, body: Json, units: list[Any], counts: tuple[int, ...]) -> Json:
+        """The body with cache breakpoints. Those among the messages are set in `units`."""
+        return body
+
+    # The rest is for APIs whose server can hold the history.
+
+    def is_manageable(self, body: Json, items: list[Json]) -> bool:
+        """False if the server adds history that we can't replace."""
         return True
 
     def previous(self, body: Json) -> str:
@@ -57,17 +82,25 @@ class Api(ABC):
         """The body, made to stand alone. Unless it is an aside, it starts a new chain."""
         return body
 
-    def is_held(self, body: Json) -> bool:
-        """Whether the server keeps this exchange for a later request to go on from."""
-        return False
-
-    def output(self, response: Json) -> list[Json] | None:
-        """What a response adds to its chain, or None if it is not finished."""
+    def held_output(self, body: Json, response: Json) -> list[Json] | None:
+        """What a response adds to its chain. None if it is not finished, or the server doesn't keep it."""
         return None
 
-    def with_allowance(self, body: Json, tokens: int) -> Json:
-        return {**body, next((key for key in self.allowance_keys if body.get(key)), self.allowance_keys[0]): tokens}
+    def fetch(self, get: Callable[[str, Json], Any], response_id: str) -> Steps[list[Json]]:
+        """A chain's history, read back from the server. Empty if the API has no way to."""
+        yield from ()
+        return []
 
-    def with_breakpoints(self, body: Json, units: list[Any], counts: tuple[int, ...]) -> Json:
-        """The body with cache breakpoints. Those among the messages are set in `units`."""
-        return body
+    def truncating(self, body: Json) -> Json | None:
+        """The body, changed so that the server drops what doesn't fit. None if it can't, or was told not to."""
+        return None
+
+
+def plain(value: Any) -> Any:
+    """An SDK's model object as the data that the SDK would send for it. Anything else is returned as it is."""
+    if type(value) is dict:
+        return value
+    if not hasattr(value, "model_dump"):
+        return dict(value) if isinstance(value, Mapping) else value
+    private = getattr(value, "__api_exclude__", None)
+    return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=private, warnings=False)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+import msgspec
 from cachetools import LRUCache
 
-from ctxmw.engine.message import strings_in
 from ctxmw.formats.blocks import Json
 from ctxmw.runtime.snapshot import freeze
 
@@ -66,8 +66,8 @@ def record(
     key: str, past: Past | None, inherited: Json, added: list[Json], sent: list[Json], output: list[Json]
 ) -> None:
     """Remember a response, which answered `sent`: the view of the past and of what the caller `added` to it."""
-    frozen = {id(item): freeze(item) for item in added}
-    new = [*(frozen[id(item)] for item in added), *output]
+    copies = freeze(added)
+    frozen, new = dict(zip(map(id, added), copies, strict=True)), copies + output
     size = _size(new)
     with _lock:
         chain = _by_response.get(past.key) if past else None
@@ -78,7 +78,7 @@ def record(
         chain.history += new
         chain.size += size
         chain.ends[key] = len(chain.history)
-        chain.on_server = [*(frozen.get(id(item), item) for item in sent), *output]
+        chain.on_server = [*map(frozen.get, map(id, sent), sent), *output]
         _by_response[key] = (_chains if past else _heads)[chain] = chain
 
 
@@ -90,4 +90,8 @@ def clear() -> None:
 
 
 def _size(items: list[Json]) -> int:
-    return sum(len(text) for text in strings_in(items)) + _BYTES_AN_ITEM * len(items)
+    try:
+        size = len(msgspec.json.encode(items, enc_hook=str))  # a caller who doesn't chain sends it all, on every call
+    except UnicodeError:
+        size = len(repr(items))
+    return size + _BYTES_AN_ITEM * len(items)

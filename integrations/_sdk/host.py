@@ -1,108 +1,97 @@
-"""One request of an SDK client."""
+"""One request of an SDK client, as the engine sees it."""
 
-import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any
 
 from ctxmw.engine.effects import Reply, Request
-from ctxmw.formats.blocks import Json, cache_seconds, cache_setting, plain, read_content
+from ctxmw.formats.blocks import Json, cache_seconds, cache_setting, read_content
 from ctxmw.integrations._sdk import chains
 from ctxmw.integrations._sdk.api import Api
-from ctxmw.integrations._sdk.replies import Exchange
-from ctxmw.runtime import recall_tool
+from ctxmw.integrations._sdk.exchange import Exchange
+from ctxmw.integrations._sdk.outgoing import Outgoing
+from ctxmw.integrations._tools import bound_tools, without_output_format
 from ctxmw.runtime.drivers import Steps
-from ctxmw.runtime.host import Host, Scope, Target
-
-RAW_HEADER = "X-Stainless-Raw-Response"
+from ctxmw.runtime.host import Host, Target
 
 _TOOL_KEYS = ("tools", "functions", "parallel_tool_calls", "max_tool_calls", "mcp_servers", "container", "prompt")
 _SERVER_EDITS = ("context_management", "compaction")
 _FOR_ANY_MODEL = ("stream", "stream_options", "store")
 
 
-class Outgoing(NamedTuple):
-    """A request as the SDK was about to make it."""
-
-    client: Any
-    is_async: bool
-    options: Any
-    body: Json
-    send: Callable[[Any], Any]
-    """Makes it, given other options."""
-
-
 class SdkHost(Host[Any]):
     exchange: Exchange | None = None
-    """The response to the last attempt at the agent's own request."""
+    """The last attempt at the caller's own request."""
 
-    def __init__(
-        self, api: Api, outgoing: Outgoing, scope: Scope, past: chains.Past | None, summary_model: str | None
-    ) -> None:
-        self.api, self.outgoing, self.scope, self._past = api, outgoing, scope, past
+    def __init__(self, api: Api, outgoing: Outgoing, body: Json, items: list[Json], summary_model: str | None) -> None:
+        """`items` are the body's messages. If it goes on with a chain, they are only the end of the history."""
+        self.api, self.outgoing, self.body, self._items, self._summary_model = api, outgoing, body, items, summary_model
         self.format, self.opt_in_cache = api.format, api.opt_in_cache
-        self._body = body = {**past.inherited, **outgoing.body} if past else outgoing.body
-        self._added = api.split(body[api.history_key])
-        units = api.split([*past.history, *api.join(self._added)]) if past else self._added
+        self._base_url = str(outgoing.client.base_url)
+        self.scope = outgoing.scope(self._base_url)
+        previous = api.previous(body)
+        past = chains.find(self.scope.credentials + previous) if previous else None
+        self.is_manageable = api.is_manageable(body, items)
+        self.sees_history = self.is_manageable and bool(past or not previous)
+        if self.sees_history:
+            self.read(past)
+
+    def read(self, past: chains.Past | None) -> None:
+        api, self._past = self.api, past
+        self._whole = body = {**past.inherited, **self.body} if past else self.body
+        units = api.split(past.history + self._items if past else self._items, body)
         self._prompts = list(takewhile(_is_prompt, units))
         self.messages = units[len(self._prompts) :] if self._prompts else units
-        prompts = [body.get(api.system_key), *(prompt.get("content") for prompt in self._prompts)]
-        self.system = "\n".join(read_content("system", prompt).text for prompt in prompts if prompt)
+        prompts = [body.get(api.system_key), *[prompt.get("content") for prompt in self._prompts]]
+        self.system = "\n".join([read_content("system", prompt).text for prompt in prompts if prompt])
         schemas = [*(body.get("tools") or ()), *(body.get("functions") or ())]
-        self.tools, self.recall_tool = recall_tool.among(schemas, body.get("tool_choice"))
+        self.tools, self.recall_tool = bound_tools(schemas, body.get("tool_choice"))
         self.server_edits = any(map(body.get, _SERVER_EDITS)) or body.get("truncation") == "auto"
-
-        around = {"cache_control": body.get("cache_control")}, prompts, schemas, units[:2], units[-4:]
-        caching = cache_setting(*around) if api.opt_in_cache else None
+        caching = cache_setting(body, *prompts, *schemas, *units[:2], *units[-4:]) if api.opt_in_cache else None
         self.arranged_cache = bool(caching)
         self.target = Target(
             model=str(body.get("model") or ""),
-            provider=type(outgoing.client).__name__,
-            base_url=str(outgoing.client.base_url),
+            provider=type(self.outgoing.client).__name__,
+            base_url=self._base_url,
             max_output=next((body[key] for key in api.allowance_keys if isinstance(body.get(key), int)), None),
             cache_seconds=cache_seconds(caching),
         )
-        self.summary_target = self.target._replace(model=summary_model) if summary_model else None
+        self.summary_target = self.target._replace(model=self._summary_model) if self._summary_model else None
 
     def send(self, request: Request, messages: list[Any]) -> Steps[Reply]:
-        options = copy.copy(self.outgoing.options)
-        options.json_data, options.extra_json = self._body_for(request, messages), None
-        if request.aside:
-            options.headers = {k: v for k, v in options.headers.items() if k.lower() != "idempotency-key"}
-        else:
-            self.exchange = None
-        # The SDK then returns the response unparsed, so that a parser's complaint can't come before a retry.
-        options.headers = {**options.headers, RAW_HEADER: options.headers.get(RAW_HEADER) or "raw"}
-        exchange = Exchange(self.api, (yield self.outgoing.send(options)), self.outgoing.is_async)
+        exchange = Exchange(self.api, self.outgoing, is_the_callers=not request.aside)
         if not request.aside:
             self.exchange = exchange
-        return (yield from exchange.open(whole=request.aside) if self._body.get("stream") else exchange.read())
+        return exchange.send(self._body_for(request, messages))
+
+    def pass_through(self, body: Json) -> Steps[Exchange]:
+        """Send the caller's request unmanaged, but so that an overflow inside its stream is raised here."""
+        self.exchange = exchange = Exchange(self.api, self.outgoing, is_the_callers=True)
+        yield from exchange.send(body)
+        return (yield from exchange.deliver())
 
     def remember_chain(self, response: Json) -> None:
-        api, body = self.api, self._body
-        if api.is_held(body) and response.get("id") and (output := api.output(response)) is not None:
+        api, body = self.api, self._whole
+        if response.get("id") and (output := api.held_output(body, response)) is not None:
             inherited = {key: body[key] for key in api.inherited_keys if key in body}
             key = self.scope.credentials + response["id"]
-            chains.record(key, self._past, inherited, api.join(self._added), self._sent, output)
+            chains.record(key, self._past, inherited, self._items, api.join(self._sent), output)
 
     def _body_for(self, request: Request, units: list[Any]) -> Json:
         api, held = self.api, None
         prompts = [] if request.bare else self._prompts
-        items = api.join([*prompts, *units])
         if request.aside:
-            body = self._aside(api.unchained(self._body, aside=True), request.bare)
+            body = self._aside(api.unchained(self._whole, aside=True), request.bare)
         else:
-            self._sent, held = items, self._past.shared_with(items) if self._past else None
-            body = api.unchained(self._body, aside=False) if held is None else self.outgoing.body
+            self._sent = prompts + units
+            held = self._past.shared_with(api.join(self._sent)) if self._past else None
+            body = api.unchained(self._whole, aside=False) if held is None else self.body
         if request.max_output:
             body = api.with_allowance(body, request.max_output)
         if request.breakpoints:
             body = api.with_breakpoints(body, units, request.breakpoints)
-            items = api.join([*prompts, *units])
-        items = items[held:]
-        asked = body.get(api.history_key)
-        is_as_asked = isinstance(asked, str) and items == api.join(self._added)
-        return {**body, api.history_key: asked if is_as_asked else items}
+        items, asked = api.join(prompts + units)[held:], body.get(api.history_key)
+        return {**body, api.history_key: asked if isinstance(asked, str) and items == self._items else items}
 
     def _aside(self, body: Json, bare: bool) -> Json:
         api = self.api
@@ -110,28 +99,11 @@ class SdkHost(Host[Any]):
             kept = {key: body[key] for key in (*_FOR_ANY_MODEL, *api.allowance_keys) if key in body}
             return {**kept, "model": self.summary_target.model}
         dropped = {*api.answer_keys, *((*_TOOL_KEYS, api.system_key, "tool_choice") if bare else ())}
-        if body.get("tool_choice") not in ("auto", "none") and not _is_unforced(body.get("tool_choice")):
+        choice = body.get("tool_choice")
+        if (choice.get("type") if isinstance(choice, Mapping) else choice) not in ("auto", "none"):
             dropped.add("tool_choice")
-        body = {key: value for key, value in body.items() if key not in dropped}
-        holder = body.pop(api.format_holder, None) or {}
-        if rest := {key: value for key, value in holder.items() if key != "format"}:
-            body[api.format_holder] = rest
-        return body
-
-
-def body_of(options: Any, absent: tuple[type, ...]) -> Json:
-    """A request's JSON, with `extra_body` merged in, and lists for whatever can be read only once."""
-    merged = {**options.json_data, **(options.extra_json or {})}
-    body = {key: value for key, value in merged.items() if not isinstance(value, absent)}
-    for key, value in body.items():
-        if isinstance(value, Iterator | tuple) or (isinstance(value, list) and key in ("system", "tools")):
-            body[key] = list(map(plain, value))
-    return body
+        return without_output_format({key: value for key, value in body.items() if key not in dropped})
 
 
 def _is_prompt(unit: object) -> bool:
     return isinstance(unit, dict) and unit.get("role") in ("system", "developer")
-
-
-def _is_unforced(choice: object) -> bool:
-    return isinstance(choice, Mapping) and choice.get("type") in ("auto", "none")

@@ -1,13 +1,15 @@
 """Messages: its parameters, responses and streams."""
 
 from collections import defaultdict
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from ctxmw.engine.effects import Reply
 from ctxmw.formats import anthropic_messages
 from ctxmw.formats.blocks import CACHE_CONTROL, Json, add_breakpoints, parse_arguments, with_breakpoint
 from ctxmw.formats.openai_chat import note_stop
-from ctxmw.integrations._sdk.api import Api, Collector
+from ctxmw.integrations._sdk.api import Api, Collector, plain
 
 _SMALLEST_THINKING_BUDGET = 1_024
 _GROWING = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
@@ -17,13 +19,16 @@ class _Events(Collector):
     def __init__(self) -> None:
         self._blocks: dict[int, Json] = {}
         self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
-        self.response = {"usage": {}}
+        self._response: Json = {"usage": {}}
+
+    def response(self) -> Json:
+        return self._response
 
     def add(self, event: Json) -> bool:
         match event.get("type"):
             case "message_start":
-                self.response = {**event["message"], "usage": dict(event["message"].get("usage") or {})}
-                self._blocks = dict(enumerate(self.response.pop("content", None) or ()))
+                self._response = {**event["message"], "usage": dict(event["message"].get("usage") or {})}
+                self._blocks = dict(enumerate(self._response.pop("content", None) or ()))
                 return bool(self._blocks)
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
@@ -32,8 +37,8 @@ class _Events(Collector):
                 self._add_delta(event["index"], event["delta"])
                 return True
             case "message_delta":  # its counts are totals so far, and may be null
-                self.response |= event["delta"]
-                self.response["usage"] |= {k: v for k, v in (event.get("usage") or {}).items() if v is not None}
+                self._response |= event["delta"]
+                self._response["usage"] |= {k: v for k, v in (event.get("usage") or {}).items() if v is not None}
             case "message_stop":
                 self._close()
         return False
@@ -53,18 +58,15 @@ class _Events(Collector):
             block |= (
                 {"input": parse_arguments(text)} if field == "partial_json" else {field: block.get(field, "") + text}
             )
-        self.response["content"], self.ended = list(self._blocks.values()), True
+        self._response["content"], self.ended = list(self._blocks.values()), True
 
 
 class Messages(Api):
     path = "/v1/messages"
     format = anthropic_messages.MESSAGES
-    split = staticmethod(anthropic_messages.split)
-    join = staticmethod(anthropic_messages.join)
     collector = _Events
     system_key = "system"
-    answer_keys = ("output_format", "stop_sequences", "compaction", "resumption")
-    format_holder = "output_config"
+    answer_keys = ("output_format", "stop_sequences", "compaction", "resumption", "fallback_credit_token")
     inherited_keys = ("system", "tools")
     opt_in_cache = True
 
@@ -74,6 +76,22 @@ class Messages(Api):
         reply.usage = anthropic_messages.read_usage(response.get("usage"))
         note_stop(reply, response.get("stop_reason"))
 
+    def items(self, body: Json) -> list[Json]:
+        """This SDK hands us the caller's own blocks, which are often the objects of an earlier response."""
+        messages = super().items(body)
+        contents = [content for message in messages if type(content := message.get("content", "")) is not str]
+        if set(map(type, contents)) <= {list} and set(map(type, chain.from_iterable(contents))) <= {dict}:
+            return messages
+        return list(map(_with_plain_blocks, messages))
+
+    def split(self, items: list[Json], body: Json) -> list[Any]:
+        units = anthropic_messages.split(items)
+        may_run_on = any(str(tool.get("type")).startswith("wait_") for tool in body.get("tools") or ())
+        return anthropic_messages.with_late_results(units) if may_run_on else units
+
+    def join(self, units: list[Any]) -> list[Json]:
+        return anthropic_messages.join(units)
+
     def previous(self, body: Json) -> str:
         return (body.get("thread") or {}).get("previous_message_id") or ""
 
@@ -81,11 +99,9 @@ class Messages(Api):
         alone = {key: value for key, value in body.items() if key != "thread"}
         return {**alone, "thread": {"type": "create"}} if body.get("thread") and not aside else alone
 
-    def is_held(self, body: Json) -> bool:
-        return bool(body.get("thread"))
-
-    def output(self, response: Json) -> list[Json] | None:
-        return [{"role": "assistant", "content": response["content"]}] if "content" in response else None
+    def held_output(self, body: Json, response: Json) -> list[Json] | None:
+        is_held = body.get("thread") and "content" in response
+        return [{"role": "assistant", "content": response["content"]}] if is_held else None
 
     def with_allowance(self, body: Json, tokens: int) -> Json:
         """A thinking budget must stay below the allowance."""
@@ -97,9 +113,9 @@ class Messages(Api):
 
     def with_breakpoints(self, body: Json, units: list[Any], counts: tuple[int, ...]) -> Json:
         """They go on blocks, since Bedrock and Vertex don't take the top-level parameter."""
-        blocks = (block for unit in units if type(content := unit.get("content")) is list for block in content)
+        contents = [content for unit in units if type(content := unit.get("content")) is list]
         # With the application's own, there could be more than the four allowed.
-        if any(type(block) is dict and "cache_control" in block for block in blocks):
+        if [block for content in contents for block in content if type(block) is dict and "cache_control" in block]:
             return body
         add_breakpoints(units, [*counts, len(units)], anthropic_messages.marked)
         if system := with_breakpoint(body.get("system")):
@@ -108,3 +124,9 @@ class Messages(Api):
         if tools and not tools[-1].get("defer_loading"):
             return {**body, "tools": [*tools[:-1], {**tools[-1], "cache_control": CACHE_CONTROL}]}
         return body
+
+
+def _with_plain_blocks(message: Json) -> Json:
+    content = message.get("content")
+    has_blocks = type(content) is list or (not isinstance(content, str | dict) and isinstance(content, Iterable))
+    return {**message, "content": list(map(plain, content or ()))} if has_blocks else message

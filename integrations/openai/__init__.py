@@ -3,7 +3,9 @@
 from typing import Any, Literal, TypeVar
 
 from ctxmw.engine.options import Options, takes_options
-from ctxmw.integrations._sdk.client import Sdk, SdkConversation, ids, managed
+from ctxmw.integrations._sdk.client import managed
+from ctxmw.integrations._sdk.handle import SdkConversation
+from ctxmw.integrations._sdk.outgoing import Sdk, ids
 from ctxmw.integrations.openai.apis import Chat, Responses
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.extras import needs, require_version

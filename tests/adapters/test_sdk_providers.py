@@ -5,14 +5,18 @@ import json
 import anthropic
 import openai
 import pytest
+from openai import _base_client
 
 from ctxmw.integrations import anthropic as for_anthropic
+from ctxmw.integrations import openai as for_openai
 from ctxmw.integrations._sdk import chains
 from ctxmw.testing import Message, Reply, ToolCall
-from tests.adapters.sdks import long_request, make_bot
+from tests.adapters.sdks import long_request, long_talk, make_bot
 from tests.conformance.world import WINDOW, answered, breaks, chat, last, prose, summaries
 from tests.hosts.bot import MODES
 from tests.hosts.process import on_the_loop
+
+httpx = getattr(_base_client, "httpx2", None) or _base_client.httpx  # whichever this version of the SDK is built on
 
 KNOWN = {"context_limit": WINDOW}
 
@@ -92,6 +96,84 @@ def test_history_that_we_cannot_see_passes_through_with_a_warning(provider, held
 
     assert provider.requests[-1].body == request
     assert "passes it through" in caplog.text
+
+
+def with_stored_responses(provider, lists_whole_chain, is_async):
+    """A client of a server that can also show a response, and list its input five items at a time."""
+    stored = {}
+
+    def serve(request):
+        _, _, _, response_id, listing, *_ = [*request.url.path.split("/"), "", ""]
+        if request.method == "GET" and not listing:
+            return httpx.Response(200, json=stored[response_id][0])
+        if request.method == "GET":
+            items, after = stored[response_id][1], request.url.params.get("after")
+            start = [item["id"] for item in items].index(after) + 1 if after else 0
+            return httpx.Response(200, json={"data": items[start : start + 5], "has_more": start + 5 < len(items)})
+        body = json.loads(request.content)
+        status, answer = provider.handle("/v1/responses", body)
+        response = answer[-1]["response"] if isinstance(answer, list) else answer
+        if status == 200:
+            earlier = stored.get(body.get("previous_response_id")) if lists_whole_chain else None
+            own = [{"id": f"in_{len(stored)}_{number}", **item} for number, item in enumerate(body["input"])]
+            stored[response["id"]] = response, (earlier[1] + earlier[0]["output"] if earlier else []) + own
+        if isinstance(answer, list):
+            return httpx.Response(status, text="".join(f"data: {json.dumps(event)}\n\n" for event in answer))
+        return httpx.Response(status, json=answer)
+
+    kind, http = (openai.AsyncOpenAI, httpx.AsyncClient) if is_async else (openai.OpenAI, httpx.Client)
+    return kind(base_url=provider.openai_url, api_key="unused", http_client=http(transport=httpx.MockTransport(serve)))
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("lists_whole_chain", [True, False])
+def test_a_chain_from_another_worker_is_read_back_when_it_overflows(provider, mode, lists_whole_chain):
+    provider.overflow = "stream"
+    bot = make_bot(provider, "responses", mode, KNOWN, chained=True)
+    bot.client = for_openai.manage(with_stored_responses(provider, lists_whole_chain, bot.is_async), **bot.options)
+
+    for turn in range(12):
+        chains.clear()
+        assert bot.ask(f"Note {turn}. {prose(turn, 400)}") == "Done."
+
+    read = "".join(request.text for request in summaries(provider))
+    assert len(provider.refused) == 1 and all(read.count(f"Note {turn}. ") == 1 for turn in range(6))
+    assert "These are notes" in last(provider).text and "Note 0." in last(provider).text
+    assert not any("truncation" in request.body for request in provider.requests)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("held_by", ["conversation", "previous_response_id"])
+def test_history_that_cannot_be_replaced_is_truncated_by_the_server_once_it_overflows(
+    provider, held_by, stream, caplog
+):
+    provider.overflow = "stream"
+    responses, held = make_bot(provider, "responses").resource, "conv_1" if held_by == "conversation" else None
+
+    for turn in range(12):
+        chains.clear()
+        request = {"model": "test-model", "input": f"Note {turn}. {prose(turn, 400)}", "extra_body": {held_by: held}}
+        response = (
+            list(responses.create(**request, stream=True))[-1].response if stream else responses.create(**request)
+        )
+        assert response.output_text == "Done."
+        held = held if held_by == "conversation" else response.id
+
+    assert "truncation" not in provider.requests[5].body and last(provider).truncated_tokens
+    assert caplog.text.count("drops the oldest items") == 1
+    with pytest.raises(openai.BadRequestError):
+        responses.create(**request, truncation="disabled")
+
+
+def test_tools_that_are_not_loaded_yet_take_no_room(provider):
+    bot = make_bot(provider, "messages", options=KNOWN)
+    tools = [bot.declare(f"tool{number}", prose(number, 300), {"type": "object"}) for number in range(10)]
+
+    def used(**more):
+        request = long_request("messages", messages=long_talk()[:1], tools=[tool | more for tool in tools])
+        return for_anthropic.conversation(bot.client, **request).status().used
+
+    assert used(defer_loading=True) < 300 < 2_500 < used()
 
 
 def test_remembered_chains_are_bounded():

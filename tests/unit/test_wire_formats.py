@@ -1,9 +1,7 @@
 import pytest
-from anthropic.types import TextBlock, ToolUseBlock
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from openai.types.responses import ResponseFunctionToolCall
 
 from ctxmw.engine.effects import Usage
 from ctxmw.formats import anthropic_messages, openai_responses
@@ -77,14 +75,6 @@ def test_a_turn_that_loses_its_first_result_is_still_a_turn():
     assert anthropic_messages.join([first, *rest]) == [asked, {"role": "user", "content": [RESULT, TEXT]}]
 
 
-def test_the_sdks_own_objects_are_read():
-    blocks = (TextBlock(type="text", text="hi"), ToolUseBlock(type="tool_use", id="a", name="read", input={"n": 1}))
-    (turn,) = anthropic_messages.split([{"role": "assistant", "content": blocks}])
-
-    assert (MESSAGES.read(turn).text, MESSAGES.read(turn).calls[0].arguments) == ("hi", {"n": 1})
-    assert openai_responses.split([ResponseFunctionToolCall(**CALL)]) == [[CALL]]
-
-
 def test_items_lose_their_ids_with_their_reasoning():
     was = RESPONSES.read(answer := [REASONING, SAID, CALL])
     said, call = RESPONSES.rewrite(answer, was, replace(was, thinking=0))
@@ -136,3 +126,23 @@ def test_a_compatible_servers_reasoning_is_counted_and_can_be_left_out():
 
     assert 400 < was.thinking < 900
     assert CHAT.rewrite(message, was, replace(was, thinking=0)) == said
+
+
+def test_an_explicit_breakpoint_of_openais_stays_on_text_that_is_shortened():
+    mark = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+    was = CHAT.read(message := {"role": "user", "content": [TEXT, TEXT | mark]})
+
+    assert CHAT.rewrite(message, was, replace(was, text="less"))["content"] == [TEXT | {"text": "less"} | mark]
+
+
+def test_a_result_can_fail_by_its_status():
+    assert MESSAGES.read({"role": "user", "content": [RESULT | {"status": "failed"}]}).failed
+
+
+@pytest.mark.parametrize(
+    ("mime_type", "kind"), [("image/png", "image"), ("video/mp4", "video"), ("text/csv", "document")]
+)
+def test_geminis_media_is_known_by_its_type(mime_type, kind):
+    block = {"type": "media", "mime_type": mime_type, "file_uri": "files/1"}
+
+    assert CHAT.read({"role": "user", "content": [block]}).media[0].kind == kind

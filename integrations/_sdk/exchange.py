@@ -14,6 +14,7 @@ from ctxmw.engine.effects import Reply
 from ctxmw.engine.failure import ProviderFailure
 from ctxmw.formats.blocks import Json
 from ctxmw.integrations._sdk.api import Api
+from ctxmw.integrations._sdk.outgoing import Outgoing
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.streams import Opened
 
@@ -22,44 +23,38 @@ _UNEXPECTED = (LookupError, TypeError, AttributeError)
 """From reading a compatible server's own idea of the format. The caller may well be able to use it."""
 
 
-class Exchange:
-    """One response, in the SDK's raw wrapper. It is the `result` of a reply, and the tap on its stream."""
+def _nothing(reply: Reply) -> Steps[None]:
+    yield from ()
 
-    def __init__(self, api: Api, wrapper: Any, is_async: bool) -> None:
-        self.api, self.wrapper, self._is_async = api, wrapper, is_async
+
+class Exchange:
+    """One request and its response. It is the `result` of a reply, and the tap on its stream."""
+
+    wrapper: Any
+    """The response, in the SDK's raw wrapper."""
+
+    def __init__(self, api: Api, outgoing: Outgoing, *, is_the_callers: bool) -> None:
+        self._api, self._outgoing, self._is_the_callers = api, outgoing, is_the_callers
+        self._is_async = outgoing.is_async
         self.reply = Reply(self)
-        self.response: Json = {}
-        self.stream: Opened[bytes] | None = None
         self.error: Exception | None = None
         """What went wrong after the status line. Without us, the caller would meet it only on reading."""
-        self._http = wrapper.http_response
-        self._collector = api.collector()
-        self._buffer = bytearray()
-        self._has_content = False
+        self._response: Json = {}
+        self._stream: Opened[bytes] | None = None
+        self._is_framed = self._has_content = False
 
-    def read(self) -> Steps[Reply]:
-        self._take(_parsed((yield self._http.aread() if self._is_async else self._http.read())))
-        return self.reply
-
-    def open(self, whole: bool) -> Steps[Reply]:
-        """Read a stream up to its first content, or to its end."""
-        source = self._http.aiter_bytes() if self._is_async else self._http.iter_bytes()
-        self.stream = Opened(source, self, lambda: self._collector.ended)
-        try:
-            yield from self.stream.drain() if whole else self.stream.open()
-        except BaseException as error:
-            self.error = error if isinstance(error, Exception) else None
-            yield self._http.aclose() if self._is_async else self._http.close()
-            raise
-        if whole or not self.reply.delivered:
-            self.end()
-        self.reply.result = self
+    def send(self, body: Json) -> Steps[Reply]:
+        self.wrapper = yield self._outgoing.send_raw(body, is_the_callers=self._is_the_callers)
+        self._http = self.wrapper.http_response
+        if body.get("stream"):
+            yield from self._open()
+        else:
+            self._take(_parsed((yield self._http.aread() if self._is_async else self._http.read())))
         return self.reply
 
     def see(self, chunk: bytes) -> bool:
         self._buffer += chunk
-        is_framed = "amazon.eventstream" in self._http.headers.get("content-type", "")
-        for data in _frames(self._buffer) if is_framed else _data_lines(self._buffer, len(chunk)):
+        for data in _frames(self._buffer) if self._is_framed else _data_lines(self._buffer, len(chunk)):
             event = _parsed(data)
             if failure := _failure_in(event):
                 self.reply.cut_off = True
@@ -70,26 +65,46 @@ class Exchange:
                 self._has_content |= self._collector.add(event)
             except _UNEXPECTED:
                 self._has_content = True
-            self._collector.ended |= data == _DONE
+            if data == _DONE:
+                self._collector.ended = True
         return self._has_content
 
     def end(self) -> Json:
         """The whole response, or as much of it as the stream brought."""
-        if self.stream and not self.response:
-            self._take(self._collector.response)
+        if self._stream and not self._response:
+            self._take(self._collector.response())
             self.reply.cut_off |= not self._collector.is_whole
-        return self.response
+        return self._response
 
-    def relay(self, finish: Callable[[Reply], Steps[None]]) -> None:
-        """Have the SDK read the stream through us."""
-        assert self.stream
-        self._feed(self.stream.arelay(finish) if self._is_async else self.stream.relay(finish))
+    def deliver(self, finish: Callable[[Reply], Steps[None]] = _nothing) -> Steps["Exchange"]:
+        """Have the SDK read the response through us, and `finish` when it has all passed."""
+        if self._stream:
+            self._feed(self._stream.arelay(finish) if self._is_async else self._stream.relay(finish))
+        else:
+            yield from finish(self.reply)
+        return self
 
     def replay(self) -> None:
         """Have the SDK meet the failure in its own way and at its own time."""
-        if self.stream:
-            chunks = _ending_in(self.stream.held, None if isinstance(self.error, ProviderFailure) else self.error)
+        if self._stream:
+            chunks = _ending_in(self._stream.held, None if isinstance(self.error, ProviderFailure) else self.error)
             self._feed(_as_async(chunks) if self._is_async else chunks)
+
+    def _open(self) -> Steps[None]:
+        """Read the caller's stream up to its first content, and ours to its end."""
+        http, self._collector, self._buffer = self._http, self._api.collector(), bytearray()
+        self._is_framed = "amazon.eventstream" in http.headers.get("content-type", "")
+        source = http.aiter_bytes() if self._is_async else http.iter_bytes()
+        self._stream = stream = Opened(source, self, lambda: self._collector.ended)
+        try:
+            yield from stream.open() if self._is_the_callers else stream.drain()
+        except BaseException as error:
+            self.error = error if isinstance(error, Exception) else None
+            yield http.aclose() if self._is_async else http.close()
+            raise
+        if not self.reply.delivered:
+            self.end()
+        self.reply.result = self
 
     def _feed(self, chunks: object) -> None:
         setattr(self._http, "aiter_bytes" if self._is_async else "iter_bytes", lambda chunk_size=None: chunks)
@@ -98,9 +113,9 @@ class Exchange:
         if failure := _failure_in(response):
             self.error = failure
             raise failure
-        self.response = response
+        self._response = response
         with suppress(*_UNEXPECTED):
-            self.api.read(self.reply, response)
+            self._api.read(self.reply, response)
 
 
 def _failure_in(data: Json) -> ProviderFailure | None:
@@ -112,7 +127,7 @@ def _failure_in(data: Json) -> ProviderFailure | None:
 def _parsed(data: bytes) -> Json:
     """What isn't a JSON object is for the SDK to complain of."""
     try:
-        parsed = json.loads(data)
+        parsed = json.loads(data.decode(errors="replace"))
     except ValueError:
         return {}
     return parsed if isinstance(parsed, dict) else {}
@@ -120,7 +135,7 @@ def _parsed(data: bytes) -> Json:
 
 def _data_lines(buffer: bytearray, fresh: int) -> list[bytes]:
     """Take the whole lines out of a buffer of server-sent events, of which only the `fresh` bytes can end one."""
-    end = max(buffer.rfind(newline, len(buffer) - fresh) for newline in b"\r\n") + 1
+    end = max(buffer.rfind(b"\n", -fresh), buffer.rfind(b"\r", -fresh)) + 1
     lines = bytes(buffer[:end]).splitlines()
     del buffer[:end]
     return [line[5:].strip() for line in lines if line.startswith(b"data:")]

@@ -1,0 +1,95 @@
+"""A request as the SDK was about to make it, and the headers through which the application speaks to ctxmw."""
+
+import copy
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
+
+from ctxmw.formats.blocks import Json
+from ctxmw.integrations._sdk.api import Api, plain
+from ctxmw.runtime.host import Scope, digest
+
+RAW_HEADER = "X-Stainless-Raw-Response"
+PROBE_HEADER = "ctxmw-probe"
+
+_CONVERSATION, _USER = "ctxmw-conversation", "ctxmw-user"
+_SECRETS = ("auth_token", "organization", "project", "project_id", "aws_access_key", "aws_profile", "_azure_ad_token")
+_digest = functools.lru_cache(maxsize=256)(digest)
+
+
+class Sdk(NamedTuple):
+    name: str
+    apis: Sequence[Api]
+    omit: type
+    not_given: type
+
+
+def ids(conversation: str = "", *, user: str = "") -> dict[str, str]:
+    """Headers that name a conversation and its user, for `extra_headers` or `default_headers`. They are not sent."""
+    named = {_CONVERSATION: conversation, _USER: user}
+    return {name: quote(str(value)) for name, value in named.items() if value not in ("", None)}
+
+
+class Outgoing:
+    def __init__(self, sdk: Sdk, client: Any, options: Any, request: Callable[[Any], Any], is_async: bool) -> None:
+        """`request` is the unmanaged method, which lacks only the options."""
+        self.client, self.request, self.is_async, self._sdk, self._options = client, request, is_async, sdk, options
+        own = options.headers or {}
+        given = {**client._custom_headers, **own}
+        self._given = {name.lower(): value for name, value in given.items() if isinstance(value, str)}
+        self.headers = {**own, **{name: sdk.omit() for name in given if name.lower().startswith("ctxmw-")}}
+        self.is_probe = PROBE_HEADER in self._given
+        path = options.url.partition("?")[0] if options.method.lower() == "post" else ""
+        self.api = next((api for api in sdk.apis if api.path == path), None)
+
+    def body(self) -> Json:
+        """Its JSON, with `extra_body` merged in, and lists for whatever can be read only once."""
+        options, absent = self._options, (self._sdk.omit, self._sdk.not_given)
+        if not isinstance(options.json_data, dict):
+            return {}
+        merged = {**options.json_data, **(options.extra_json or {})}
+        return {
+            key: list(map(plain, value)) if _needs_listing(key, value) else value
+            for key, value in merged.items()
+            if not isinstance(value, absent)
+        }
+
+    def scope(self, base_url: str) -> Scope:
+        given, fields = self._given, vars(self.client)
+        # A key that a function supplies is replaced every so often, and stands for the same account.
+        key = fields.get("_api_key_provider") or getattr(self.client, "api_key", None)
+        signed = sorted(item for item in given.items() if item[0].endswith(("authorization", "api-key")))
+        accounts = [value for value in map(fields.get, _SECRETS) if isinstance(value, str)]
+        credentials = _digest(base_url, str(key), str(signed), str(accounts))
+        return Scope(unquote(given.get(_CONVERSATION, "")), unquote(given.get(_USER, "")), "", credentials)
+
+    def send_as_it_is(self) -> Any:
+        return self._send(headers=self.headers)
+
+    def send_raw(self, body: Json, *, is_the_callers: bool) -> Any:
+        """Send another body. The SDK returns the response unparsed, so a parser's complaint can't precede a retry."""
+        headers = self.headers if is_the_callers else self._for_a_request_of_ours()
+        raw = {RAW_HEADER: self.headers.get(RAW_HEADER) or "raw"}
+        return self._send(headers=headers | raw, json_data=body, extra_json=None)
+
+    def get(self, path: str, query: Json) -> Any:
+        """Read some JSON with the same credentials."""
+        return self.client.get(
+            path, cast_to=object, options={"params": query, "headers": self._for_a_request_of_ours()}
+        )
+
+    def _for_a_request_of_ours(self) -> dict[str, Any]:
+        return {k: v for k, v in self.headers.items() if k != RAW_HEADER and k.lower() != "idempotency-key"}
+
+    def _send(self, **changes: Any) -> Any:
+        options = copy.copy(self._options)
+        for name, value in changes.items():
+            setattr(options, name, value)
+        return self.request(options)
+
+
+def _needs_listing(key: str, value: object) -> bool:
+    if type(value) is list:
+        return key in ("system", "tools")
+    return type(value) not in (str, int, bool, dict) and isinstance(value, Iterator | tuple)
