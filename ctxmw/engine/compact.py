@@ -21,8 +21,9 @@ _SMALLEST_SPACE = 400
 def cut_keeping(draft: Draft, tail: int) -> int:
     """The earliest cut that leaves at most `tail` tokens after it, or else the last possible cut."""
     view, cut, size = draft.view, draft.view.cut, 0
+    least = draft.space // draft.lesson.most_messages if draft.lesson.most_messages else 0
     for position in range(len(view.refs) - 1, view.tail - 1, -1):
-        size += view.sizes[position]
+        size += max(view.sizes[position], least)
         if size > tail and cut > view.cut:
             break
         if can_cut_at(draft, view.refs[position]):

@@ -92,6 +92,11 @@ class Draft:
         return self.view.tokens <= self.space
 
     @property
+    def crowding(self) -> float:
+        """The share that the view takes of a provider's cap on the number of messages. Only a fold lowers it."""
+        return len(self.view.refs) / self.lesson.most_messages if self.lesson.most_messages else 0.0
+
+    @property
     def saves_money(self) -> bool:
         """Whether anything may be hidden although it would fit."""
         return self.options.economy != "off" and bool(self.tool) and self.history.total > budget.SHORT_CONVERSATION

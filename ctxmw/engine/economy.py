@@ -40,7 +40,7 @@ def save_money(draft: Draft, *, summary_pending: bool, may_summarise: bool) -> b
 def relieve_pressure(draft: Draft) -> bool:
     """Prune if the view is nearly full. True if pruning won't be enough for long, so that a summary is needed."""
     if draft.view.tokens <= draft.space * budget.SUMMARISE_AT:
-        return False
+        return draft.crowding > budget.SUMMARISE_AT
     spare = 0
     if draft.options.prune:
         batch = survey(draft, Thrift.of("off", draft.space))

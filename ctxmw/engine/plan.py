@@ -84,6 +84,8 @@ class Lesson(_Part, frozen=True):
     learned_at: float = 0.0
     output_counts: bool = False
     """It refuses a request whose input and output allowance together pass `limit`."""
+    most_messages: int = 0
+    """A number of messages that is safe, if the provider has refused a request for having too many."""
     count_is_constant: bool = False
     """A gateway reports one figure whatever it is sent."""
     refuses_tools: bool = False
@@ -180,6 +182,6 @@ def _is_sane(plan: Plan) -> bool:
     sizes += [fold.space, fold.verbatim] if fold else []
     sizes += [size for part in (plan.backoff, plan.totals) for size in msgspec.structs.astuple(part)]
     for lesson in plan.lessons.values():
-        sizes += [lesson.estimated, lesson.reported, lesson.weight, (lesson.limit or 1) - 1, lesson.scale - 0.1]
-        sizes.append(10 - lesson.scale)
+        sizes += [lesson.estimated, lesson.reported, lesson.weight, lesson.most_messages]
+        sizes += [(lesson.limit or 1) - 1, lesson.scale - 0.1, 10 - lesson.scale]
     return all(0 <= place <= edits.anchor.end for place in places) and all(0 <= size < 2**62 for size in sizes)

@@ -6,10 +6,19 @@ from ctxmw.engine import cap, counting, stubs
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.plan import Lesson
-from ctxmw.engine.refusal import Verdict, classify, refuses_media_count, refuses_role_order, refuses_tools
+from ctxmw.engine.refusal import (
+    Verdict,
+    classify,
+    refuses_media_count,
+    refuses_message_count,
+    refuses_role_order,
+    refuses_tools,
+)
 from ctxmw.engine.steps import unread_from
 
 _ABOUT_SIZE = ("overflow", "output_budget", "payload")
+_FEWEST_MESSAGES = 12
+"""Fewer would leave no room beside the checkpoint, and every call would be summarised."""
 
 
 def is_about_size(error: BaseException) -> bool:
@@ -36,6 +45,15 @@ def mend_form(draft: Draft, request: Request, error: Exception) -> bool:
         return len(draft.view.messages) > len(request.messages)
     else:
         return False
+    return True
+
+
+def learn_message_cap(draft: Draft, error: Exception) -> bool:
+    """False if the refusal is not about the number of messages. Providers count them unlike us, so this is a guess."""
+    if not refuses_message_count(error):
+        return False
+    draft.learn(replace(draft.lesson, most_messages=max(len(draft.view.refs) * 3 // 4, _FEWEST_MESSAGES)))
+    draft.report("recovery", "the provider refused the request for its number of messages")
     return True
 
 

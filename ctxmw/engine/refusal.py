@@ -184,6 +184,11 @@ def refuses_media_count(error: BaseException) -> bool:
     return _says(error, _MEDIA_COUNT)
 
 
+def refuses_message_count(error: BaseException) -> bool:
+    """Whether the request holds more messages than are allowed, however short they are."""
+    return _says(error, _TOO_MANY_MESSAGES)
+
+
 def _says(error: BaseException, meaning: re.Pattern[str]) -> bool:
     return any(meaning.search(plain(complaint.text)) for complaint in complaints(error))
 

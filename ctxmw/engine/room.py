@@ -10,6 +10,14 @@ _MOST_OVERESTIMATE = 1.5
 _LARGEST_WINDOW = 2_000_000
 
 
+def thin_out(draft: Draft) -> None:
+    """Fold until there are no more messages than the provider takes."""
+    for tail, shrink in (draft.space // 2, 1), (0, 3):
+        if draft.options.compact and draft.crowding > 1:
+            reason = "folded without a summary, since the provider takes no more messages"
+            compact.fold(draft, compact.cut_keeping(draft, tail), reason, shrink=shrink)
+
+
 def clear_stale(draft: Draft) -> None:
     """What is tried before a summary, since the work in hand loses nothing by it."""
     if draft.options.cap:

@@ -1,7 +1,6 @@
 """A conversation's status: what fills its context, and what it has cost."""
 
 import html
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,8 +8,9 @@ from typing import Any
 
 from ctxmw.engine.draft import RECALL_TOKENS, Draft
 from ctxmw.engine.history import History
-from ctxmw.engine.impact import PATH_KEYS, Impact, impact_of, unwrapped
-from ctxmw.engine.message import OURS, strings_in
+from ctxmw.engine.impact import Impact, impact_of, paths_of, unwrapped
+from ctxmw.engine.message import OURS
+from ctxmw.engine.outcome import has_failed
 from ctxmw.engine.repair import NO_RESULT
 
 RECKONING = (
@@ -19,7 +19,6 @@ RECKONING = (
 )
 
 _PARTS = ("system", "tools", "checkpoint", "dialogue", "results")
-_PATCHED = re.compile(r"^(?:\*\*\* (?:Add|Update|Delete) File: |\+\+\+ b/)(\S.{0,300})", re.MULTILINE)
 _FILES_SHOWN = 5
 _BAR = 20
 _SHORTEST_RATED = 180
@@ -140,11 +139,9 @@ def _files_changed(history: History, write_tools: Collection[str]) -> Iterator[s
     """The paths of writes that succeeded, and those in patches. What a shell command changed can't be told."""
     for ref, results in history.pairs.results.items():
         for call, result in zip(history.messages[ref].calls, results, strict=True):
-            if result == NO_RESULT or history.messages[result].failed or impact_of(call, write_tools) is Impact.READ:
-                continue
-            arguments = unwrapped(call).arguments
-            paths = [path for key in PATH_KEYS if isinstance(path := arguments.get(key), str)]
-            yield from paths or (path.strip() for text in strings_in(arguments) for path in _PATCHED.findall(text))
+            changes = result != NO_RESULT and impact_of(call, write_tools) is not Impact.READ
+            if changes and not has_failed(history.messages[result]):
+                yield from paths_of(unwrapped(call))
 
 
 def _printable(text: str) -> str:

@@ -105,6 +105,10 @@ class Turn:
     def _make_room(self, *, refused: bool) -> Generator[Brief, Outcome, None]:
         """Shrink the view until it fits, by the gentlest means first."""
         draft = self.draft
+        if draft.crowding > 1:
+            if self._may_summarise():
+                yield from self._summarise_now("off", "the provider takes no more messages")
+            room.thin_out(draft)
         if draft.fits:
             return
         room.clear_stale(draft)
@@ -141,7 +145,8 @@ class Turn:
             raise error
         verdict = classify(error)
         self._limit = verdict.limit or min(self._limit, draft.size)
-        recover.learn_size(draft, self._request, verdict, self._retries)
+        if not recover.learn_message_cap(draft, error):
+            recover.learn_size(draft, self._request, verdict, self._retries)
         if not (yield from self._shrinks()):
             raise self._give_up(self._limit) from error
 
@@ -159,7 +164,7 @@ class Turn:
         return True
 
     def _shrinks(self) -> Generator[Brief, Outcome, bool]:
-        """Make room. True if the next request has fewer tokens, fewer media or a lower allowance than the last."""
+        """Make room. True if the next request has fewer tokens, messages or media than the last, or less output."""
         if self._retries >= _MOST_RETRIES:
             return False
         yield from self._make_room(refused=True)
@@ -167,6 +172,7 @@ class Turn:
         lowered = (recover.max_output(draft) or allowance) < (self._request.max_output or allowance)
         return (
             draft.view.tokens < last.tokens
+            or len(draft.view.refs) < len(last.refs)
             or sum(len(m.media) for m in draft.view.messages) < sum(len(m.media) for m in last.messages)
             or (draft.size < draft.limit and lowered)
         )

@@ -1,0 +1,52 @@
+"""Providers also limit a request's bytes, and its number of messages."""
+
+import pytest
+
+from ctxmw.engine.message import Call, Media, Message
+from tests.engine.agent import Agent
+
+_MEGABYTE = 2**20
+
+
+class Gateway(Agent):
+    """It takes ten megabytes."""
+
+    def send(self, request, messages):
+        if sum(item.bytes for message in messages for item in message.media) > 10 * _MEGABYTE:
+            raise ValueError("Error code: 413 - Request Entity Too Large")
+        return (yield from super().send(request, messages))
+
+
+def test_one_step_with_many_screenshots_keeps_as_many_as_halving_allows():
+    agent, shot = Gateway(), (Media("image", 100, _MEGABYTE),)
+    calls = tuple(Call(f"call_{n}", "screenshot", {}, n) for n in range(60))
+    agent.say("Look at every page.")
+    agent.messages += [Message("assistant", calls=calls), *(Message("tool", call_id=c.id, media=shot) for c in calls)]
+    agent.call_model()
+    assert 5 <= sum(len(message.media) for message in agent.sent) <= 10
+
+
+class Counting(Agent):
+    """It takes a hundred messages."""
+
+    refusals = 0
+
+    def send(self, request, messages):
+        if len(messages) > 100:
+            self.refusals += 1
+            raise ValueError("Error code: 400 - Too many messages: the maximum is 100.")
+        return (yield from super().send(request, messages))
+
+
+@pytest.mark.parametrize("stored", [0, 400])
+def test_a_cap_on_messages_is_learned_once_and_costs_no_recent_result(stored):
+    agent = Counting(economy="off")
+    agent.say("Go through the logs.")
+    with agent.earlier():
+        agent.work(stored, 300)
+    agent.work(100, 300)
+    refusals, summaries = agent.refusals, len(agent.summaries)
+    agent.work(100, 300)
+    assert 0 < agent.refusals == refusals <= 4
+    assert len(agent.summaries) - summaries < 12
+    assert "[cleared" not in agent.text
