@@ -44,6 +44,20 @@ def test_a_malformed_reply_is_logged_and_gives_no_vector(reply, caplog):
     assert "words alone" in caplog.text
 
 
+def test_a_failure_is_logged_without_the_text(caplog):
+    assert as_embedder(lambda texts: int(texts[0])).query("my diagnosis") is None
+    assert "ValueError" in caplog.text and "diagnosis" not in caplog.text
+
+
+def test_a_downloaded_model_loads_without_asking_the_hub(monkeypatch):
+    name = local_embedder().name
+    from ctxmw.runtime.search import onnx_model
+
+    monkeypatch.delattr(onnx_model, "hf_hub_download")
+    onnx_model._load.cache_clear()
+    assert LocalEmbedder(name).query("hello") is not None
+
+
 def test_a_model_that_changes_its_size_is_not_compared_with_itself():
     embedder = as_embedder(lambda texts: [[1.0] * len(texts[0])])
     assert embedder.query("ab") is not None and embedder.query("abc") is None

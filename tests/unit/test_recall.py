@@ -53,6 +53,14 @@ def test_an_exact_path_outranks_texts_that_repeat_its_words(query):
     assert headings(answer)[0] == "ref 0 user"
 
 
+@pytest.mark.parametrize("query", ["src/db.py", "db.py"])
+def test_a_files_name_gives_its_newest_text_before_mentions_of_it(query):
+    edits = [m for n in range(40) for m in exchange("ok", "edit", path="src/db.py", new=f"{n} " + "x = 1\n" * 60)]
+    old, new = (exchange("".join(f"{age} line {n}\n" for n in range(300)), path="src/db.py") for age in ("old", "new"))
+    answer = ask([*old, *new, *exchange(LOG, path="src/mydb.py"), *edits], query=query)
+    assert new[1].text in answer and "(newest first): 3, 1." in answer
+
+
 def test_a_whole_id_outranks_newer_ids_that_contain_it():
     longer = [Message("user", f"Shipped ORD-12{n}.") for n in range(200)]
     assert "Refunded ORD-12." in ask([Message("user", "Refunded ORD-12."), *longer], budget=400, query="ORD-12")

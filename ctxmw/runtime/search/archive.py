@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice, product
 from operator import is_
 
-from ctxmw.engine.message import Call, Message
+from ctxmw.engine.message import Call, Message, strings_in
 from ctxmw.runtime.search.embedding import Embedder, Vector
 from ctxmw.runtime.search.index import MAX_QUERY_CHARS, Index, Term, best, scaled
 from ctxmw.runtime.search.passages import PASSAGE_CHARS, Span, argument_lines, body, cut_before, split, widened
@@ -25,9 +25,12 @@ _CANDIDATES = 300
 _EMBEDDING_BATCH = 64
 _CALL_CHARS = 120
 _MAX_LITERALS = 6
+_NAMING_CHARS = 300  # a longer argument is a body, which only mentions a file
+_ACKNOWLEDGEMENT_CHARS = 300
 _QUOTED = re.compile(r'"([^"]{3,})"|`([^`]{3,})`')
 _TOKEN = re.compile(r"[\w/@~][\w./:@~\\-]*", re.ASCII)
 _NAME_LIKE = re.compile(r"[_/\\@]|\w\.\w|[a-z][A-Z]|\d-?[A-Za-z]{3}|[A-Za-z]-?\d|\d{5}")
+_FILE_NAME = re.compile(r"(?:\S*[/\\])?[\w.-]*\.[A-Za-z]\w{0,7}|\S*[/\\][\w.-]+")
 _WORD_CHAR = re.compile(r"\w", re.ASCII)
 
 
@@ -41,6 +44,7 @@ class Archive:
         """By ref: the call that each result answers, in brief."""
         self._embedder = embedder
         self._calls: dict[str, list[Call]] = {}
+        self._answered: dict[int, Call] = {}
         self._index = Index()
         self._indexed = 0
         self._request = -1
@@ -64,6 +68,18 @@ class Archive:
             found = [self._occurrences(literal, refs, margin, whole) for literal in literals]
             while turn := [span for spans in found for span in islice(spans, 1)]:
                 yield from turn
+
+    def results_on(self, query: str) -> list[int]:
+        """If the query is a file's name: the refs of the results that show something of that file, newest first."""
+        if len(query) > _NAMING_CHARS or not _FILE_NAME.fullmatch(query):
+            return []
+        name = re.compile(rf"(?<![\w.-]){re.escape(query)}(?![\w/\\-]|\.\w)")
+        return [
+            ref
+            for ref, call in reversed(self._answered.items())
+            if len(self.texts[ref]) > _ACKNOWLEDGEMENT_CHARS
+            and any(len(text) <= _NAMING_CHARS and name.search(text) for text in strings_in(call.arguments))
+        ]
 
     def ranked(self, query: str, ref: int | None = None) -> list[Span]:
         self._index_new_messages()
@@ -99,7 +115,7 @@ class Archive:
                 self._calls[call.id].append(call)
         if message.role == "tool" and (calls := self._calls.get(message.call_id)):
             call = calls.pop(0) if len(calls) > 1 else calls[0]  # repeated ids are answered in order
-            self.origins[len(self.messages)] = _brief(call)
+            self.origins[len(self.messages)], self._answered[len(self.messages)] = _brief(call), call
             if call.name == self.tool:
                 return ""
         if message.role == "system":

@@ -20,11 +20,15 @@ Embed = Callable[[list[str]], Any]
 logger = logging.getLogger("ctxmw")
 
 
+class _BadVectors(ValueError):
+    pass
+
+
 class Embedder:
     """Turns texts into unit vectors. A failure is logged and gives None, so that the search falls back to words.
 
     `embed` takes a list of texts and returns one vector for each; `embed_query` is for models that treat
-    questions differently. `name` says which model it is: vectors stored under another name are never compared.
+    questions differently.
     """
 
     def __init__(self, embed: Embed, *, name: str, embed_query: Embed | None = None) -> None:
@@ -44,7 +48,8 @@ class Embedder:
         try:
             return self._normalised(embed([well_formed(text) for text in texts]), len(texts))
         except Exception as error:
-            logger.warning("The embedder %s failed, so this search uses words alone: %.300r", self.name, error)
+            cause = error if isinstance(error, _BadVectors) else type(error).__name__  # its message may quote the texts
+            logger.warning("The embedder %s failed (%s), so this search uses words alone.", self.name, cause)
             return None
 
     def _normalised(self, reply: Any, count: int) -> Matrix:
@@ -52,10 +57,10 @@ class Embedder:
 
         vectors = np.asarray(reply, np.float32)
         if vectors.ndim != 2 or len(vectors) != count or not vectors.size or not np.isfinite(vectors).all():
-            raise ValueError(f"expected a finite vector for each of {count} texts, got shape {vectors.shape}")
+            raise _BadVectors(f"expected a finite vector for each of {count} texts, got shape {vectors.shape}")
         self._dimensions = self._dimensions or vectors.shape[1]
         if vectors.shape[1] != self._dimensions:
-            raise ValueError(f"its vectors had {self._dimensions} dimensions and now have {vectors.shape[1]}")
+            raise _BadVectors(f"its vectors had {self._dimensions} dimensions and now have {vectors.shape[1]}")
         unit: Matrix = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
         return unit
 

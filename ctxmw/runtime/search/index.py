@@ -58,14 +58,14 @@ class Index:
         self._db.execute("pragma temp_store = memory")
         self._db.execute(f"""create virtual table texts using fts5(text, content='', tokenize="{_TOKENIZER}")""")
         self._vectors: Vectors | None = None
-        self._size = 0
+        self.size = 0
 
     def add(self, texts: Iterable[tuple[int, str]]) -> None:
         waiting = iter(texts)
         with self._db:
             while batch := {key: spaced(text) for key, text in islice(waiting, _BATCH)}:
                 self._db.execute(_INSERT, [json.encode(batch).decode()])
-                self._size += len(batch)
+                self.size += len(batch)
 
     def add_vectors(self, keys: Sequence[int], vectors: "Matrix") -> None:
         from ctxmw.runtime.search.vectors import Vectors
@@ -77,7 +77,7 @@ class Index:
         """The index keeps no copy of a text, so it must be told what was added."""
         with self._db:
             self._db.execute("insert into texts(texts, rowid, text) values ('delete', ?, ?)", [key, spaced(text)])
-        self._size -= 1
+        self.size -= 1
         if self._vectors:
             self._vectors.remove(key)
 
@@ -117,7 +117,7 @@ class Index:
     def _term(self, phrase: str) -> Term:
         rows = json.decode(self._value(_SCORES, phrase), type=dict[int, float])
         # FTS5 gives no weight to a word that half the texts hold, which among two notes is every word.
-        odds = (self._size - len(rows) + 0.5) / (len(rows) + 0.5)
+        odds = (self.size - len(rows) + 0.5) / (len(rows) + 0.5)
         rarity = math.log1p(odds)
         correction = rarity / (math.log(odds) if odds > 1 else 1e-6)
         return Term(rarity, {key: score * correction for key, score in rows.items()})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 
 from ctxmw.runtime.search.embedding import Embed, Vector
@@ -29,8 +29,10 @@ def _load(model: str) -> tuple[CompiledTokenizer, onnxruntime.InferenceSession]:
     if folder.is_dir():
         vocabulary = str(folder / "tokenizer.json")
         weights = str(folder / ("model.onnx" if (folder / "model.onnx").exists() else "onnx/model.onnx"))
+        if missing := [path for path in (vocabulary, weights) if not Path(path).is_file()]:
+            raise FileNotFoundError(f"The embedder's folder lacks {' and '.join(missing)}.")
     else:
-        vocabulary, weights = (hf_hub_download(model, name) for name in ("tokenizer.json", "onnx/model.onnx"))
+        vocabulary, weights = (_fetched(model, name) for name in ("tokenizer.json", "onnx/model.onnx"))
     tokenizer = Tokenizer.from_file(vocabulary)
     tokenizer.padding = None
     tokenizer.truncation = Truncation(max_length=MAX_TOKENS)
@@ -38,6 +40,12 @@ def _load(model: str) -> tuple[CompiledTokenizer, onnxruntime.InferenceSession]:
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads must not burn the CPU
     return tokenizer.compile(), onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+
+
+def _fetched(model: str, name: str) -> str:
+    """The hub is asked only once: a start must not depend on it, nor take up new weights unasked."""
+    cached = try_to_load_from_cache(model, name)
+    return cached if isinstance(cached, str) else hf_hub_download(model, name)
 
 
 def _mean_pooled(session: onnxruntime.InferenceSession, tokens: list[int]) -> Vector:

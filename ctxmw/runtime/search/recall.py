@@ -9,9 +9,10 @@ from ctxmw.engine.message import Message
 from ctxmw.runtime.search.archive import Archive, is_name
 from ctxmw.runtime.search.embedding import Embedder
 from ctxmw.runtime.search.excerpts import MARK_CHARS, Excerpts, heading, mark_for
-from ctxmw.runtime.search.passages import Span, body, cut_before
+from ctxmw.runtime.search.passages import Span, body, cut_before, split
 
 _EXACT_MATCHES = 40
+_RESULTS_LISTED = 8
 _USAGE = "Pass query (words, a name or an exact line) to search, or ref and optionally offset to read one message."
 
 
@@ -53,8 +54,17 @@ def _answer(archive: Archive, arguments: Mapping[str, Any], budget: int) -> str:
 def _search(archive: Archive, query: str, ref: int | None, budget: int) -> str:
     refs = range(len(archive.messages)) if ref is None else [ref]
     exact = list(islice(archive.exact(query, refs, margin=min(250, budget // 16)), _EXACT_MATCHES))
-    excerpts = Excerpts(archive, "No exact match; the nearest:" if is_name(query) and not exact else "Found.")
+    results = archive.results_on(query)[:_RESULTS_LISTED] if ref is None else []
+    title = "No exact match; the nearest:" if is_name(query) and not exact else "Found."
+    if results:
+        title += f" To read its results whole, pass a ref (newest first): {', '.join(map(str, results))}."
+    excerpts = Excerpts(archive, title)
     excerpts.fill(exact[:1], budget)
+    if results:  # a file's text seldom holds its own name, while every listing and edit does
+        excerpts.fill((span for span in exact if archive.messages[span.ref].role == "user"), budget // 4)
+        for result in results:
+            text = archive.texts[result]
+            excerpts.fill((Span(result, *part) for part in split(text, 0, min(len(text), budget))), budget)
     excerpts.fill(exact[1:], budget // 2)  # a name that occurs everywhere must leave room for the best passages
     excerpts.fill(archive.ranked(query, ref), budget)
     excerpts.fill(exact, budget)

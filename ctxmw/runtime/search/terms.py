@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from string import ascii_lowercase, ascii_uppercase
 
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0002ffff"
 # Thai, Lao, Myanmar, Khmer, kana and Han have no spaces; Hangul glues its particles to the word.
@@ -22,14 +23,15 @@ STOPWORDS = frozenset(_FUNCTION_WORDS.split())
 # What a stemmer can't derive: "What did we buy?" is answered by "We bought".
 _IRREGULAR = """
 begin:began:begun break:broke:broken bring:brought build:built buy:bought catch:caught child:children
-choose:chose:chosen come:came draw:drew:drawn drink:drank drive:drove:driven eat:ate:eaten
-fall:fell:fallen feel:felt find:found
+choose:chose:chosen come:came draw:drew:drawn drink:drank drive:drove:driven eat:ate:eaten fall:fell:fallen
+feel:felt find:found
 fly:flew:flown forget:forgot:forgotten get:got give:gave:given go:went:gone grow:grew:grown hear:heard hide:hid:hidden
 hold:held keep:kept know:knew:known lead:led lose:lost make:made mean:meant meet:met pay:paid ride:rode run:ran
 say:said see:saw:seen sell:sold send:sent sing:sang sleep:slept speak:spoke:spoken spend:spent swim:swam
 take:took:taken teach:taught tell:told think:thought throw:threw:thrown wear:wore win:won write:wrote:written
 """
 _BASE_FORMS = {form: base for base, *forms in (entry.split(":") for entry in _IRREGULAR.split()) for form in forms}
+_BARE = bytes.maketrans((ascii_uppercase + ".,;:!?").encode(), (ascii_lowercase + " " * 6).encode())
 
 
 def well_formed(text: str) -> str:
@@ -42,9 +44,9 @@ def spaced(text: str) -> str:
     text = text.replace("\0", " ")
     if not text.isascii():
         text = _UNSPACED.sub(_pairs, unicodedata.normalize("NFKC", well_formed(text)))
-    tokens = text.split()
-    parts = [_HUMP.sub(" ", token) for token in filter(_CAMEL_CASE.search, tokens)]
-    return " ".join([text, *parts, *filter(None, map(_BASE_FORMS.get, tokens))])
+    parts = _HUMP.sub(" ", " ".join(filter(_CAMEL_CASE.search, text.split()))) if _CAMEL_CASE.search(text) else ""
+    bare = text.encode().translate(_BARE).decode().split()
+    return " ".join([text, parts, *filter(None, map(_BASE_FORMS.get, bare))])
 
 
 def words(text: str) -> list[str]:
