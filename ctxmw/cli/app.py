@@ -1,12 +1,11 @@
 """The commands and their options. Each imports what it needs when it runs, so that start-up is quick."""
 
 import enum
-import functools
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ParamSpec
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from ctxmw.cli import memory, terminal
 from ctxmw.cli.errors import BadInput, at
@@ -15,11 +14,20 @@ from ctxmw.runtime.extras import needs
 if TYPE_CHECKING:
     from ctxmw.cli.readers import Source
 
-P = ParamSpec("P")
-
 FOUND_PROBLEM, BAD_INPUT = 1, 2
 
+
+class _ReportingBadInput(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BadInput as error:
+            terminal.warn(error)
+            raise typer.Exit(BAD_INPUT) from error
+
+
 app = typer.Typer(
+    cls=_ReportingBadInput,
     help="See what ctxmw would do for your agent, on conversations that you already have.",
     epilog="Try: ctxmw demo",
     no_args_is_help=True,
@@ -44,19 +52,16 @@ ModelId = Annotated[str | None, typer.Option(metavar="ID", help="For its limit a
 Limit = Annotated[int | None, typer.Option(min=1_000, max=10**9, metavar="TOKENS", help="Default: the model's.")]
 
 
-def _command(function: Callable[P, None]) -> Callable[P, None]:
-    @functools.wraps(function)
-    def reporting_bad_input(*args: P.args, **keywords: P.kwargs) -> None:
-        try:
-            function(*args, **keywords)
-        except BadInput as error:
-            terminal.warn(error)
-            raise typer.Exit(BAD_INPUT) from error
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, typer.Option("--version", help="Print the version and exit.")] = False) -> None:
+    if version:
+        from importlib import metadata
 
-    return app.command()(reporting_bad_input)
+        typer.echo(f"ctxmw {metadata.version('ctxmw')}")
+        raise typer.Exit
 
 
-@_command
+@app.command()
 def demo(
     folder: Annotated[Path | None, typer.Argument(help="Default: part of Python's standard library.")] = None,
     model: Annotated[str | None, typer.Option(metavar="ID", help="A real model. Its key is OPENAI_API_KEY.")] = None,
@@ -82,7 +87,7 @@ def demo(
     raise typer.Exit(0 if succeeded else FOUND_PROBLEM)
 
 
-@_command
+@app.command()
 def inspect(
     file: Annotated[Path, typer.Argument(help=_FILES)],
     conversation: Name = None,
@@ -115,7 +120,7 @@ def inspect(
     raise typer.Exit(FOUND_PROBLEM if any(item.refusals for item in found) else 0)
 
 
-@_command
+@app.command()
 def replay(
     files: Annotated[list[Path], typer.Argument(help=_FILES)],
     conversation: Name = None,
@@ -154,13 +159,13 @@ def replay(
     raise typer.Exit(FOUND_PROBLEM if any(record.failure for record in records) else 0)
 
 
-@_command
+@app.command()
 def repair(
     file: Annotated[Path, typer.Argument(help="A list of messages, or a pi log.")],
     fit: Annotated[int | None, typer.Option(min=1, max=10**9, metavar="TOKENS", help="Cut it to this size.")] = None,
     keep_turns: Annotated[int | None, typer.Option(min=1, metavar="N", help="Cut it to its last N turns.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: NAME.repaired.json.")] = None,
-    in_place: Annotated[bool, typer.Option("--in-place", help="Replace the file, keeping FILE.bak.")] = False,
+    in_place: Annotated[bool, typer.Option("--in-place", help="Replace the file, keeping a backup.")] = False,
     as_json: Json = False,
 ) -> None:
     """Mend a conversation that a provider refuses. A cut keeps the first request.
@@ -193,7 +198,7 @@ def repair(
         repairing.show(report)
     terminal.say(f"Wrote {written}." if written else f"{file} is sound, and was left alone.")
     if backup:
-        terminal.say(f"The file as it was before its first repair is {backup}.")
+        terminal.say(f"Its backup is {backup}.")
 
 
 app.add_typer(memory.app, name="memory")

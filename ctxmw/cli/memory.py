@@ -1,21 +1,24 @@
 """`ctxmw memory` and `ctxmw mcp`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 import typer
 
+from ctxmw.cli.errors import BadInput, at
+from ctxmw.cli.terminal import counted, plain, warn
+
 if TYPE_CHECKING:
-    from ctxmw.memory import Memory
+    from ctxmw.memory import Memory, Note
 
 app = typer.Typer(help="List, search, export, import and erase one user's notes.", no_args_is_help=True)
 
 Url = Annotated[str, typer.Option(envvar="CTXMW_MEMORY_URL", help="The store, such as sqlite:///memory.db.")]
 User = Annotated[str | None, typer.Option(help="Whose notes. Leave it out for a single-user store.")]
 Project = Annotated[str | None, typer.Option(help="Work on this project's shared notes instead.")]
+AlsoProject = Annotated[str | None, typer.Option(help="This project's shared notes too.")]
 Model = Annotated[str | None, typer.Option(help="An ONNX sentence model, by Hugging Face name or folder.")]
 
 
@@ -23,46 +26,54 @@ Model = Annotated[str | None, typer.Option(help="An ONNX sentence model, by Hugg
 def list_notes(url: Url, user: User = None, project: Project = None) -> None:
     """Show every note, newest first."""
     with _opened(url, project) as memory:
-        for note in memory.notes(user=user, shared=bool(project)):
-            typer.echo(note.line())
+        _show(_all_notes(memory, user, project))
 
 
 @app.command()
 def search(
-    query: str, url: Url, user: User = None, project: Project = None, embedder: Model = None, limit: int = 10
+    query: str,
+    url: Url,
+    user: User = None,
+    project: AlsoProject = None,
+    embedder: Model = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most notes to show.")] = 10,
 ) -> None:
     """Show the notes and predictions that match, best first."""
     with _opened(url, project, embedder) as memory:
-        for note in memory.recall(query, user=user, limit=limit) + memory.predict(query, user=user, limit=limit):
-            typer.echo(note.line())
+        _show(found := memory.recall(query, user=user, limit=limit) + memory.predict(query, user=user, limit=limit))
+    if not found:
+        warn(f"no note of {_whose(user, None)} matches")
 
 
 @app.command()
 def export(url: Url, user: User = None, project: Project = None) -> None:
     """Write every note to standard output, as JSON Lines."""
+    import msgspec
+
     with _opened(url, project) as memory:
-        typer.echo(msgspec.json.Encoder().encode_lines(memory.notes(user=user, shared=bool(project))), nl=False)
+        typer.echo(msgspec.json.Encoder().encode_lines(_all_notes(memory, user, project)), nl=False)
 
 
 @app.command("import")
 def import_notes(
     file: typer.FileBinaryRead, url: Url, user: User = None, project: Project = None, embedder: Model = None
 ) -> None:
-    """Add the notes of an export, or of any JSON Lines with a `text` field. FILE may be -."""
-    with _opened(url, project, embedder, create=True) as memory:
-        from ctxmw.memory import Note
+    """Add the notes of an export, or of any JSON or JSON Lines with a `text` field. FILE may be -."""
+    from ctxmw.cli.readers.notes import read_notes
 
-        notes = msgspec.json.Decoder(Note).decode_lines(file.read())
-        memory.restore(notes, user=user, shared=bool(project))
-        typer.echo(f"Notes read: {len(notes)}.")
+    with at(getattr(file, "name", "-")):
+        notes = read_notes(file)
+    with _opened(url, project, embedder, create=True) as memory:
+        added = memory.restore(notes, user=user, shared=bool(project))
+    typer.echo(f"Read {counted(len(notes), 'note')}, and added {added:,}.")
 
 
 @app.command()
 def forget(id: str, url: Url, user: User = None, project: Project = None) -> None:
     """Delete one note."""
     with _opened(url, project) as memory:
-        if not memory.forget(id, user=user, shared=bool(project)):
-            raise ValueError(f"There is no note {id!r}.")
+        if not memory.forget(id.strip("[]"), user=user, shared=bool(project)):
+            raise BadInput(f"{_whose(user, project)} has no note {id!r}")
 
 
 @app.command()
@@ -73,11 +84,13 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = False,
 ) -> None:
     """Delete everything that is kept for the user."""
+    if user and project:
+        raise BadInput("give --user or --project, not both: a project's notes are everyone's")
     with _opened(url, project) as memory:
-        whose = f"project {project!r}" if project else f"user {user!r}" if user else "the single user"
         if not yes:
-            typer.confirm(f"Erase all notes of {whose}?", abort=True)
-        typer.echo(f"Notes erased: {memory.erase(user=user, shared=bool(project))}.")
+            typer.confirm(f"Erase all notes of {_whose(user, project)}?", abort=True)
+        count = memory.erase(user=user, shared=bool(project))
+    typer.echo(f"Erased {counted(count, 'note')} of {_whose(user, project)}.")
 
 
 def mcp(
@@ -96,26 +109,31 @@ def mcp(
 @contextmanager
 def _opened(url: str, project: str | None, model: str | None = None, create: bool = False) -> Iterator["Memory"]:
     """The memory, with whatever the user can put right reported in one line."""
-    try:
-        from ctxmw.memory import Memory
-        from ctxmw.runtime.database import SchemaTooNew, engine_for
-        from ctxmw.runtime.search.embedding import LocalEmbedder
-    except ImportError as error:
-        _fail(error)
-    from sqlalchemy.exc import DBAPIError
+    from ctxmw.memory import Memory
+    from ctxmw.runtime.database import DatabaseError, SchemaTooNew, engine_for
+    from ctxmw.runtime.search.embedding import LocalEmbedder
 
-    try:
+    with at("--url", ValueError):
         where = engine_for(url).url
-        if where.drivername == "sqlite" and not create and not Path(where.database or "").is_file():
-            raise ValueError(f"There is no database at {where.database}.")
+    if where.drivername == "sqlite" and not create and not Path(where.database or "").is_file():
+        raise BadInput(f"there is no database at {where.database}")
+    with at("--embedder", OSError, ValueError):
         embedder = LocalEmbedder(model) if model else None
+    try:
         yield Memory(url, embedder=embedder, project=project, shared_writes=bool(project), single_user=True)
-    except DBAPIError as error:
-        _fail(f"The store failed: {error.orig}")
-    except (ValueError, ImportError, OSError, SchemaTooNew, msgspec.DecodeError) as error:
-        _fail(error)
+    except (DatabaseError, SchemaTooNew) as error:
+        raise BadInput(f"the store failed: {getattr(error, 'orig', error)}") from error
 
 
-def _fail(problem: object) -> NoReturn:
-    typer.echo(f"Error: {problem}", err=True)
-    raise typer.Exit(1)
+def _all_notes(memory: "Memory", user: str | None, project: str | None) -> list["Note"]:
+    if not (notes := memory.notes(user=user, shared=bool(project))):
+        warn(f"{_whose(user, project)} has no notes{'' if user or project else '. For anyone else, give --user.'}")
+    return notes
+
+
+def _show(notes: Sequence["Note"]) -> None:
+    typer.echo(plain("".join(f"{note.line()}\n" for note in notes)), nl=False)
+
+
+def _whose(user: str | None, project: str | None) -> str:
+    return f"project {project!r}" if project else f"user {user!r}" if user else "the single user"

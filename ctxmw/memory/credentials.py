@@ -1,55 +1,69 @@
-"""Recognises passwords, keys and card numbers, which are never stored."""
+"""Recognises passwords, keys and card numbers, which are never stored. In doubt it refuses."""
 
 import re
 
 _BY_SHAPE = re.compile(
     r"""-----BEGIN[A-Z ]*PRIVATE\ KEY
     |\b(?:sk|pk|rk)[-_](?=[\w-]*\d)[\w-]{16,}
-    |\b(?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|hf_|npm_|pypi-|whsec_|AIza|ya29\.)(?=[\w-]*[\dA-Z])[\w-]{16,}
+    |\b(?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|hf_|npm_|pypi-|whsec_|gsk_|AIza|ya29\.|SG\.)(?=[\w-]*[\dA-Z])[\w-]{16,}
     |\b(?:AKIA|ASIA)[A-Z0-9]{16}\b
     |\beyJ[\w-]{8,}\.[\w-]{8,}\.
     |://[^\s/:@]*:[^\s/@]+@
+    |hooks\.slack\.com/services/\w+/\w+/\w|/api/webhooks/\d+/\w
+    |[?&](?:key|sig|signature|auth)=[\w%-]{16,}
+    |\ (?:-u|--user)\ [\w.@-]+:(?![$<\d])\S|\bmysql\w*\ .*-p(?![$<])\w
     |\b(?:Bearer|Basic)\ (?=\S*[\d=])[\w.~+/=-]{16,}
     |\b\d{3}-\d\d-\d{4}\b""",
     re.VERBOSE,
 )
-_PASSWORD = r"pass(?:word|wd|phrase|code|wort)|pwd|mot de passe|contraseña|senha|пароль"
-_KEY = (
-    r"pin(?: code)?|cvv|secret|token|credentials?|(?:api|access|secret|private|licen[cs]e|recovery)[ _-]?(?:key|code)"
+_RANDOM = re.compile(r"(?<![\w/.-])(?=\w*\d\D+\d)(?=\w*[a-z][A-Z]\w*[a-z][A-Z])[A-Za-z0-9]{32,}")
+_CARD = re.compile(r"(?<![\w-])(?:[3-6]\d|2[2-7])\d\d(?:[ -]?\d){11,12}(?![\w-])")
+
+# A person chooses a password, so it can be any word. A key is never a plain word.
+_PASSWORD = (
+    r"pass(?:words?|wd|phrase|code|wort)|(?<![a-z])pwd?|(?:seed|recovery) phrase|mot de passe|contraseña|senha|пароль"
 )
-_NAMED = re.compile(
-    rf"(?:(?<![^\W_])(?:(?P<password>{_PASSWORD})|{_KEY})(?![^\W_])|パスワード|暗証番号|密码|密钥|비밀번호)"
-    r"(?P<link>(?: (?:for|to|of|on|at)(?: \S+){1,4}?)? (?:is|was|ist|est|es|é)\b(?: now)?:?|[\"']? ?[:=：は是는]|)"
-    r" ?[\"'`]?(?P<value>[^\s\"'`]+)(?P<rest>[\"'`]?\s+\w)?",
+_KEY = (
+    r"(?<![a-z])(?:pin(?: code| number)?|cvv|secret|token|credentials?|login)|(?:backup|door|alarm|gate) codes?"
+    r"|(?:api|access|account|secret|private|licen[cs]e|recovery|wi-?fi)[ _-]?(?:key|code)"
+)
+_LINK = r"(?: (?:for|to|of|on|at)(?: \S+){1,4}?)? (?:is|are|was|ist|lautet|est|es|é)\b(?: now)?:?|'s| to| [-–—]"
+_NAME_THEN_VALUE = re.compile(
+    rf"(?:(?:(?P<password>{_PASSWORD})|{_KEY})(?![^\W_])|パスワード|暗証番号|密码|密钥|비밀번호)"
+    rf"(?P<link>{_LINK}|[\"']? ?[:=：は是는]|) ?[\"'`]?(?:\w+ / )?(?P<value>[^\s\"'`]+)",
     re.IGNORECASE,
 )
-_RANDOM = re.compile(r"(?<![\w/.-])(?=\w*\d\D+\d)(?=\w*[a-z][A-Z]\w*[a-z][A-Z])[A-Za-z0-9]{32,}")
-_CARD = re.compile(r"(?<![\w-])[3-6]\d{3}(?:[ -]?\d){11,12}(?![\w-])")
-_STATES = {"required", "optional", "expired", "unknown", "secret", "private", "forgotten", "wrong", "weak", "strong"}
+_VALUE_THEN_NAME = re.compile(rf"(?<!\S)(\S+) (?:is|as) (?:my|the|our) (?:\S+ )?(?:{_PASSWORD}|pin)\b", re.IGNORECASE)
+_UNLIKE_A_WORD = re.compile(r"\d|[a-z][A-Z]|[!@#%^&*]|[A-Za-z]{20}")
+# What follows "the password is" when it says where it is kept or what it is like.
+_DESCRIBES = re.compile(
+    r"in|on|at|under|with|for|from|an?|the|my|our|not|never|always|also|only|too|very|same|kept|set|sent|read|known|"
+    r"\w{3,}(?:ed|ly)|case-\w+|optional|unknown|secret|private|forgotten|wrong|weak|strong|long|short|valid|empty|"
+    r"none|null|str(?:ing)?|dans|en|im|na|no|в",
+    re.IGNORECASE,
+)
 
 
 def holds_credential(text: str) -> bool:
+    text = " ".join(text.split())
     if _BY_SHAPE.search(text) or _RANDOM.search(text) or any(map(_is_card, _CARD.findall(text))):
         return True
     position = 0
-    while match := _NAMED.search(text, position):
+    while match := _NAME_THEN_VALUE.search(text, position):
         if _gives_value(match):
             return True
         position = match.start() + 1  # what it took for a value may be the next name
-    return False
+    return any(len(value) > 3 and _UNLIKE_A_WORD.search(value) for value in _VALUE_THEN_NAME.findall(text))
 
 
 def _gives_value(match: re.Match[str]) -> bool:
-    value = match["value"].rstrip(".,;)。")
-    if len(value) < 3 or value.startswith(("$", "<", "/", "~/")):  # where it is kept, not what it is
+    value, link = match["value"].rstrip(".,;)。"), match["link"]
+    if len(value) < 3 or value.startswith(("$", "<", "/", "~/", "-")):  # where it is kept, not what it is
         return False
-    if not match["link"]:
-        return bool(match["password"] and re.search(r"\d", value)) and not value.startswith("-")
-    if re.search(r"\d|[a-z][A-Z]|[!@#%^&*]", value):
-        return True
-    # "My password is swordfish." ends at its value; "My password is in the vault" goes on.
-    assigned = not match["link"][-1].isalpha()
-    return bool(match["password"]) and value.lower() not in _STATES and (assigned or not match["rest"])
+    if link in ("", " to"):  # "password reset" and "token budget" name no value
+        is_opaque = bool(re.fullmatch(r"\d{4,}|[\w+/=]{20,}", value) and _UNLIKE_A_WORD.search(value))
+        return is_opaque or bool(match["password"] and re.search(r"\d", value))
+    return bool(_UNLIKE_A_WORD.search(value) or (match["password"] and not _DESCRIBES.fullmatch(value)))
 
 
 def _is_card(number: str) -> bool:

@@ -21,8 +21,8 @@ from ctxmw.engine.rules import locate_quote
 from ctxmw.engine.tokens import estimate
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.memory.grounding import is_plain_situation, is_supported
-from ctxmw.memory.note import Note
-from ctxmw.memory.notebook import Notebook, new_note
+from ctxmw.memory.note import Note, new_note
+from ctxmw.memory.notebook import Notebook
 from ctxmw.memory.utterances import Utterance, source_of, utterances
 from ctxmw.runtime.drivers import Blocking
 from ctxmw.runtime.memory_protocol import ExtractionError
@@ -138,8 +138,8 @@ class Extraction:
         position, quote = self._quoted(proposal, batch)
         if not quote or holds_credential(quote):
             return None
-        said, situation = batch[position], proposal.situation or ""
-        text = proposal.note if is_supported(proposal.note or "", said.sentences, self._messages) else quote
+        said, text, situation = batch[position], proposal.note or "", proposal.situation or ""
+        text = text if is_supported(text, said.sentences, self._messages) else quote
         situation = situation if is_plain_situation(situation, said.sentences) else ""
         try:
             note = new_note(text, situation, source=source_of(said, self._conversation, "extracted"))

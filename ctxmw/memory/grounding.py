@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ctxmw.engine.binding import BINDS, judge, topics
 from ctxmw.engine.message import Message
 from ctxmw.engine.sentences import sentences
-from ctxmw.memory.wording import is_denial
+from ctxmw.memory.duplicates import is_denial
 
 _SUPPORTED = 0.6
 _LONGEST_SITUATION = 160

@@ -2,22 +2,23 @@
 
 import logging
 from collections.abc import Iterable
-from itertools import islice
-from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
-from ctxmw.memory.note import Note, storable
-from ctxmw.memory.notebook import Library, Notebook, Thresholds, new_note
+from ctxmw.memory import shelf
+from ctxmw.memory.note import Note, checked, new_note
+from ctxmw.memory.notebook import Library, Notebook, Thresholds
 from ctxmw.memory.shelf import Shelf
+from ctxmw.memory.store import BATCH
 from ctxmw.memory.tools import specs
 from ctxmw.memory.visit import Visit
+from ctxmw.runtime.host import digest
 from ctxmw.runtime.search.embedding import as_embedder
 
 logger = logging.getLogger("ctxmw")
 
 User = str | int | None
-_IMPORT_BATCH = 500  # a longer transaction would keep a live agent waiting
+_LONGEST_NAME = 1_000
 
 
 class Memory:
@@ -39,7 +40,7 @@ class Memory:
         single_user: bool = False,
         tools: bool = True,
         word_threshold: float = 0.33,
-        meaning_threshold: float = 0.5,
+        meaning_threshold: float = 0.55,
     ) -> None:
         for name, value in (("word_threshold", word_threshold), ("meaning_threshold", meaning_threshold)):
             if not (isinstance(value, int | float) and 0 < value <= 1):
@@ -73,9 +74,7 @@ class Memory:
         Raises ValueError if it is empty, too long or holds a credential.
         """
         notebook = self._reach(user, shared)
-        saved = notebook.save(
-            new_note(text, situation, durable, shared=shared, source=storable(source, "source")), replaces
-        )
+        saved = notebook.save(new_note(text, situation, durable, shared=shared, source=source), replaces)
         try:
             if self._library.model:
                 notebook.each_shelf(Shelf.embed)
@@ -103,26 +102,27 @@ class Memory:
         return self._reach(user, shared).notes()
 
     def forget(self, id: str, *, user: User = None, shared: bool = False) -> bool:
-        """Delete a note with its vectors and the text it superseded. False if there is none."""
-        return (self._reach(user, shared) if shared else self.notebook(user)).forget(id)
+        """Delete a note of the user's, or with `shared` of the project's, and the text it superseded. False if none."""
+        return self._reach(user, shared).forget(id)
 
     def erase(self, *, user: User = None, shared: bool = False) -> int:
         """Delete everything kept for the user, or with `shared` for the project. Returns the number of notes."""
-        notebook = self._reach(user, shared)
-        with notebook.writing(notebook.scopes[0]) as writer:
-            return writer.erase()
+        store, (scope,) = self._library.store, self._reach(user, shared).scopes
+        with store.writing(scope) as writer:
+            count = writer.erase()
+        shelf.discard(store, scope)
+        return count
 
-    def restore(self, notes: Iterable[Note], *, user: User = None, shared: bool = False) -> None:
-        """Add exported notes with their dates and figures. All are checked first; doing it twice changes nothing."""
-        notebook = self._reach(user, shared)
-        checked = [_restored(note, shared) for note in notes]
-        waiting = iter(sorted(checked, key=lambda note: note.updated))
-        while batch := list(islice(waiting, _IMPORT_BATCH)):
-            with notebook.writing(notebook.scopes[0]) as writer:
-                for note in batch:
-                    if not writer.get(note.id):
-                        writer.save(note)
+    def restore(self, notes: Iterable[Note], *, user: User = None, shared: bool = False) -> int:
+        """Add exported notes with their dates and figures, all checked first. Returns how many of them were new."""
+        (scope,) = self._reach(user, shared).scopes
+        oldest_first = sorted((checked(replace(note, shared=shared)) for note in notes), key=lambda note: note.updated)
+        added = 0
+        for start in range(0, len(oldest_first), BATCH):
+            with self._library.store.writing(scope) as writer:
+                added += writer.restore(oldest_first[start : start + BATCH])
         self.reindex(user=user, shared=shared)
+        return added
 
     def reindex(self, *, user: User = None, shared: bool = False) -> None:
         """Embed every note that this embedder has not. Otherwise each search catches up on a few."""
@@ -153,21 +153,10 @@ class Memory:
 def _scope(kind: str, name: object) -> str:
     """Escaped, so that any name can be stored and no two are stored alike."""
     text = str(name).encode("unicode_escape").decode()
-    if len(text) > 1_000:
-        raise ValueError(f"The {kind}'s name is too long: the most is 1,000 characters.")
-    return f"{kind}:{text}"
+    return f"{kind}:{text}" if len(text) <= _LONGEST_NAME else f"{kind}#{digest(text)}"
 
 
 def _positive(limit: int) -> int:
     if not isinstance(limit, int) or limit < 1:
         raise ValueError(f"limit={limit!r} is not valid: give a whole number from 1 up.")
     return limit
-
-
-def _restored(note: Note, shared: bool) -> Note:
-    numbers = note.confirmations, note.disconfirmations, note.created, note.updated
-    if not (note.id.isalnum() and len(note.id) <= 32 and all(0 <= number < 1e12 for number in numbers)):
-        raise ValueError(f"The note {note.id!r:.40} has an id, a date or a count that is not valid.")
-    cleaned = {"source": storable(note.source, "source"), "previous": storable(note.previous), "shared": shared}
-    fields: dict[str, Any] = asdict(note) | cleaned
-    return new_note(**fields)

@@ -4,9 +4,12 @@ import json
 import math
 import secrets
 import time
+from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from ctxmw.engine.binding import judge
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.runtime.search.terms import well_formed
 
@@ -15,6 +18,8 @@ SOFT_SIGNAL = 0.25
 HALF_LIFE_SECONDS = 180 * 24 * 3600
 FLOOR = 0.3
 """A prediction whose faded confidence is lower no longer fires."""
+
+_LASTING = 2.5  # the score of a sentence that states a firm rule or a fact about its author
 
 
 def _new_id() -> str:
@@ -71,12 +76,32 @@ class Note(Struct, frozen=True, kw_only=True, gc=False):
         return f"{self.line()}\nFrom {self.source}, {time.strftime('%Y-%m-%d', time.gmtime(self.updated))}{earlier}"
 
 
-def storable(text: object, name: str = "text") -> str:
-    """The text on one line, as any database takes it. Raises ValueError if it must not be stored."""
+def new_note(text: str, situation: str = "", durable: bool | None = None, **fields: Any) -> Note:
+    """A checked note. Unless told, it is durable if it is worded as a standing preference or rule."""
+    note = checked(Note(text=text, situation=situation, durable=durable is None or bool(durable), **fields))
+    return replace(note, durable=False) if durable is None and not is_lasting(note.text) else note
+
+
+def is_lasting(text: str) -> bool:
+    return judge(text[:MAX_NOTE_CHARS])[0] >= _LASTING
+
+
+def checked(note: Note) -> Note:
+    """The note as any database takes it. Raises ValueError if it must not be stored."""
+    numbers = note.confirmations, note.disconfirmations, note.created, note.updated
+    if not (note.id.isalnum() and len(note.id) <= 32 and all(0 <= number < 1e11 for number in numbers)):
+        raise ValueError("A note's id must be up to 32 letters and digits, its dates seconds, and no count negative.")
+    texts = {name: _one_line(getattr(note, name), name) for name in ("text", "situation", "source", "previous")}
+    if not texts["text"]:
+        raise ValueError("A note needs some text.")
+    return replace(note, durable=note.durable and note.verified and not texts["situation"], **texts)
+
+
+def _one_line(text: object, name: str) -> str:
     if not isinstance(text, str):
         raise ValueError(f"A note's {name} must be a string, not {type(text).__name__}.")
     if len(text) > MAX_NOTE_CHARS:
         raise ValueError(f"A note's {name} has {len(text):,} characters; the most is {MAX_NOTE_CHARS:,}. Split it.")
-    if holds_credential(text):
+    if text and name != "source" and holds_credential(text):  # a source holds ids, which look like keys
         raise ValueError(f"A note's {name} looks like it holds a credential, so it was not saved. Leave that out.")
     return " ".join(well_formed(text).replace("\0", " ").split())

@@ -1,25 +1,23 @@
 """The notes within one caller's reach: their own, the project's, or both."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from ctxmw.engine.binding import judge
 from ctxmw.memory import shelf
-from ctxmw.memory.meaning import Model, identify
-from ctxmw.memory.note import FLOOR, SOFT_SIGNAL, Note, storable
+from ctxmw.memory.note import FLOOR, SOFT_SIGNAL, Note
 from ctxmw.memory.shelf import Match, Shelf
-from ctxmw.memory.store import Store, Writer
+from ctxmw.memory.store import Store
 from ctxmw.runtime.search.embedding import Embedder, Vector
 from ctxmw.runtime.search.index import MAX_QUERY_CHARS
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from ctxmw.memory.embedding_model import Model
 
-_LASTING = 2.5  # the score of a sentence that states a firm rule or a fact about its author
+T = TypeVar("T")
 
 
 class Thresholds(NamedTuple):
@@ -29,7 +27,7 @@ class Thresholds(NamedTuple):
     meaning: float
 
     def passes(self, match: Match, leniency: float = 1.0) -> bool:
-        return match.words >= self.words * leniency or match.meaning >= self.meaning * leniency
+        return match.words >= self.words * leniency or match.meaning >= self.meaning * match.crowding
 
 
 class Library:
@@ -41,8 +39,10 @@ class Library:
         self._model: Model | None = None
 
     @property
-    def model(self) -> Model | None:
+    def model(self) -> "Model | None":
         if self._embedder and not self._model:
+            from ctxmw.memory.embedding_model import identify  # it imports NumPy
+
             self._model = identify(self._embedder, self.store)
         return self._model
 
@@ -52,18 +52,19 @@ class Notebook:
 
     def __init__(self, library: Library, own: str, project: str) -> None:
         self.library, self.own, self.project = library, own, project
+        self.store = library.store
         self.scopes = [scope for scope in (own, project) if scope]
         self._query: tuple[str, Vector | None] = ("", None)
 
     def save(self, note: Note, replaces: str = "", origin: str = "") -> Note:
-        with self.writing(self.project if note.shared else self.own) as writer:
+        with self.store.writing(self.project if note.shared else self.own) as writer:
             if replaces and not writer.get(replaces):
                 raise LookupError(f"There is no note {replaces!r:.40} to replace.")
             return writer.save(note, replaces, origin)
 
     def forget(self, id: str) -> bool:
         for scope in self.scopes:
-            with self.writing(scope) as writer:
+            with self.store.writing(scope) as writer:
                 if writer.forget(id):
                     return True
         return False
@@ -71,7 +72,7 @@ class Notebook:
     def signal(self, id: str, confirmed: bool, soft: bool) -> Note:
         weight = SOFT_SIGNAL if soft else 1.0
         for scope in self.scopes:
-            with self.writing(scope) as writer:
+            with self.store.writing(scope) as writer:
                 if (note := writer.get(id)) and note.situation:
                     field = "confirmations" if confirmed else "disconfirmations"
                     # Only a confirmation makes it fresh: being wrong must not revive a faded prediction.
@@ -80,15 +81,8 @@ class Notebook:
                     return note
         raise LookupError(f"There is no prediction {id!r:.40}.")
 
-    @contextmanager
-    def writing(self, scope: str) -> Iterator[Writer]:
-        with self.library.store.writing(scope) as writer:
-            yield writer
-        if writer.deleted:
-            shelf.discard(self.library.store, scope)
-
     def get(self, id: str) -> Note | None:
-        return next(iter(self.notes(lambda note: note.id == id)), None)
+        return next(filter(None, (self.store.get(scope, id) for scope in self.scopes)), None)
 
     def notes(self, wanted: Callable[[Note], bool] | None = None) -> list[Note]:
         """Newest first."""
@@ -119,19 +113,9 @@ class Notebook:
     def each_shelf(self, read: Callable[[Shelf], T]) -> list[T]:
         results = []
         for scope in self.scopes:
-            with shelf.opened(self.library.store, scope, self.library.model) as each:
+            with shelf.opened(self.store, scope, self.library.model) as each:
                 results.append(read(each))
         return results
-
-
-def new_note(text: object, situation: object = "", durable: bool | None = None, **fields: object) -> Note:
-    """A checked note. Unless told, it is durable if it is worded as a standing preference or rule."""
-    words, when = storable(text), storable(situation, "situation")
-    if not words:
-        raise ValueError("A note needs some text.")
-    note = replace(Note(text=words, situation=when), **fields)
-    lasting = judge(words)[0] >= _LASTING if durable is None else durable
-    return replace(note, durable=bool(lasting and note.verified and not when))
 
 
 def _similarity(match: Match) -> float:

@@ -1,11 +1,14 @@
 """The tables. To change one, edit it here and append the step that upgrades existing databases to `MIGRATIONS`."""
 
+import json
+
 import sqlalchemy as sa
 
-from ctxmw.runtime.database import Migration
+from ctxmw.memory.duplicates import claim
+from ctxmw.runtime.database import Migration, upsert
+from ctxmw.runtime.host import digest
 
 METADATA = sa.MetaData()
-MIGRATIONS: list[Migration] = []
 
 SCOPES = sa.Table(
     "ctxmw_memory_scopes",
@@ -13,8 +16,10 @@ SCOPES = sa.Table(
     sa.Column("scope", sa.Text, primary_key=True),
     # Each changed note takes the next revision, so that an index in another process can catch up.
     sa.Column("revision", sa.BigInteger, nullable=False),
-    # A new epoch, after a deletion, tells every process to throw its index away.
+    # A new epoch, after the scope was erased, tells every process to throw its index away.
     sa.Column("epoch", sa.Text, nullable=False),
+    # How many notes have been forgotten or superseded.
+    sa.Column("removals", sa.BigInteger, nullable=False, server_default="0"),
 )
 NOTES = sa.Table(
     "ctxmw_memory_notes",
@@ -46,9 +51,22 @@ MODELS = sa.Table(
     sa.Column("probe", sa.LargeBinary, nullable=False),
 )
 # The extraction cursor: fingerprints of what users said, not positions, so that it survives forks and rewinds.
-READ = sa.Table(
-    "ctxmw_memory_read",
-    METADATA,
-    sa.Column("scope", sa.Text, primary_key=True),
-    sa.Column("origin", sa.Text, primary_key=True),
-)
+# A mark names no user, so it can outlast an erasure and keep what was erased from being extracted again.
+MARKS = sa.Table("ctxmw_memory_marks", METADATA, sa.Column("mark", sa.Text, primary_key=True))
+
+
+def mark(scope: str, origin: str) -> str:
+    return digest(scope, origin)
+
+
+def _to_version_2(connection: sa.Connection) -> None:
+    connection.exec_driver_sql(f"ALTER TABLE {SCOPES.name} ADD COLUMN removals BIGINT NOT NULL DEFAULT 0")
+    MARKS.create(connection)
+    read = connection.exec_driver_sql("SELECT scope, origin FROM ctxmw_memory_read")
+    upsert(connection, MARKS, *({"mark": mark(*row)} for row in read))
+    connection.exec_driver_sql("DROP TABLE ctxmw_memory_read")
+    notes = [(row, json.loads(row["note"])) for row in connection.execute(NOTES.select()).mappings()]
+    upsert(connection, NOTES, *({**row, "gist": claim(note["text"], note["situation"]).gist} for row, note in notes))
+
+
+MIGRATIONS: list[Migration] = [_to_version_2]

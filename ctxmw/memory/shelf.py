@@ -5,16 +5,18 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cachetools import TTLCache
 
-from ctxmw.memory.meaning import Model, pack, unpack
 from ctxmw.memory.note import Note
 from ctxmw.memory.store import Store, Version
 from ctxmw.runtime.search.embedding import Vector
 from ctxmw.runtime.search.index import MAX_QUERY_CHARS, Index, Term
 from ctxmw.runtime.search.terms import keywords
+
+if TYPE_CHECKING:
+    from ctxmw.memory.embedding_model import Model
 
 CACHED_NOTES = 400_000
 IDLE_SECONDS = 3_600
@@ -22,6 +24,8 @@ EMBEDDING_BATCH = 64
 
 _EMPTY_SHELF = 200  # what a shelf itself weighs, in notes
 _TYPICAL_SHELF = 250
+_HANDFUL = 20  # among fewer notes, no word or subject has shown itself to be common
+_MOST_CROWDED = 1.1
 _LONGEST_COUNTED = 12  # words: a long message may touch on a note in one sentence
 
 
@@ -32,10 +36,12 @@ class Match(NamedTuple):
     """From 0 to about 1: how much of their wording the query and the note share."""
     meaning: float
     """From 0 for unrelated to 1 for the same; 0 without an embedder."""
+    crowding: float
+    """From 0.55 among few notes to 1.1 among many, where the nearest is more often near by chance."""
 
 
 class Shelf:
-    def __init__(self, store: Store, scope: str, model: Model | None) -> None:
+    def __init__(self, store: Store, scope: str, model: "Model | None") -> None:
         self.store, self._scope, self.model = store, scope, model
         self.lock = threading.Lock()
         self._clear()
@@ -44,22 +50,22 @@ class Shelf:
         self.version = Version()
         self.notes: dict[int, Note] = {}
         self._indexes = {False: Index(), True: Index()}  # by whether they hold predictions
+        # Slots that wait for their words to be indexed, their stored vector to be loaded, and one to be made.
         self._unindexed: dict[int, None] = {}
         self._unloaded: dict[int, None] = {}
         self._unembedded: dict[int, None] = {}
 
     def sync(self) -> None:
-        version, changed = self.store.changes(self._scope, self.version)
-        if version.epoch != self.version.epoch or version.revision < self.version.revision:
+        version, changed, in_use = self.store.changes(self._scope, self.version)
+        if not version.follows(self.version):
             self._clear()
-        for slot, note in changed.items():
-            old, self.notes[slot] = self.notes.get(slot), note
-            if old and old.id == note.id:
-                continue
-            if old and slot not in self._unindexed:
-                self._indexes[bool(old.situation)].remove(slot, old.subject)
-            self._unindexed[slot] = self._unloaded[slot] = None
-            self._unembedded.pop(slot, None)
+        replaced = {slot for slot in changed.keys() & self.notes.keys() if changed[slot].id != self.notes[slot].id}
+        for slot in replaced if in_use is None else replaced | (self.notes.keys() - in_use):
+            self._remove(slot)
+        added = dict.fromkeys(slot for slot in changed if slot not in self.notes)
+        self._unindexed |= added
+        self._unloaded |= added if self.model else {}
+        self.notes |= changed
         self.version = version
 
     def search(self, query: str, vector: "Vector | None", limit: int, predictions: bool) -> list[Match]:
@@ -68,10 +74,10 @@ class Shelf:
             self.embed()
         index = self._indexes[predictions]
         terms, length = index.terms(query), len(keywords(query[:MAX_QUERY_CHARS]))
-        matches = []
+        matches, crowding = [], min(math.log(index.size + _HANDFUL, _TYPICAL_SHELF), _MOST_CROWDED)
         for slot, score, cosine in index.search(terms, vector, limit=limit):
             meaning = self.model.closeness(cosine) if self.model and cosine is not None else 0.0
-            matches.append(Match(self.notes[slot], score, self._overlap(slot, terms, length), meaning))
+            matches.append(Match(self.notes[slot], score, self._overlap(slot, terms, length), meaning, crowding))
         return matches
 
     def embed(self) -> int:
@@ -81,20 +87,28 @@ class Shelf:
         self._index_words()
         if self._unloaded:
             stored = self.store.vectors(self._scope, model.key, [self.notes[slot].id for slot in self._unloaded])
-            self._add_vectors({slot: stored[id] for slot in self._unloaded if (id := self.notes[slot].id) in stored})
-            self._unembedded |= {slot: None for slot in self._unloaded if self.notes[slot].id not in stored}
+            found = {slot: stored[id] for slot in self._unloaded if (id := self.notes[slot].id) in stored}
+            self._add_vectors(model, found)
+            self._unembedded |= {slot: None for slot in self._unloaded if slot not in found}
             self._unloaded = {}
         slots = list(islice(reversed(self._unembedded), EMBEDDING_BATCH))
         vectors = model.embedder.documents([self.notes[slot].subject for slot in slots]) if slots else None
         if vectors is None:
             return 0
-        made = dict(zip(slots, map(pack, vectors), strict=True))
-        self._add_vectors(made)
+        made = dict(zip(slots, map(model.pack, vectors), strict=True))
+        self._add_vectors(model, made)
         for slot in slots:
             del self._unembedded[slot]
         with self.store.writing(self._scope) as writer:
             writer.keep_vectors(model.key, {self.notes[slot].id: vector for slot, vector in made.items()})
         return len(made)
+
+    def _remove(self, slot: int) -> None:
+        note = self.notes.pop(slot)
+        if slot not in self._unindexed:
+            self._indexes[bool(note.situation)].remove(slot, note.subject)
+        for waiting in (self._unindexed, self._unloaded, self._unembedded):
+            waiting.pop(slot, None)
 
     def _index_words(self) -> None:
         if self._unindexed:
@@ -103,14 +117,14 @@ class Shelf:
                 index.add((slot, self.notes[slot].subject) for slot in slots)
             self._unindexed = {}
 
-    def _add_vectors(self, vectors: dict[int, bytes]) -> None:
+    def _add_vectors(self, model: "Model", vectors: dict[int, bytes]) -> None:
         for predictions, index in self._indexes.items():
             if slots := [slot for slot in vectors if bool(self.notes[slot].situation) == predictions]:
-                index.add_vectors(slots, unpack(map(vectors.__getitem__, slots), len(slots)))
+                index.add_vectors(slots, model.unpack([vectors[slot] for slot in slots]))
 
     def _overlap(self, slot: int, terms: list[Term], query_length: int) -> float:
         """Mostly the share of the query's words that the note holds, a common word counting about half."""
-        size = len(self.notes) + 20  # among a handful of notes, no word has shown itself to be common
+        size = len(self.notes) + _HANDFUL
         shared = sum(1 - math.log(len(term.scores), size) / 2 for term in terms if slot in term.scores)
         lengths = query_length, len(keywords(self.notes[slot].subject))
         query, note = (min(max(length, 1), _LONGEST_COUNTED) for length in lengths)
@@ -126,7 +140,7 @@ _lock = threading.Lock()
 
 
 @contextmanager
-def opened(store: Store, scope: str, model: Model | None) -> Iterator[Shelf]:
+def opened(store: Store, scope: str, model: "Model | None") -> Iterator[Shelf]:
     """The scope's shelf, up to date and for this thread alone."""
     key = store.database.engine, scope, model.key if model else ""
     with _lock:

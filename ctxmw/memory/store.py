@@ -10,23 +10,41 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from ctxmw.memory import schema
+from ctxmw.memory.duplicates import claim
 from ctxmw.memory.note import Note
-from ctxmw.memory.schema import MODELS, NOTES, READ, SCOPES, VECTORS
-from ctxmw.memory.wording import claim
+from ctxmw.memory.schema import MARKS, MODELS, NOTES, SCOPES, VECTORS
 from ctxmw.runtime.database import Database, upsert
 
-_BATCH = 500
+BATCH = 500
+"""The most notes in one statement or transaction: more would keep a live agent waiting."""
+
 _decode = msgspec.json.Decoder(Note).decode
-# Built once: a bulk import would spend most of its time building them.
 _SELECT = sa.select(NOTES.c.slot, NOTES.c.origin, NOTES.c.note).where(NOTES.c.scope == sa.bindparam("scope"))
 _BY_ID = _SELECT.where(NOTES.c.id == sa.bindparam("key"))
 _BY_GIST = _SELECT.where(NOTES.c.gist == sa.bindparam("key"))
-_INSERT = NOTES.insert()
+_VERSION = sa.select(SCOPES.c.epoch, SCOPES.c.revision, SCOPES.c.removals)
+_LOCK = sa.text(
+    f"INSERT INTO {SCOPES.name} (scope, revision, epoch) VALUES (:scope, 0, :epoch) "
+    "ON CONFLICT (scope) DO UPDATE SET scope = excluded.scope RETURNING revision"
+)
 
 
 class Version(NamedTuple):
     epoch: str = ""
     revision: int = 0
+    removals: int = 0
+
+    def follows(self, earlier: "Version") -> bool:
+        """False if the scope has since been erased, or restored from a backup."""
+        return self.epoch == earlier.epoch and self.revision >= earlier.revision and self.removals >= earlier.removals
+
+
+class Changes(NamedTuple):
+    version: Version
+    notes: dict[int, Note]
+    """By slot, those that are new or changed: all of them, unless the version follows the one asked about."""
+    slots: set[int] | None = None
+    """Every slot that is still in use, if a note has been removed."""
 
 
 class _Row(NamedTuple):
@@ -48,22 +66,27 @@ class Store:
                 connection.exec_driver_sql("PRAGMA secure_delete = ON")
             yield (writer := Writer(connection, scope))
             writer.finish()
-        if is_sqlite and writer.deleted:
+        if is_sqlite and writer.removals:
             with self.database.engine.connect() as connection, suppress(sa.exc.OperationalError):
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # if the host's database has a log
 
-    def changes(self, scope: str, since: Version) -> tuple[Version, dict[int, Note]]:
-        """The scope's version and the notes changed since, by slot: all of them if the epoch is another."""
+    def changes(self, scope: str, since: Version) -> Changes:
         with self.database.transaction(write=False) as connection:
-            row = connection.execute(sa.select(SCOPES.c.epoch, SCOPES.c.revision).filter_by(scope=scope)).first()
-            version = Version(*row) if row else Version()
+            version = Version(*connection.execute(_VERSION.filter_by(scope=scope)).first() or ())
             if version == since:
-                return version, {}
-            if version.revision < since.revision:  # restored from a backup
-                since = Version()
-            after = since.revision if since.epoch == version.epoch else 0
-            rows = connection.execute(_SELECT.where(NOTES.c.revision > after), {"scope": scope})
-            return version, {slot: _decode(note) for slot, _, note in rows}
+                return Changes(version, {})
+            follows = version.follows(since)
+            select = sa.select(NOTES.c.slot, NOTES.c.note).filter_by(scope=scope)
+            rows = connection.execute(select.where(NOTES.c.revision > since.revision) if follows else select).all()
+            notes = {slot: _decode(note) for slot, note in rows}
+            if not follows or version.removals == since.removals:
+                return Changes(version, notes)
+            return Changes(version, notes, set(connection.scalars(select.with_only_columns(NOTES.c.slot)).all()))
+
+    def get(self, scope: str, id: str) -> Note | None:
+        with self.database.transaction(write=False) as connection:
+            row = _find(connection, _BY_ID, scope, id)
+        return row.note if row else None
 
     def unread(self, scope: str, origins: Sequence[str]) -> set[str]:
         with self.database.transaction(write=False) as connection:
@@ -72,7 +95,7 @@ class Store:
     def vectors(self, scope: str, model: str, ids: Sequence[str]) -> dict[str, bytes]:
         select = sa.select(VECTORS.c.id, VECTORS.c.vector).filter_by(scope=scope, model=model)
         with self.database.transaction(write=False) as connection:
-            rows = connection.execute(select.where(VECTORS.c.id.in_(ids)) if len(ids) <= _BATCH else select)
+            rows = connection.execute(select.where(VECTORS.c.id.in_(ids)) if len(ids) <= BATCH else select)
             return {row.id: row.vector for row in rows}
 
     def models(self) -> dict[str, bytes]:
@@ -87,18 +110,12 @@ class Store:
 class Writer:
     def __init__(self, connection: sa.Connection, scope: str) -> None:
         self._connection, self._scope = connection, scope
-        self.deleted = False
-        upsert_lock = sa.text(
-            f"INSERT INTO {SCOPES.name} (scope, revision, epoch) VALUES (:scope, 0, :epoch) "
-            "ON CONFLICT (scope) DO UPDATE SET scope = excluded.scope RETURNING epoch, revision"
-        )
-        self._epoch, self._revision = connection.execute(upsert_lock, {"scope": scope, "epoch": _new_epoch()}).one()
+        self.removals = 0
+        self._revision: int = connection.execute(_LOCK, {"scope": scope, "epoch": secrets.token_hex(8)}).scalar_one()
 
     def finish(self) -> None:
-        epoch = _new_epoch() if self.deleted else self._epoch
-        self._connection.execute(
-            SCOPES.update().filter_by(scope=self._scope), {"epoch": epoch, "revision": self._revision}
-        )
+        counts = {"revision": self._revision, "removals": SCOPES.c.removals + self.removals}
+        self._connection.execute(SCOPES.update().filter_by(scope=self._scope).values(counts))
 
     def get(self, id: str) -> Note | None:
         row = self._find(_BY_ID, id)
@@ -119,64 +136,82 @@ class Writer:
         if same and claim(same.note.text).denials == said.denials:
             note = _merged(same.note, note)
         elif old := same or named:
-            self._drop_vectors(old.note.id)
+            self._retire(old)
             note = replace(note, previous=old.note.text)
-        self._put(same or named, note, said.gist, origin)
+        upsert(self._connection, NOTES, self._row(same or named, note, said.gist, origin))
         return note
+
+    def restore(self, notes: Sequence[Note]) -> int:
+        """As `save` for each note whose id is new, in a few statements where none of them meets another."""
+        gists = [claim(note.text, note.situation).gist for note in notes]
+        ids, taken = self._present(NOTES.c.id, [note.id for note in notes]), self._present(NOTES.c.gist, gists)
+        rows, meeting = [], []
+        for note, gist in zip(notes, gists, strict=True):
+            if note.id not in ids and gist in taken:
+                meeting.append(note)
+            elif note.id not in ids:
+                rows.append(self._row(None, note, gist, ""))
+                taken.add(gist)
+            ids.add(note.id)
+        upsert(self._connection, NOTES, *rows)
+        return len(rows) + sum(self.save(note).id == note.id for note in meeting)
 
     def update(self, note: Note) -> None:
         """Change a note's figures, leaving its words."""
-        self._put(self._find(_BY_ID, note.id), note, claim(note.text, note.situation).gist, "")
+        gist = claim(note.text, note.situation).gist
+        upsert(self._connection, NOTES, self._row(self._find(_BY_ID, note.id), note, gist, ""))
 
     def forget(self, id: str) -> bool:
         if row := self._find(_BY_ID, id):
             self._delete(row)
-            self.mark_read(filter(None, [row.origin]))  # or the next extraction would bring it back
+            self.mark_read([row.origin])  # or the next extraction would bring it back
         return row is not None
 
     def erase(self) -> int:
-        self.deleted = True
-        counts = [
-            self._connection.execute(t.delete().filter_by(scope=self._scope)) for t in (NOTES, VECTORS, READ, SCOPES)
-        ]
-        return counts[0].rowcount
+        origins = self._connection.scalars(sa.select(NOTES.c.origin).filter_by(scope=self._scope)).all()
+        self.mark_read(origins)
+        for table in (NOTES, VECTORS, SCOPES):
+            self._connection.execute(table.delete().filter_by(scope=self._scope))
+        self.removals += len(origins)
+        return len(origins)
 
     def unread(self, origins: Sequence[str]) -> set[str]:
         return _unread(self._connection, self._scope, origins)
 
     def mark_read(self, origins: Iterable[str]) -> None:
-        upsert(self._connection, READ, *({"scope": self._scope, "origin": origin} for origin in origins))
+        upsert(self._connection, MARKS, *({"mark": schema.mark(self._scope, each)} for each in origins if each))
 
     def keep_vectors(self, model: str, vectors: Mapping[str, bytes]) -> None:
         """Only those of notes that are still there: a vector gives its text away."""
-        present = self._connection.scalars(
-            sa.select(NOTES.c.id).filter_by(scope=self._scope).where(NOTES.c.id.in_(vectors))
-        )
+        present = self._present(NOTES.c.id, list(vectors))
         rows = [{"scope": self._scope, "id": id, "model": model, "vector": vectors[id]} for id in present]
         upsert(self._connection, VECTORS, *rows)
 
     def _find(self, select: sa.Executable, key: str) -> _Row | None:
-        if not key.isprintable():
-            return None
-        row = self._connection.execute(select, {"scope": self._scope, "key": key}).first()
-        return _Row(row.slot, row.origin, _decode(row.note)) if row else None
+        return _find(self._connection, select, self._scope, key)
 
-    def _put(self, old: _Row | None, note: Note, gist: str, origin: str) -> None:
+    def _present(self, column: sa.Column[str], values: Sequence[str]) -> set[str]:
+        return set(self._connection.scalars(sa.select(column).filter_by(scope=self._scope).where(column.in_(values))))
+
+    def _row(self, old: _Row | None, note: Note, gist: str, origin: str) -> dict[str, object]:
         self._revision += 1
-        row = {"revision": self._revision, "id": note.id, "gist": gist, "note": msgspec.json.encode(note).decode()}
-        if old:
-            update = NOTES.update().filter_by(scope=self._scope, slot=old.slot)
-            self._connection.execute(update, {**row, "origin": origin or old.origin})
-        else:
-            self._connection.execute(_INSERT, {**row, "scope": self._scope, "slot": self._revision, "origin": origin})
+        return {
+            "scope": self._scope,
+            "slot": old.slot if old else self._revision,
+            "revision": self._revision,
+            "id": note.id,
+            "gist": gist,
+            "origin": origin or (old.origin if old else ""),
+            "note": msgspec.json.encode(note).decode(),
+        }
 
     def _delete(self, row: _Row) -> None:
-        self.deleted = True
         self._connection.execute(NOTES.delete().filter_by(scope=self._scope, slot=row.slot))
-        self._drop_vectors(row.note.id)
+        self._retire(row)
 
-    def _drop_vectors(self, id: str) -> None:
-        self._connection.execute(VECTORS.delete().filter_by(scope=self._scope, id=id))
+    def _retire(self, row: _Row) -> None:
+        self.removals += 1
+        self._connection.execute(VECTORS.delete().filter_by(scope=self._scope, id=row.note.id))
 
 
 def _merged(old: Note, new: Note) -> Note:
@@ -193,11 +228,12 @@ def _merged(old: Note, new: Note) -> Note:
 
 def _unread(connection: sa.Connection, scope: str, origins: Sequence[str]) -> set[str]:
     unread = set(origins)
-    for start in range(0, len(origins), _BATCH):
-        batch = READ.c.origin.in_(origins[start : start + _BATCH])
-        unread.difference_update(connection.scalars(sa.select(READ.c.origin).filter_by(scope=scope).where(batch)))
+    for start in range(0, len(origins), BATCH):
+        marks = {schema.mark(scope, origin): origin for origin in origins[start : start + BATCH]}
+        unread.difference_update(map(marks.get, connection.scalars(MARKS.select().where(MARKS.c.mark.in_(marks)))))
     return unread
 
 
-def _new_epoch() -> str:
-    return secrets.token_hex(8)
+def _find(connection: sa.Connection, select: sa.Executable, scope: str, key: str) -> _Row | None:
+    row = connection.execute(select, {"scope": scope, "key": key}).first() if key.isprintable() else None
+    return _Row(row.slot, row.origin, _decode(row.note)) if row else None

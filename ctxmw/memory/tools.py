@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from ctxmw.engine.message import Message
 from ctxmw.memory.grounding import is_plain_situation, is_supported, reads_as_order
-from ctxmw.memory.note import Note
-from ctxmw.memory.notebook import Notebook, Thresholds, new_note
+from ctxmw.memory.note import Note, new_note
+from ctxmw.memory.notebook import Notebook
 from ctxmw.memory.utterances import source_of, utterances
 from ctxmw.runtime.memory_protocol import ToolSpec
 
@@ -17,7 +17,7 @@ ANSWER_CHARS = 4_000
 
 _PAGE = 10
 _RECENT_MESSAGES = 20
-_NEAR_DUPLICATE = Thresholds(words=0.6, meaning=0.7)
+_NEAR_IN_WORDS, _NEAR_IN_MEANING = 0.6, 0.7
 
 
 class _Arguments(Struct):
@@ -91,11 +91,14 @@ class Tools:
             raise ValueError(f"Not saved: {'shared' if given.shared else 'private'} notes can't be written here.")
         note, origin = self._founded(given)
         saved = self._writable.save(note, _bare(given.replaces), origin)
+        if saved.verified > note.verified and given.replaces:
+            return f"Not saved, since only the user can change what they said: {saved.line()}"
         if saved.id != note.id:
             return f"Already in memory: {saved.line()}"
         answer = f"Saved as [{saved.id}]." + " It replaces an older note." * bool(saved.previous)
         matches = self._writable.search(saved.subject, 4, predictions=bool(saved.situation))
-        if similar := [m.note for m in matches if m.note.id != saved.id and _NEAR_DUPLICATE.passes(m)]:
+        near = (match.note for match in matches if match.words >= _NEAR_IN_WORDS or match.meaning >= _NEAR_IN_MEANING)
+        if similar := [note for note in near if note.id != saved.id]:
             answer += f" If one of these is now outdated or redundant, forget it:\n{_lines(similar)[0]}"
         return answer
 
@@ -111,10 +114,9 @@ class Tools:
                 source = source_of(said, self._conversation, "the remember tool")
                 return new_note(given.text, given.situation, shared=given.shared, source=source), said.origin
         if note.situation or reads_as_order(note.text):
-            raise ValueError(
-                "Not saved: a preference or rule must come from the user. If they said it, copy their words."
-            )
-        source = "the remember tool" + (f": conversation {self._conversation!a}" if self._conversation else "")
+            advice = "If they said it, copy their words." if self._messages else "What they said is saved later."
+            raise ValueError(f"Not saved: a preference or rule must come from the user. {advice}")
+        source = "the remember tool" + (f": conversation {self._conversation!a:.200}" if self._conversation else "")
         return new_note(given.text, shared=given.shared, source=source, verified=False), ""
 
     def _search(self, given: _Arguments) -> str:

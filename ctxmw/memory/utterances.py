@@ -39,7 +39,7 @@ def utterances(messages: Sequence[Message], conversation: str, last: int = 0) ->
 
 
 def source_of(utterance: Utterance, conversation: str, how: str) -> str:
-    return f"{how}: message {utterance.ref}" + (f" of conversation {conversation!a}" if conversation else "")
+    return f"{how}: message {utterance.ref}" + (f" of conversation {conversation!a:.200}" if conversation else "")
 
 
 def _pieces(text: str) -> list[list[str]]:

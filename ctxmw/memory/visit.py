@@ -41,7 +41,7 @@ class Visit:
         return _block(_HINT, (_hinted(note) for note in notes if note.id not in seen), budget)
 
     def epoch(self) -> str:
-        return digest(*self._notebook.each_shelf(lambda shelf: shelf.version.epoch))[:8]
+        return digest(*self._notebook.each_shelf(lambda shelf: (shelf.version.epoch, shelf.version.removals)))[:8]
 
     def still_known(self, blocks: Sequence[str]) -> list[str]:
         shown = set(_ID.findall("\n".join(blocks)))

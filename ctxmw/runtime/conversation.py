@@ -1,6 +1,6 @@
 """A handle on one conversation: look at it, compact it, or pin text to it, without making the agent's call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -12,9 +12,10 @@ from ctxmw.engine.status import Status, status_of
 from ctxmw.engine.summarise import Brief, Outcome
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.call import ManagedCall
-from ctxmw.runtime.drivers import Steps, arun, run
+from ctxmw.runtime.drivers import Blocking, Steps, arun, run
 from ctxmw.runtime.host import Host
 from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.memory_protocol import MemoryLike
 
 T = TypeVar("T")
 
@@ -76,6 +77,13 @@ class Conversation:
     async def aend(self) -> int:
         return await arun(self._using(_end, True, saving=True))
 
+    def use_memory(self, name: str, arguments: Mapping[str, Any]) -> str:
+        """Run one of `memory.tools` for a loop that binds its own tools. Returns the result for the model."""
+        return run(self._using(lambda call: _use_memory(call, name, arguments), False))
+
+    async def ause_memory(self, name: str, arguments: Mapping[str, Any]) -> str:
+        return await arun(self._using(lambda call: _use_memory(call, name, arguments), True))
+
     def pin(self, text: str) -> None:
         """Show this text word for word in every request of the conversation."""
         run(self._using(lambda call: _set_pin(call, text, True), False, saving=True))
@@ -112,7 +120,7 @@ def _status(call: ManagedCall[Any]) -> Steps[Status]:
 
 
 def _view(call: ManagedCall[Any]) -> Steps[list[Any]]:
-    yield from ()
+    yield from call.memory.show()
     draft, steps = call.draft, call.turn().prepare()
     try:
         next(steps)
@@ -167,11 +175,21 @@ def _digest(call: ManagedCall[Any]) -> Steps[Digest]:
 
 
 def _end(call: ManagedCall[Any]) -> Steps[int]:
-    if not call.manager.memory:
-        raise ValueError("There is no memory to save to. Pass memory=Memory(...) where ctxmw is set up.")
-    if not call.manager.memory.visit(call.host.scope.user, "", private=True):
+    if not _memory_of(call).visit(call.host.scope.user, "", private=True):
         raise ValueError("Whose conversation is this? Give its user_id, or make the Memory with single_user=True.")
     return (yield from call.summariser.remember_now(compact.brief(call.draft, len(call.draft.history), 0, "off")))
+
+
+def _use_memory(call: ManagedCall[Any], name: str, arguments: Mapping[str, Any]) -> Steps[str]:
+    _memory_of(call)
+    answer: str = yield Blocking(lambda: call.memory.answer(name, arguments))
+    return answer
+
+
+def _memory_of(call: ManagedCall[Any]) -> MemoryLike:
+    if not call.manager.memory:
+        raise ValueError("There is no memory. Pass memory=Memory(...) where ctxmw is set up.")
+    return call.manager.memory
 
 
 def _summary(call: ManagedCall[Any], brief: Brief) -> Steps[Outcome]:

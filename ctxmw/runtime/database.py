@@ -16,6 +16,7 @@ with needs("store"):
     from sqlalchemy.dialects import postgresql, sqlite
 
 Migration = Callable[[sa.Connection], None]
+DatabaseError = sa.exc.SQLAlchemyError
 
 TIMEOUT_SECONDS = 5
 """For connecting, for a lock and for a statement: a store that hangs must not hang the agent."""

@@ -28,10 +28,10 @@ class VisitLike(Protocol):
         """The notes that bear on a message, less those in blocks that are already shown."""
 
     def epoch(self) -> str:
-        """Changes whenever something is forgotten."""
+        """Changes whenever a note is forgotten or superseded."""
 
     def still_known(self, blocks: Sequence[str]) -> list[str]:
-        """Earlier answers of `durable` and `hint`, less what has been forgotten."""
+        """Earlier answers of `durable` and `hint`, less the notes that no longer stand."""
 
     def call(self, name: str, arguments: Mapping[str, Any], messages: Sequence[Message]) -> str:
         """Run a tool. Only what the user says in `messages` can be saved as theirs."""

@@ -13,7 +13,8 @@ from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
 from ctxmw.engine.injected import own_words
 from ctxmw.engine.message import Message
-from ctxmw.engine.plan import Edits, Remembered
+from ctxmw.engine.plan import Remembered
+from ctxmw.engine.rebase import cleared_of_history
 from ctxmw.runtime.drivers import Blocking, Steps, answering
 from ctxmw.runtime.host import Scope, digest
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec, VisitLike
@@ -48,8 +49,7 @@ class Remembering:
             return
         if self._several and not known.several and known.epoch:
             # A summary was written with the private notes in view, so it goes too.
-            edits = draft.plan.edits
-            draft.restore(replace(draft.plan, edits=Edits(pins=edits.pins, alternate=edits.alternate)))
+            draft.restore(replace(draft.plan, edits=cleared_of_history(draft.plan.edits)))
             draft.drop_thinking()
             self._record(epoch="")
         self._record(user=known.user or _tag(self._scope.user), several=self._several)
@@ -119,7 +119,8 @@ class Remembering:
         if epoch != known.epoch and (notes or hints):
             notes, *kept = visit.still_known([notes, *hints.values()])
             hints = dict(zip(hints, kept, strict=True))
-        if not (known.epoch and draft.seen) or draft.lost_edits or self._has_folded:
+        # Where the prefix has changed anyway, the notes are renewed for nothing.
+        if not (known.epoch and draft.seen) or draft.lost_edits or self._has_folded or notes != draft.plan.edits.notes:
             notes = visit.durable(min(DURABLE_TOKENS, draft.space // 10))
         if is_new_turn and (place := history.places[history.requests[-1]]) not in hints:
             text = own_words(history.messages[history.requests[-1]].text)

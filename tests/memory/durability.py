@@ -63,7 +63,7 @@ def parallel_writers_neither_duplicate_a_note_nor_lose_a_signal(url):
 
 
 def any_text_and_user_name_can_be_stored(url):
-    memory, users = Memory(url), ["a\0b", "a\\x00b", "\ud800", "'; DROP TABLE x; --", "project:atlas", 0]
+    memory, users = Memory(url), ["a\0b", "a\\x00b", "\ud800", "'; DROP TABLE x; --", "project:atlas", 0, "é" * 5_000]
     for number, user in enumerate(users):
         memory.remember(f"odd \0 \ud800 %s ' text {number}", user=user)
     for number, user in enumerate(users):

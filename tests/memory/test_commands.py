@@ -6,21 +6,21 @@ import pytest
 from mcp import Client, StdioServerParameters
 from typer.testing import CliRunner
 
-from ctxmw.cli.memory import app
-
-SERVER = "import typer; from ctxmw.cli.memory import mcp; typer.run(mcp)"
+from ctxmw.cli.app import app
 
 
 @pytest.fixture
 def run(url):
-    return lambda *arguments, **options: CliRunner().invoke(app, [*arguments, "--url", url], **options)
+    return lambda *arguments, **options: CliRunner().invoke(app, ["memory", *arguments, "--url", url], **options)
 
 
 def test_the_official_client_drives_the_server(memory, url):
     memory.remember("Deploys need a ticket.", user="u2")
 
     async def session():
-        server = StdioServerParameters(command=sys.executable, args=["-c", SERVER, "--url", url, "--user", "u1"])
+        server = StdioServerParameters(
+            command=sys.executable, args=["-m", "ctxmw", "mcp", "--url", url, "--user", "u1"]
+        )
         async with Client(server) as client:
 
             async def use(name, **arguments):
@@ -59,15 +59,45 @@ def test_an_export_can_be_imported_whole_and_twice(run, memory):
 )
 def test_a_bad_import_says_why_and_adds_nothing(run, memory, bad):
     result = run("import", "-", "--user", "u1", input=f'{{"text": "Fine."}}\n{bad}\n')
-    assert result.exit_code == 1 and result.stderr.startswith("Error: ") and not memory.notes(user="u1")
+    assert result.exit_code == 2 and ": line 2" in result.stderr and not memory.notes(user="u1")
+
+
+@pytest.mark.parametrize(
+    "text", ['\ufeff{"text": "I prefer tea."}\r\n\r\n', '[\n  {\n    "text": "I prefer tea.", "mine": 1\n  }\n]']
+)
+def test_bare_notes_are_imported_however_they_were_saved_as_if_remembered(run, memory, text):
+    outputs = [run("import", "-", "--user", "u1", input=text.encode()).output for _ in range(2)]
+    assert outputs == ["Read 1 note, and added 1.\n", "Read 1 note, and added 0.\n"]
+    assert [(note.text, note.durable) for note in memory.notes(user="u1")] == [("I prefer tea.", True)]
+
+
+def test_a_notes_control_characters_are_spelled_out(run, memory):
+    memory.remember("Likes \x9b2J and \u202e.", user="u1")
+    assert "Likes \\x9b2J and \\u202e." in run("list", "--user", "u1").output
+
+
+def test_a_forgotten_user_option_is_pointed_out(run, memory):
+    memory.remember("Has a dog.", user="u1")
+    assert "--user" in run("list").stderr and "--user" in run("export").stderr
+
+
+def test_erasing_a_user_on_a_project_does_not_erase_the_project(run, memory):
+    memory.remember("Squash commits.", shared=True)
+    assert run("erase", "--user", "u1", "--project", "atlas", "--yes").exit_code == 2 and memory.notes(shared=True)
+
+
+def test_a_folder_without_a_model_is_named(run, memory, tmp_path):
+    pytest.importorskip("onnxruntime")
+    memory.remember("Has a dog.", user="u1")
+    assert "lacks" in run("search", "dog", "--embedder", str(tmp_path)).stderr
 
 
 def test_erase_asks_first_and_forget_takes_one_note(run, memory):
     note, _ = (memory.remember(text, user="u1") for text in ("Has a dog.", "Has a cat."))
-    assert [run("forget", note.id, "--user", "u1").exit_code for _ in range(2)] == [0, 1]
+    assert [run("forget", note.id, "--user", "u1").exit_code for _ in range(2)] == [0, 2]
     run("erase", "--user", "u1", input="n\n")
     assert len(memory.notes(user="u1")) == 1
-    assert run("erase", "--user", "u1", "--yes").output == "Notes erased: 1.\n"
+    assert run("erase", "--user", "u1", "--yes").output == "Erased 1 note of user 'u1'.\n"
 
 
 def test_a_mistyped_path_is_reported_and_not_created(run, tmp_path):

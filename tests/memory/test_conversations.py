@@ -1,3 +1,4 @@
+import asyncio
 import json
 import sqlite3
 import subprocess
@@ -14,7 +15,9 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import HumanMessage
 from langchain_openai import ChatOpenAI
 from langgraph.types import Command
+from openai import OpenAI
 
+from ctxmw.integrations import openai as for_openai
 from ctxmw.integrations.agno import manage
 from ctxmw.integrations.langchain import ContextMiddleware
 from ctxmw.memory import ExtractionError, Memory
@@ -90,6 +93,29 @@ def test_a_forgotten_note_leaves_a_conversation_that_was_shown_it(bot, memory, p
         memory.forget(note.id, user="u1")
     bot.ask("Thanks")
     assert [note.text in provider.requests[-1].text for note in notes] == [False, False, True]
+
+
+def test_a_superseded_note_gives_way_in_a_conversation_that_was_shown_it(bot, memory, provider):
+    memory.remember("I like coffee.", user="u1", durable=True)
+    bot.ask("Hello")
+    memory.remember("I no longer like coffee.", user="u1", durable=True)
+    bot.ask("Order me a drink.")
+    assert "I like coffee." not in provider.requests[-1].text and "no longer like" in provider.requests[-1].text
+
+
+def test_a_hand_written_loop_sees_its_notes_in_the_view_and_runs_the_tools(memory, provider):
+    client = for_openai.manage(OpenAI(base_url=provider.openai_url, api_key="unused"), memory=memory)
+    memory.remember("I prefer tea.", user="u1")
+    messages = [{"role": "user", "content": "I like tabs." + call("remember", text="I like tabs.")}]
+    tools = [{"type": "function", "function": tool._asdict()} for tool in memory.tools]
+    request = {"model": "any", "messages": messages, "tools": tools, "extra_headers": for_openai.ids("t1", user="u1")}
+    handle = for_openai.conversation(client, **request)
+    view = handle.view()
+    (use,) = client.chat.completions.create(**request).choices[0].message.tool_calls
+    assert view == provider.requests[-1].body["messages"] and "I prefer tea." in str(view)
+    assert "Saved" in handle.use_memory(use.function.name, json.loads(use.function.arguments))
+    assert "Not saved" in asyncio.run(handle.ause_memory("remember", {"text": PLANTED}))
+    assert saved(memory) == ["I like tabs.", "I prefer tea."]
 
 
 def test_a_prediction_is_hinted_tentatively_and_the_model_can_confirm_it(bot, memory, provider):
@@ -244,6 +270,34 @@ def test_extraction_does_not_bring_back_what_was_forgotten(bot, memory):
     bot.ask("I prefer trains." + call("remember", text="I prefer trains."))
     memory.forget(memory.notes(user="u1")[0].id, user="u1")
     assert bot.conversation().end() == 0
+
+
+def test_extraction_does_not_bring_back_what_was_erased(bot, memory):
+    bot.ask("I prefer trains.")
+    assert bot.conversation().end() == 1
+    bot.ask("I prefer tea." + call("remember", text="I prefer tea."))
+    assert memory.erase(user="u1") == 2
+    assert bot.conversation().end() == 0
+
+
+def test_a_conversation_whose_id_looks_like_a_key_is_remembered(bot):
+    bot.ask("I prefer trains.", thread=(thread := "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF"))
+    assert bot.conversation(thread=thread).end() == 1
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        '[{"quote": "I always prefer trains to planes."}]',
+        'Note [ab12] stands, and [] would be wrong:\n```json\n[{"quote": "I allways prefer trains"}]\n``` [done]',
+        '<think>Perhaps [{"quote": "no"}]</think>[{"quote": "I allways prefer trains"}]',
+    ],
+)
+def test_a_mended_quote_or_words_around_the_list_lose_no_note(bot, memory, script, answer):
+    bot.ask("I allways prefer trains to planes.")
+    script.append(lambda request: answer)
+    bot.conversation().end()
+    assert saved(memory) == ["I allways prefer trains to planes."]
 
 
 def test_the_later_word_wins_whatever_order_the_model_lists_them_in(bot, memory, script):

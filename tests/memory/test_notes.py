@@ -6,6 +6,7 @@ import time
 import pytest
 
 from ctxmw.memory import Memory, Note
+from ctxmw.runtime.search.index import Index
 from tests.embedders import by_topic, local_embedder
 from tests.memory.durability import CHECKS, dump
 
@@ -37,6 +38,11 @@ def test_shared_notes_reach_everyone_on_the_project_and_rank_beside_their_own(me
     assert Memory(url, project="other").recall("staging", user="u2") == []
 
 
+def test_forgetting_for_a_user_spares_the_projects_notes(memory):
+    note = memory.remember("Squash commits.", shared=True)
+    assert not memory.forget(note.id, user="u1") and memory.forget(note.id, shared=True)
+
+
 def test_a_user_must_be_named_unless_there_is_only_one(url):
     with pytest.raises(ValueError, match="single_user"):
         Memory(url).remember("Lives in Oslo.")
@@ -61,6 +67,8 @@ def test_the_same_thing_said_twice_is_one_note(memory, first, second):
         ("I don't eat fish.", "I eat fish now."),
         ("Always use tabs.", "Never use tabs."),
         ("Likes jazz.", "Dislikes jazz."),
+        ("I can swim.", "I can't swim."),
+        ("The user has a car.", "I don't have a car any more."),
         ("Use tabs, not spaces.", "Don't use tabs, spaces."),
         ("Le gusta el café.", "Ya no le gusta el café."),
         ("我喜欢咖啡。", "我不再喜欢咖啡了。"),
@@ -82,6 +90,14 @@ def test_the_opposite_supersedes_and_never_merges(memory, older, newer):
         ("Writes C++.", "Writes C#."),
         ("The offset is -5.", "The offset is 5."),
         ("Deploy before noon.", "Deploy after noon."),
+        ("Always use HTTPS.", "Never use HTTP."),
+        ("My boss is Andrea.", "My boss is Andreas."),
+        ("The table is called order.", "The table is called orders."),
+        ("Pays for ChatGPT.", "Pays for ChatGPT Plus."),
+        ("Prefers plan A.", "Prefers plan I."),
+        ("The flag is -v.", "The flag is -V."),
+        ("Lives in NE Portland.", "Lives in Portland."),
+        ("Do not always use tabs.", "Never use tabs."),
     ],
 )
 def test_similar_words_with_another_meaning_stay_apart(memory, pair):
@@ -111,6 +127,15 @@ def test_a_note_can_replace_one_that_is_worded_differently(memory):
         "Card 4111 1111 1111 1111",
         "My PIN is 4821",
         "パスワードはtanuki99です",
+        "My password is correct horse battery staple",
+        "My password  is\nswordfish and my name is bob",
+        "hunter2 is my password",
+        "I changed my password to hunter2",
+        "PGPASSWORD=swordfish",
+        "my api key 3f786850e387550fdab836ed7e6dc881",
+        "The door code is 4821",
+        "curl -u bob:s3cret https://example.com",
+        "Мой пароль — qwerty123",
     ],
 )
 def test_credentials_are_refused(memory, text):
@@ -127,6 +152,9 @@ def test_credentials_are_refused(memory, text):
         "The token limit is 4096.",
         "The fix is commit 3f786850e387550fdab836ed7e6dc881de23001b.",
         "Uses sk-learn-style estimators.",
+        "Passwords are hashed with argon2id.",
+        "The password is case-sensitive.",
+        "Run docker with -u 1000:1000.",
     ],
 )
 def test_talk_about_credentials_is_kept(memory, text):
@@ -158,6 +186,14 @@ def test_what_another_process_forgets_or_adds_shows_here(memory, url):
     program = f"m = Memory({url!r}); m.forget({note.id!r}, user='u1'); m.remember('Sold the van.', user='u1')"
     subprocess.run([sys.executable, "-c", f"from ctxmw.memory import Memory; {program}"], check=True)
     assert texts(memory.recall("red van", user="u1")) == ["Sold the van."]
+
+
+def test_forgetting_one_note_does_not_index_the_others_again(memory, monkeypatch):
+    van, car = (memory.remember(f"Drives a red {what}.", user="u1") for what in ("van", "car"))
+    assert len(memory.recall("red", user="u1")) == 2
+    memory.forget(van.id, user="u1")
+    monkeypatch.delattr(Index, "add")
+    assert memory.recall("red van", user="u1") == [car]
 
 
 def test_erasing_a_user_leaves_no_trace_of_them_and_spares_the_rest(url):
@@ -202,6 +238,25 @@ def test_an_old_export_does_not_undo_a_newer_note(memory):
     new = memory.remember("No longer likes coffee.", user="u1")
     memory.restore([old], user="u1")
     assert memory.notes(user="u1") == [new]
+
+
+def test_restored_notes_merge_and_supersede_as_if_remembered_in_turn(memory):
+    said = ["Likes tea.", "Has a dog.", "No longer likes tea.", "Has a dog."]
+    memory.restore([Note(text=text, updated=when) for when, text in enumerate(said)], user="u1")
+    assert texts(memory.notes(user="u1")) == ["Has a dog.", "No longer likes tea."]
+
+
+def test_a_note_is_found_by_the_base_form_of_its_first_word(memory):
+    note = memory.remember("Bought a kayak.", user="u1")
+    assert memory.recall("what did I buy?", user="u1") == [note]
+
+
+def test_among_few_notes_a_hint_needs_no_shared_word(url):
+    memory = Memory(url, embedder=local_embedder())
+    note, _ = (memory.remember(text, user="u1") for text in ("Is allergic to shellfish.", "Plays the cello."))
+    related = memory.notebook("u1").related
+    assert related("Can you recommend a seafood restaurant in Boston?", 5) == [note]
+    assert related("Why does this query take so long?", 5) == []
 
 
 def test_vectors_are_stored_and_never_compared_with_another_models(url):

@@ -7,7 +7,7 @@ import json
 import re
 import zlib
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from ctxmw.cli.errors import BadInput, at
 
@@ -30,10 +30,11 @@ class JsonFile:
     """The number of a last line that was cut off, and so left out."""
 
     @classmethod
-    def read(cls, stream: io.BufferedReader) -> Self:
-        file = cls(gzipped=stream.peek().startswith(_GZIP))
+    def read(cls, stream: BinaryIO) -> Self:
+        data = stream.read(MOST_BYTES + 1)
+        file = cls(gzipped=data.startswith(_GZIP))
         with at("it can't be unpacked", EOFError, zlib.error, gzip.BadGzipFile):
-            data = (gzip.GzipFile(fileobj=stream) if file.gzipped else stream).read(MOST_BYTES + 1)
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MOST_BYTES + 1) if file.gzipped else data
         if len(data) > MOST_BYTES:
             raise BadInput(f"it is larger than the limit of {MOST_BYTES >> 20} MiB, unpacked")
         try:
@@ -42,6 +43,7 @@ class JsonFile:
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
             raise BadInput(f"line {line}: it is not UTF-8 text. Save it as UTF-8.") from error
+        del data  # or three copies of a large file would be held at once
         file._parse(text)
         return file
 
@@ -71,7 +73,7 @@ class JsonFile:
             with at(f"line {line}"):
                 check_depth(value)
                 if not isinstance(value, dict | list):
-                    raise BadInput("it is neither a message nor a list of them")
+                    raise BadInput("it is neither an object nor a list")
             self.values.append(value)
             self.lines.append(line)
         self.indented = len(self.values) == 1 and text.find("\n", start, end) >= 0

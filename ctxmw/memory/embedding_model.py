@@ -1,7 +1,7 @@
 """An embedder, known by what it does rather than by its name, and calibrated so that one threshold suits any model."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,14 @@ class Model(NamedTuple):
     def closeness(self, cosine: float) -> float:
         return (cosine - self.baseline) / max(1 - self.baseline, 0.01)
 
+    @staticmethod
+    def pack(vectors: Matrix) -> bytes:
+        return vectors.astype(_STORED).tobytes()
+
+    @staticmethod
+    def unpack(rows: Sequence[bytes]) -> Matrix:
+        return np.frombuffer(b"".join(rows), _STORED).reshape(len(rows), -1)
+
 
 def identify(embedder: Embedder, store: Store) -> Model | None:
     """None if the embedder is failing."""
@@ -42,13 +50,5 @@ def identify(embedder: Embedder, store: Store) -> Model | None:
         probe = np.frombuffer(stored, _STORED)
         if probe.size == vectors.size and probe @ vectors.ravel() >= _SAME_MODEL * float(np.square(vectors).sum()):
             return Model(embedder, key, baseline)
-    store.add_model(key := secrets.token_hex(4), pack(vectors))
+    store.add_model(key := secrets.token_hex(4), Model.pack(vectors))
     return Model(embedder, key, baseline)
-
-
-def pack(vectors: Matrix) -> bytes:
-    return vectors.astype(_STORED).tobytes()
-
-
-def unpack(rows: Iterable[bytes], count: int) -> Matrix:
-    return np.frombuffer(b"".join(rows), _STORED).reshape(count, -1)
