@@ -14,7 +14,6 @@ from ctxmw.engine import plan as plans
 from ctxmw.engine.history import History, call_tokens
 from ctxmw.engine.message import OURS
 from ctxmw.engine.rebase import rebase
-from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
 from ctxmw.runtime.recall_tool import NAMES
 
@@ -55,6 +54,8 @@ class Inspection(Struct, kw_only=True):
     prompts: int
     calls: int
     tokens: int
+    sent_tokens: int
+    """Less than `tokens` where the host has itself summarised the start."""
     parts: dict[str, int]
     by_tool: dict[str, int]
     largest: list[Largest]
@@ -68,7 +69,7 @@ def inspect(transcript: Transcript, model_name: str | None = None, limit: int | 
     system, tools = transcript.frame_tokens
     parts = Counter({"system prompt": system, "tool definitions": tools}) + parts
     refusals = [Refusal(fault.ref, fault.kind, fault.problem) for fault in faults_in(history, transcript.sent_from)]
-    sent = system + tools + estimate(transcript.own_summary) + sum(history.tokens[transcript.sent_from :])
+    sent = transcript.sent_tokens(history)
     if sent > model.limit and not model.limit_is_assumed:
         refusals.insert(0, Refusal(None, "overflow", f"about {sent:,} tokens is over the limit of {model.limit:,}"))
     largest = heapq.nlargest(_LISTED, range(len(history)), key=history.tokens.__getitem__)
@@ -81,6 +82,7 @@ def inspect(transcript: Transcript, model_name: str | None = None, limit: int | 
         prompts=len(history.requests),
         calls=len(transcript.replies),
         tokens=parts.total(),
+        sent_tokens=sent,
         parts=dict(parts.most_common()),
         by_tool=dict(by_tool.most_common()),
         largest=[Largest(ref, label(history, ref), history.tokens[ref], preview(history, ref)) for ref in largest],
@@ -93,6 +95,8 @@ def show(found: Inspection) -> None:
     say(found.name, "bold")
     counts = [counted(found.messages, "message"), counted(found.prompts, "prompt"), counted(found.calls, "model call")]
     say(f"{found.format}: {', '.join(counts)}, about {counted(found.tokens, 'token')}")
+    if found.sent_tokens != found.tokens:
+        say(f"The host has summarised the start itself, and sends about {counted(found.sent_tokens, 'token')}.")
     table("Where the tokens are", ["part", ">tokens", ">share", ""], _shares(found.parts, found.tokens))
     if found.by_tool:
         rows = _shares(found.by_tool, found.tokens)[:_LISTED]

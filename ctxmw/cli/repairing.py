@@ -3,8 +3,9 @@
 import os
 import shutil
 import tempfile
+import time
 from bisect import bisect_left
-from itertools import accumulate
+from itertools import accumulate, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,6 @@ from ctxmw.engine.history import tokens_of
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.plan import Edits
 from ctxmw.engine.repair import USER_FILLER
-from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
 from ctxmw.runtime.reader import Writer
 
@@ -63,13 +63,12 @@ class Report(Struct, kw_only=True):
 def repair(transcript: Transcript, fit: int | None = None, keep_turns: int | None = None) -> Report:
     """Change the conversation in its file's parsed values, if it needs it. Nothing is written."""
     history, original = transcript.history(), transcript.original
-    if original is None:
-        raise BadInput("a database is never written to. ctxmw mends and fits its conversations as they are sent.")
+    assert original, "only a database's transcript has none"
     frame, start = sum(transcript.frame_tokens), transcript.sent_from
-    size = frame + estimate(transcript.own_summary) + sum(history.tokens[start:])
-    count = len(history)
+    size = transcript.sent_tokens(history)
+    total = len(history)
     report = Report(
-        name=transcript.name, messages_before=count, messages_after=count, tokens_before=size, tokens_after=size
+        name=transcript.name, messages_before=total, messages_after=total, tokens_before=size, tokens_after=size
     )
     view = View(history, Edits(), "")
     mended = list(map(Shown, view.refs, view.messages))
@@ -95,7 +94,7 @@ def repair(transcript: Transcript, fit: int | None = None, keep_turns: int | Non
     report.changed, report.messages_after = True, len(shown)
     report.tokens_after = frame + _size(shown) if was_cut else size
     report.mended = [Mended(*fault, fault.problem, fault.remedy) for fault in faults]
-    report.dropped = [ref for ref in range(count) if ref not in kept]
+    report.dropped = [ref for ref in range(total) if ref not in kept]
     report.shortened = [r for r, m in shown if r != OURS and replace(m, thinking=0) != replace(whole[r], thinking=0)]
     return report
 
@@ -109,11 +108,17 @@ def save(data: bytes, source: Path, target: Path | None) -> tuple[Path, Path | N
             _write_atomically(data, target, source)
         return target, None
     real = source.resolve()
-    backup = real.with_name(real.name + ".bak")
+    names = (real.with_name(f"{real.name}.bak{f'.{number}' if number > 1 else ''}") for number in count(1))
     with at(source, OSError):
-        if not backup.exists():  # a second repair must not replace the true original
+        # A repair gives the file and its backup one time. While they share it, nothing new has been written.
+        modified = real.stat().st_mtime_ns
+        backup = next(name for name in names if not name.exists() or name.stat().st_mtime_ns == modified)
+        if not backup.exists():
             _write_atomically(real.read_bytes(), backup, real)
         _write_atomically(data, real, real)
+        now = time.time_ns()
+        for path in (real, backup):
+            os.utime(path, ns=(now, now))
     return source, backup
 
 

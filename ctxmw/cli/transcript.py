@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ctxmw.cli.terminal import one_line
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message, strings_in
+from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
 from ctxmw.runtime.host import Format, Tool, measure_frame
 from ctxmw.runtime.reader import Reader
@@ -50,6 +51,10 @@ class Transcript:
         """The sizes of the system prompt and of the tools."""
         _, system, tools = measure_frame(self.system, self.tools)
         return system if self.system else 0, tools
+
+    def sent_tokens(self, history: History) -> int:
+        """The size of the host's next request, without ctxmw."""
+        return sum(self.frame_tokens) + estimate(self.own_summary) + sum(history.tokens[self.sent_from :])
 
     def history(self) -> History:
         """As the runtime reads it, with the frameworks' own text recognised."""

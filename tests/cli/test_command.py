@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,10 @@ def test_no_escape_code_or_markup_reaches_the_terminal(ctxmw, write, command):
 @pytest.mark.parametrize("command", ["inspect", "replay", "repair", "demo"])
 def test_help_has_examples(ctxmw, command):
     assert f"  ctxmw {command}" in ctxmw(command, "--help").stdout.partition("Examples:")[2]
+
+
+def test_the_version_is_printed(ctxmw):
+    assert ctxmw("--version").stdout == f"ctxmw {version('ctxmw')}\n"
 
 
 def test_memory_and_mcp_are_mounted(ctxmw):

@@ -133,7 +133,8 @@ def test_what_pi_has_compacted_does_not_count_against_the_limit(write, inspected
     entries = pi(session(10, tokens=500))
     compaction = {"type": "compaction", "id": "k", "parentId": "e59", "summary": "Notes.", "firstKeptEntryId": "e54"}
     assert inspected(write(lines(entries)), "--context-limit", 4_000)["refusals"][0]["kind"] == "overflow"
-    assert not inspected(write(lines([*entries, compaction])), "--context-limit", 4_000)["refusals"]
+    found = inspected(write(lines([*entries, compaction])), "--context-limit", 4_000)
+    assert not found["refusals"] and found["sent_tokens"] < 4_000 < found["tokens"]
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,15 @@ def test_in_place_keeps_the_true_original_once(ctxmw, write, tmp_path):
     assert {file.stat().st_mode & 0o777 for file in (path, backup)} == {0o600}
 
 
+def test_in_place_backs_up_again_what_was_written_since_the_last_backup(ctxmw, write, tmp_path):
+    ctxmw("repair", path := write(lines(session(10))), "--in-place", "--keep-turns", 5)
+    first = (tmp_path / "chat.json.bak").read_bytes()
+    grown = write(path.read_text() + lines([user("Written later."), answer("Yes."), user("And?")])).read_bytes()
+    assert "chat.json.bak.2" in ctxmw("repair", path, "--in-place", "--keep-turns", 1).stdout
+    assert "Written later." not in texts(path)
+    assert [(tmp_path / f"chat.json.bak{end}").read_bytes() for end in ("", ".2")] == [first, grown]
+
+
 def test_an_existing_file_is_never_replaced_by_the_output(ctxmw, write):
     other = write("mine", "other.json")
     assert ctxmw("repair", write(BROKEN), "-o", other).exit_code == 2 and other.read_text() == "mine"

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from ctxmw.cli.replay import _ReplayManager, _without_threads
+from ctxmw.cli.simulation import ClockedManager, without_threads
 from ctxmw.cli.transcript import NEUTRAL
 from ctxmw.engine.draft import RECALL_TOKENS
 from ctxmw.engine.effects import Reply, Usage
@@ -34,7 +34,7 @@ class Agent(Host):
     tools = (Tool.of("shell", {"name": "shell"}),)
 
     def __init__(self, context_limit=200_000, **options):
-        self.manager = _ReplayManager(Options(context_limit=context_limit, **options))
+        self.manager = ClockedManager(Options(context_limit=context_limit, **options))
         self.target, self.scope = Target("test-model"), Scope(uuid.uuid4().hex)
         self.messages, self.events = [], []
         self.requests, self.summaries = [], []
@@ -124,7 +124,7 @@ class Agent(Host):
         return f"middle of {name}\n" in self.text
 
     def call_model(self):
-        run(_without_threads(ManagedCall(self.manager, self).whole()))
+        run(without_threads(ManagedCall(self.manager, self).whole()))
 
     def send(self, request, messages):
         yield from ()

@@ -1,0 +1,116 @@
+"""The real runtime with no provider, no threads and no clock, so that the same input always gives the same run."""
+
+import uuid
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+from msgspec.structs import replace
+
+from ctxmw.cli.models import Model
+from ctxmw.cli.transcript import NEUTRAL, Transcript
+from ctxmw.engine.draft import RECALL_TOKENS, Setting
+from ctxmw.engine.effects import Reply, Request, Usage
+from ctxmw.engine.events import Event
+from ctxmw.engine.history import MESSAGE_FRAMING, tokens_of
+from ctxmw.engine.message import Message
+from ctxmw.engine.tokens import estimate
+from ctxmw.runtime.drivers import Background, Steps
+from ctxmw.runtime.host import Host, Scope, Target, Tool
+from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.recall_tool import free_name
+
+PADDING = " This sentence only takes up the room that a summary would."
+
+_SMALLEST_CACHED = 1_024
+_SUMMARY_TOKENS = 1_000
+_STAND_IN = "(In a real run, the model's summary stands here.)"
+
+
+class ClockedManager(Manager):
+    """Time passes only when `now` is moved."""
+
+    now = 1e9
+
+    def setting(self, host: Host[Any]) -> Setting:
+        return replace(super().setting(host), now=self.now)
+
+
+class RecordedHost(Host[Message]):
+    """Plays both the bot and its provider, which counts as ctxmw estimates and caches the agent's last request."""
+
+    format = NEUTRAL
+    persistent = True
+
+    def __init__(self, transcript: Transcript, model: Model) -> None:
+        self._recorded, self._limit = transcript.messages, model.limit
+        called = sorted({call.name for message in transcript.messages for call in message.calls})
+        self.tools = transcript.tools or tuple(Tool.of(name, {"name": name}) for name in called)
+        self.system, self.target, self.scope = transcript.system, Target(model.name), Scope(uuid.uuid4().hex)
+        self.recall_tool = free_name([tool.name for tool in self.tools])
+        self.frame = transcript.frame_tokens[0] + sum(tool.tokens for tool in self.tools)
+        self.messages: list[Message] = []
+        self.sent: list[Message] = []
+        self._sizes = [0]
+        """The running size of `sent`."""
+        self._cached_frame: int | None = None
+
+    def begin(self, ref: int, is_cold: bool) -> None:
+        self.messages += self._recorded[len(self.messages) : ref]
+        self.events: list[Event] = []
+        self.summaries: list[Usage] = []
+        if is_cold:
+            self._cached_frame = None
+
+    def send(self, request: Request, messages: list[Message]) -> Steps[Reply]:
+        yield from ()
+        frame = 0 if request.bare else self.frame + RECALL_TOKENS * request.offer_recall
+        shared = _shared(messages, self.sent)
+        sizes = self._sizes[:shared] + list(accumulate(map(tokens_of, messages[shared:]), initial=self._sizes[shared]))
+        size, cached = frame + sizes[-1], frame + sizes[shared] if frame == self._cached_frame else 0
+        if size > self._limit:
+            raise ValueError(f"prompt is too long: {size} tokens > {self._limit} maximum")
+        if request.aside:
+            summary = _STAND_IN + PADDING * (min(_SUMMARY_TOKENS, self._limit // 10) // estimate(PADDING))
+            self.summaries.append(usage := usage_of(size, cached, estimate(summary)))
+            return Reply(usage=usage, text=summary)
+        self.sent, self._sizes, self._cached_frame = messages, sizes, frame
+        answer = self._recorded[len(self.messages)]
+        usage = usage_of(size, cached, tokens_of(answer) - MESSAGE_FRAMING)
+        return Reply(usage=usage, text=answer.text, calls=[call.arguments for call in answer.calls])
+
+    def keep(self, plan: dict[str, Any]) -> None:
+        self.stored = plan
+
+    def report(self, event: Event) -> None:
+        self.events.append(event)
+
+
+def usage_of(size: int, cached: int, output: int) -> Usage:
+    cached = cached if cached >= _SMALLEST_CACHED else 0
+    return Usage(size, cached, output, size - cached)
+
+
+def _shared(messages: Sequence[Message], earlier: Sequence[Message]) -> int:
+    if messages[: len(earlier)] == earlier:
+        return len(earlier)
+    return next((n for n, (a, b) in enumerate(zip(messages, earlier, strict=False)) if a != b), len(messages))
+
+
+def without_threads(steps: Steps[Reply]) -> Steps[Reply]:
+    """Background work is done at once, so its result is always there for the next call."""
+    answer: object = None
+    while True:
+        try:
+            wanted = steps.send(answer)
+        except StopIteration as stop:
+            return stop.value  # type: ignore[no-any-return]
+        if isinstance(wanted, Background):
+            yield from wanted.steps
+            answer = _is_still_running
+        else:
+            answer = yield wanted
+
+
+def _is_still_running() -> bool:
+    return False
