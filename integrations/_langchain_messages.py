@@ -1,13 +1,14 @@
 """LangChain's messages, read and written."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Message, Role
-from ctxmw.formats.blocks import parse_arguments, read_content, rewrite_content, thinking_tokens, with_breakpoint
+from ctxmw.formats.blocks import parse_arguments, read_content, rewrite_content, thinking_tokens
+from ctxmw.formats.caching import with_breakpoint
 from ctxmw.formats.openai_chat import ROLES, note_stop, output_tokens, with_other_output
 from ctxmw.runtime.snapshot import freeze
 
@@ -77,30 +78,57 @@ def mark_for_cache(message: BaseMessage) -> BaseMessage | None:
     return None if content is None else message.model_copy(update={"content": content})
 
 
+def split_prompt(messages: list[BaseMessage]) -> tuple[list[BaseMessage], list[BaseMessage]]:
+    """The system messages that a list begins with, and the history."""
+    for position, message in enumerate(messages):
+        if not isinstance(message, SystemMessage):
+            return messages[:position], messages[position:] if position else messages
+    return messages, []
+
+
+def text_of(message: BaseMessage) -> str:
+    return message.content if type(message.content) is str else str(message.text)  # the property is slow
+
+
 def read_reply(reply: Reply, message: BaseMessage) -> Reply:
     """Add a message, or one chunk of it, to a reply."""
-    metadata = message.response_metadata
-    for key in _STOP_KEYS:
-        if key in metadata:
-            note_stop(reply, metadata[key])
-    if details := metadata.get("incomplete_details"):
-        note_stop(reply, details.get("reason"))
+    read_stop(reply, message.response_metadata)
     if isinstance(message, AIMessage):
-        reply.text += message.text
+        if not reply.delivered:  # the rest of the caller's stream is not ours to keep
+            reply.text += text_of(message)
         reply.calls += (*message.tool_calls, *message.invalid_tool_calls)
         if usage := message.usage_metadata:
-            cache, known = usage.get("input_token_details") or {}, reply.usage
-            reply.usage = Usage(
-                known.input + usage["input_tokens"],
-                known.cached + (cache.get("cache_read") or 0),
-                known.output + output_tokens(usage["input_tokens"], usage["output_tokens"], usage.get("total_tokens")),
-                known.cache_written + (cache.get("cache_creation") or 0),
-            )
+            reply.usage = _with_usage(reply.usage, usage)
     return reply
+
+
+def read_stop(reply: Reply, metadata: Mapping[str, Any]) -> None:
+    for key in metadata.keys() & _STOP_KEYS:
+        note_stop(reply, metadata[key])
+    if details := metadata.get("incomplete_details"):
+        note_stop(reply, details.get("reason"))
 
 
 def last_reply(messages: Sequence[BaseMessage]) -> BaseMessage | None:
     return next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+
+
+def _with_usage(known: Usage, usage: Mapping[str, Any]) -> Usage:
+    """OpenAI's class puts the service tier before a cache figure's name. Claude's list writes by their lifetime."""
+    cached = written = by_lifetime = 0
+    for name, tokens in (usage.get("input_token_details") or {}).items():
+        if name.endswith("cache_read"):
+            cached += tokens or 0
+        elif name.endswith("cache_creation"):
+            written += tokens or 0
+        elif name.startswith("ephemeral_"):
+            by_lifetime += tokens or 0
+    return Usage(
+        known.input + usage["input_tokens"],
+        known.cached + cached,
+        known.output + output_tokens(usage["input_tokens"], usage["output_tokens"], usage.get("total_tokens")),
+        known.cache_written + (written or by_lifetime),
+    )
 
 
 def _calls(fields: dict[str, Any]) -> tuple[Call, ...]:

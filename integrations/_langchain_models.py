@@ -1,14 +1,16 @@
 """What can be told about a LangChain chat model and its tools, and how to adjust a call to it."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
-from ctxmw.formats.blocks import cache_seconds, cache_setting
+from ctxmw.formats.caching import cache_seconds, cache_setting
+from ctxmw.integrations._tools import measure_schema
 from ctxmw.runtime.host import Target, Tool, digest
 
 _NAMES = ("model_name", "model", "model_id", "deployment_name")
@@ -35,6 +37,7 @@ _KEYS = (
 _ALLOWANCES = ("max_completion_tokens", "max_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
 _SERVER_EDITS = ("context_management", "previous_response_id", "conversation", "thread")
 
+_WRAPPERS = (RunnableBinding, RunnableWithFallbacks)
 _MOST_TOOLS = 2_048
 
 _tools: dict[int, tuple[object, Tool]] = {}
@@ -45,7 +48,7 @@ class ModelReading:
     """A model's own fields, under the settings of one call."""
 
     def __init__(self, model: Any, settings: Mapping[str, Any]) -> None:
-        while isinstance(model, RunnableBinding | RunnableWithFallbacks):
+        while isinstance(model, _WRAPPERS):
             is_bound = isinstance(model, RunnableBinding)
             settings = {**vars(model)["kwargs"], **settings} if is_bound else settings
             model = vars(model)["bound" if is_bound else "runnable"]
@@ -53,7 +56,7 @@ class ModelReading:
             model = model._model()
         self.model, self.settings = model, settings
         self.fields = fields = {**vars(model), **(vars(model).get("model_kwargs") or {}), **settings}
-        self.caching = cache_setting(fields)
+        self._caching = cache_setting(fields)
         self.is_anthropic = "anthropic_api_url" in fields
         self.server_edits = any(map(fields.get, _SERVER_EDITS))
         self._allowance = next((key for key in _ALLOWANCES if isinstance(fields.get(key), int) and fields[key] > 0), "")
@@ -64,7 +67,7 @@ class ModelReading:
             limit=(fields.get("profile") or {}).get("max_input_tokens"),
             loaded_limit=fields.get("num_ctx") or fields.get("n_ctx"),
             max_output=fields.get(self._allowance),
-            cache_seconds=cache_seconds(self.caching),
+            cache_seconds=cache_seconds(self._caching),
         )
 
     @property
@@ -76,6 +79,13 @@ class ModelReading:
     def continues_on_server(self) -> bool:
         """Whether the messages are only the end of a history, so that a result may come without its call."""
         return bool(self.fields.get("previous_response_id") or self.fields.get("conversation"))
+
+    def has_own_caching(
+        self, prompts: list[BaseMessage], history: list[BaseMessage], schemas: Sequence[Any] = ()
+    ) -> bool:
+        """Whether the application sets breakpoints in one of the usual places."""
+        contents = [message.content for message in (*prompts, *history[:2], *history[-4:])]
+        return bool(self._caching or cache_setting(*contents, *schemas))
 
     def with_allowance(self, tokens: int) -> dict[str, Any]:
         """Call settings that change the output allowance. A model may send its own under another name."""
@@ -100,8 +110,9 @@ def measure_tool(tool: BaseTool | dict[str, Any]) -> Tool:
     if known := _tools.get(id(tool)):
         return known[1]
     if isinstance(tool, dict):
-        return Tool.of(str(tool.get("function", tool).get("name") or ""), tool)
-    measured = Tool.of(tool.name, convert_to_openai_tool(tool))
+        return measure_schema(tool).tool
+    is_deferred = (tool.extras or {}).get("defer_loading")
+    measured = Tool.of(tool.name, tool.name if is_deferred else convert_to_openai_tool(tool))
     if len(_tools) >= _MOST_TOOLS:
         _tools.clear()
     _tools[id(tool)] = tool, measured

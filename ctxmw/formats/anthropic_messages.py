@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from ctxmw.engine.effects import Usage
 from ctxmw.engine.message import Call, Message
-from ctxmw.formats.blocks import Json, parse_arguments, read_content, rewrite_content, with_breakpoint
+from ctxmw.formats.blocks import Json, parse_arguments, read_content, rewrite_content
+from ctxmw.formats.caching import with_breakpoint
 from ctxmw.formats.openai_chat import ROLES
 
 _JOINS = "ctxmw_joins"

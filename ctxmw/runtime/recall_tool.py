@@ -1,10 +1,7 @@
 """The `recall` tool as the model sees it. Every word here is paid for on every call."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
-
-from ctxmw.engine.draft import RECALL_TOKENS
-from ctxmw.runtime.host import Tool
 
 NAMES = ("recall", "recall_history")
 """The second is for a bot that has a `recall` of its own."""
@@ -34,28 +31,6 @@ def definition(name: str, schema_key: str = "parameters", strict: bool = False) 
     closed = {"required": list(kinds), "additionalProperties": False} if strict else {}
     schema = {"type": "object", "properties": properties, **closed}
     return {"name": name, "description": DESCRIPTION, schema_key: schema, **({"strict": True} if strict else {})}
-
-
-def among(schemas: Iterable[Any], choice: Any) -> tuple[list[Tool], str]:
-    """Measure tools that the application bound, and find the name of ours, if it is there and the model may call it.
-
-    Ours is listed with the rest, because it is sent whether or not anything is hidden.
-    """
-    if isinstance(choice, dict) and choice.get("type") in ("auto", "any"):
-        choice = "auto"
-    may_choose = choice in (None, False, True, "auto", "any", "required", {"auto": {}}, {"any": {}})
-    tools, name = [], ""
-    for schema in schemas:
-        if isinstance(schema, dict) and "cache_control" in schema:
-            schema = {**schema}
-            del schema["cache_control"]
-        fields = schema.get("function", schema) if isinstance(schema, dict) else {}
-        tool = Tool.of(str(fields.get("name") or ""), schema)
-        if may_choose and DESCRIPTION in (printed := repr(schema)):  # providers nest it in many ways
-            name = tool.name or NAMES[NAMES[1] in printed]
-            tool = tool._replace(tokens=max(1, tool.tokens - RECALL_TOKENS))  # the engine counts those
-        tools.append(tool)
-    return tools, name
 
 
 def free_name(taken: Collection[str]) -> str:

@@ -5,7 +5,8 @@ from itertools import takewhile
 from typing import Any
 
 from ctxmw.engine.effects import Reply, Request
-from ctxmw.formats.blocks import Json, cache_seconds, cache_setting, read_content
+from ctxmw.formats.blocks import Json, read_content
+from ctxmw.formats.caching import cache_seconds, cache_setting
 from ctxmw.integrations._sdk import chains
 from ctxmw.integrations._sdk.api import Api
 from ctxmw.integrations._sdk.exchange import Exchange

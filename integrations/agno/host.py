@@ -12,7 +12,7 @@ from agno.models.message import Message as AgnoMessage
 from agno.models.response import ModelResponse
 
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
-from ctxmw.formats.blocks import add_breakpoints, cache_setting
+from ctxmw.formats.caching import add_breakpoints, cache_setting
 from ctxmw.integrations._plans import last_request
 from ctxmw.integrations._tools import measure_schema
 from ctxmw.integrations.agno import parameters, stamps

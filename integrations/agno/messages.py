@@ -7,7 +7,8 @@ from agno.models.message import Message as AgnoMessage
 from msgspec.structs import replace
 
 from ctxmw.engine.message import Message
-from ctxmw.formats.blocks import read_content, rewrite_content, thinking_tokens, with_breakpoint
+from ctxmw.formats.blocks import read_content, rewrite_content, thinking_tokens
+from ctxmw.formats.caching import with_breakpoint
 from ctxmw.formats.media import MediaKind, measure
 from ctxmw.formats.openai_chat import ROLES, read_calls, rewrite_calls
 from ctxmw.runtime.host import digest

@@ -6,7 +6,7 @@ from typing import Any
 from agno.models.base import Model
 
 from ctxmw.engine.effects import Request
-from ctxmw.formats.blocks import CACHE_CONTROL, cache_seconds, cache_setting
+from ctxmw.formats.caching import CACHE_CONTROL, cache_seconds, cache_setting
 from ctxmw.runtime.host import Target
 
 _ALLOWANCES = ("max_completion_tokens", "max_tokens", "max_output_tokens")

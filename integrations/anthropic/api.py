@@ -7,7 +7,8 @@ from typing import Any
 
 from ctxmw.engine.effects import Reply
 from ctxmw.formats import anthropic_messages
-from ctxmw.formats.blocks import CACHE_CONTROL, Json, add_breakpoints, parse_arguments, with_breakpoint
+from ctxmw.formats.blocks import Json, parse_arguments
+from ctxmw.formats.caching import CACHE_CONTROL, add_breakpoints, with_breakpoint
 from ctxmw.formats.openai_chat import note_stop
 from ctxmw.integrations._sdk.api import Api, Collector, plain
 

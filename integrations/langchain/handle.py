@@ -8,7 +8,8 @@ from langchain_core.runnables import RunnableConfig
 
 from ctxmw.integrations._langchain_messages import last_reply
 from ctxmw.integrations._probe import Probe
-from ctxmw.integrations.langchain.host import PROBE_KEY, AgentHost, configured
+from ctxmw.integrations.langchain.config import PROBE_KEY, configured
+from ctxmw.integrations.langchain.host import AgentHost
 from ctxmw.runtime import awaiting
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.drivers import Steps

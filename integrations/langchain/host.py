@@ -4,15 +4,15 @@ import asyncio
 import copy
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import msgspec
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
@@ -20,21 +20,21 @@ from langchain_core.tools import BaseTool
 from ctxmw.engine.effects import Delivered, Reply, Request
 from ctxmw.engine.events import Event
 from ctxmw.engine.recover import is_about_size
-from ctxmw.formats.blocks import CACHE_CONTROL, add_breakpoints, cache_setting
-from ctxmw.integrations._langchain_messages import FORMAT, last_reply, mark_for_cache, read_reply
+from ctxmw.formats.caching import CACHE_CONTROL, add_breakpoints
+from ctxmw.integrations._langchain_messages import FORMAT, last_reply, mark_for_cache, read_reply, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool, unchained
 from ctxmw.integrations.langchain import blocking
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
 from ctxmw.integrations.langchain.callbacks import CallWatch, report_usage
+from ctxmw.integrations.langchain.config import PROBE_KEY, configured, has_storage, scope_of
 from ctxmw.integrations.langchain.structured import without_schema
 from ctxmw.runtime.drivers import Blocking, Steps
-from ctxmw.runtime.host import PLAN_KEY, Host, Scope
+from ctxmw.runtime.host import PLAN_KEY, Host
 from ctxmw.runtime.recall_tool import free_name
 from ctxmw.runtime.reporting import say_once
 
 T = TypeVar("T")
 
-PROBE_KEY = "__ctxmw_probe"
 _RETURN_SECONDS = 0.25
 _SWALLOWED = (
     "A middleware listed after ContextMiddleware met a context overflow first, and spent its retries or fallbacks on a "
@@ -61,49 +61,20 @@ class AgentHost(Host[BaseMessage]):
         self._is_innermost = getattr(handler, "__name__", "").startswith("_execute_model")
         self._returned: threading.Event | None = None
         self._reading = reading = ModelReading(request.model, request.model_settings)
-        configurable = self.config.get("configurable", {})
-        self.is_probe = PROBE_KEY in configurable
-
-        # A history passed as a list may carry its own system prompt.
-        messages = request.messages
-        leading = next(
-            (i for i, message in enumerate(messages) if not isinstance(message, SystemMessage)), len(messages)
-        )
-        self._prompts = messages[:leading]
-        self.messages = messages[leading:] if leading else messages
-        prompts = [request.system_message, *self._prompts] if request.system_message else self._prompts
-        self.system = "\n".join([message.text for message in prompts])
-
-        ours = {id(tool) for tool in recall_tools}
-        self._own_tools = [tool for tool in request.tools if id(tool) not in ours]
-        # An allow-list may have removed ours. The spare stands in only for a name that the application took.
-        offered = [tool for tool in request.tools if id(tool) in ours]
-        self.tools = [measure_tool(tool) for tool in self._own_tools]
-        name = free_name([tool.name for tool in self.tools])
-        usable = () if is_forced(request.tool_choice) else offered
-        self._recall = next((tool for tool in cast(list[BaseTool], usable) if tool.name == name), None)
-
-        # A subgraph's namespace holds the id of its task, and several can run at once in one thread.
-        nested = "|" in configurable.get("checkpoint_ns", "")
-        has_storage = configurable.get("__pregel_checkpointer") is not None or configurable.get(PROBE_KEY, False)
-        self.persistent = bool(has_storage) and not nested
-        agent = self.config.get("metadata", {}).get("lc_agent_name") or ""
-        thread = str(configurable.get("thread_id") or "")
-        self.scope = Scope(
-            thread,
-            user_of(request.runtime, configurable),
-            agent,
-            reading.credentials,
-            nested,
-            is_delegated(configurable),
-        )
-        self.load(request.state.get(PLAN_KEY))
         self.target, self.server_edits = reading.target, reading.server_edits
         self.summary_target = ModelReading(summary_model, {}).target if summary_model else None
+        self.is_probe = PROBE_KEY in self.config.get("configurable", ())
+        self.scope = scope_of(self.config, request.runtime, reading.credentials)
+        self.persistent = has_storage(self.config) and not self.scope.by_content
+
+        # A history passed as a list may carry its own system prompt.
+        self._prompts, self.messages = split_prompt(cast(list[BaseMessage], request.messages))
+        prompts = [request.system_message, *self._prompts] if request.system_message else self._prompts
+        self.system = "\n".join(map(text_of, prompts))
         self.opt_in_cache = reading.is_anthropic
-        if reading.is_anthropic:
-            contents = [message.content for message in (*prompts, *messages[:2], *messages[-4:])]
-            self.arranged_cache = bool(reading.caching or cache_setting(contents))
+        self.arranged_cache = reading.is_anthropic and reading.has_own_caching(prompts, self.messages)
+        self._read_tools(recall_tools)
+        self.load(request.state.get(PLAN_KEY))
 
     def for_tool(self, is_async: bool) -> "AgentHost":
         """This host as a tool can use it. In an async run a sync tool has a thread, and the model is on the loop."""
@@ -182,6 +153,15 @@ class AgentHost(Host[BaseMessage]):
     def before_background(self) -> None:
         self._returned = threading.Event()
 
+    def _read_tools(self, recall_tools: Sequence[BaseTool]) -> None:
+        ours = set(map(id, recall_tools))
+        self._own_tools = [tool for tool in self.request.tools if id(tool) not in ours]
+        self.tools = list(map(measure_tool, self._own_tools))
+        # An allow-list may have removed ours. The spare stands in only for a name that the application took.
+        name = "" if is_forced(self.request.tool_choice) else free_name([tool.name for tool in self.tools])
+        offered = cast(list[BaseTool], self.request.tools)
+        self._recall = next((tool for tool in offered if id(tool) in ours and tool.name == name), None)
+
     def _send_aside(self, request: Request, messages: list[BaseMessage]) -> Steps[Reply]:
         if returned := self._returned:
             yield Blocking(lambda: returned.wait(_RETURN_SECONDS))
@@ -228,33 +208,9 @@ class AgentHost(Host[BaseMessage]):
             self.block_recall(Block("filtered"))
 
 
-@contextmanager
-def configured(config: RunnableConfig | None) -> Iterator[None]:
-    """Set the config that LangChain's runnables inherit."""
-    token = var_child_runnable_config.set(config)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # an abandoned task is closed in another context
-            var_child_runnable_config.reset(token)
-
-
 def _reply(response: ModelResponse[Any]) -> Reply:
     message = last_reply(response.result)
     return read_reply(Reply(response), message) if message else Reply(response)
-
-
-def is_delegated(configurable: dict[str, Any]) -> bool:
-    """Whether a tool started this agent. One that is a node of a larger graph talks to the real user."""
-    *parents, _ = configurable.get("checkpoint_ns", "").split("|")
-    return any(parent.startswith("tools:") for parent in parents)
-
-
-def user_of(runtime: Any, configurable: dict[str, Any]) -> str:
-    context = runtime.context if runtime else None
-    user = context.get("user_id") if isinstance(context, dict) else getattr(context, "user_id", None)
-    user = configurable.get("user_id") if user is None else user
-    return "" if user is None else str(user)
 
 
 def _without_tool_settings(settings: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool, StructuredTool
 
 from ctxmw.integrations._langchain_messages import last_reply
 from ctxmw.integrations._langchain_models import is_forced
-from ctxmw.integrations.langchain.host import user_of
+from ctxmw.integrations.langchain.config import user_of
 from ctxmw.runtime import awaiting
 from ctxmw.runtime.host import PLAN_KEY
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec

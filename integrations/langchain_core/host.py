@@ -1,18 +1,17 @@
 """One call of a chat model."""
 
-from collections.abc import Mapping
-from itertools import takewhile
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from ctxmw.engine.effects import Reply, Request
-from ctxmw.formats.blocks import add_breakpoints, cache_setting
-from ctxmw.integrations._langchain_messages import FORMAT, mark_for_cache, read_reply
+from ctxmw.formats.caching import add_breakpoints, cache_setting
+from ctxmw.integrations._langchain_messages import FORMAT, mark_for_cache, read_reply, read_stop, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, unchained
-from ctxmw.runtime import recall_tool
+from ctxmw.integrations._tools import bound_tools, without_output_format
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import PLAN_KEY, Host, Scope
 from ctxmw.runtime.streams import Opened
@@ -22,7 +21,6 @@ Method = Literal["_generate", "_agenerate", "_stream", "_astream"]
 _ANSWER_KEYS = ("tool_choice", "response_format", "output_format", "format", "response_schema", "response_json_schema")
 _NOT_FOR_AN_ASIDE = (*_ANSWER_KEYS, "response_mime_type", "function_call", "stop", "stream", "run_manager")
 _TOOL_KEYS = ("tools", "functions", "parallel_tool_calls", "strict", "toolConfig", "tool_config")
-_FORMAT_HOLDERS = ("output_config", "text")
 
 
 class ModelHost(Host[BaseMessage]):
@@ -38,33 +36,25 @@ class ModelHost(Host[BaseMessage]):
         config: RunnableConfig | None,
     ) -> None:
         """`model` is an unmanaged copy, so that its methods can call each other without coming back to us."""
-        self._model, self._method, self._keywords, self._summary_model = (
-            unchained(model),
-            method,
-            keywords,
-            summary_model,
-        )
-        self.plan: dict[str, Any] | None = None
-        self._reading = reading = ModelReading(model, keywords)
-        self._prompts = list(takewhile(lambda message: isinstance(message, SystemMessage), messages))
-        self.messages = messages[len(self._prompts) :]
-        self.system = "\n".join([prompt.text for prompt in self._prompts])
-        schemas = keywords.get("tools") or ()
-        self.tools, self.recall_tool = recall_tool.among(schemas, keywords.get("tool_choice"))
-        self.scope = _scope(ensure_config(config), reading.credentials)
-        # The host is not called persistent, since only the application knows whether it stores our replies whole.
-        stamped = (m.response_metadata for m in reversed(messages) if PLAN_KEY in m.response_metadata)
-        self.carrier = next(stamped, None)
-        self.stored = self.carrier[PLAN_KEY] if self.carrier else None
+        self._model, self._method, self._keywords = unchained(model), method, keywords
+        self._summary_model = summary_model
+        self.reading = reading = ModelReading(model, keywords)
         self.target, self.server_edits = reading.target, reading.server_edits
         self.summary_target = ModelReading(summary_model, {}).target if summary_model else None
+        self.scope = scope_of(config, reading.credentials)
+        self._prompts, self.messages = split_prompt(messages)
+        self.system = "\n".join(map(text_of, self._prompts))
+        schemas = keywords.get("tools") or ()
+        self.tools, self.recall_tool = bound_tools(schemas, keywords.get("tool_choice"))
         self.opt_in_cache = reading.is_anthropic
-        if reading.is_anthropic:
-            contents = [message.content for message in (*self._prompts, *self.messages[:2], *self.messages[-4:])]
-            self.arranged_cache = bool(reading.caching or cache_setting(contents, schemas))
+        self.arranged_cache = reading.is_anthropic and reading.has_own_caching(self._prompts, self.messages, schemas)
+        # The host is not called persistent, since only the application knows whether it stores our replies whole.
+        self.carrier = next(carriers(messages), None)
+        self.stored = self.carrier[PLAN_KEY] if self.carrier else None
+        self.plan: dict[str, Any] | None = None
 
     def send(self, request: Request, messages: list[BaseMessage]) -> Steps[Reply]:
-        keywords = self._keywords | (self._reading.with_allowance(request.max_output) if request.max_output else {})
+        keywords = self._keywords | (self.reading.with_allowance(request.max_output) if request.max_output else {})
         prompts = [] if request.bare else self._prompts[:]
         if request.breakpoints and not cache_setting([message.content for message in messages]):
             add_breakpoints(messages, [*request.breakpoints, len(messages)], mark_for_cache)
@@ -85,10 +75,7 @@ class ModelHost(Host[BaseMessage]):
 
     def _send_aside(self, messages: list[BaseMessage], keywords: Mapping[str, Any], bare: bool) -> Steps[Reply]:
         dropped = (*_NOT_FOR_AN_ASIDE, *(_TOOL_KEYS if bare else ()))
-        settings = {key: value for key, value in keywords.items() if key not in dropped}
-        for holder in _FORMAT_HOLDERS:
-            if rest := {key: value for key, value in (settings.pop(holder, None) or {}).items() if key != "format"}:
-                settings[holder] = rest
+        settings = without_output_format({key: value for key, value in keywords.items() if key not in dropped})
         model = self._model.model_copy(update={"callbacks": None})
         if bare and self._summary_model:
             model, settings = self._summary_model, {}
@@ -113,11 +100,16 @@ def _read(reply: Reply, generation: Any) -> None:
     """Until LangChain has merged them, the stop reason is beside the message rather than in it."""
     read_reply(reply, generation.message)
     if generation.generation_info:
-        read_reply(reply, AIMessage("", response_metadata=generation.generation_info))
+        read_stop(reply, generation.generation_info)
 
 
-def _scope(config: RunnableConfig, credentials: str) -> Scope:
-    known = config["configurable"]
+def carriers(messages: Sequence[BaseMessage]) -> Iterator[dict[str, Any]]:
+    """The metadata of the replies that have a plan, newest first."""
+    return (message.response_metadata for message in reversed(messages) if PLAN_KEY in message.response_metadata)
+
+
+def scope_of(config: RunnableConfig | None, credentials: str) -> Scope:
+    known = ensure_config(config)["configurable"]
     conversation, user = known.get("thread_id") or known.get("session_id") or "", known.get("user_id")
     nested = "|" in known.get("checkpoint_ns", "")  # several subgraphs can run at once in one thread
     return Scope(str(conversation), "" if user is None else str(user), "", credentials, nested)

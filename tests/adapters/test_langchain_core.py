@@ -3,6 +3,7 @@ import sys
 
 import pydantic
 import pytest
+from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.language_models import FakeListChatModel, ParrotFakeChatModel
@@ -17,10 +18,12 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import create_react_agent
 
+from ctxmw.engine import effects
+from ctxmw.integrations._langchain_messages import read_reply
 from ctxmw.integrations.langchain_core import conversation, manage, recall_tool
-from ctxmw.testing import Failure, Reply, ToolCall
+from ctxmw.testing import Failure, Message, Reply, ToolCall
 from tests.adapters.sdks import long_talk
-from tests.conformance.world import WINDOW, last, prose, summaries
+from tests.conformance.world import WINDOW, answered, breaks, chat, last, prose, summaries
 from tests.hosts.bot import APIS, MODES
 from tests.hosts.langchain_core_loop import ChatModelBot
 from tests.hosts.process import forget_everything, on_the_loop
@@ -204,6 +207,8 @@ def test_it_needs_neither_langchain_nor_langgraph():
 import sys
 sys.modules.update(langchain=None, langgraph=None)
 from langchain_core.language_models import FakeListChatModel
+from ctxmw.engine import effects
+from ctxmw.integrations._langchain_messages import read_reply
 from ctxmw.integrations.langchain_core import manage
 print(manage(FakeListChatModel(responses=["works"])).invoke("Hello").text)
 """
@@ -224,3 +229,54 @@ def test_an_answer_that_is_a_legacy_call_gets_no_filler(provider):
     called = AIMessage("", additional_kwargs={"function_call": {"name": "f", "arguments": "{}"}})
     view = conversation(manage(plain(provider)), ["Go.", called, "Well?"]).view()
     assert view[1] == called
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_deleted_message_leaves_no_copy_in_the_plans_of_older_replies(provider, model, mode):
+    model.summary = lambda request: "The code is 4711." if "4711" in request.text else "Nothing of note."
+    bot = ChatModelBot(provider, mode=mode, options=OPTIONS)
+    bot.add([*chat(1), Message("user", "Go on."), Message("assistant", "The code is 4711."), *chat(28)])
+    for _ in range(4):
+        bot.ask("More.")
+    bot.delete(2, 4)
+    assert repr(bot.stored).count("4711") == 4
+
+    for _ in range(2):
+        bot.ask("More.")
+
+    assert "4711" not in repr(bot.stored)
+
+
+def test_a_call_on_an_excerpt_costs_the_history_no_summary(provider):
+    bot = ChatModelBot(provider, options=OPTIONS)
+    bot.add(chat(28))
+    for _ in range(4):
+        bot.ask("More.")
+        bot.bound.invoke(bot.stored[-4:])
+        bot.restart()
+
+    assert breaks(answered(provider)[::2]) == 0
+
+
+def test_a_cached_response_stays_within_its_conversation(provider):
+    managed = manage(plain(provider).model_copy(update={"cache": InMemoryCache()}))
+    conversation(managed, ["Hello"], THREAD).pin("Ada likes tea.")
+
+    replies = [managed.invoke("Hello", config) for config in (THREAD, THREAD, {"configurable": {"thread_id": "t2"}})]
+
+    assert len(provider.requests) == 2 and "Ada" not in repr(replies[2])
+
+
+@pytest.mark.parametrize(
+    "details",
+    [
+        {"cache_read": 600, "cache_creation": 300},
+        {"priority_cache_read": 600, "priority_cache_creation": 300, "priority": 100},
+        {"cache_read": 600, "cache_creation": 0, "ephemeral_5m_input_tokens": 300, "ephemeral_1h_input_tokens": None},
+    ],
+)
+def test_cache_figures_are_read_under_each_of_their_names(details):
+    message = AIMessage("Yes.")
+    message.usage_metadata = {"input_tokens": 1_000, "output_tokens": 5, "input_token_details": details}
+
+    assert read_reply(effects.Reply(), message).usage == effects.Usage(1_000, 600, 5, 300)

@@ -1,0 +1,70 @@
+"""A managed call of a chat model. The plan travels in the reply's metadata, so it is stored wherever the reply is."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+from langchain_core.messages import AIMessageChunk
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
+
+from ctxmw.engine.effects import Reply
+from ctxmw.engine.plan import Anchor
+from ctxmw.integrations._plans import last_request, quotes, without_quotes
+from ctxmw.integrations.langchain_core.host import ModelHost, carriers
+from ctxmw.runtime.call import ManagedCall
+from ctxmw.runtime.drivers import Steps
+from ctxmw.runtime.host import PLAN_KEY
+
+
+class ModelCall(ManagedCall[Any]):
+    host: ModelHost
+
+    def generate(self) -> Steps[ChatResult]:
+        result: ChatResult = (yield from self.whole()).result
+        for generation in result.generations:
+            message = generation.message  # a model may hand out the same object twice
+            generation.message = message.model_copy(
+                update={"response_metadata": self._stamp(message.response_metadata)}
+            )
+        return result
+
+    def stamped_stream(self) -> Iterator[ChatGenerationChunk]:
+        yield from self.stream()
+        yield self._last_chunk()
+
+    async def stamped_astream(self) -> AsyncIterator[ChatGenerationChunk]:
+        async with aclosing(self.astream()) as chunks:  # type: ignore[type-var]
+            async for chunk in chunks:
+                yield chunk
+        yield self._last_chunk()
+
+    def finish(self, reply: Reply) -> Steps[None]:
+        self._blank_stale_plans()
+        return super().finish(reply)
+
+    def _blank_stale_plans(self) -> None:
+        """After an edit or a deletion, take the text out of the older replies' plans.
+
+        The newest keeps its own until the next call: these messages may be an excerpt of a history that still needs it.
+        """
+        older = carriers(self.host.messages)
+        next(older, None)
+        if (second := next(older, None)) is None:
+            return
+        try:
+            if self.draft.history.holds(msgspec.convert(last_request(second[PLAN_KEY]).get("anchor", ()), Anchor)):
+                return
+        except msgspec.ValidationError:
+            return
+        for metadata in (second, *older):
+            if quotes(metadata[PLAN_KEY]):
+                metadata[PLAN_KEY] = without_quotes(metadata[PLAN_KEY])
+
+    def _last_chunk(self) -> ChatGenerationChunk:
+        return ChatGenerationChunk(
+            message=AIMessageChunk(content="", response_metadata=self._stamp({}), chunk_position="last")
+        )
+
+    def _stamp(self, metadata: dict[str, Any]) -> dict[str, Any]:
+        return {**metadata, PLAN_KEY: self.host.plan}

@@ -1,0 +1,106 @@
+"""A managed copy of a chat model. The hooks are the four methods that a provider's class implements."""
+
+import functools
+from abc import ABCMeta
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableConfig
+
+from ctxmw.integrations._subclass import overriding
+from ctxmw.integrations.langchain_core.call import ModelCall
+from ctxmw.integrations.langchain_core.host import Method, ModelHost, scope_of
+from ctxmw.runtime.drivers import arun, run
+from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.reporting import SERVER_HISTORY, say_once
+
+_HOOKS: dict[str, Callable[[ModelCall], Any]] = {
+    "_generate": lambda call: run(call.generate()),
+    "_agenerate": lambda call: arun(call.generate()),
+    "_stream": ModelCall.stamped_stream,
+    "_astream": ModelCall.stamped_astream,
+}
+_NATIVE_EVENTS = ("_stream_chat_model_events", "_astream_chat_model_events")
+
+
+def managed(model: BaseChatModel, manager: Manager) -> Any:
+    """The manager is held by a class of its own, because LangChain rebuilds a model from its fields to configure it."""
+    hooked = _hooked_class(getattr(model, "_ctxmw_plain", None) or type(model))
+    members = {"__module__": hooked.__module__, "__slots__": (), "_ctxmw": manager}
+    # It adds no field, so it can skip pydantic's metaclass, which takes a millisecond.
+    return _as(ABCMeta.__new__(type(hooked), hooked.__name__, (hooked,), members), model.model_copy())
+
+
+def host_for(model: Any, method: Method, messages: Any, keywords: dict[str, Any], config: Any) -> ModelHost:
+    unmanaged = _as(model._ctxmw_plain, model)
+    return ModelHost(unmanaged, method, messages, keywords, model._ctxmw.options.summary_model, config)
+
+
+@functools.cache
+def _hooked_class(plain: Any) -> Any:
+    # A method that the class leaves to LangChain calls one of the others, and must look unimplemented.
+    hooks = {name: _managing for name in _HOOKS if getattr(plain, name) is not getattr(BaseChatModel, name)}
+    entries = dict.fromkeys(("invoke", "stream", "astream"), _passing_config)
+    wraps = {**hooks, **entries, "ainvoke": _awaiting_with_config, "_get_llm_string": _keyed_by_conversation}
+    result: Any = overriding(plain, wraps, __slots__=("_ctxmw_config",), model_config={"defer_build": True})
+    result._ctxmw_plain = plain
+    for native in _NATIVE_EVENTS:
+        if hasattr(plain, native):  # LangChain then makes these events from `_stream`
+            setattr(result, native, None)
+    return result
+
+
+def _managing(method: Any) -> Any:
+    def manage_or_pass(self: Any, messages: Any, stop: Any = None, run_manager: Any = None, **keywords: Any) -> Any:
+        keywords |= {"stop": stop, "run_manager": run_manager} if run_manager else {"stop": stop}
+        host = host_for(self, method.__name__, messages, keywords, _config_of(self))
+        if host.reading.continues_on_server:
+            say_once(SERVER_HISTORY)
+            return method(self, messages, **keywords)
+        return _HOOKS[method.__name__](ModelCall(self._ctxmw, host))
+
+    return manage_or_pass
+
+
+def _passing_config(entry: Any) -> Any:
+    """LangChain doesn't pass the config, which has the ids, down to our hooks. A copy for this one call does."""
+
+    def enter(self: Any, input: Any, config: RunnableConfig | None = None, **keywords: Any) -> Any:
+        model = _as(type(self), self)
+        object.__setattr__(model, "_ctxmw_config", config)
+        return entry(model, input, config, **keywords)
+
+    return enter
+
+
+def _awaiting_with_config(entry: Any) -> Any:
+    """LangChain asks whether `ainvoke` is a coroutine function."""
+    enter = _passing_config(entry)
+
+    async def enter_and_wait(self: Any, *args: Any, **keywords: Any) -> Any:
+        return await enter(self, *args, **keywords)
+
+    return enter_and_wait
+
+
+def _keyed_by_conversation(get_llm_string: Any) -> Any:
+    """LangChain's response cache is above our hooks, and its key lacks the pins and memories that a reply draws on."""
+
+    def get_key(self: Any, *args: Any, **keywords: Any) -> str:
+        scope = scope_of(_config_of(self), "")
+        return f"{get_llm_string(self, *args, **keywords)}{scope.conversation, scope.user, self._ctxmw.options.pinned}"
+
+    return get_key
+
+
+def _config_of(model: Any) -> RunnableConfig | None:
+    return getattr(model, "_ctxmw_config", None)
+
+
+def _as(kind: Any, model: Any) -> Any:
+    """The model under another class. The two share their state, such as the clients that are made on first use."""
+    result = object.__new__(kind)
+    for name in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__"):
+        object.__setattr__(result, name, getattr(model, name))
+    return result
