@@ -16,7 +16,7 @@ def cost(prices: Prices, usage: Usage) -> float:
     return input_cost * tier + usage.output * prices.output
 
 
-def spend(totals: Totals, prices: Prices, usage: Usage) -> Totals:
+def _spend(totals: Totals, prices: Prices, usage: Usage) -> Totals:
     bill = cost(prices, usage)
     return replace(
         totals,
@@ -28,6 +28,11 @@ def spend(totals: Totals, prices: Prices, usage: Usage) -> Totals:
     )
 
 
+def add_extra_call(draft: Draft, prices: Prices, usage: Usage) -> None:
+    """A summary, or a reply that was thrown away: it is paid for, and sending everything would not have needed it."""
+    draft.plan = replace(draft.plan, totals=_spend(draft.plan.totals, prices, usage))
+
+
 def after_call(draft: Draft, usage: Usage) -> Totals:
     """Add one of the agent's calls, and what the same call would have cost with the whole history."""
     totals, prices = draft.plan.totals, draft.setting.facts.prices
@@ -35,7 +40,7 @@ def after_call(draft: Draft, usage: Usage) -> Totals:
         usage = replace(usage, input=draft.size)
     unmanaged = _sending_everything(draft, usage)
     return replace(
-        spend(totals, prices, usage),
+        _spend(totals, prices, usage),
         started=totals.started or draft.setting.now,
         calls=totals.calls + 1,
         unmanaged_bill=totals.unmanaged_bill + (0 if _follows_recall(draft) else cost(prices, unmanaged)),

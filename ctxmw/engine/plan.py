@@ -96,6 +96,8 @@ class Sent(_Part, frozen=True):
     """The last request, which is what the provider's cache holds."""
 
     anchor: Anchor = Anchor()
+    opening: Anchor = Anchor()
+    """Of its first message alone."""
     at: float = 0.0
     model: str = ""
     frame: str = ""

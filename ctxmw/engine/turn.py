@@ -68,8 +68,7 @@ class Turn:
             else:
                 if reply.delivered or (yield from self._accepts(reply)):
                     return reply
-                totals = accounts.spend(draft.plan.totals, draft.setting.facts.prices, reply.usage)
-                draft.plan = replace(draft.plan, totals=totals)
+                accounts.add_extra_call(draft, draft.setting.facts.prices, reply.usage)
             self._retries += 1
 
     def settle(self, reply: Reply) -> Brief | None:
@@ -81,6 +80,7 @@ class Turn:
             draft.learn(replace(lesson, limit=None))  # no window is that small: one message was undercounted
         sent = Sent(
             anchor=draft.history.anchor(draft.history.end),
+            opening=draft.history.anchor(min(draft.history.end, 2)),
             at=setting.now,
             model=setting.model,
             frame=setting.frame,
@@ -157,6 +157,7 @@ class Turn:
             if (yield from self._shrinks()):
                 return False
             if recover.filled_the_window(draft, reply) and not (reply.text or reply.calls):
+                accounts.add_extra_call(draft, draft.setting.facts.prices, reply.usage)
                 raise self._give_up(draft.limit)
         elif recover.show_arguments_if_imitated(draft, reply.calls):
             yield from self._make_room(refused=False)

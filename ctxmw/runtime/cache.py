@@ -28,6 +28,8 @@ class Memo(Struct):
     loses_jobs: bool = False
     """A summary was cancelled with its event loop, as the next one would be."""
     pin_changes: list[tuple[str, bool]] = field(default_factory=list)
+    side: "Memo | None" = None
+    """That of the last call which was made under the conversation's id, and was no part of it."""
 
 
 class _Shelf(Struct):

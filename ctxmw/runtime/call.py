@@ -93,7 +93,7 @@ class ManagedCall(Generic[M]):
         budget = answer_budget(setting.context_limit or setting.facts.limit or DEFAULT_LIMIT)
         known = reader.sync(host.messages, budget, self._is_injected if options.is_injected else None)
         self._handed = reader.history.messages, len(reader.history)
-        plan = yield from self.keeper.load(reader.history, known)
+        plan = yield from self.keeper.load(reader.history, known, is_call=claim)
         self._pin_changes = len(self.keeper.memo.pin_changes)
         self.draft = Draft(reader.history, self.manager.teach(plan, setting.model), setting, options, reader.view)
         self.memory = Remembering(self.manager.memory, host.scope, self.draft, self._warn)

@@ -43,9 +43,12 @@ class Keeper:
         self._found_at = self._stored_at = ""
         self._stored = host.stored
         self._found_plan = EMPTY
+        self._descends = False
+        """The plan goes on from the cached one, and not from one that was stored."""
+        self._is_side_call = False
 
-    def load(self, history: History, last_read: int) -> Steps[Plan]:
-        """`last_read` is how many of the messages this process has read before."""
+    def load(self, history: History, last_read: int, *, is_call: bool) -> Steps[Plan]:
+        """`last_read` is how many of the messages this process has read before. `is_call` is False for a handle."""
         lengths = _earlier_lengths(history, last_read) if self._by_content else []
         self._find_memo(history, lengths)
         self._found_plan = self.memo.plan
@@ -56,7 +59,11 @@ class Keeper:
                     self._stored_at, self._stored = row
             except Exception as error:
                 self._warn(f"the store could not be read ({type(error).__name__}), so the cached plan is used")
-        return self.with_pin_changes(self._newest(history))
+        plan = self._newest(history)
+        self._descends = plan is self.memo.plan
+        plan = self.with_pin_changes(plan)
+        may_be_shared = is_call and not (self._by_content or self.host.persistent)
+        return self._side_plan(plan, history) if may_be_shared and _is_another(history, plan) else plan
 
     def with_pin_changes(self, plan: Plan) -> Plan:
         """Pins can change while a run has its own copy of the plan, so changes wait here for its next call."""
@@ -70,7 +77,8 @@ class Keeper:
         host, memo = self.host, self.memo
         dumped = plans.dump(plan if host.storable is None else self._storable(plan, history.messages[: host.storable]))
         with cache.lock:
-            memo.plan, memo.ancestors = plan, [dumped, self._stored, *memo.ancestors][:_ANCESTORS]
+            earlier = memo.ancestors if self._descends else ()
+            memo.plan, memo.ancestors = plan, [dumped, self._stored, *earlier][:_ANCESTORS]
         if self._by_content:
             self._file_by_content(history)
         host.keep(dumped)
@@ -78,7 +86,8 @@ class Keeper:
 
     def save(self, plan: Plan, history: History) -> Steps[None]:
         dumped = self.remember(plan, history)
-        if store := self._store:
+        # A side call with a summary of its own has more to lose than the conversation that it may have replaced.
+        if (store := self._store) and (not self._is_side_call or plan.edits.summary):
             scope, anchor = self.host.scope, history.anchor(history.end).digest if self._by_content else ""
             replaced, self._stored_at = self._stored_at if self._stored_at != anchor else "", anchor
             labels = {"conversation": scope.conversation, "user": scope.user}
@@ -86,6 +95,22 @@ class Keeper:
                 yield Blocking(lambda: store.save(self._owner, anchor, dumped, replaces=replaced or None, **labels))
             except Exception as error:
                 self._warn(f"the store could not be written ({type(error).__name__}), so the plan is only cached")
+
+    def _side_plan(self, plan: Plan, history: History) -> Plan:
+        """A title or a grade is often asked for under the conversation's id, and must not cost it its plan.
+
+        A chat that was cleared looks the same at first. It takes over when the user goes on with it.
+        """
+        main = self.memo
+        with cache.lock:
+            side = main.side
+            if not (side and (last := side.plan.sent.anchor).end and history.holds(last)):
+                side = main.side = Memo(replace(EMPTY, lessons=plan.lessons))
+            elif history.requests[-1:] >= [history.ref(last.end)]:
+                main.side, main.job, self._descends = None, side.job, False
+                return replace(side.plan, pins=plan.pins)
+        self._is_side_call, self.memo = True, side
+        return replace(side.plan, pins=plan.pins)
 
     def _storable(self, plan: Plan, messages: list[Message]) -> Plan:
         """The plan less what it derives from messages that the host won't store."""
@@ -153,6 +178,11 @@ class Keeper:
 def _bot(credentials: str, system: str, options_key: str) -> str:
     """A summary may draw on the system prompt. A clock in it doesn't make it another bot's."""
     return digest(credentials, _CLOCK.sub("", system), options_key)
+
+
+def _is_another(history: History, plan: Plan) -> bool:
+    """It begins differently, and is too short to be the same conversation with its start edited or slid past."""
+    return history.end <= plan.sent.anchor.end // 2 and not history.holds(plan.sent.opening)
 
 
 def _earlier_lengths(history: History, last_read: int) -> list[int]:

@@ -109,12 +109,10 @@ class Summariser(Generic[M]):
         return reply
 
     def _account(self, job: Job) -> None:
-        draft = self.draft
         while job.unbilled:
             reply, target = job.unbilled.pop()
             self.host.account(reply)
-            totals = accounts.spend(draft.plan.totals, self.manager.facts(target).prices, reply.usage)
-            draft.plan = replace(draft.plan, totals=totals)
+            accounts.add_extra_call(self.draft, self.manager.facts(target).prices, reply.usage)
 
     def _warn(self, message: str) -> None:
         self.publish(Event("warning", message))

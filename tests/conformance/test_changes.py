@@ -2,6 +2,8 @@
 
 import copy
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -128,3 +130,33 @@ def test_no_single_wrong_number_in_a_plan_breaks_a_run(compacted, provider, mode
             assert bot.ask("Go on.") == "Done."
             assert answered(provider)[-1].messages[-1].text == "Go on."
             bot.delete(length)
+
+
+@pytest.mark.matrix(where=lambda host: not host.is_agent)
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_side_call_under_the_conversations_id_costs_it_nothing(compacted, make_bot, provider, tmp_path, restarts):
+    store = f"sqlite:///{tmp_path}/plans.db"
+    bot = compacted(store=store)
+    for turn in range(3):
+        before, calls = last(provider), len(summaries(provider))
+        make_bot(store=store).ask(f"Write title {turn}.")
+        assert "Checkpoint" not in last(provider).text
+        if restarts:
+            bot.restart()
+        bot.ask("Go on.")
+        assert last(provider).extends(before) and len(summaries(provider)) == calls
+
+
+@pytest.mark.matrix(where=lambda host: not host.is_agent)
+def test_a_chat_that_was_cleared_takes_its_summary_out_of_the_store(compacted, tmp_path):
+    bot = compacted(*SECRET, store=f"sqlite:///{tmp_path}/plans.db")
+
+    def stored():
+        with closing(sqlite3.connect(tmp_path / "plans.db")) as database:
+            return "\n".join(database.iterdump())
+
+    assert "PELICAN" in stored()
+    bot.delete(0)
+    bot.ask("Something new.")
+    bot.ask("Go on.")
+    assert "PELICAN" not in stored()
