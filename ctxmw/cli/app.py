@@ -105,19 +105,18 @@ def inspect(
     """
     from ctxmw.cli import inspecting
 
-    source, found = _open(file), []
-    names = source.names(conversation)
-    with terminal.progress(file.name, len(names)) as advance:
-        for name in names:
-            found.append(inspecting.inspect(source.read(name), model, context_limit))
+    source, found = _open(file), {}
+    with terminal.progress(file.name, len(source.names(conversation))) as advance:
+        for name, transcript in source.each(conversation):
+            found[name] = inspecting.inspect(transcript, model, context_limit)
             advance()
     if as_json:
-        terminal.emit_json({"conversations": dict(zip(names, found, strict=True))})
+        terminal.emit_json({"conversations": found})
     elif len(found) > 1:
-        inspecting.show_list(found, names)
+        inspecting.show_list(found)
     else:
-        inspecting.show(found[0])
-    raise typer.Exit(FOUND_PROBLEM if any(item.refusals for item in found) else 0)
+        inspecting.show(*found.values())
+    _finish(source.unreadable, any(item.refusals for item in found.values()))
 
 
 @app.command()
@@ -144,10 +143,12 @@ def replay(
     if html and any(html.resolve() == file.resolve() for file in files):
         raise BadInput(f"{html}: the page would replace a conversation. Name another file with --html.")
     options, records = Options(context_limit=context_limit, economy=economy.value), []
+    unreadable = []
     for source in map(_open, files):
-        for transcript in map(source.read, source.names(conversation)):
+        for _, transcript in source.each(conversation):
             with terminal.progress(transcript.name, len(transcript.replies)) as advance:
                 records.append(replay(transcript, options, model=model, observe=lambda step: advance()))
+        unreadable += source.unreadable
     if html:
         from ctxmw.cli.page import write_page
 
@@ -156,7 +157,7 @@ def replay(
         terminal.emit_json({"conversations": [record.figures() for record in records], "note": records[0].note})
     else:
         comparison.show(records, html)
-    raise typer.Exit(FOUND_PROBLEM if any(record.failure for record in records) else 0)
+    _finish(unreadable, any(record.failure for record in records))
 
 
 @app.command()
@@ -203,6 +204,12 @@ def repair(
 
 app.add_typer(memory.app, name="memory")
 app.command()(memory.mcp)
+
+
+def _finish(unreadable: list[BadInput], found_problem: bool) -> None:
+    for error in unreadable:
+        terminal.warn(error)
+    raise typer.Exit(BAD_INPUT if unreadable else FOUND_PROBLEM if found_problem else 0)
 
 
 def _open(path: Path) -> "Source":

@@ -65,7 +65,7 @@ def _show_many(records: list[Record]) -> None:
             len(record.points),
             record.money(record.last.unmanaged_bill),
             record.money(record.last.bill),
-            f"{-record.saving:+.0%}",
+            f"{-record.saving:+z.0%}",
             record.unmanaged_peak,
             record.peak,
             record.fate,

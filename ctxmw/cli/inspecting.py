@@ -115,11 +115,11 @@ def show(found: Inspection) -> None:
             say(stored.checkpoint)
 
 
-def show_list(found: list[Inspection], names: list[str]) -> None:
+def show_list(found: dict[str, Inspection]) -> None:
     columns = ["conversation", ">messages", ">calls", ">tokens", ">refusals", "plan"]
     rows = (
         (one_line(name), item.messages, item.calls, item.tokens, len(item.refusals), "yes" if item.stored else "")
-        for name, item in zip(names, found, strict=True)
+        for name, item in found.items()
     )
     table(counted(len(found), "conversation"), columns, rows)
     say("\nLook at one with --conversation NAME.", "dim")

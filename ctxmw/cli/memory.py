@@ -61,9 +61,8 @@ def import_notes(
     """Add the notes of an export, or of any JSON or JSON Lines with a `text` field. FILE may be -."""
     from ctxmw.cli.readers.notes import read_notes
 
-    with at(getattr(file, "name", "-")):
+    with _opened(url, project, embedder, create=True) as memory, at(getattr(file, "name", "-"), ValueError):
         notes = read_notes(file)
-    with _opened(url, project, embedder, create=True) as memory:
         added = memory.restore(notes, user=user, shared=bool(project))
     typer.echo(f"Read {counted(len(notes), 'note')}, and added {added:,}.")
 

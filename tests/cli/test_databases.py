@@ -8,6 +8,10 @@ from contextlib import closing
 
 import msgspec
 import pytest
+from agno.agent import Agent
+from agno.db.sqlite import SqliteDb
+from agno.models.openai import OpenAIChat
+from agno.workflow import Step, Workflow
 from deepagents import create_deep_agent
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -65,6 +69,28 @@ def test_a_thread_that_is_stored_as_deltas_is_put_together(tmp_path, turns):
     transcript = open_source(tmp_path / "deep.db").read("t")
     assert [m.text for m in transcript.messages] == [m.text for m in state["messages"]]
     assert len(transcript.times) == turns and all(abs(when - time.time()) < 600 for when in transcript.times.values())
+
+
+def test_the_steps_of_an_agno_workflow_are_its_conversations(tmp_path):
+    with FakeProvider(["Drafted.", "Checked."]) as provider:
+        model = OpenAIChat(id="any", base_url=provider.openai_url, api_key="unused")
+        steps = [Step(name=name, agent=Agent(id=name, model=model, telemetry=False)) for name in ("writer", "judge")]
+        db = SqliteDb(db_file=str(tmp_path / "flow.db"))
+        Workflow(steps=steps, db=db, telemetry=False).run("Write.", session_id="s")
+    texts = {name: [m.text for m in each.messages] for name, each in open_source(tmp_path / "flow.db").each()}
+    assert texts == {"s/judge": ["Drafted.", "Checked."], "s/writer": ["Write.", "Drafted."]}
+
+
+@pytest.mark.parametrize("command", ["inspect", "replay"])
+def test_a_thread_that_is_no_conversation_does_not_hide_the_others(ctxmw, tmp_path, command):
+    states = {"chat": {"messages": [user("a"), answer("b")]}, "counter": {"n": 1}, "numbers": {"messages": [1]}}
+    with SqliteSaver.from_conn_string(tmp_path / "mixed.db") as saver, saver.cursor() as cursor:
+        for thread, state in states.items():
+            blob = msgspec.msgpack.encode({"channel_values": state})
+            cursor.execute("INSERT INTO checkpoints VALUES (?, '', '1', NULL, 'msgpack', ?, NULL)", [thread, blob])
+    run = ctxmw(command, "mixed.db")
+    assert run.exit_code == 2 and "mixed.db: chat" in run.stdout
+    assert [line.split(": ")[2] for line in run.stderr.splitlines()] == ["conversation counter", "conversation numbers"]
 
 
 def test_an_agno_2_session_row_is_read(tmp_path):

@@ -1,8 +1,8 @@
 """Read conversations from the files that people have. Nothing in a file is ever run or written to."""
 
 import difflib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ctxmw.cli.errors import BadInput, at
@@ -21,6 +21,8 @@ class Source:
     loaders: dict[str, Callable[[], Transcript]]
     file: JsonFile | None = None
     """None for a database."""
+    unreadable: list[BadInput] = field(default_factory=list)
+    """What `each` has passed over."""
 
     def names(self, wanted: str | None = None) -> list[str]:
         if wanted is None:
@@ -30,6 +32,17 @@ class Source:
             hint = f"Did you mean {close[0]!r}?" if close else "`ctxmw inspect` lists them."
             raise BadInput(f"{self.path}: there is no conversation {wanted!r}. {hint}")
         return [wanted]
+
+    def each(self, wanted: str | None = None) -> Iterator[tuple[str, Transcript]]:
+        """By name. Of several, one that can't be read does not hide the others."""
+        names = self.names(wanted)
+        for name in names:
+            try:
+                yield name, self.read(name)
+            except BadInput as error:
+                self.unreadable.append(error)
+        if len(self.unreadable) == len(names):
+            raise self.unreadable[0]
 
     def read(self, name: str) -> Transcript:
         is_named = len(self.loaders) > 1 or not self.file

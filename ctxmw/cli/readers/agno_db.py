@@ -21,30 +21,46 @@ def conversations(
     db: sqlite3.Connection, tables: dict[str, set[str]]
 ) -> dict[str, Callable[[sqlite3.Connection], Transcript]]:
     """One for each session, or for each of its agents if it has several."""
-    queries: dict[str, tuple[str, list[str]]] = {}
+    readers: dict[str, Callable[[sqlite3.Connection], Transcript]] = {}
     for name, columns in sorted(tables.items(), key=lambda table: "run_data" in table[1]):
         table = '"{}"'.format(name.replace('"', '""'))
         if {"session_id", "run_data"} <= columns:
-            query = f"SELECT run_data FROM {table} WHERE session_id = ? AND {_SPEAKER} = ? ORDER BY run_index, rowid"
-            sessions: dict[str, list[str]] = {}
-            for session, speaker in db.execute(f"SELECT DISTINCT session_id, {_SPEAKER} FROM {table} ORDER BY 1, 2"):
-                sessions.setdefault(session, []).append(speaker)
-            for session, speakers in sessions.items():
+            own = f"session_id = ? AND {_SPEAKER} IN (?, '')"
+            query = f"SELECT run_data FROM {table} WHERE {own} ORDER BY run_index, rowid"
+            for session, speakers in _speakers(db, table).items():
                 for speaker in speakers:
-                    queries[f"{session}/{speaker}" if speakers[1:] else str(session)] = query, [session, speaker]
+                    name = f"{session}/{speaker}" if len(speakers) > 1 else str(session)
+                    readers[name] = functools.partial(_read, query, [session, speaker], speaker)
         elif {"session_id", "runs"} <= columns:  # before Agno 3, a session's row held all its runs
             for (session,) in db.execute(f"SELECT session_id FROM {table} WHERE runs IS NOT NULL ORDER BY 1"):
-                queries[str(session)] = f"SELECT runs FROM {table} WHERE session_id = ?", [session]
-    return {name: functools.partial(_read, *query) for name, query in queries.items()}
+                query = f"SELECT runs FROM {table} WHERE session_id = ?"
+                readers[str(session)] = functools.partial(_read, query, [session], None)
+    return readers
 
 
-def _read(query: str, parameters: list[str], db: sqlite3.Connection) -> Transcript:
+def _speakers(db: sqlite3.Connection, table: str) -> dict[str, list[str]]:
+    """By session. A workflow's row names nobody, and holds the runs of its steps."""
+    pairs = db.execute(f"SELECT DISTINCT session_id, {_SPEAKER} FROM {table} WHERE {_SPEAKER} != ''").fetchall()
+    for session, stored in db.execute(f"SELECT session_id, run_data FROM {table} WHERE {_SPEAKER} = ''"):
+        pairs += [(session, _speaker_of(run)) for run in _runs(stored)]
+    sessions: dict[str, list[str]] = {}
+    for session, speaker in sorted(set(pairs)):
+        sessions.setdefault(session, []).append(speaker)
+    return sessions
+
+
+def _speaker_of(run: dict[str, Any]) -> str:
+    return str(run.get("agent_id") or run.get("team_id") or "")
+
+
+def _read(query: str, parameters: list[str], speaker: str | None, db: sqlite3.Connection) -> Transcript:
     with needs("agno"):
         from agno.models.message import Message
 
         from ctxmw.integrations.agno.messages import FORMAT
 
     runs = [run for (stored,) in db.execute(query, parameters) for run in _runs(stored)]
+    runs = [run for run in runs if speaker in (None, _speaker_of(run))]
     runs = [run for run in runs if str(run.get("status")).upper() not in _NOT_REPLAYED] or runs[-1:]
     stored = [message for run in runs for message in run.get("messages") or () if not message.get("from_history")]
     prompts = [message for message in stored if message.get("role") in ("system", "developer")]
@@ -63,7 +79,5 @@ def _runs(stored: Any) -> Iterator[dict[str, Any]]:
     while isinstance(stored, str | bytes):  # some versions encode it twice
         stored = json.loads(stored)
     check_depth(stored)
-    if isinstance(stored, dict):
-        yield stored
-    else:
-        yield from (run for run in stored or () if not run.get("parent_run_id"))
+    for run in [stored] if isinstance(stored, dict) else (run for run in stored or () if not run.get("parent_run_id")):
+        yield from run.get("step_executor_runs") or [run]

@@ -38,6 +38,8 @@ def _read(thread: str, order: str, db: sqlite3.Connection) -> Transcript:
     for checkpoint, kind, value in db.execute(query, [thread]):
         writes.setdefault(checkpoint, []).extend(_messages_in(_decode(kind, value)))
     state, records = _newest(db, thread, writes)
+    if not records:
+        raise BadInput('its state has no "messages"')
     written = {_id_of(record): checkpoint for checkpoint, records in writes.items() for record in records}
     for record in records:
         if (key := _id_of(record)) and key in written:

@@ -6,7 +6,7 @@ import msgspec
 
 from ctxmw.cli.errors import BadInput, at
 from ctxmw.cli.readers.json_file import JsonFile
-from ctxmw.memory.note import Note, checked, is_lasting
+from ctxmw.memory.note import Note, is_lasting
 
 
 def read_notes(stream: BinaryIO) -> list[Note]:
@@ -18,5 +18,5 @@ def read_notes(stream: BinaryIO) -> list[Note]:
             with at(f"note {position}" if position else f"line {line}", ValueError):
                 note = msgspec.convert(fields, Note)
                 durable = note.durable if "durable" in fields else is_lasting(note.text)
-                notes.append(checked(msgspec.structs.replace(note, durable=durable)))
+                notes.append(msgspec.structs.replace(note, durable=durable))
     return notes
