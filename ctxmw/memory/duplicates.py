@@ -54,7 +54,7 @@ def claim(text: str, situation: str = "") -> Claim:
             denials.append(len(words))
         else:
             words.append(token if words else _FIRST_PERSON.get(token, token))
-    return Claim(digest(_tokens(situation), words or text), tuple(denials))
+    return Claim(digest(_tokens(situation) if situation else [], words or text), tuple(denials))
 
 
 def is_denial(text: str) -> bool:

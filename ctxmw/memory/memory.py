@@ -1,7 +1,7 @@
 """`Memory`: what an application calls, and what it passes as `memory=`."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -116,7 +116,7 @@ class Memory:
     def restore(self, notes: Iterable[Note], *, user: User = None, shared: bool = False) -> int:
         """Add exported notes with their dates and figures, all checked first. Returns how many of them were new."""
         (scope,) = self._reach(user, shared).scopes
-        oldest_first = sorted((checked(replace(note, shared=shared)) for note in notes), key=lambda note: note.updated)
+        oldest_first = sorted(_checked(notes, shared), key=lambda note: note.updated)
         added = 0
         for start in range(0, len(oldest_first), BATCH):
             with self._library.store.writing(scope) as writer:
@@ -160,3 +160,11 @@ def _positive(limit: int) -> int:
     if not isinstance(limit, int) or limit < 1:
         raise ValueError(f"limit={limit!r} is not valid: give a whole number from 1 up.")
     return limit
+
+
+def _checked(notes: Iterable[Note], shared: bool) -> Iterator[Note]:
+    for number, note in enumerate(notes, 1):
+        try:
+            yield checked(replace(note, shared=shared))
+        except ValueError as error:
+            raise ValueError(f"note {number}: {error}") from None

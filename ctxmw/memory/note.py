@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import secrets
 import time
 from typing import Any
@@ -88,9 +89,11 @@ def is_lasting(text: str) -> bool:
 
 def checked(note: Note) -> Note:
     """The note as any database takes it. Raises ValueError if it must not be stored."""
-    numbers = note.confirmations, note.disconfirmations, note.created, note.updated
-    if not (note.id.isalnum() and len(note.id) <= 32 and all(0 <= number < 1e11 for number in numbers)):
-        raise ValueError("A note's id must be up to 32 letters and digits, its dates seconds, and no count negative.")
+    if not re.fullmatch(r"[\w-]{1,64}", note.id, re.ASCII):
+        raise ValueError(f"A note's id can have up to 64 letters, digits and hyphens, and {note.id!r:.70} does not.")
+    for name in ("confirmations", "disconfirmations", "created", "updated"):
+        if not 0 <= getattr(note, name) < 1e11:
+            raise ValueError(f"A note's {name} can't be {getattr(note, name)}. Dates are seconds since 1970.")
     texts = {name: _one_line(getattr(note, name), name) for name in ("text", "situation", "source", "previous")}
     if not texts["text"]:
         raise ValueError("A note needs some text.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from ctxmw.memory.memory import Memory
 from ctxmw.memory.tools import Tools
+from ctxmw.runtime.database import DatabaseError
 from ctxmw.runtime.extras import needs
 
 with needs("mcp"):
@@ -21,8 +22,7 @@ _INSTRUCTIONS = (
 
 def serve(memory: Memory, user: str | None) -> None:
     """Answer one client until it hangs up. Whose notes they are is fixed here, never chosen by the model."""
-    notebook = memory.notebook(user)
-    notebook.notes()  # a store that can't be opened should stop the server now, not fail each call
+    memory.get("", user=user)  # a store that can't be opened should stop the server now, not fail each call
 
     async def list_tools(context: Any, parameters: Any) -> types.ListToolsResult:
         return types.ListToolsResult(
@@ -43,6 +43,8 @@ def serve(memory: Memory, user: str | None) -> None:
             text, failed = await asyncio.to_thread(tools.call, call.name, call.arguments or {}), False
         except (ValueError, LookupError) as error:
             text, failed = str(error), True
+        except DatabaseError as error:
+            text, failed = f"The store failed: {getattr(error, 'orig', error)}", True
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=failed)
 
     async def run() -> None:

@@ -77,7 +77,7 @@ class Store:
                 return Changes(version, {})
             follows = version.follows(since)
             select = sa.select(NOTES.c.slot, NOTES.c.note).filter_by(scope=scope)
-            rows = connection.execute(select.where(NOTES.c.revision > since.revision) if follows else select).all()
+            rows = connection.execute(select.where(NOTES.c.revision > since.revision) if follows else select)
             notes = {slot: _decode(note) for slot, note in rows}
             if not follows or version.removals == since.removals:
                 return Changes(version, notes)

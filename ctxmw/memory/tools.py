@@ -129,7 +129,7 @@ class Tools:
         notes, start = self._notebook.notes(), max(given.offset, 0)
         text, shown = _lines(notes[start : start + 3 * _PAGE])
         more = f"\n{len(notes)} in all; continue with offset={start + shown}." if start + shown < len(notes) else ""
-        return text + more or "There are no notes."
+        return text + more or (f"There are only {len(notes)} notes." if notes else "There are no notes.")
 
     def _forget(self, given: _Arguments) -> str:
         if not self._writable.forget(_bare(given.id)):

@@ -21,7 +21,7 @@ HINTED_PREDICTIONS = 2
 
 _OPENING = "[Memory from earlier conversations. What the user says now comes first.]"
 _HINT = "[Memory that may bear on this message. Follow a confident prediction; ask if it is weak.]"
-_ID = re.compile(r"^\[(\w+)\]", re.MULTILINE)
+_ID = re.compile(r"^\[([\w-]+)\]", re.MULTILINE)
 _MOST_DURABLE = 200
 
 

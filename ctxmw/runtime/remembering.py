@@ -1,8 +1,10 @@
 """Memory's part in one model call: whose notes may be shown, when they change, and when new ones are saved."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -33,8 +35,7 @@ class Remembering:
     def __init__(self, memory: MemoryLike | None, scope: Scope, draft: Draft, warn: Callable[[str], None]) -> None:
         self._memory, self._scope, self._draft, self._warn = memory, scope, draft, warn
         messages = draft.history.messages
-        speakers = {messages[ref].speaker for ref in draft.history.requests} - {""} if memory else ()
-        self._several = len(speakers) > 1 or _has_others(draft.plan.remembered, scope.user)
+        self._several = bool(memory) and (_has_others(draft.plan.remembered, scope.user) or _has_two_speakers(draft))
         self._visit = memory.visit(scope.user, scope.conversation, private=not self._several) if memory else None
         self._handed = messages, len(messages)
         self._failed = False
@@ -156,6 +157,16 @@ def _answer(visit: VisitLike | None, name: str, arguments: Mapping[str, Any], me
     except Exception as error:
         logger.warning("The %s tool failed with %s.", name, type(error).__name__)
         return "Memory is unavailable just now. Carry on without it."
+
+
+def _has_two_speakers(draft: Draft) -> bool:
+    """The plan answers for what memory has seen, so only a new request can make a difference."""
+    messages, requests = draft.history.messages, draft.history.requests
+    start = bisect_left(requests, draft.seen) if draft.plan.remembered.epoch else 0
+    speakers = {messages[ref].speaker for ref in requests[start:]} - {""}
+    if speakers:
+        speakers.update(islice(filter(None, (messages[ref].speaker for ref in requests)), 1))
+    return len(speakers) > 1
 
 
 def _has_others(known: Remembered, user: str) -> bool:

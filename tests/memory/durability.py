@@ -18,6 +18,14 @@ memory = Memory(sys.argv[1])
 for number in itertools.count():
     print(memory.remember(f"Note {number} of run {sys.argv[2]}", user="killed").id, flush=True)
 """
+_BACK_TO_VERSION_1 = """
+DROP TABLE ctxmw_memory_marks;
+ALTER TABLE ctxmw_memory_scopes DROP COLUMN removals;
+CREATE TABLE ctxmw_memory_read (scope TEXT, origin TEXT);
+INSERT INTO ctxmw_memory_read VALUES ('user:early', 'read');
+UPDATE ctxmw_memory_notes SET gist = 'made another way';
+UPDATE ctxmw_schema SET version = 1
+"""
 
 
 def dump(url):
@@ -82,7 +90,19 @@ def a_migration_runs_once_keeps_the_notes_and_shuts_out_older_versions(url):
         Memory(url).notes(user="veteran")
 
 
+def the_first_schema_keeps_what_was_read_and_still_merges(url):
+    note = Memory(url).remember("Likes tea.", user="early")
+    with engine_for(url).begin() as connection:
+        for statement in _BACK_TO_VERSION_1.split(";"):
+            connection.exec_driver_sql(statement)
+    memory = Memory(url)
+    assert memory.remember("I like tea.", user="early").id == note.id
+    assert memory.notebook("early").store.unread("user:early", ["read", "new"]) == {"new"}
+    assert memory.forget(note.id, user="early")
+
+
 CHECKS = [
+    the_first_schema_keeps_what_was_read_and_still_merges,
     killing_a_writer_loses_no_acknowledged_note,
     forgetting_leaves_no_row_and_no_index_entry,
     parallel_writers_neither_duplicate_a_note_nor_lose_a_signal,

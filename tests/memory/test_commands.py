@@ -7,6 +7,7 @@ from mcp import Client, StdioServerParameters
 from typer.testing import CliRunner
 
 from ctxmw.cli.app import app
+from ctxmw.runtime.database import engine_for
 
 
 @pytest.fixture
@@ -34,6 +35,9 @@ def test_the_official_client_drives_the_server(memory, url):
             assert re.match("Error.*credential", await use("remember", text="My password is hunter2"))
             assert await use("forget", id=id) == "Forgotten."
             assert await use("search_memory") == "There are no notes."
+            with engine_for(url).begin() as connection:
+                connection.exec_driver_sql("DROP TABLE ctxmw_memory_notes")
+            assert (await use("forget", id=id)).startswith("Error: The store failed: no such table")
 
     asyncio.run(session())
 
@@ -59,11 +63,11 @@ def test_an_export_can_be_imported_whole_and_twice(run, memory):
 )
 def test_a_bad_import_says_why_and_adds_nothing(run, memory, bad):
     result = run("import", "-", "--user", "u1", input=f'{{"text": "Fine."}}\n{bad}\n')
-    assert result.exit_code == 2 and ": line 2" in result.stderr and not memory.notes(user="u1")
+    assert result.exit_code == 2 and re.search(": (line|note) 2", result.stderr) and not memory.notes(user="u1")
 
 
 @pytest.mark.parametrize(
-    "text", ['\ufeff{"text": "I prefer tea."}\r\n\r\n', '[\n  {\n    "text": "I prefer tea.", "mine": 1\n  }\n]']
+    "text", ['\ufeff{"text": "I prefer tea."}\r\n\r\n', '[\n  {\n    "text": "I prefer tea.", "id": "0b1c-77"\n  }\n]']
 )
 def test_bare_notes_are_imported_however_they_were_saved_as_if_remembered(run, memory, text):
     outputs = [run("import", "-", "--user", "u1", input=text.encode()).output for _ in range(2)]

@@ -161,7 +161,8 @@ def test_named_speakers_make_a_conversation_a_shared_one(memory, provider):
     memory.remember("I prefer tea.", user="u1")
     bot.ask(HumanMessage("Hello", name="ann"))
     bot.ask(HumanMessage("Does anyone prefer tea?", name="bob"))
-    assert ["I prefer tea." in request.text for request in provider.requests] == [True, False]
+    bot.ask(HumanMessage("I do prefer tea?", name="ann"))
+    assert ["I prefer tea." in request.text for request in provider.requests] == [True, False, False]
 
 
 def test_the_model_can_save_find_show_list_and_forget(bot, memory):

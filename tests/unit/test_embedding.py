@@ -1,10 +1,12 @@
 import shutil
+from types import SimpleNamespace
 from dataclasses import dataclass
 
 import pytest
 from agno.knowledge.embedder.base import Embedder as AgnoEmbedder
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
+from ctxmw.runtime.search import embedding
 from ctxmw.runtime.search.embedding import LocalEmbedder, as_embedder
 from tests.embedders import by_topic, local_embedder
 
@@ -47,6 +49,20 @@ def test_a_malformed_reply_is_logged_and_gives_no_vector(reply, caplog):
 def test_a_failure_is_logged_without_the_text(caplog):
     assert as_embedder(lambda texts: int(texts[0])).query("my diagnosis") is None
     assert "ValueError" in caplog.text and "diagnosis" not in caplog.text
+
+
+def test_an_embedder_that_is_slow_to_fail_is_left_alone_for_a_while(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(embedding, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+
+    def time_out(texts):
+        clock[0] += 10
+        raise TimeoutError
+
+    embedder = as_embedder(time_out)
+    assert [embedder.query("x") for _ in range(5)] == [None] * 5 and clock == [10]
+    clock[0] = 100
+    assert embedder.query("x") is None and clock == [110]
 
 
 def test_a_downloaded_model_loads_without_asking_the_hub(monkeypatch):

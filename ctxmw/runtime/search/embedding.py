@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import time
 from collections.abc import Callable, Sequence
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -18,6 +19,10 @@ Matrix: TypeAlias = "NDArray[np.float32]"
 Embed = Callable[[list[str]], Any]
 
 logger = logging.getLogger("ctxmw")
+
+# One turn asks several times, and a service that is down takes its client's retries and timeouts to say so.
+_SLOW_SECONDS = 0.5
+_REST_SECONDS = 30
 
 
 class _BadVectors(ValueError):
@@ -36,6 +41,7 @@ class Embedder:
         self._embed = embed
         self._embed_query = embed_query or embed
         self._dimensions = 0
+        self._resting_until = 0.0
 
     def documents(self, texts: Sequence[str]) -> "Matrix | None":
         return self._vectors(self._embed, texts)
@@ -45,9 +51,13 @@ class Embedder:
         return None if vectors is None else vectors[0]
 
     def _vectors(self, embed: Embed, texts: Sequence[str]) -> "Matrix | None":
+        if (started := time.monotonic()) < self._resting_until:
+            return None
         try:
             return self._normalised(embed([well_formed(text) for text in texts]), len(texts))
         except Exception as error:
+            if time.monotonic() - started > _SLOW_SECONDS:
+                self._resting_until = time.monotonic() + _REST_SECONDS
             cause = error if isinstance(error, _BadVectors) else type(error).__name__  # its message may quote the texts
             logger.warning("The embedder %s failed (%s), so this search uses words alone.", self.name, cause)
             return None
