@@ -120,7 +120,8 @@ def _status(call: ManagedCall[Any]) -> Steps[Status]:
 
 
 def _view(call: ManagedCall[Any]) -> Steps[list[Any]]:
-    yield from call.memory.show()
+    if call.host.scope.user or not call.draft.plan.remembered.user:  # or the onlooker would count as a second user
+        yield from call.memory.show()
     draft, steps = call.draft, call.turn().prepare()
     try:
         next(steps)

@@ -156,6 +156,13 @@ def test_private_notes_leave_the_prompt_when_a_second_user_joins(memory, provide
     assert bot.conversation().end() == 0
 
 
+def test_a_handle_that_names_no_user_shows_the_view_as_it_is(memory, provider):
+    bot = LangChainBot(provider.openai_url, memory=memory)
+    memory.remember("I prefer tea.", user="u1")
+    bot.ask("Hello")
+    assert "I prefer tea." in bot.conversation(user=None).view()[0].text
+
+
 def test_named_speakers_make_a_conversation_a_shared_one(memory, provider):
     bot = LangChainBot(provider.openai_url, memory=memory)
     memory.remember("I prefer tea.", user="u1")

@@ -1,6 +1,6 @@
 import shutil
-from types import SimpleNamespace
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 from agno.knowledge.embedder.base import Embedder as AgnoEmbedder

@@ -188,10 +188,10 @@ def test_an_edited_history_no_longer_gives_up_what_was_removed():
     assert "swordfish" not in recall.answer([Message("user", "password [redacted]")], {"query": "password"})
 
 
-def test_nothing_is_embedded_before_the_first_search_nor_twice():
+def test_text_is_embedded_once_at_the_first_search_and_call_arguments_never():
     seen = []
     recall = Recall(as_embedder(lambda texts: seen.extend(texts) or by_topic(texts)))
-    history = [Message("user", "my puppy")]
+    history = [Message("user", "my puppy"), Message("assistant", calls=(Call("c", "write", {"text": LOG}),))]
     recall.answer(history, {"ref": 0})
     assert not seen
     recall.answer(history, {"query": "dog"})

@@ -13,8 +13,8 @@ from ctxmw.runtime.search.passages import PASSAGE_CHARS, Span, argument_lines, b
 
 RANKED_CHARS = 8_000_000
 """Of a longer message only the two ends are ranked. Exact matches are found anywhere."""
-EMBEDDED_PASSAGES = {"user": 32, "assistant": 8, "tool": 2}
-"""Meaning matters most in dialogue, and embedding every log and listing would take minutes."""
+EMBEDDED_PASSAGES = {"user": 32, "assistant": 8, "tool": 1}
+"""Meaning matters most in dialogue, and embedding every log, listing and written file would take minutes."""
 NEIGHBOURS = {-3: 0.1, -2: 0.25, -1: 0.3, 0: 1.0, 1: 0.45, 2: 0.3, 3: 0.1}
 """The share of a passage's score that those around it get: an answer seldom repeats the question's words."""
 TOPIC_WEIGHT = 0.3
@@ -136,9 +136,10 @@ class Archive:
     def _index_new_messages(self) -> None:
         first = len(self._passages)
         for ref in range(self._indexed, len(self.messages)):
-            start = len(self._passages)
+            start, message = len(self._passages), self.messages[ref]
             self._passages += (Span(ref, *bounds) for bounds in _ranked_parts(self.texts[ref]))
-            self._unembedded += range(start, len(self._passages))[: EMBEDDED_PASSAGES.get(self.messages[ref].role, 0)]
+            keys = range(start, len(self._passages))[: EMBEDDED_PASSAGES.get(message.role, 0)]
+            self._unembedded += (key for key in keys if self._passages[key].start < len(message.text))
         self._indexed = len(self.messages)
         self._index.add((key, self._document(key)) for key in range(first, len(self._passages)))
 
