@@ -120,6 +120,9 @@ def dump_arguments(call: Call) -> str:
 
 def thinking_tokens(block: Mapping[str, Any]) -> int:
     """Hidden reasoning is sent back encrypted, and its length is the only sign of its size."""
+    nested = block.get("reasoning_content") or block.get("extras")  # LangChain's, for Bedrock and in its own form
+    if isinstance(nested, dict):
+        block = {"thinking": nested.get("text"), **nested, **block}
     hidden = block.get("encrypted_content") or block.get("signature") or block.get("data") or ""
     shown = block.get("thinking") or block.get("reasoning") or block.get("content") or block.get("summary") or ""
     return 1 + max(len(str(hidden)) // _ENCRYPTED_BYTES_A_TOKEN, estimate(str(shown)))

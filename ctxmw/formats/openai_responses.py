@@ -36,7 +36,7 @@ def split(items: Iterable[Json]) -> list[Unit]:
         kind = item.get("type")
         if kind in _RESULTS:
             call = unhurried.get(call_id := item.get("call_id"))
-            is_late = call or (not call_id and kind == "function_call_output")
+            is_late = call or (call_id is None and kind == "function_call_output")
             units.append({**item, _LATE: call} if is_late else item)
             answer = None
         elif kind in _SETTINGS or (item.get("role", "assistant") != "assistant" and "content" in item):
@@ -97,7 +97,7 @@ class ResponsesFormat:
         if original.get("type") not in _RESULTS:
             return _without({**original, "content": rewrite_content(original.get("content"), was, wanted)}, "id")
         result = {**original, "output": _rewrite_output(original, replace(was, role="tool"), wanted)}
-        return _without({**result, "call_id": wanted.call_id}, "id") if original.get("call_id") else result
+        return _without({**result, "call_id": wanted.call_id}, "id") if original.get("call_id") is not None else result
 
 
 RESPONSES = ResponsesFormat()

@@ -10,6 +10,8 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.failure import ProviderFailure
 from ctxmw.formats.blocks import Json
@@ -124,27 +126,29 @@ def _failure_in(data: Json) -> ProviderFailure | None:
     return ProviderFailure(None, error or data) if error or data.get("type") in ("error", "response.failed") else None
 
 
-def _parsed(data: bytes) -> Json:
+def _parsed(data: bytes | bytearray) -> Json:
     """What isn't a JSON object is for the SDK to complain of."""
     try:
-        parsed = json.loads(data.decode(errors="replace"))
+        parsed = msgspec.json.decode(data)
     except ValueError:
-        return {}
+        parsed = None
+        with suppress(ValueError):  # slower, but it takes half a surrogate pair, as the SDK does
+            parsed = json.loads(data)
     return parsed if isinstance(parsed, dict) else {}
 
 
-def _data_lines(buffer: bytearray, fresh: int) -> list[bytes]:
+def _data_lines(buffer: bytearray, fresh: int) -> list[bytearray]:
     """Take the whole lines out of a buffer of server-sent events, of which only the `fresh` bytes can end one."""
     end = max(buffer.rfind(b"\n", -fresh), buffer.rfind(b"\r", -fresh)) + 1
-    lines = bytes(buffer[:end]).splitlines()
+    lines = buffer[:end].splitlines()
     del buffer[:end]
-    return [line[5:].strip() for line in lines if line.startswith(b"data:")]
+    return [line[5:].strip() for line in lines if line[:5] == b"data:"]
 
 
 def _frames(buffer: bytearray) -> Iterator[bytes]:
     """The same for Bedrock's framing: two lengths, a checksum, headers, the payload and another checksum."""
     while len(buffer) >= 12 and (sizes := struct.unpack_from(">II", buffer))[0] in range(16, len(buffer) + 1):
-        payload = _parsed(bytes(buffer[12 + sizes[1] : sizes[0] - 4]))
+        payload = _parsed(buffer[12 + sizes[1] : sizes[0] - 4])
         del buffer[: sizes[0]]
         yield base64.b64decode(payload["bytes"]) if "bytes" in payload else json.dumps({"error": payload}).encode()
 

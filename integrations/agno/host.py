@@ -15,7 +15,7 @@ from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.formats.caching import add_breakpoints, cache_setting
 from ctxmw.integrations._plans import last_request
 from ctxmw.integrations._tools import measure_schema
-from ctxmw.integrations.agno import parameters, stamps
+from ctxmw.integrations.agno import gemini, parameters, stamps
 from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.examples import split_prompt
 from ctxmw.integrations.agno.messages import FORMAT, has_media, mark_for_cache
@@ -49,9 +49,14 @@ class AgnoHost(Host[AgnoMessage]):
 
     def send(self, request: Request, messages: list[AgnoMessage]) -> Steps[Reply]:
         model = parameters.adjusted(self._model, request)
-        add_breakpoints(messages, request.breakpoints, mark_for_cache)
+        if request.breakpoints and not parameters.has_own_breakpoints(model):
+            add_breakpoints(messages, request.breakpoints, mark_for_cache)
         tools = self.keywords.get("tools") if request.offer_recall else self._own_tools
-        keywords = {**self.keywords, "messages": self._prompts + messages, "tools": tools or None}
+        keywords = {
+            **self.keywords,
+            "messages": self._prompts + gemini.for_model(model, messages),
+            "tools": tools or None,
+        }
         if request.aside:
             return (yield from self._send_aside(model, request, keywords, messages))
         tap = ResponseTap(model)
@@ -94,7 +99,7 @@ class AgnoHost(Host[AgnoMessage]):
 
     def _read_messages(self, messages: list[AgnoMessage]) -> None:
         binding = self.binding
-        self._prompts, self.messages = split_prompt(messages, binding.examples)
+        self._prompts, self.messages = split_prompt(gemini.one_result_each(messages), binding.examples)
         self.system = "\n".join([message.get_content_string() for message in self._prompts])
         if not binding.writes_output:
             self.stored = stamps.newest(self.messages)

@@ -22,6 +22,11 @@ def is_claude(model: Model) -> bool:
     return hasattr(model, "cache_system_prompt")
 
 
+def has_own_breakpoints(claude: Model) -> bool:
+    """Then we mark only the request's end: four are allowed, and a long lifetime may not follow a short one."""
+    return any(map(vars(claude).get, ("cache_tools", "system_prompt_blocks")))
+
+
 def extra_of(model: Model) -> dict[str, Any]:
     return vars(model).get("request_params") or {}
 
@@ -55,18 +60,20 @@ def adjusted(model: Model, request: Request) -> Model:
             setattr(result, name, request.max_output)
     if request.breakpoints:
         extra["extra_body"] = {**(extra.get("extra_body") or {}), "cache_control": CACHE_CONTROL}
-        result.cache_system_prompt = True
+        result.cache_system_prompt = result.cache_system_prompt or not has_own_breakpoints(model)
     if extra:
         result.request_params = extra
     return result  # type: ignore[no-any-return]
 
 
 def unchain(model: Any) -> None:
-    """Make a Responses model resend the history. With the server's copy in use, no edit would have any effect."""
+    """Make the model resend the history. With the server's copy in use, no edit would have any effect."""
     if hasattr(model, "use_previous_response_id"):
         model.use_previous_response_id = False
     elif hasattr(model, "_using_reasoning_model") and model._using_reasoning_model():
         model.store = False  # the only switch that older versions have
+    elif hasattr(model, "_find_previous_interaction") and not model.agent:  # Gemini's Interactions API
+        model.store = False
 
 
 def connects_alike(copied: Model, original: Model) -> bool:

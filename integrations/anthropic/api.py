@@ -72,8 +72,9 @@ class Messages(Api):
     opt_in_cache = True
 
     def read(self, reply: Reply, response: Json) -> None:
-        answer = self.format.read({"role": "assistant", "content": response.get("content")})
-        reply.text, reply.calls = answer.text, [call.arguments for call in answer.calls]
+        blocks = response.get("content") or ()
+        reply.text = "\n".join([block["text"] for block in blocks if block["type"] == "text"])
+        reply.calls = [block.get("input") for block in blocks if block["type"] == "tool_use"]
         reply.usage = anthropic_messages.read_usage(response.get("usage"))
         note_stop(reply, response.get("stop_reason"))
 

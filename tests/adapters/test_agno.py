@@ -387,3 +387,14 @@ def test_the_limit_is_found_behind_other_providers(make, limit):
     """A status makes no call."""
     agent = manage(Agent(model=make(), tools=[page], telemetry=False))
     assert conversation(agent, messages=[]).status().limit == limit
+
+
+@pytest.mark.skipif("system_prompt_blocks" not in Claude.__dataclass_fields__, reason="this Agno has no such blocks")
+def test_claudes_own_breakpoints_leave_ours_the_end_of_the_request(provider):
+    from agno.models.anthropic.claude import SystemPromptBlock
+
+    blocks = [SystemPromptBlock(text=chatter(turn), cache=True, ttl="1h") for turn in range(2)]
+    client = {"base_url": provider.anthropic_url}
+    claude = Claude(id="m", api_key="unused", max_tokens=300, client_params=client, system_prompt_blocks=blocks)
+    run(manage(plain(provider, model=claude, instructions="Be brief."), **OPTIONS), LONG)
+    assert not provider.refused and "cache_control" in answers(provider)[-1].body

@@ -315,3 +315,13 @@ def test_a_missing_package_names_the_install_command(package):
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
     assert f'pip install ".[{package.replace("_", "-")}]"' in result.stderr
+
+
+@every_api
+def test_half_a_surrogate_pair_in_a_reply_does_not_hide_its_usage(provider, model, api):
+    bot, model.answer = make_bot(provider, api), "Half: \ud83d"
+    request = long_request(api) | {"input" if api == "responses" else "messages": long_talk()[:3]}
+
+    bot.resource.create(**request)
+
+    assert bot.adapter.conversation(bot.client, **request).status().used == last(provider).tokens

@@ -146,3 +146,14 @@ def test_geminis_media_is_known_by_its_type(mime_type, kind):
     block = {"type": "media", "mime_type": mime_type, "file_uri": "files/1"}
 
     assert CHAT.read({"role": "user", "content": [block]}).media[0].kind == kind
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "reasoning_content", "reasoning_content": {"text": "Let me think about it. " * 100}},
+        {"type": "reasoning", "reasoning": "Hm.", "extras": {"signature": "x" * 3_600}},
+    ],
+)
+def test_reasoning_that_langchain_nests_is_counted(block):
+    assert 400 < CHAT.read({"role": "assistant", "content": [block]}).thinking < 900
