@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from ctxmw.cli.simulation import ClockedManager, without_threads
+from ctxmw.cli.simulation import ClockedManager
 from ctxmw.cli.transcript import NEUTRAL
 from ctxmw.engine.draft import RECALL_TOKENS
 from ctxmw.engine.effects import Reply, Usage
@@ -16,7 +16,8 @@ from ctxmw.engine.message import Call, Message
 from ctxmw.engine.options import Options
 from ctxmw.engine.tokens import estimate
 from ctxmw.runtime.call import ManagedCall
-from ctxmw.runtime.drivers import run
+from ctxmw.runtime.conversation import Conversation
+from ctxmw.runtime.drivers import Background, answering, run
 from ctxmw.runtime.host import Host, Scope, Target, Tool
 from tests.conformance import world
 
@@ -120,11 +121,24 @@ class Agent(Host):
         """How many requests did not extend the one before."""
         return sum(b.messages[: len(a.messages)] != a.messages for a, b in pairwise(self.requests))
 
+    @property
+    def conversation(self):
+        def opener(is_async):
+            yield from ()
+            return self.manager, self
+
+        return Conversation(opener)
+
     def shows(self, name):
         return f"middle of {name}\n" in self.text
 
     def call_model(self):
-        run(without_threads(ManagedCall(self.manager, self).whole()))
+        run(answering(ManagedCall(self.manager, self).whole(), self._serve))
+
+    def in_background(self, steps):
+        """It is done at once. Returns a function that tells whether it is still running."""
+        run(steps)
+        return lambda: False
 
     def send(self, request, messages):
         yield from ()
@@ -149,6 +163,9 @@ class Agent(Host):
 
     def report(self, event):
         self.events.append(event)
+
+    def _serve(self, wanted):
+        return self.in_background(wanted.steps) if isinstance(wanted, Background) else (yield wanted)
 
     def _store(self, *messages):
         self.messages += messages

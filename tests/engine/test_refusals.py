@@ -8,6 +8,7 @@ from ctxmw.runtime.host import Target
 from tests.engine.agent import STATED, UNSTATED, Agent, page
 
 TOO_MANY_BYTES = "Error code: 413 - Request Entity Too Large"
+HOSTED = Target("gpt-4o", "openai")
 
 
 def misled(window, refusal=STATED):
@@ -205,3 +206,170 @@ def test_a_history_that_does_not_fit_loses_its_oldest_results_and_keeps_its_newe
     assert refusals(agent) == 1
     assert agent.shows("newer")
     assert not agent.shows("log1")
+
+
+def test_a_hosted_models_refusal_far_below_its_limit_is_put_down_to_a_document_of_unknown_size():
+    def answered(target, refusal=UNSTATED, tokens=5_000):
+        agent = Agent(None, economy="off")
+        agent.target = target
+        agent.say(page("contract", tokens), media=(Media("document", 1_000, 0),))
+        agent.answer(page("opinion", 2_000))
+        agent.script = [ValueError(refusal)]
+        agent.say("And now?")
+        return agent
+
+    assert answered(HOSTED).shows("opinion") and "left out for its size" in answered(HOSTED).text
+    for agent in (
+        answered(Target("test-model")),
+        answered(HOSTED, STATED.format(size=9_000, window=8_500)),
+        answered(HOSTED, tokens=80_000),
+    ):
+        assert not any("media" in event.reason for event in agent.events)
+
+
+def test_too_many_bytes_without_any_media_cost_text():
+    agent = misled(20_000, TOO_MANY_BYTES)
+    agent.work(25)
+    assert 0 < refusals(agent) < 3
+
+
+@pytest.mark.parametrize(
+    ("refusal", "options"),
+    [
+        ("This model does not support tools.", {}),
+        ("Invalid signature in thinking block", {}),
+        ("Unknown field: cache_control", {}),
+        ("Too many images in request.", {}),
+        ("Too many images in request.", {"cap": False}),
+    ],
+    ids=["the bot's tools", "no thinking", "no breakpoints", "a new image", "no cap stage"],
+)
+def test_a_refusal_of_something_that_is_not_ours_to_leave_out_reaches_the_caller_at_once(refusal, options):
+    agent, error, image = Agent(**options), ValueError(refusal), (Media("image", 100, 10**5),)
+    with agent.earlier():
+        agent.say("Look.", media=image if options else ())
+        agent.answer()
+    agent.script = [error]
+    with pytest.raises(ValueError) as raised:
+        agent.say("And this?", media=image)
+    assert raised.value is error
+    assert len(agent.tried) == 1 and not agent.events
+
+
+@pytest.mark.parametrize(
+    ("refusal", "ours"),
+    [
+        (
+            "This model does not support tools.",
+            lambda request: request.offer_recall or "recall" in request.messages[0].text,
+        ),
+        ("Invalid signature in thinking block", lambda request: any(m.thinking for m in request.messages)),
+        ("Unknown field: cache_control", lambda request: request.breakpoints),
+    ],
+    ids=["recall", "thinking", "breakpoints"],
+)
+def test_what_was_refused_and_can_be_left_out_is_left_out_and_reported(refusal, ours):
+    agent = Agent(10_000, compact=False)
+    agent.tools, agent.opt_in_cache = (), True
+    agent.say(page("contract", 15_000))
+    agent.thinking = 50
+    agent.answer()
+    agent.say("And now?")
+    assert ours(agent.requests[-1])
+    agent.script = [ValueError(refusal)]
+    agent.call_model()
+    assert not ours(agent.requests[-1])
+    assert agent.events[-1].kind == "recovery"
+
+
+def test_a_refusal_that_lasts_though_roles_alternate_reaches_the_caller():
+    agent = Agent()
+    agent.say("Hello.")
+    agent.script = [ValueError("Conversation roles must alternate user/assistant")] * 20
+    with pytest.raises(ValueError, match="must alternate"):
+        agent.say("Are you there?")
+    assert len(agent.tried) == 3
+
+
+def test_an_overflow_without_figures_is_not_put_down_to_the_allowance():
+    agent = misled(10_000, UNSTATED)
+    agent.target = Target("test-model", max_output=4_000)
+    agent.work(15)
+    assert refusals(agent) == 1
+    assert {request.max_output for request in agent.requests} == {None}
+
+
+def test_an_allowance_is_lowered_only_on_the_calls_that_have_no_room_for_it():
+    agent = misled(20_000)
+    agent.target = Target("test-model", max_output=8_000)
+    agent.work_until(lambda: refusals(agent))
+    refused = len(agent.requests)
+    agent.work(12)
+    for request, size in zip(agent.requests[refused:], agent.tried[refused + 1 :], strict=True):
+        assert size + (request.max_output or 8_000) <= 20_000
+        assert request.max_output is None or 18_000 < size + request.max_output < size + 8_000
+
+
+def test_a_limit_that_was_guessed_lasts_for_its_conversation_and_is_not_taught_to_others():
+    agent = misled(20_000)
+    agent.work_until(lambda: refusals(agent))
+    agent.window, agent.refusal = 8_000, UNSTATED
+    agent.wait(20 * 3_600)
+    agent.work(12)
+    refused = refusals(agent)
+    agent.wait(20 * 3_600)
+    agent.work(12)
+    assert refusals(agent) == refused
+    other = Agent()
+    other.manager = agent.manager
+    other.say("Look at the logs.")
+    other.work(10)
+    assert other.sent == other.messages
+
+
+def test_a_limit_that_is_given_is_not_raised_by_a_request_that_passed_it():
+    agent = Agent(10_000)
+    agent.say(page("contract", 8_800))
+    assert agent.sent == agent.messages
+    agent.answer()
+    agent.chat(8)
+    assert max(agent.tried) < 10_000
+
+
+def test_an_assumed_limit_gives_way_to_a_larger_document_that_was_answered():
+    agent = Agent(None)
+    agent.say(page("contract", 150_000))
+    agent.answer()
+    agent.say("And now?")
+    assert agent.sent == agent.messages
+
+
+def test_the_error_names_no_stage_when_all_are_on():
+    agent = Agent()
+    agent.chat(3)
+    agent.script = [ValueError(UNSTATED)] * 20
+    with pytest.raises(ContextOverflowError, match="Nothing more can be removed"):
+        agent.say("And now?")
+
+
+def test_an_empty_reply_that_did_not_stop_for_its_length_is_not_asked_for_again():
+    agent = misled(200_000)
+    agent.script = [Reply(usage=Usage(3_000))]
+    agent.shell("log", 3_000)
+    assert len(agent.tried) == 2
+
+
+def test_a_hosted_models_empty_reply_is_not_taken_for_a_full_window():
+    agent = misled(200_000)
+    agent.target, agent.script = HOSTED, [Reply(at_length=True, usage=Usage(3_000))]
+    agent.shell("log", 3_000)
+    assert len(agent.tried) == 2
+
+
+def test_a_full_window_is_learned_from_though_the_reply_has_no_count():
+    agent = misled(200_000)
+    agent.work(10)
+    agent.script = [Reply(window_full=True)]
+    agent.work(1)
+    assert agent.tried[-1] < agent.tried[-2]
+    assert agent.sent[-1] == agent.messages[-1]

@@ -1,8 +1,13 @@
 """What needs no change is left as it was: ids, thinking, and the places where the cache can be read."""
 
+from itertools import pairwise
+
+import pytest
 from msgspec.structs import replace
 
-from ctxmw.engine.message import Call, Message
+from ctxmw.engine.effects import Reply, Usage
+from ctxmw.engine.message import Call, Media, Message
+from ctxmw.runtime.host import Target
 from tests.engine.agent import Agent, busy, page
 
 
@@ -120,3 +125,123 @@ def test_stubs_do_not_point_to_recall_on_a_call_that_cannot_have_it():
     agent.recall_tool = ""
     agent.work(1, 50)
     assert "recall" not in agent.text
+
+
+def test_parallel_results_keep_the_order_they_were_stored_in():
+    agent = Agent()
+    with agent.earlier():
+        agent.say("Go.")
+        agent.use("shell", "First.", "Second.", "Third.")
+    agent.messages[2:] = [agent.messages[4], agent.messages[3]]
+    agent.call_model()
+    assert agent.sent[:4] == agent.messages
+    assert "interrupted" in agent.sent[4].text
+
+
+def test_a_result_may_name_its_call_by_a_second_id():
+    agent, asking = Agent(), Message("assistant", calls=(Call("item_1", "shell", {}, alias="call_1"),))
+    agent.messages += [Message("user", "Go."), *[asking, Message("tool", "Fine.", call_id="call_1")] * 2]
+    agent.call_model()
+    assert agent.sent[:3] == agent.messages[:3]
+    (repeated,) = agent.sent[3].calls
+    assert (agent.sent[4].call_id, agent.sent[4].text) == (repeated.alias or repeated.id, "Fine.")
+    assert agent.sent[4].call_id not in ("item_1", "call_1")
+
+
+@pytest.mark.parametrize("call_id", ["", "c1"])
+def test_an_id_that_replaces_an_empty_or_short_one_is_long_enough_for_any_provider(call_id):
+    agent = Agent()
+    agent.messages += [Message("user", "Go."), *exchange(call_id, "Fine.") * 2]
+    agent.call_model()
+    assert len(set(ids(agent))) == 2
+    assert len(ids(agent)[1]) == 9 if not call_id else ids(agent)[1].startswith(call_id)
+
+
+def test_an_image_without_words_and_an_empty_system_message_are_not_filled_in():
+    agent = Agent()
+    agent.messages.append(Message("system", attached="tools"))
+    agent.say("", media=(Media("image", 100, 10**5),))
+    assert agent.sent == agent.messages
+
+
+def test_the_filler_for_a_stray_result_goes_when_the_user_speaks_next_as_it_would_after_a_restart():
+    agent = Agent()
+    agent.messages += [Message("user", "Go."), Message("assistant", "Done."), Message("tool", "Late.", call_id="gone")]
+    agent.call_model()
+    assert agent.sent[-1].role == "user"
+    agent.say("Thanks.")
+    assert [message.text for message in agent.sent] == ["Go.", "Done.", "Thanks."]
+
+
+def thoughtful(model="test-model", **options):
+    agent = Agent(**options)
+    agent.target, agent.thinking = Target(model), 200
+    agent.say("Look at the logs.")
+    agent.work(2)
+    agent.thinking = 0
+    return agent
+
+
+CHANGES = {
+    "system prompt": lambda agent: setattr(agent, "system", "It is noon."),
+    "recall": lambda agent: setattr(agent, "recall_tool", ""),
+    "pin": lambda agent: agent.conversation.pin("Prices are in euros."),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+@pytest.mark.parametrize(("model", "stays"), [("test-model", False), ("claude-3-7-sonnet-latest", True)])
+def test_a_new_beginning_spoils_thinking_only_where_that_is_bound_to_it(change, model, stays):
+    agent = thoughtful(model)
+    change(agent)
+    agent.work(1)
+    assert any(message.thinking for message in agent.sent) == stays
+
+
+def test_thinking_that_was_left_out_does_not_come_back_with_a_later_edit():
+    agent = thoughtful(context_limit=20_000, economy="off")
+    agent.system, agent.thinking = "It is noon.", 200
+    agent.work(2)
+    agent.shell("huge", 40_000)
+    assert not any(message.thinking for message in agent.sent[:5])
+
+
+def test_caching_is_not_asked_for_where_the_prompt_is_too_short_to_be_cached():
+    agent = Agent()
+    agent.opt_in_cache = True
+    agent.say("Look at the logs.")
+    agent.work(3, 50)
+    assert not any(request.breakpoints for request in agent.requests)
+
+
+def test_caching_is_still_asked_for_after_a_new_system_prompt_once_it_has_paid():
+    agent = Agent()
+    agent.opt_in_cache, agent.script = True, [Reply(text="Fine.", usage=Usage(2_000, cached=1_000))]
+    agent.say(page("contract", 2_000))
+    agent.system = "It is noon."
+    agent.work(1)
+    assert agent.requests[-1].breakpoints
+
+
+def test_an_edit_asks_again_for_the_last_breakpoint_if_the_prompt_up_to_there_is_unchanged():
+    agent = busy(compact=False)
+    agent.opt_in_cache = True
+    agent.read("parser", 4_000)
+    agent.work(40, 2_000)
+    outcomes = set()
+    for last, request in pairwise(agent.requests[1:]):
+        mark = last.breakpoints[-1]
+        is_intact = request.messages[:mark] == last.messages[:mark]
+        assert (mark in request.breakpoints) == is_intact or request.breakpoints[-1] == mark
+        outcomes.add(is_intact)
+    assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("opt_in_cache", [True, False])
+def test_a_summary_has_the_breakpoints_of_the_request_that_it_repeats(opt_in_cache):
+    agent = Agent(10_000)
+    agent.opt_in_cache = opt_in_cache
+    while len(agent.summaries) < 2:
+        agent.chat(1, 500)
+    assert agent.summaries[-1].breakpoints == agent.requests[-1].breakpoints
+    assert any(agent.requests[-1].breakpoints) == opt_in_cache

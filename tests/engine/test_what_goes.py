@@ -243,3 +243,88 @@ def test_a_file_that_was_quoted_once_stays_longer_but_not_as_long_as_work_still_
     unchanged = busy(compact=False)
     unchanged.read("parser")
     assert kept("Done.") < kept(page("parser", 1_000)[:500]) < steps_kept(unchanged, "parser")
+
+
+def cleared_call(**arguments):
+    agent = busy(compact=False)
+    agent.use("put", "Saved.", **arguments)
+    ref = len(agent.messages) - 2
+    with agent.earlier():
+        agent.work(60, 50)
+    agent.come_back()
+    return agent.sent[ref].calls[0].arguments
+
+
+def test_only_what_is_long_is_cut_from_an_old_calls_arguments():
+    short = {"tags": list("abcdef"), "flags": dict.fromkeys("abcdefghijklmnopq", 1), "pair": [page("a", 5)] * 2}
+    shown = cleared_call(
+        **short,
+        both=[page("first", 500), page("second", 500)],
+        table={f"row {number}": "a cell" for number in range(500)},
+        blob="ab12" * 70,
+        sum=" / ".join(["1234567"] * 28),
+    )
+    assert {key: shown[key] for key in ("tags", "pair")} == {key: short[key] for key in ("tags", "pair")}
+    assert [text.split("\n")[0] for text in shown["both"]] == ["start of first", "start of second"]
+    assert "row 0" in shown["table"] and len(shown["table"]) < 50
+    assert max(len(shown["blob"]), len(shown["sum"])) < 160
+
+
+@pytest.mark.parametrize("wrap", [lambda inner: {"next": inner}, lambda inner: [inner]], ids=["objects", "arrays"])
+def test_deeply_nested_arguments_are_cut_too(wrap):
+    tree = "the leaf"
+    for _ in range(100):
+        tree = wrap(tree)
+    assert len(str(cleared_call(tree=tree, text=page("body", 500))["tree"])) < 200
+
+
+def test_a_write_is_shown_whole_while_its_file_is_in_use_and_until_a_read_shows_the_same_lines():
+    agent, text = busy(compact=False), page("parser", 3_000)
+    agent.write("parser", text)
+    ref = len(agent.messages) - 2
+    agent.work(2, 3_000)
+    agent.come_back()
+    assert agent.sent[ref].calls[0].arguments["text"] == text
+    agent.use("open", text, path="src/parser.py")
+    agent.come_back()
+    assert "hidden here" in agent.sent[ref].calls[0].arguments["text"]
+    assert agent.shows("parser")
+
+
+def test_a_file_that_only_the_framework_names_is_not_in_use():
+    agent = busy(compact=False)
+    agent.read("parser")
+    for _ in range(8):
+        agent.work(6, 100)
+        agent.say("Open in the editor: parser.py", injected=True)
+        agent.use("shell", "parser.py", command="ls")
+    agent.come_back()
+    assert not agent.shows("parser")
+
+
+def test_a_frameworks_old_note_goes_and_a_tiny_one_and_the_newest_stay():
+    agent = busy(compact=False)
+    agent.say(page("references", 3_000), injected=True)
+    agent.work(1)
+    agent.say("Be brief.", injected=True)
+    agent.work(3)
+    agent.wait()
+    agent.say(page("reminder", 3_000), injected=True)
+    assert not agent.shows("references")
+    assert "Be brief." in agent.text
+    assert agent.shows("reminder")
+
+
+def test_a_prune_reports_what_it_hid_and_nothing_else():
+    agent = Agent(compact=False)
+    agent.say("Look at the logs.")
+    agent.shell("first", 40_000)
+    agent.read("parser")
+    agent.use("shell", "Fine.")
+    agent.answer(page("opinion", 500))
+    agent.say(page("request", 500))
+    agent.use("send_email", "Sent.", to="the team")
+    agent.work(3)
+    agent.come_back()
+    reported = sorted(ref for event in agent.events for ref in event.refs)
+    assert reported and reported == [ref for ref, message in enumerate(agent.messages) if agent.sent[ref] != message]

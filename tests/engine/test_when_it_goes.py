@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 from ctxmw import Prices
+from ctxmw.runtime.host import Target
 from tests.engine.agent import NOTES, Agent, busy, page
 
 NO_CACHE = Prices(cache_read=1, cache_write=1)
@@ -53,11 +54,14 @@ def test_stale_text_goes_at_once_when_the_cache_has_expired(pause, goes):
     assert agent.shows("stale") != goes
 
 
-def test_stale_text_goes_at_once_when_the_system_prompt_changes():
+@pytest.mark.parametrize(
+    "change", [{"system": "It is noon."}, {"target": Target("other-model")}], ids=["prompt", "model"]
+)
+def test_stale_text_goes_at_once_when_the_system_prompt_or_the_model_changes(change):
     agent = with_stale_output()
     agent.work(1, 3_000)
     assert agent.shows("stale")
-    agent.system = "It is noon."
+    vars(agent).update(change)
     agent.work(1, 50)
     assert not agent.shows("stale")
 
@@ -227,3 +231,69 @@ def test_a_stale_file_ahead_of_much_text_goes_once_its_rent_has_added_up():
     agent.say(page("manual", 30_000))
     agent.write("scratch")
     assert agent.work_until(lambda: not agent.shows("stale"), tokens=500) > 40
+
+
+def test_a_second_summary_to_save_money_takes_about_as_long_to_pay_as_the_first():
+    agent = busy()
+    first = agent.work_until(lambda: agent.summaries, tokens=600, most=400)
+    second = agent.work_until(lambda: len(agent.summaries) > 1, tokens=600, most=400)
+    assert second == pytest.approx(first, rel=0.25)
+
+
+def test_a_summary_that_would_rewrite_more_of_the_cache_comes_later():
+    def steps(protected):
+        agent = busy(protected_tools=["policy"])
+        with agent.earlier():
+            agent.use("policy", page("refunds", protected))
+            agent.work(90, 100)
+        return agent.work_until(lambda: agent.summaries, tokens=300, most=300)
+
+    assert steps(100) < steps(20_000)
+
+
+def test_a_few_stubs_are_not_worth_a_summary_however_long_they_have_been_carried():
+    agent = busy(prices=Prices(cache_read=1, cache_write=1, output=0))
+    agent.work(40)
+    assert agent.edits
+    assert not agent.summaries
+
+
+def test_a_chat_with_many_small_steps_is_not_summarised_to_save_money():
+    agent = Agent(prices=NO_CACHE)
+    with agent.earlier():
+        for _ in range(40):
+            agent.chat(1)
+            agent.say("Check that.")
+            agent.work(5, 100)
+            agent.answer()
+    agent.say("Now fix it.")
+    agent.write("scratch")
+    agent.work(10)
+    assert agent.edits
+    assert not agent.summaries
+
+
+def test_thinking_that_outlasts_an_edit_stays_and_does_not_put_it_off():
+    def steps(thinking):
+        agent = with_stale_output(thinking, prices=Prices())
+        agent.target = Target("claude-3-7-sonnet-latest")
+        agent.work_until(lambda: not agent.shows("stale"), tokens=300)
+        return sum(message.thinking for message in agent.sent)
+
+    assert steps(2_000) == 2_000
+
+
+def test_results_are_not_pruned_a_crumb_at_a_time_when_words_fill_the_window():
+    agent = Agent(40_000, economy="off", compact=False)
+    agent.say(page("contract", 21_500))
+    agent.work_until(lambda: agent.edits, tokens=300)
+    agent.work(10, 300)
+    assert agent.edits <= 2
+
+
+def test_without_the_prune_stage_a_summary_is_written_though_pruning_would_have_done():
+    agent = Agent(30_000, economy="off", prune=False)
+    agent.say("Fix it.")
+    agent.work(40)
+    assert NOTES in agent.text
+    assert not any("[cleared" in message.text for request in agent.requests for message in request.messages)

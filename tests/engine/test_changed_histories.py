@@ -1,0 +1,148 @@
+"""What was derived from a message goes when that message does, and the rest stays."""
+
+import pytest
+from msgspec.structs import replace
+
+from ctxmw.engine.effects import Reply
+from ctxmw.engine.message import Call, Message
+from ctxmw.runtime import cache
+from tests.engine.agent import NOTES, Agent, busy, page
+from tests.engine.test_summary_calls import chat_until_a_summary, overgrown
+
+
+def under_a_checkpoint():
+    """With edits after the checkpoint too, which rest on later messages than its summary does."""
+    agent = overgrown()
+    agent.say("Hello again.")
+    agent.shell("huge", 20_000)
+    assert NOTES in agent.text and "characters cut" in agent.sent[-1].text
+    return agent
+
+
+def test_a_change_after_the_checkpoint_costs_the_later_edits_and_not_the_summary():
+    agent = under_a_checkpoint()
+    checkpoint, paid = agent.sent[:2], len(agent.summaries)
+    del agent.messages[-3:]
+    agent.say("Something else.")
+    agent.use("shell", page("small", 500))
+    assert agent.sent[:2] == checkpoint and len(agent.summaries) == paid
+    assert agent.sent[-1] == agent.messages[-1]
+
+
+def test_a_checkpoint_that_was_kept_through_one_change_still_goes_with_the_next():
+    agent = under_a_checkpoint()
+    agent.messages[-1] = replace(agent.messages[-1], text="Removed.")
+    agent.call_model()
+    cache.clear()
+    agent.summary_script = [Reply(text="Other notes.")] * 9
+    agent.messages[1] = replace(agent.messages[1], text="Removed.")
+    agent.call_model()
+    assert NOTES not in agent.text
+
+
+def test_a_fold_that_no_summary_covers_goes_when_one_of_its_messages_changes():
+    agent = overgrown()
+    agent.say("Hello again.")
+    agent.answer()
+    agent.summary_script, changed = [Reply(text="")] * 50, len(agent.messages) + 1
+    agent.say("Go on.")
+    agent.answer("See secret_project.")
+    agent.chat(20, 500)
+    assert "secret_project" in agent.text and "No summary of the latest" in agent.text
+    agent.messages[changed] = Message("assistant", "Removed.")
+    agent.say("And now?")
+    assert "secret_project" not in agent.text
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda message: replace(message, attached="another image"),
+        lambda message: replace(message, speaker="Ben"),
+        lambda message: replace(message, role="assistant"),
+    ],
+    ids=["attachment", "speaker", "role"],
+)
+def test_a_summary_goes_with_a_change_that_leaves_the_text_as_it_was(change):
+    agent = overgrown()
+    agent.say("Hello again.")
+    agent.summary_script = [Reply(text="Other notes.")] * 9
+    agent.messages[2] = change(agent.messages[2])
+    agent.call_model()
+    assert NOTES not in agent.text
+
+
+@pytest.mark.parametrize("keys", [("host", "port"), (1, (2,))], ids=["json", "odd keys"])
+def test_a_summary_goes_when_a_calls_arguments_change(keys):
+    def asking(value):
+        return Message("assistant", calls=(Call("call_a", "deploy", {"to": dict.fromkeys(keys, value)}),))
+
+    agent = overgrown(Message("user", "Go."), asking("secret"), Message("tool", "Fine.", call_id="call_a"))
+    agent.say("Hello again.")
+    agent.summary_script = [Reply(text="Other notes.")] * 9
+    agent.messages[1] = asking("removed")
+    agent.call_model()
+    assert NOTES not in agent.text and "secret" not in agent.text
+
+
+def test_the_index_forgets_the_names_in_a_result_that_was_edited():
+    agent = busy()
+    agent.use("shell", f"secret_project\n{page('output', 3_000)}")
+    ref = len(agent.messages) - 1
+    agent.come_back()
+    assert "secret_project" in agent.text
+    agent.messages[ref] = replace(agent.messages[ref], text=page("output", 3_000))
+    agent.come_back()
+    assert "secret_project" not in agent.text
+
+
+def test_a_rewind_makes_a_long_conversation_short_again():
+    agent = busy()
+    del agent.messages[3:]
+    agent.answer()
+    agent.say("Now fix it.")
+    agent.write("scratch")
+    agent.come_back()
+    assert agent.sent == agent.messages
+
+
+def test_a_result_on_a_new_branch_is_capped_though_the_old_branch_was_longer():
+    agent = busy()
+    agent.work(3, 50)
+    del agent.messages[-6:]
+    agent.shell("huge", 30_000)
+    assert "characters cut" in agent.sent[-1].text
+
+
+@pytest.mark.parametrize("background", [True, False])
+def test_a_window_that_slides_is_summarised_ever_more_rarely(background):
+    agent, attempts = Agent(10_000, background=background), []
+    with agent.earlier():
+        agent.chat(16, 500)
+    for _ in range(80):
+        del agent.messages[:2]
+        before = len(agent.summaries)
+        agent.chat(1, 500)
+        attempts.append(len(agent.summaries) > before)
+    assert 1 < sum(attempts[:40]) < 8 and sum(attempts[40:]) <= 1
+
+
+def test_a_user_who_edits_an_old_message_now_and_then_gets_a_new_summary_at_once_each_time():
+    agent = overgrown()
+    for number in range(5):
+        agent.messages[1] = Message("assistant", f"Version {number}.")
+        agent.say("Hello again.")
+        assert NOTES in agent.text and "No summary" not in agent.text
+        agent.answer()
+        agent.chat(1, 10)
+
+
+def test_failures_that_are_long_past_do_not_put_off_the_next_attempt():
+    agent, empty = Agent(10_000), Reply(text="")
+    agent.summary_script = [empty] * 6
+    while NOTES not in (agent.text if agent.requests else ""):
+        agent.chat(1, 300)
+    agent.summaries, agent.summary_script = [], [empty] * 2
+    chat_until_a_summary(agent)
+    agent.chat(6, 10)
+    assert len(agent.summaries) > 2
