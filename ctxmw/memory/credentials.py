@@ -21,19 +21,27 @@ _CARD = re.compile(r"(?<![\w-])(?:[3-6]\d|2[2-7])\d\d(?:[ -]?\d){11,12}(?![\w-])
 
 # A person chooses a password, so it can be any word. A key is never a plain word.
 _PASSWORD = (
-    r"pass(?:words?|wd|phrase|code|wort)|(?<![a-z])pwd?|(?:seed|recovery) phrase|mot de passe|contraseña|senha|пароль"
+    r"pass(?:words?|wd|phrase|code|wort)|(?<![a-z])pwd?|(?:seed|recovery) phrase|security answer|"
+    r"mot de passe|contraseña|senha|пароль"
 )
 _KEY = (
-    r"(?<![a-z])(?:pin(?: code| number)?|cvv|secret|token|credentials?|login)|(?:backup|door|alarm|gate) codes?"
+    r"(?<![a-z])(?:pin(?: code| number)?|cvv|secret|token|credentials?|login)"
+    r"|(?:backup|door|alarm|gate|safe) (?:codes?|combination)"
     r"|(?:api|access|account|secret|private|licen[cs]e|recovery|wi-?fi)[ _-]?(?:key|code)"
 )
-_LINK = r"(?: (?:for|to|of|on|at)(?: \S+){1,4}?)? (?:is|are|was|ist|lautet|est|es|é)\b(?: now)?:?|'s| to| [-–—]"
+_WHOSE = r"(?: (?:for|to|of|on|at|de|del|du|do|da|für)(?: \S+){1,4}?)?"
+_LINK = rf"{_WHOSE}(?: (?:is|are|was|ist|lautet|est|es|é)\b(?: now)?:?|:)|'s| to| [-–—]"
 _NAME_THEN_VALUE = re.compile(
     rf"(?:(?:(?P<password>{_PASSWORD})|{_KEY})(?![^\W_])|パスワード|暗証番号|密码|密钥|비밀번호)"
     rf"(?P<link>{_LINK}|[\"']? ?[:=：は是는]|) ?[\"'`]?(?:\w+ / )?(?P<value>[^\s\"'`]+)",
     re.IGNORECASE,
 )
-_VALUE_THEN_NAME = re.compile(rf"(?<!\S)(\S+) (?:is|as) (?:my|the|our) (?:\S+ )?(?:{_PASSWORD}|pin)\b", re.IGNORECASE)
+_SPEAKS_OF_ONE = re.compile(rf"(?:{_PASSWORD}|\bpass is|\b(?:log|sign) in with)(?![^\W_])", re.IGNORECASE)
+# Letters and digits in one word, but for the algorithms and products that come up with passwords.
+_CHOSEN = re.compile(
+    r"(?<![\w./$-])(?!(?i:argon|sha|pbkdf|base|oauth|fido|aes|auth|ipv|utf|python)\d|1Password)"
+    r"(?=[\w!@#]{6})(?=[\w!@#]*\d)(?=[\w!@#]*[A-Za-z]{3})[A-Za-z\d!@#]+(?![\w/-]|\.\w)"
+)
 _UNLIKE_A_WORD = re.compile(r"\d|[a-z][A-Z]|[!@#%^&*]|[A-Za-z]{20}")
 # What follows "the password is" when it says where it is kept or what it is like.
 _DESCRIBES = re.compile(
@@ -53,7 +61,7 @@ def holds_credential(text: str) -> bool:
         if _gives_value(match):
             return True
         position = match.start() + 1  # what it took for a value may be the next name
-    return any(len(value) > 3 and _UNLIKE_A_WORD.search(value) for value in _VALUE_THEN_NAME.findall(text))
+    return bool(_CHOSEN.search(text) and _SPEAKS_OF_ONE.search(text))
 
 
 def _gives_value(match: re.Match[str]) -> bool:
