@@ -35,7 +35,8 @@ _KEYS = (
     "aws_access_key_id",
 )
 _ALLOWANCES = ("max_completion_tokens", "max_tokens", "max_output_tokens", "num_predict", "max_new_tokens")
-_SERVER_EDITS = ("context_management", "previous_response_id", "conversation", "thread")
+_SERVER_HISTORY = ("previous_response_id", "conversation", "previous_interaction_id")
+_SERVER_EDITS = ("context_management", "thread", *_SERVER_HISTORY)
 
 _WRAPPERS = (RunnableBinding, RunnableWithFallbacks)
 _MOST_TOOLS = 2_048
@@ -78,7 +79,7 @@ class ModelReading:
     @property
     def continues_on_server(self) -> bool:
         """Whether the messages are only the end of a history, so that a result may come without its call."""
-        return bool(self.fields.get("previous_response_id") or self.fields.get("conversation"))
+        return any(map(self.fields.get, _SERVER_HISTORY))
 
     def has_own_caching(
         self, prompts: list[BaseMessage], history: list[BaseMessage], schemas: Sequence[Any] = ()

@@ -142,7 +142,7 @@ def _has_call(messages: list[Json], call: Json) -> bool:
 
 
 def _read_calls(content: object) -> tuple[Call, ...]:
-    return tuple(
-        Call(use.get("id") or "", use.get("name") or "", parse_arguments(use.get("input")), slot)
-        for slot, use in enumerate(_uses_in(content))
-    )
+    calls: list[Call] = []
+    for use in _uses_in(content):
+        calls.append(Call(use.get("id") or "", use.get("name") or "", parse_arguments(use.get("input")), len(calls)))
+    return tuple(calls)

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from ctxmw.engine.message import Call, Media, Message, Role, strings_in
 from ctxmw.engine.tokens import estimate, estimate_json
 from ctxmw.formats.media import MediaKind, measure, recognise
@@ -38,6 +40,7 @@ _PROVIDER_BLOCKS = (
 _BEDROCK_KEYS = ("cachePoint", "text", "image", "document", "video", "guardContent")
 _ENCRYPTED_BYTES_A_TOKEN = 6
 _SHORTEST_FILE = 2_000
+_DIRECT = (None, {"type": "direct"})
 
 
 def read_content(role: Role, content: Any, **fields: Any) -> Message:
@@ -48,10 +51,13 @@ def read_content(role: Role, content: Any, **fields: Any) -> Message:
     media: list[Media] = []
     attached: list[object] = []
     thinking = opaque = 0
+    called_by_code = False
     blocks: Sequence[Any] = content if isinstance(content, list | tuple) else [content]
     for block in blocks:
         kind = kind_of(block)
-        if (text := _text_of(block, kind, role)) is not None:
+        if kind in _CALLS and role == "assistant":
+            called_by_code = called_by_code or block.get("caller") not in _DIRECT
+        elif (text := _text_of(block, kind, role)) is not None:
             texts.append(text)
         elif kind in _THINKING:
             thinking += 0 if _is_gemini_thought(block) else thinking_tokens(block)
@@ -64,8 +70,10 @@ def read_content(role: Role, content: Any, **fields: Any) -> Message:
             attached.append(sorted((key, str(value)) for key, value in _unmarked(block).items()))
             if kind == "compaction" and (block.get("content") or block.get("encrypted_content")):
                 fields["restarts"] = True
-    if role == "assistant" and _continues(blocks):
+    if (opaque or called_by_code) and role == "assistant" and _continues(blocks):
         fields["continues"] = True
+    if not (thinking or attached):
+        return Message(role, "\n".join(texts), **fields)
     fields["thinking"] = fields.get("thinking", 0) + thinking
     marks = digest(*attached) if attached else ""
     return Message(role, "\n".join(texts), media=tuple(media), opaque=opaque, attached=marks, **fields)
@@ -103,12 +111,19 @@ def rewrite_content(content: Any, was: Message, wanted: Message) -> Any:
     return blocks
 
 
+def parse_json(text: Any) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except ValueError:  # several times slower, but like the SDKs it takes NaN and half a surrogate pair
+        return json.loads(text)
+
+
 def parse_arguments(text: object) -> Mapping[str, Any]:
     """A call's arguments from their JSON. Text that isn't an object is kept under "input"."""
     if isinstance(text, dict):
         return dict(freeze(text))  # a copy, or an edit in place would change the old reading too
     try:
-        parsed = json.loads(text or "{}")  # type: ignore[arg-type]
+        parsed = parse_json(text or "{}")
     except (ValueError, TypeError, RecursionError):
         parsed = text
     return parsed if isinstance(parsed, dict) else {"input": parsed}

@@ -10,11 +10,9 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.failure import ProviderFailure
-from ctxmw.formats.blocks import Json
+from ctxmw.formats.blocks import Json, parse_json
 from ctxmw.integrations._sdk.api import Api
 from ctxmw.integrations._sdk.outgoing import Outgoing
 from ctxmw.runtime.drivers import Steps
@@ -129,11 +127,9 @@ def _failure_in(data: Json) -> ProviderFailure | None:
 def _parsed(data: bytes | bytearray) -> Json:
     """What isn't a JSON object is for the SDK to complain of."""
     try:
-        parsed = msgspec.json.decode(data)
+        parsed = parse_json(data)
     except ValueError:
-        parsed = None
-        with suppress(ValueError):  # slower, but it takes half a surrogate pair, as the SDK does
-            parsed = json.loads(data)
+        return {}
     return parsed if isinstance(parsed, dict) else {}
 
 

@@ -8,7 +8,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.language_models import FakeListChatModel, ParrotFakeChatModel
 from langchain_core.load import dumpd
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import ConfigurableField
@@ -225,6 +225,13 @@ def test_a_result_for_a_call_that_only_the_server_holds_is_sent(provider, model)
     assert last(provider).messages[-1].text == "Forty-two."
 
 
+def test_a_result_that_goes_on_with_an_interaction_of_geminis_is_sent():
+    assert (
+        manage(ParrotFakeChatModel()).invoke([ToolMessage("42", tool_call_id="a")], previous_interaction_id="i").text
+        == "42"
+    )
+
+
 def test_an_answer_that_is_a_legacy_call_gets_no_filler(provider):
     called = AIMessage("", additional_kwargs={"function_call": {"name": "f", "arguments": "{}"}})
     view = conversation(manage(plain(provider)), ["Go.", called, "Well?"]).view()
@@ -245,6 +252,18 @@ def test_a_deleted_message_leaves_no_copy_in_the_plans_of_older_replies(provider
         bot.ask("More.")
 
     assert "4711" not in repr(bot.stored)
+
+
+def test_a_message_removed_from_a_graph_leaves_no_copy_in_its_state(provider, model):
+    model.summary = lambda request: "The code is 4711." if "4711" in request.text else "Nothing of note."
+    agent = create_react_agent(manage(plain(provider), **OPTIONS), [], checkpointer=InMemorySaver())
+    agent.invoke({"messages": ["Hello.", AIMessage("The code is 4711.", id="secret"), *long_talk()]}, THREAD)
+    assert repr(agent.invoke({"messages": ["More."]}, THREAD)).count("4711") == 3
+
+    agent.invoke({"messages": [RemoveMessage("secret"), "More."]}, THREAD)
+    agent.invoke({"messages": ["More."]}, THREAD)
+
+    assert "4711" not in repr(agent.get_state(THREAD).values)
 
 
 def test_a_call_on_an_excerpt_costs_the_history_no_summary(provider):
