@@ -1,12 +1,13 @@
 """`Memory`: what an application calls, and what it passes as `memory=`."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from ctxmw.memory import shelf
-from ctxmw.memory.note import Note, checked, new_note
+from ctxmw.memory.credentials import holds_credential
+from ctxmw.memory.note import MAX_NOTE_CHARS, Note, checked, new_note
 from ctxmw.memory.notebook import Library, Notebook, Thresholds
 from ctxmw.memory.shelf import Shelf
 from ctxmw.memory.store import BATCH
@@ -19,6 +20,7 @@ logger = logging.getLogger("ctxmw")
 
 User = str | int | None
 _LONGEST_NAME = 1_000
+_MOST_NAMED = 30
 
 
 class Memory:
@@ -73,6 +75,8 @@ class Memory:
         A note that says the same as an older one is merged into it, and one that says the opposite supersedes it.
         Raises ValueError if it is empty, too long or holds a credential.
         """
+        if holds_credential(str(source)[:MAX_NOTE_CHARS]):
+            raise ValueError("A note's source looks like it holds a credential, so it was not saved. Leave that out.")
         notebook = self._reach(user, shared)
         saved = notebook.save(new_note(text, situation, durable, shared=shared, source=source), replaces)
         try:
@@ -162,9 +166,16 @@ def _positive(limit: int) -> int:
     return limit
 
 
-def _checked(notes: Iterable[Note], shared: bool) -> Iterator[Note]:
+def _checked(notes: Iterable[Note], shared: bool) -> list[Note]:
+    """Names every bad note at once, so that a long export is mended in one go."""
+    good, bad = [], {}
     for number, note in enumerate(notes, 1):
         try:
-            yield checked(replace(note, shared=shared))
+            good.append(checked(replace(note, shared=shared)))
         except ValueError as error:
-            raise ValueError(f"note {number}: {error}") from None
+            bad[number] = error
+    if bad:
+        first, *others = bad
+        also = f" Also not valid: {', '.join(map(str, others[:_MOST_NAMED]))}." if others else ""
+        raise ValueError(f"note {first}: {bad[first]}{also}")
+    return good

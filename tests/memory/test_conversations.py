@@ -288,9 +288,10 @@ def test_extraction_does_not_bring_back_what_was_erased(bot, memory):
     assert bot.conversation().end() == 0
 
 
-def test_a_conversation_whose_id_looks_like_a_key_is_remembered(bot):
+def test_a_conversation_whose_id_looks_like_a_key_is_remembered_and_restored(bot, memory):
     bot.ask("I prefer trains.", thread=(thread := "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF"))
     assert bot.conversation(thread=thread).end() == 1
+    assert memory.restore(memory.notes(user="u1"), user="u2") == 1
 
 
 @pytest.mark.parametrize(

@@ -144,6 +144,13 @@ def test_a_note_can_replace_one_that_is_worded_differently(memory):
 def test_credentials_are_refused(memory, text):
     with pytest.raises(ValueError, match="credential"):
         memory.remember(text, user="u1")
+    with pytest.raises(ValueError, match="credential"):
+        memory.remember("Has a dog.", source=text, user="u1")
+
+
+def test_a_restore_names_every_bad_note(memory):
+    with pytest.raises(ValueError, match=r"note 2: .*needs some text.*: 3, 5\."):
+        memory.restore([Note(text=text) for text in ("a", "", "", "b", "")], user="u1")
 
 
 @pytest.mark.parametrize(
