@@ -54,7 +54,7 @@ class Api(ABC):
         items = list(map(plain, items))
         return items if set(map(type, items)) == {dict} else []
 
-    def split(self, items: list[Json], body: Json) -> list[Any]:
+    def split(self, items: list[Json], tools: Iterable[Json] = ()) -> list[Any]:
         """A request's history as the units that `format` reads."""
         return items
 

@@ -40,7 +40,7 @@ class SdkHost(Host[Any]):
     def read(self, past: chains.Past | None) -> None:
         api, self._past = self.api, past
         self._whole = body = {**past.inherited, **self.body} if past else self.body
-        units = api.split(past.history + self._items if past else self._items, body)
+        units = api.split(past.history + self._items if past else self._items, body.get("tools") or ())
         self._prompts = list(takewhile(_is_prompt, units))
         self.messages = units[len(self._prompts) :] if self._prompts else units
         prompts = [body.get(api.system_key), *[prompt.get("content") for prompt in self._prompts]]

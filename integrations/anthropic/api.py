@@ -86,9 +86,9 @@ class Messages(Api):
             return messages
         return list(map(_with_plain_blocks, messages))
 
-    def split(self, items: list[Json], body: Json) -> list[Any]:
+    def split(self, items: list[Json], tools: Iterable[Json] = ()) -> list[Any]:
         units = anthropic_messages.split(items)
-        may_run_on = any(str(tool.get("type")).startswith("wait_") for tool in body.get("tools") or ())
+        may_run_on = any(str(tool.get("type")).startswith("wait_") for tool in tools)
         return anthropic_messages.with_late_results(units) if may_run_on else units
 
     def join(self, units: list[Any]) -> list[Json]:

@@ -1,6 +1,6 @@
 """Chat Completions and Responses: their parameters, responses and streams."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import quote
 
@@ -96,7 +96,7 @@ class Responses(Api):
         given = body.get("input")
         return [{"role": "user", "content": given}] if isinstance(given, str) else super().items(body)
 
-    def split(self, items: list[Json], body: Json) -> list[Any]:
+    def split(self, items: list[Json], tools: Iterable[Json] = ()) -> list[Any]:
         return openai_responses.split(items)
 
     def join(self, units: list[Any]) -> list[Json]:
