@@ -36,7 +36,7 @@ class Exchange:
     def __init__(self, api: Api, outgoing: Outgoing, *, is_the_callers: bool) -> None:
         self._api, self._outgoing, self._is_the_callers = api, outgoing, is_the_callers
         self._is_async = outgoing.is_async
-        self.reply = Reply(self)
+        self.reply = Reply()
         self.error: Exception | None = None
         """What went wrong after the status line. Without us, the caller would meet it only on reading."""
         self._response: Json = {}
@@ -50,6 +50,7 @@ class Exchange:
             yield from self._open()
         else:
             self._take(_parsed((yield self._http.aread() if self._is_async else self._http.read())))
+        self.reply.result = self if self._is_the_callers else None  # a summary's reply may be kept for long
         return self.reply
 
     def see(self, chunk: bytes) -> bool:
@@ -104,7 +105,6 @@ class Exchange:
             raise
         if not self.reply.delivered:
             self.end()
-        self.reply.result = self
 
     def _feed(self, chunks: object) -> None:
         setattr(self._http, "aiter_bytes" if self._is_async else "iter_bytes", lambda chunk_size=None: chunks)
