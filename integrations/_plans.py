@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_QUOTING_EDITS = {"summary", "fold", "names", "asides", "notes"}
+_QUOTING_EDITS = {"summary", "fold", "earlier", "names", "asides", "notes"}
 
 
 def quotes(plan: object) -> bool:
