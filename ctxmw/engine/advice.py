@@ -26,6 +26,12 @@ def for_application(draft: Draft) -> Iterator[tuple[str, str]]:
             "The history keeps being rewritten before it reaches ctxmw, which empties the prompt cache and discards "
             "summaries. If another context manager or a sliding window is at work, turn it off.",
         )
+    if draft.plan.backoff.losses >= _TIMES > sent.rewrites:
+        yield (
+            "unrecognised",
+            "A conversation with no id can't be recognised once its system prompt has changed, so it keeps losing its "
+            "summaries. Give each conversation an id.",
+        )
     if draft.fixed > draft.limit * 0.7:
         yield (
             "fixed",

@@ -21,9 +21,8 @@ _SMALLEST_SPACE = 400
 def cut_keeping(draft: Draft, tail: int) -> int:
     """The earliest cut that leaves at most `tail` tokens after it, or else the last possible cut."""
     view, cut, size = draft.view, draft.view.cut, 0
-    least = draft.space // draft.lesson.most_messages if draft.lesson.most_messages else 0
     for position in range(len(view.refs) - 1, view.tail - 1, -1):
-        size += max(view.sizes[position], least)
+        size += max(view.sizes[position], draft.least_size)
         if size > tail and cut > view.cut:
             break
         if can_cut_at(draft, view.refs[position]):
@@ -57,7 +56,7 @@ def usual_cut(draft: Draft, economy: Economy = "off") -> int:
 def frees_enough(draft: Draft) -> bool:
     """False when the checkpoint and the tail are all there is, and a summary each turn would gain nothing."""
     view, history, cut = draft.view, draft.history, usual_cut(draft)
-    place = history.place(cut) & ~1
+    place = history.boundary(cut)
     repeated = history.request_before(cut) if checkpoint.is_mid_turn(history, place) else None
     folded = range(view.tail, view.position_of(history.ref(place)))
     return sum(view.sizes[position] for position in folded if view.refs[position] != repeated) > draft.space // 5
@@ -78,6 +77,8 @@ def brief(draft: Draft, cut: int, upto: int, economy: Economy, instructions: str
     wanted = "\n".join(filter(None, [draft.options.summary_instructions.strip(), instructions.strip()]))
     cached = None
     if not setting.summary_limit and not lacks_summary(draft):
+        if draft.plan.sent.rewrites and history.requests:  # the current request may not be stored as it is now
+            upto = min(upto, history.requests[-1])
         cached = _cached_request(draft, max(end, upto), budget) or _cached_request(draft, end, budget)
     request, covered = cached or (None, end)
     free = max(draft.limit - draft.size - draft.limit // 30 - prompts.INSTRUCTION_TOKENS, draft.limit // 16)
@@ -128,7 +129,7 @@ def fold(
         return
     space = max(draft.space // shrink, _SMALLEST_SPACE)
     thrift = Thrift.of(economy, space, draft.setting.facts.prices)
-    place = history.place(cut) & ~1
+    place = history.boundary(cut)
     cleared = max(edits.cleared, place)
     in_use = thrift.in_use if economy != "off" else space // 8 if shrink == 1 else 0
     kept = _carried(draft, cut, thrift._replace(in_use=in_use if draft.options.prune else 0), shrink)
@@ -141,6 +142,8 @@ def fold(
         reason,
         tuple(range(view.cut, cut)),
         summary=summary or edits.summary,
+        earlier=_earlier(draft, summary) if summary else edits.earlier,
+        warned=tuple(item for item in edits.warned if item >= place),
         fold=Fold(place, space, thrift.verbatim, index),
         cleared=cleared,
         kept=kept,
@@ -153,6 +156,17 @@ def fold(
     draft.plan = replace(draft.plan, surveyed=history.total, totals=totals)
 
 
+def covers_current_request(history: History, summary: Summary) -> bool:
+    return bool(history.requests) and history.requests[-1] < history.ref(summary.anchor.end)
+
+
+def fold_again(draft: Draft) -> None:
+    """Put a summary that was set aside under a larger window to use again."""
+    if summary := draft.plan.edits.summary:
+        cut = _last_cut_before(draft, draft.history.ref(summary.anchor.end))
+        fold(draft, min(cut, usual_cut(draft)), "the history had grown long, and it had a summary", summary)
+
+
 def fold_last_step(draft: Draft) -> None:
     """A step can be too large though every text in it is cut: by the number of its calls, or by what can't be cut."""
     view = draft.view
@@ -161,6 +175,13 @@ def fold_last_step(draft: Draft) -> None:
     rigid = sum(size - sum(item.tokens for item in message.media) for message, size in step)
     if rigid > max(draft.space // 2, draft.limit // 6):
         fold(draft, len(draft.history), "the last step alone was too large to send", shrink=2)
+
+
+def _earlier(draft: Draft, summary: Summary) -> tuple[Summary, Fold] | None:
+    history, edits = draft.history, draft.plan.edits
+    if not (edits.summary and edits.fold and covers_current_request(history, summary)):
+        return None
+    return edits.earlier if covers_current_request(history, edits.summary) else (edits.summary, edits.fold)
 
 
 def _carried(draft: Draft, cut: int, thrift: Thrift, shrink: int) -> tuple[int, ...]:
@@ -172,7 +193,7 @@ def _carried(draft: Draft, cut: int, thrift: Thrift, shrink: int) -> tuple[int, 
     left, before = draft.space // (2 * shrink**2), []
     for ref in sorted(folded, reverse=True):
         caller = history.pairs.callers[ref][0]
-        size = sizes[ref] + history.tokens[caller]
+        size = max(sizes[ref] + history.tokens[caller], 4 * draft.least_size)
         if size <= left and not _shares_server_work(history, caller):
             left -= size
             before.append(history.places[ref])

@@ -53,6 +53,7 @@ class Draft:
         self.history, self.setting, self.options = history, setting, options
         self.plan = rebase(forget_old_limits(plan, setting.now), history)
         self.lost_edits = self.plan.edits is not plan.edits
+        """The history has changed under some of the plan's edits."""
         plan = self.plan
         self.events: list[Event] = []
         self.fixed = setting.system_tokens + setting.tool_tokens + (RECALL_TOKENS if setting.recall_tool else 0)
@@ -64,8 +65,15 @@ class Draft:
         sent = plan.sent
         self.seen = history.ref(sent.anchor.end)
         """How many messages the last request covered."""
-        self.extends = bool(self.seen) and sent.model == setting.model and sent.frame == setting.frame
-        self.cold = not self.extends or setting.now - sent.at > setting.facts.prices.cache_seconds
+        is_alike = sent.model == setting.model and sent.frame == setting.frame
+        self.extends = is_alike and bool(self.seen)
+        """This request begins with the last one, unless it is edited."""
+        self.is_late = bool(sent.at) and setting.now - sent.at > setting.facts.prices.cache_seconds
+        # A history that begins as before and has changed further on was most likely changed in its last turn.
+        self.cached = self.seen or (max(history.requests[-1:], default=0) if _begins_alike(history, plan) else 0)
+        """How many messages this request is thought to share with the last."""
+        self.cold = self.is_late or not (is_alike and self.cached)
+        """The provider's cache has nothing that an edit could spoil."""
 
     def learn(self, lesson: Lesson | None = None) -> None:
         """Take in what is now known of the model, and work out the room that it leaves."""
@@ -95,6 +103,11 @@ class Draft:
     def crowding(self) -> float:
         """The share that the view takes of a provider's cap on the number of messages. Only a fold lowers it."""
         return len(self.view.refs) / self.lesson.most_messages if self.lesson.most_messages else 0.0
+
+    @property
+    def least_size(self) -> int:
+        """What a message must count as, for a share of the space to be no larger a share of that cap."""
+        return self.space // self.lesson.most_messages if self.lesson.most_messages else 0
 
     @property
     def saves_money(self) -> bool:
@@ -142,13 +155,23 @@ class Draft:
         self.events.append(Event(kind, reason, self.size if before is None else before, self.size, refs))
 
     def _set(self, edits: Edits) -> None:
-        places = [*edits.kept, *edits.without_media, *(place for place, _ in (*edits.caps, *edits.asides))]
+        places = [
+            *edits.kept,
+            *edits.warned,
+            *edits.without_media,
+            *(place for place, _ in (*edits.caps, *edits.asides)),
+        ]
         if edits.fold:
             places.append(self.history.place(self.history.ref(edits.fold.cut)))
         end = max(edits.cleared, edits.without_thinking[1], max(places, default=-1) + 1)
-        edits = replace(edits, anchor=self.history.anchor(end))
+        limit = min(edits.limit or self.limit, self.limit) if end else 0
+        edits = replace(edits, anchor=self.history.anchor(end), limit=limit)
         self.plan = replace(self.plan, edits=edits, sent=replace(self.plan.sent, edited_since=True))
         self.view = self._render()
 
     def _render(self) -> View:
         return View(self.history, self.plan.edits, self.tool, self.options.write_tools)
+
+
+def _begins_alike(history: History, plan: Plan) -> bool:
+    return bool(plan.sent.opening.end) and history.holds(plan.sent.opening)

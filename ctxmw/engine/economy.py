@@ -59,7 +59,10 @@ def _pruning_offers(draft: Draft, batch: Batch) -> Iterator[tuple[int, Offer]]:
     view, setting = draft.view, draft.setting
     position = {ref: at for at, ref in enumerate(view.refs)}
     # What is new would be written in any case.
-    cached = [0, *accumulate(size if ref < draft.seen else 0 for ref, size in zip(view.refs, view.sizes, strict=True))]
+    cached = [
+        0,
+        *accumulate(size if ref < draft.cached else 0 for ref, size in zip(view.refs, view.sizes, strict=True)),
+    ]
     thought = [0, *accumulate(m.thinking * setting.facts.binds_thinking for m in view.messages)]
     freed, carried = 0, 0.0
     for start in reversed(range(len(batch.going))):
@@ -85,7 +88,7 @@ def _folding_offer(draft: Draft, batch: Batch, pruning: Offer) -> Offer | None:
         ref, message, size = view.refs[position], view.messages[position], view.sizes[position]
         size -= going.get(ref, 0)
         if position < view.tail or ref >= end or history.places[ref] in kept:
-            staying += size if ref < draft.seen else 0
+            staying += size if ref < draft.cached else 0
             continue
         steps += message.role == "assistant"
         carried += size * steps

@@ -98,6 +98,10 @@ class History:
     def place(self, ref: int) -> int:
         return self.places[ref] if ref < len(self.places) else self.end
 
+    def boundary(self, ref: int) -> int:
+        """The place just before a message, and before any of the framework's notes that came with it."""
+        return self.place(ref) & ~1
+
     def call_of(self, result: int) -> Call:
         caller, slot = self.pairs.callers[result]
         return self.messages[caller].calls[slot]

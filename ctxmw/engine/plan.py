@@ -3,7 +3,7 @@
 Invariants:
 - Messages are named by *place* (see `History.places`), which a framework's passing notes don't shift.
 - Whatever is derived from messages has an anchor, and is used only while the history still matches it.
-- The only conversation text in a plan is the summary and the index of names.
+- The only conversation text in a plan is in its summaries, its index of names, and what memory shows.
 """
 
 from typing import Any, Literal
@@ -47,6 +47,8 @@ class Edits(_Part, frozen=True):
     anchor: Anchor = Anchor()
     summary: Summary | None = None
     fold: Fold | None = None
+    earlier: tuple[Summary, Fold] | None = None
+    """The checkpoint before this one, while this one covers the current request, which may yet be edited."""
     cleared: int = 0
     """Results, long arguments and framework text before this place are stubs, except `kept`."""
     kept: tuple[int, ...] = ()
@@ -58,6 +60,8 @@ class Edits(_Part, frozen=True):
     """Messages shown only up to a number of characters."""
     caps_system: bool = False
     """A system message shares its place with the framework's notes, but their caps only as a last resort."""
+    warned: tuple[int, ...] = ()
+    """Messages to which the model's first answer was discarded, since it held one of our marks."""
     without_media: tuple[int, ...] = ()
     without_thinking: tuple[int, int] = (0, 0)
     asides: tuple[tuple[int, str], ...] = ()
@@ -67,6 +71,8 @@ class Edits(_Part, frozen=True):
     pins: tuple[str, ...] = ()
     alternate: bool = False
     """Roles must strictly alternate."""
+    limit: int = 0
+    """The smallest limit under which any of these edits was made."""
 
 
 class Lesson(_Part, frozen=True):
@@ -101,7 +107,10 @@ class Sent(_Part, frozen=True):
     at: float = 0.0
     model: str = ""
     frame: str = ""
+    size: int = 0
     breakpoint: int = 0
+    late_calls: int = 0
+    """Calls in a row that came after the cache had expired."""
     frame_changes: int = 0
     rewrites: int = 0
     offered_recall: bool = False
@@ -158,6 +167,7 @@ class Plan(Struct, frozen=True):
     digest: Summary | None = None
     pins: tuple[str, ...] = ()
     """What the application pinned to this conversation."""
+    pin_changes: int = 0
 
 
 EMPTY = Plan(version=1)
@@ -179,9 +189,18 @@ def load(stored: object) -> Plan:
 
 def _is_sane(plan: Plan) -> bool:
     edits, fold = plan.edits, plan.edits.fold
-    places = [edits.cleared, *edits.kept, *edits.without_media, *edits.without_thinking, fold.cut if fold else 0]
+    places = [
+        edits.cleared,
+        *edits.kept,
+        *edits.warned,
+        *edits.without_media,
+        *edits.without_thinking,
+        fold.cut if fold else 0,
+    ]
     sizes: list[float] = [size for _, size in edits.caps]
-    sizes += [fold.space, fold.verbatim] if fold else []
+    folds = [each for each in (fold, edits.earlier and edits.earlier[1]) if each]
+    sizes += [size for each in folds for size in (each.cut, each.space, each.verbatim)]
+    sizes += [edits.limit, plan.sent.size]
     sizes += [size for part in (plan.backoff, plan.totals) for size in msgspec.structs.astuple(part)]
     for lesson in plan.lessons.values():
         sizes += [lesson.estimated, lesson.reported, lesson.weight, lesson.most_messages]

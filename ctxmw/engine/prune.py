@@ -52,7 +52,7 @@ def survey(draft: Draft, thrift: Thrift, *, for_money: bool = False, before: int
     history, edits = draft.history, draft.plan.edits
     items = _prunable(draft)
     frontier = before or max(_recent_from(draft, items, thrift, for_money), history.ref(edits.cleared))
-    cleared = max(history.place(frontier) & ~1, edits.cleared)
+    cleared = max(history.boundary(frontier), edits.cleared)
     # A framework's note just before the frontier shares its place, and so stays.
     old = [item for item in items if item.ref < frontier and history.places[item.ref] < cleared]
     results = [(item.ref, item.tokens) for item in old if item.step != item.ref]
@@ -73,8 +73,9 @@ def prune(draft: Draft, batch: Batch, reason: str) -> None:
     if not batch.going:
         return
     history, edits = draft.history, draft.plan.edits
-    refs = tuple(item.ref for item in batch.going)
-    gone = {history.places[ref] for ref in refs}
+    # A tiny result stays as it is, and only its call's arguments go.
+    refs = tuple(dict.fromkeys(i.ref if history.tokens[i.ref] > stubs.SMALL_RESULT else i.step for i in batch.going))
+    gone = {history.places[item.ref] for item in batch.going}
     draft.edit(
         "prune",
         reason,

@@ -16,7 +16,7 @@ def rebase(plan: Plan, history: History) -> Plan:
     if plan.digest and not history.holds(plan.digest.anchor):
         plan = replace(plan, digest=None)
     if edits.summary and not history.holds(edits.summary.anchor):
-        return replace(plan, edits=cleared_of_history(edits), backoff=after_loss(backoff, plan.totals.calls))
+        return replace(plan, edits=_earlier_checkpoint(edits, history), backoff=after_loss(backoff, plan.totals.calls))
     if not history.holds(edits.anchor):
         return replace(plan, edits=_checkpoint_alone(edits, history))
     if backoff.losses and edits.summary and history.requests[-1:] > [history.ref(edits.summary.anchor.end) - 1]:
@@ -27,9 +27,9 @@ def rebase(plan: Plan, history: History) -> Plan:
 def forget_old_limits(plan: Plan, now: float) -> Plan:
     """A server can be given a larger window, and nothing but a larger request would show it."""
     old = {
-        model: replace(lesson, limit=None, stated=False, output_counts=False)
+        model: replace(lesson, limit=None, stated=False, output_counts=False, most_messages=0)
         for model, lesson in plan.lessons.items()
-        if lesson.limit and now - lesson.learned_at > _LESSON_SECONDS
+        if (lesson.limit or lesson.most_messages) and now - lesson.learned_at > _LESSON_SECONDS
     }
     return replace(plan, lessons={**plan.lessons, **old}) if old else plan
 
@@ -52,6 +52,12 @@ def cleared_of_history(edits: Edits) -> Edits:
     return Edits(pins=edits.pins, alternate=edits.alternate, whole_arguments=edits.whole_arguments)
 
 
+def _earlier_checkpoint(edits: Edits, history: History) -> Edits:
+    if not (edits.earlier and history.holds(edits.earlier[0].anchor)):
+        return cleared_of_history(edits)
+    return _checkpoint_alone(replace(edits, summary=edits.earlier[0], fold=edits.earlier[1], earlier=None), history)
+
+
 def _checkpoint_alone(edits: Edits, history: History) -> Edits:
     """The summary still holds though later messages have changed, so what it covers can stay folded."""
     summary, fold = edits.summary, edits.fold
@@ -60,4 +66,5 @@ def _checkpoint_alone(edits: Edits, history: History) -> Edits:
     if history.messages[history.ref(fold.cut)].role == "tool":
         return cleared_of_history(edits)
     anchor = history.anchor(history.places[history.ref(fold.cut)] + 1)
-    return replace(cleared_of_history(edits), anchor=anchor, summary=summary, fold=fold, cleared=fold.cut)
+    checkpoint = {"summary": summary, "fold": fold, "earlier": edits.earlier, "limit": edits.limit}
+    return replace(cleared_of_history(edits), anchor=anchor, cleared=fold.cut, **checkpoint)

@@ -2,11 +2,12 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine import cap, counting, stubs
+from ctxmw.engine import cap, counting
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.plan import Lesson
 from ctxmw.engine.refusal import (
+    ABOUT_SIZE,
     Verdict,
     classify,
     refuses_media_count,
@@ -16,13 +17,12 @@ from ctxmw.engine.refusal import (
 )
 from ctxmw.engine.steps import unread_from
 
-_ABOUT_SIZE = ("overflow", "output_budget", "payload")
 _FEWEST_MESSAGES = 12
 """Fewer would leave no room beside the checkpoint, and every call would be summarised."""
 
 
 def is_about_size(error: BaseException) -> bool:
-    return classify(error).kind in _ABOUT_SIZE
+    return classify(error).kind in ABOUT_SIZE
 
 
 def mend_form(draft: Draft, request: Request, error: Exception) -> bool:
@@ -52,7 +52,8 @@ def learn_message_cap(draft: Draft, error: Exception) -> bool:
     """False if the refusal is not about the number of messages. Providers count them unlike us, so this is a guess."""
     if not refuses_message_count(error):
         return False
-    draft.learn(replace(draft.lesson, most_messages=max(len(draft.view.refs) * 3 // 4, _FEWEST_MESSAGES)))
+    most = max(len(draft.view.refs) * 3 // 4, _FEWEST_MESSAGES)
+    draft.learn(replace(draft.lesson, most_messages=most, learned_at=draft.setting.now))
     draft.report("recovery", "the provider refused the request for its number of messages")
     return True
 
@@ -111,14 +112,6 @@ def learn_from_reply(draft: Draft, reply: Reply) -> bool:
     return False
 
 
-def show_arguments_if_imitated(draft: Draft, calls: object) -> bool:
-    """True if one of the model's calls has our mark in place of real text. Were it run, it could wipe out a file."""
-    if not (draft.view.shortens_arguments and stubs.is_imitated(calls)):
-        return False
-    draft.edit("recovery", "the model copied a placeholder, so it is shown its calls whole", whole_arguments=True)
-    return True
-
-
 def filled_the_window(draft: Draft, reply: Reply) -> bool:
     """Most APIs have one word for both limits, so a reply that never began may mean a full window.
 
@@ -126,7 +119,7 @@ def filled_the_window(draft: Draft, reply: Reply) -> bool:
     window, or where the provider would have refused it.
     """
     unstarted = reply.at_length and not (reply.usage.output or reply.text or reply.calls)
-    may_be_full = reply.usage.input >= counting.SMALLEST_WINDOW and not draft.setting.facts.hosted
+    may_be_full = (reply.usage.input or draft.size) >= counting.SMALLEST_WINDOW and not draft.setting.facts.hosted
     return reply.window_full or (unstarted and may_be_full)
 
 
@@ -168,7 +161,8 @@ def _is_much_media(draft: Draft) -> bool:
 
 def _guess(draft: Draft, attempt: int) -> int:
     """With no limit stated, go back to the last size that worked, or else halve."""
-    size, worked = draft.size, draft.lesson.reported
+    sent = draft.plan.sent
+    size, worked = draft.size, draft.lesson.reported or (sent.size if sent.model == draft.setting.model else 0)
     return worked if attempt == 0 and size // 2 < worked < size else size // 2
 
 

@@ -13,6 +13,7 @@ from ctxmw.engine.figures import read_figures
 from ctxmw.engine.spelling import plain
 
 Kind = Literal["overflow", "output_budget", "payload", "pairing", "thinking_binding", "rate_limit", "other"]
+ABOUT_SIZE: tuple[Kind, ...] = ("overflow", "output_budget", "payload")
 
 
 class Verdict(Struct, frozen=True):

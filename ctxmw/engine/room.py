@@ -1,13 +1,26 @@
 """What goes, and in which order, when the view does not fit."""
 
 from ctxmw.engine import cap, compact
-from ctxmw.engine.budget import Thrift
+from ctxmw.engine.budget import SUMMARISE_AT, Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.prune import prune, survey
 from ctxmw.engine.steps import unread_from
 
 _MOST_OVERESTIMATE = 1.5
+_FAR_LARGER = 2
 _LARGEST_WINDOW = 2_000_000
+
+
+def follow_limit(draft: Draft) -> None:
+    """What was cut for a small window must not stay cut under a far larger one, as after a fallback or a router."""
+    edits = draft.plan.edits
+    if draft.limit > _FAR_LARGER * edits.limit > 0:
+        shown_again = dict.fromkeys(("kept", "names", "caps", "without_media"), ())
+        reason = "the limit has risen, so what was hidden for a lower one is shown again"
+        draft.edit("recovery", reason, fold=None, earlier=None, cleared=0, limit=0, **shown_again)
+    # The summary is kept, for a history that is still too long and for the small model's next turn.
+    if edits.summary and not draft.plan.edits.fold and draft.view.tokens > draft.space * SUMMARISE_AT:
+        compact.fold_again(draft)
 
 
 def thin_out(draft: Draft) -> None:

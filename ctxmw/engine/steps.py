@@ -24,12 +24,6 @@ def unread_from(view: View) -> int:
     return position
 
 
-def last_arguments(view: View) -> list[object]:
-    """Those of the calls in the assistant's last message."""
-    unread = unread_from(view)
-    return [call.arguments for call in view.messages[unread - 1].calls] if unread else []
-
-
 def only_gathers(history: History) -> bool:
     """Whether the current turn has only looked things up, so that its results are the evidence for its answer."""
     start = history.requests[-1] if history.requests else 0

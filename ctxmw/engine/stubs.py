@@ -15,7 +15,7 @@ from ctxmw.engine.tokens import estimate_json
 SMALL_RESULT = 32
 """Tokens below which a stub would save nothing worth the loss."""
 LONG_ARGUMENT = 160
-_SENT_WHOLE = "[sent whole, hidden here"
+_MARKS = ("[sent whole, hidden here", " characters cut]", " characters cut; recall", "cleared; recall")
 _ARGUMENT_HEAD = 60
 _ITEMS_KEPT = 3
 _KEYS_KEPT = 16
@@ -86,7 +86,7 @@ def longest_value(call: Call) -> int:
 
 def shorten_arguments(call: Call, ref: int, tool: str, size: int = LONG_ARGUMENT) -> Call:
     """The call with its long values cut. Keys and types stay, so that it still looks like a valid call."""
-    mark = f"…{_SENT_WHOLE}{pointer(tool, ref)}]"
+    mark = f"…[sent whole, hidden here{pointer(tool, ref)}]"
     head = _ARGUMENT_HEAD if size == LONG_ARGUMENT else size
 
     def cut(value: Any, depth: int) -> Any:
@@ -109,8 +109,14 @@ def shorten_arguments(call: Call, ref: int, tool: str, size: int = LONG_ARGUMENT
 
 
 def is_imitated(arguments: object) -> bool:
-    """A model that has seen its own calls shortened may write the mark itself, and take the text for sent."""
-    return any(_SENT_WHOLE in text for text in strings_in(arguments))
+    """A model may copy one of our marks into a call, and take the text that it stands for as sent."""
+    return any(mark in text for text in strings_in(arguments) for mark in _MARKS)
+
+
+def with_warning_of_discard(message: Message, tool: str) -> Message:
+    how = f" Read what is missing with {tool}." if tool else ""
+    warning = f"[A call was not run, since it held a mark like those that stand for hidden text here.{how}]"
+    return replace(message, text=f"{message.text}\n\n{warning}")
 
 
 def with_warning_if_imitated(call: Call, result: Message) -> Message:

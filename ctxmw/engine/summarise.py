@@ -5,7 +5,7 @@ This works on a snapshot, so it can run in the background while the conversation
 
 import json
 import re
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Summary
-from ctxmw.engine.refusal import Verdict, classify
+from ctxmw.engine.refusal import ABOUT_SIZE, Verdict, classify
 from ctxmw.engine.rules import locate_quote
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.verify import mark_unverified
@@ -68,27 +68,29 @@ class _Unusable(Exception):
     """The model answered, but not with a summary."""
 
 
-def summarise(brief: Brief) -> Generator[Request, Reply, Outcome]:
-    writer = _Writer(brief)
+def summarise(brief: Brief, on_part: Callable[[Outcome], object] = bool) -> Generator[Request, Reply, Outcome]:
+    """`on_part` is told of each part that is done, since the caller may be cancelled before the last."""
+    author = _Author(brief, on_part)
     try:
-        yield from writer.write()
+        yield from author.write()
         if brief.folds:  # its readings are remembered, so the call that adopts the summary is spared them
             user_words(brief.history.messages, quotes=(), verbatim_budget=0, budget=0)
     except Exception as error:
         problem = str(error) if isinstance(error, _Unusable) else f"the call failed with {type(error).__name__}"
-        return replace(writer.outcome(), problem=problem, cause=error)
-    return writer.outcome()
+        return replace(author.outcome(), problem=problem, cause=error)
+    return author.outcome()
 
 
-class _Writer:
-    def __init__(self, brief: Brief) -> None:
+class _Author:
+    def __init__(self, brief: Brief, on_part: Callable[[Outcome], object]) -> None:
+        self.on_part = on_part
         self.brief, self.summary, self.window = brief, brief.previous, brief.part_size
         self.history = brief.history
         self.output_counts = brief.free is not None
 
     def outcome(self) -> Outcome:
         summary = self.summary if self.summary is not self.brief.previous else None
-        return Outcome(summary=summary, cut=self.history.place(self.brief.end) & ~1, economy=self.brief.economy)
+        return Outcome(summary=summary, cut=self.history.boundary(self.brief.end), economy=self.brief.economy)
 
     def write(self) -> Generator[Request, Reply, None]:
         if request := self.brief.request:
@@ -130,13 +132,14 @@ class _Writer:
                 reply = yield Request([OURS], [Message("user", text)], max_output=max_output, aside=True, bare=True)
             except Exception as error:
                 verdict, shrinks = classify(error), shrinks + 1
-                if verdict.kind not in ("overflow", "output_budget", "payload") or shrinks > _MOST_SHRINKS:
+                if verdict.kind not in ABOUT_SIZE or shrinks > _MOST_SHRINKS:
                     raise
                 self._learn(verdict, estimate(text))
                 continue
             self._accept(reply, max_output, end)
             if (start := end) >= brief.end:
                 return
+            self.on_part(self.outcome())
         raise _Unusable("the history needs more calls than one compaction may make")
 
     def _learn(self, verdict: Verdict, refused: int) -> None:
@@ -187,7 +190,7 @@ class _Writer:
             raise _Unusable("the summary would have lost most of the previous one")
         covered = self.history.messages[:end]
         text = mark_unverified(fit(text, self.brief.budget), covered, self.brief.system)
-        self.summary = Summary(self.history.anchor(self.history.place(end) & ~1), text, self._rules(quoted, end))
+        self.summary = Summary(self.history.anchor(self.history.boundary(end)), text, self._rules(quoted, end))
 
     def _rules(self, quoted: list[str], end: int) -> tuple[quotes.Quote, ...]:
         history, found = self.history, set(self.summary.quotes if self.summary else ())

@@ -8,17 +8,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxmw.engine import accounts, cap, compact, economy, recover, room
+from ctxmw.engine import accounts, cap, compact, economy, imitation, recover, room
 from ctxmw.engine.breakpoints import breakpoints
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.options import SMALLEST_LIMIT, Economy
 from ctxmw.engine.plan import Sent
 from ctxmw.engine.refusal import classify
-from ctxmw.engine.steps import last_arguments
 from ctxmw.engine.summarise import Brief, Outcome
 
 _MOST_RETRIES = 8
+_NO_REQUEST = Request((), ())
 
 
 class Turn:
@@ -31,6 +31,10 @@ class Turn:
         self._wanted: Economy | None = None
         """That a summary is wanted, and how thrifty its checkpoint is to be."""
         self._retries = 0
+        self._request, self._view = _NO_REQUEST, draft.view
+        """As last sent."""
+        self._prepared, self._limit = draft.plan, draft.limit
+        """The plan before the first attempt, and the limit that the refusals so far suggest."""
 
     def prepare(self) -> Generator[Brief, Outcome, None]:
         """Run the stages: cap, prune, compact."""
@@ -38,8 +42,12 @@ class Turn:
         self._follow_frame()
         if (pins := (*options.pinned, *draft.plan.pins)) != draft.plan.edits.pins:
             draft.edit(None, "", pins=pins)
-        if draft.view.shortens_arguments:  # a streamed reply could not be stopped, but the next one need not follow it
-            recover.show_arguments_if_imitated(draft, last_arguments(draft.view))
+        room.follow_limit(draft)
+        edits = draft.plan.edits
+        if edits.earlier and edits.summary and not compact.covers_current_request(draft.history, edits.summary):
+            draft.edit(None, "", earlier=None)
+        if draft.view.shortens_arguments:
+            imitation.after_stream(draft)
         if options.cap:
             cap.cap_new_results(draft)
         may_summarise = self._may_summarise()
@@ -78,12 +86,15 @@ class Turn:
             recover.learn_from_reply(draft, reply)
         if (lesson := draft.lesson).limit and not lesson.stated and lesson.limit < SMALLEST_LIMIT:
             draft.learn(replace(lesson, limit=None))  # no window is that small: one message was undercounted
+            draft.plan = replace(draft.plan, edits=replace(draft.plan.edits, limit=draft.limit))
         sent = Sent(
             anchor=draft.history.anchor(draft.history.end),
             opening=draft.history.anchor(min(draft.history.end, 2)),
             at=setting.now,
             model=setting.model,
             frame=setting.frame,
+            size=draft.size,
+            late_calls=draft.plan.sent.late_calls + 1 if draft.is_late else 0,
             breakpoint=max(self._request.breakpoints, default=0),
             frame_changes=draft.plan.sent.frame_changes,
             rewrites=draft.plan.sent.rewrites,
@@ -122,7 +133,7 @@ class Turn:
 
     def _summarise_now(self, setting: Economy, reason: str) -> Generator[Brief, Outcome, None]:
         self._wanted = None
-        outcome = yield self._brief(setting, self.draft.seen)
+        outcome = yield self._brief(setting, self.draft.cached)
         compact.adopt(self.draft, outcome, reason)
 
     def _brief(self, setting: Economy, cached: int) -> Brief:
@@ -159,7 +170,7 @@ class Turn:
             if recover.filled_the_window(draft, reply) and not (reply.text or reply.calls):
                 accounts.add_extra_call(draft, draft.setting.facts.prices, reply.usage)
                 raise self._give_up(draft.limit)
-        elif recover.show_arguments_if_imitated(draft, reply.calls):
+        elif imitation.prepare_to_ask_again(draft, reply):
             yield from self._make_room(refused=False)
             return False
         return True

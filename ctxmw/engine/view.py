@@ -26,7 +26,7 @@ class View:
         self.shortens_arguments = False
         self._kept = frozenset(edits.kept)
         self._names, self._caps, self._asides = dict(edits.names), dict(edits.caps), dict(edits.asides)
-        self._changed = {*self._caps, *self._asides, *edits.without_media}
+        self._changed = {*self._caps, *self._asides, *edits.warned, *edits.without_media}
         self._pins = checkpoint.pins(edits.pins) + (edits.notes and f"{edits.notes}\n\n")
         self._provisional = edits.fold is not None and history.ref(edits.fold.cut | 1) >= len(history)
         """What is shown depends on a message that is still to come."""
@@ -152,6 +152,8 @@ class View:
             message = stubs.without_media(message)
         if aside := self._asides.get(place):
             message = replace(message, text=f"{message.text}\n\n{aside}")
+        if place in edits.warned:
+            message = stubs.with_warning_of_discard(message, self.tool)
         return message
 
     def _skip_stray_result(self, ref: int) -> None:

@@ -1,9 +1,9 @@
-"""The process-wide caches. They save time and money only, and both are bounded."""
+"""The process-wide caches. Both are bounded. Beside any storage, they save time and money only."""
 
 import threading
 import time
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache, TTLCache
 from msgspec import Struct, field
@@ -18,6 +18,16 @@ IDLE_SECONDS = 600
 _LIGHTEST = READINGS_BYTES // 1_024
 
 
+class NewPins(NamedTuple):
+    """Set through a handle, and not yet seen in a call's plan."""
+
+    pins: tuple[str, ...]
+    changes: int
+    started: float
+    """The time of the conversation's first call, which tells it from any other."""
+    before_any_message: bool
+
+
 class Memo(Struct):
     """What this process knows of a conversation beyond what its host has stored."""
 
@@ -27,9 +37,16 @@ class Memo(Struct):
     job: Job | None = None
     loses_jobs: bool = False
     """A summary was cancelled with its event loop, as the next one would be."""
-    pin_changes: list[tuple[str, bool]] = field(default_factory=list)
+    new_pins: NewPins | None = None
+    is_in_store: bool = False
     side: "Memo | None" = None
-    """That of the last call which was made under the conversation's id, and was no part of it."""
+    """That of the last side call, unless the conversation has gone on since."""
+    side_requests: int = 0
+    """How many of the user's messages it began with."""
+
+    def forget(self) -> None:
+        self.plan, self.ancestors, self.is_in_store = EMPTY, [], False
+        self.job = self.new_pins = self.side = None
 
 
 class _Shelf(Struct):

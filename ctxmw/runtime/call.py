@@ -30,12 +30,15 @@ class ManagedCall(Generic[M]):
     """`start` makes the call and `finish` records it. A stream is read to its end between the two."""
 
     draft: Draft
+    memory: Remembering
+    """Both are set by `open`."""
 
     def __init__(self, manager: Manager, host: Host[M]) -> None:
         self.manager, self.host = manager, host
         self.keeper = Keeper(host, manager.key, manager.store, self._warn)
-        self._reader_key = self.keeper.key, host.format, manager.embedder and manager.embedder.name, self._opening()
-        self.reader: Reader[M] = cache.take_reader(self._reader_key) or Reader(host.format, manager.embedder)
+        embedder = manager.embedder and manager.embedder.name
+        self._reader_key: object = self.keeper.finder.key, host.format, embedder, self._opening()
+        self.reader: Reader[M] = self._take_reader()
 
     def whole(self) -> Steps[Reply]:
         reply = yield from self.start()
@@ -78,8 +81,7 @@ class ManagedCall(Generic[M]):
         for topic, message in advice.for_application(draft):
             if is_first_time(f"{topic} {draft.setting.model}"):
                 self._warn(message)
-        self.manager.learn(draft.setting.model, draft.lesson)
-        del memo.pin_changes[: self._pin_changes]
+        self.manager.learn(self.host, draft.lesson)
         yield from self.keeper.save(draft.plan, draft.history)
         self.close()
 
@@ -94,8 +96,7 @@ class ManagedCall(Generic[M]):
         known = reader.sync(host.messages, budget, self._is_injected if options.is_injected else None)
         self._handed = reader.history.messages, len(reader.history)
         plan = yield from self.keeper.load(reader.history, known, is_call=claim)
-        self._pin_changes = len(self.keeper.memo.pin_changes)
-        self.draft = Draft(reader.history, self.manager.teach(plan, setting.model), setting, options, reader.view)
+        self.draft = Draft(reader.history, self.manager.teach(plan, host), setting, options, reader.view)
         self.memory = Remembering(self.manager.memory, host.scope, self.draft, self._warn)
         if self.keeper.memo.job:
             self.summariser.adopt(self.keeper.memo, claim=claim)
@@ -141,10 +142,17 @@ class ManagedCall(Generic[M]):
 
     def _opening(self) -> int:
         """Tells apart the readers of conversations that have no id of their own."""
-        scope, host = self.host.scope, self.host
-        if scope.conversation and not scope.by_content:
-            return 0
-        return hash(tuple(host.format.read(message).text for message in host.messages[:3]))
+        host = self.host
+        return 0 if self.keeper.has_id else hash(tuple([host.format.read(m).text for m in host.messages[:3]]))
+
+    def _take_reader(self) -> Reader[M]:
+        host, reader = self.host, cache.take_reader(self._reader_key)
+        if reader and self.keeper.has_id and not host.persistent and 2 * len(host.messages) < len(reader.history):
+            # It may be a side call, and would leave the conversation to be read and indexed all over again.
+            cache.return_reader(self._reader_key, reader)
+            self._reader_key = self._reader_key, "side"
+            reader = cache.take_reader(self._reader_key)
+        return reader or Reader(host.format, self.manager.embedder)
 
     def _publish_events(self) -> None:
         while self.draft.events:

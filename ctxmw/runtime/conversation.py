@@ -204,8 +204,9 @@ def _summary(call: ManagedCall[Any], brief: Brief) -> Steps[Outcome]:
 def _set_pin(call: ManagedCall[Any], text: str, pinned: bool) -> Steps[None]:
     if not isinstance(text, str) or not text.strip() or not text.replace("\n", "").replace("\t", "").isprintable():
         raise ValueError(f"{text!r} can't be pinned: give a string of printable text.")
-    if not call.host.scope.conversation or call.host.scope.by_content:
+    if not call.keeper.has_id:
         raise ValueError("Only a conversation with an id of its own can have pins. For all of them, use pinned=[...].")
-    call.keeper.memo.pin_changes.append((text, pinned))
-    call.draft.plan = call.keeper.with_pin_changes(call.draft.plan)
+    draft = call.draft
+    pins = dict.fromkeys([*draft.plan.pins, text])
+    draft.plan = call.keeper.pin(draft.plan, tuple(pin for pin in pins if pinned or pin != text), draft.history)
     yield from ()

@@ -31,7 +31,8 @@ class Manager:
             raise ValueError('memory= is not valid: give a ctxmw.memory.Memory, such as Memory("sqlite:///memory.db").')
         stages = options.cap, options.prune, options.compact, options.economy, sorted(options.protected_tools)
         self.key = digest(options.context_limit, options.summary_instructions, *stages)
-        self._lessons: dict[str, Lesson] = {}
+        self._lessons: dict[tuple[str, str], Lesson] = {}
+        """By model and credentials, since two deployments of one model can differ."""
         self._facts: dict[Target, ModelFacts] = {}
 
     def __deepcopy__(self, memo: object) -> "Manager":
@@ -58,18 +59,22 @@ class Manager:
             summary_limit=self._summary_limit(summary_target) if summary_target else None,
         )
 
-    def teach(self, plan: Plan, model: str) -> Plan:
+    def teach(self, plan: Plan, host: Host[Any]) -> Plan:
         """Spare a conversation the refusal that another one has already met."""
-        shared, own = self._lessons.get(model), plan.lessons.get(model)
+        model = host.target.model
+        shared, own = self._lessons.get((model, host.scope.credentials)), plan.lessons.get(model)
         if not shared or (own and own.learned_at >= shared.learned_at):
             return plan
         counts = {name: getattr(own, name) for name in ("estimated", "reported", "scale", "weight")} if own else {}
         return replace(plan, lessons={**plan.lessons, model: replace(shared, **counts)})
 
-    def learn(self, model: str, lesson: Lesson) -> None:
+    def learn(self, host: Host[Any], lesson: Lesson) -> None:
         """Share what a refusal stated. A guessed limit may be the fault of one conversation, so it stays there."""
         if lesson.stated:
-            self._lessons[model] = replace(lesson, estimated=0, reported=0, scale=1.0, weight=0)
+            if len(self._lessons) >= _MOST_TARGETS:
+                self._lessons.clear()
+            shared = replace(lesson, estimated=0, reported=0, scale=1.0, weight=0)
+            self._lessons[host.target.model, host.scope.credentials] = shared
 
     def facts(self, target: Target) -> ModelFacts:
         if (facts := self._facts.get(target)) is None:

@@ -71,11 +71,12 @@ class Reader(Generic[M]):
         self.writer = Writer(format, [], [])
         self._is_injected: Callable[[Any], bool] | None = None
         self._snapshot = Snapshot(format.watched)
+        self._media_bytes = 0
 
     @property
     def weight(self) -> int:
         """Roughly the bytes that it keeps alive."""
-        return self.history.total * _BYTES_A_TOKEN + len(self.history) * _BYTES_A_MESSAGE
+        return self.history.total * _BYTES_A_TOKEN + len(self.history) * _BYTES_A_MESSAGE + self._media_bytes
 
     def sync(self, messages: Sequence[M], recall_budget: int, is_injected: Callable[[Any], bool] | None) -> int:
         """Returns how many of the messages had been read before."""
@@ -89,6 +90,7 @@ class Reader(Generic[M]):
         read = list(map(self._read, added))
         self._snapshot.extend(added)
         self.writer.readings += read
+        self._media_bytes += _encoded_size(read)
         start = 0
         for position, message in enumerate(read):
             # A hand-written loop may have wrapped it in JSON.
@@ -108,6 +110,7 @@ class Reader(Generic[M]):
                 break
             same += 1
         if same < len(readings):
+            self._media_bytes -= _encoded_size(readings[same:])
             self.history.truncate(same)
             self.view = None
         self.writer = Writer(self.format, list(messages), readings[:same])
@@ -131,3 +134,8 @@ class Reader(Generic[M]):
             text = self.recall.answer(earlier, call.arguments, budget=budget, tool=call.name)
             history.truncate(ref)
             history.extend([replace(placeholder, text=text, supplied=True)])
+
+
+def _encoded_size(messages: Sequence[Message]) -> int:
+    """Of their media, as base64."""
+    return sum([item.bytes * 4 // 3 for message in messages for item in message.media])

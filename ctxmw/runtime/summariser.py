@@ -22,6 +22,8 @@ from ctxmw.runtime.reader import Writer
 from ctxmw.runtime.remembering import Remembering
 from ctxmw.runtime.reporting import Compaction
 
+_Send = Callable[[Request], Steps[Reply]]
+
 
 @dataclass
 class Summariser(Generic[M]):
@@ -33,9 +35,15 @@ class Summariser(Generic[M]):
     publish: Callable[[Event], None]
 
     def write_now(self, brief: Brief) -> Steps[Outcome]:
-        outcome = yield from self._write(brief, self._sender(job := Job()))
-        self._account(job)
-        return outcome
+        job, parts = Job(), list[Outcome]()
+        try:
+            return (yield from self._write(brief, self._sender(job), parts.append))
+        except BaseException:
+            if parts and brief.folds:  # or a caller with a timeout would start from the first part every time
+                compact.adopt(self.draft, parts[-1], "its summary was stopped part way")
+            raise
+        finally:
+            self._account(job)
 
     def remember_now(self, brief: Brief) -> Steps[int]:
         """Save to memory what is worth keeping of the messages that a summary would cover. Counts the new notes."""
@@ -72,18 +80,18 @@ class Summariser(Generic[M]):
         if job.outcome:
             compact.adopt(self.draft, job.outcome, "its summary was ready")
 
-    def _write_for(self, job: Job, brief: Brief, send: Callable[[Request], Steps[Reply]]) -> Steps[None]:
+    def _write_for(self, job: Job, brief: Brief, send: _Send) -> Steps[None]:
         outcome = yield from self._write(brief, send)
         job.outcome = replace(outcome, in_background=True, cause=None)
 
-    def _write(self, brief: Brief, send: Callable[[Request], Steps[Reply]]) -> Steps[Outcome]:
+    def _write(self, brief: Brief, send: _Send, on_part: Callable[[Outcome], object] = bool) -> Steps[Outcome]:
         with Compaction(self.publish, self.draft.size, self.draft.view, brief.end) as compaction:
             try:
                 if brief.folds:
                     yield from self.memory.extract(brief.history.messages, brief.request, send)
             except Exception as error:
                 self._warn(f"nothing new was saved to memory ({type(error).__name__}); the next attempt reads it again")
-            steps = summarise(self._with_hook(brief, compaction.start))
+            steps = summarise(self._with_hook(brief, compaction.start), on_part)
             compaction.outcome = outcome = yield from answering(steps, send, slow=True)
         return outcome
 
@@ -98,7 +106,7 @@ class Summariser(Generic[M]):
             return brief
         return replace(brief, instructions=f"{brief.instructions}\n{extra}".strip())
 
-    def _sender(self, job: Job) -> Callable[[Request], Steps[Reply]]:
+    def _sender(self, job: Job) -> _Send:
         # A snapshot, since the conversation may go on while the job runs.
         return partial(self._send, job, self.writer.snapshot())
 

@@ -133,13 +133,16 @@ def test_no_single_wrong_number_in_a_plan_breaks_a_run(compacted, provider, mode
 
 
 @pytest.mark.matrix(where=lambda host: not host.is_agent)
-@pytest.mark.parametrize("restarts", [False, True])
-def test_a_side_call_under_the_conversations_id_costs_it_nothing(compacted, make_bot, provider, tmp_path, restarts):
+@pytest.mark.parametrize(("restarts", "asks"), [(False, 1), (False, 2), (True, 1)])
+def test_a_side_call_under_the_same_id_costs_nothing(compacted, make_bot, provider, tmp_path, restarts, asks):
     store = f"sqlite:///{tmp_path}/plans.db"
     bot = compacted(store=store)
     for turn in range(3):
         before, calls = last(provider), len(summaries(provider))
-        make_bot(store=store).ask(f"Write title {turn}.")
+        side = make_bot(store=store)
+        side.add(chat(turn))  # from the second on, it begins as the conversation does
+        for text in ["Write a title.", "That is not JSON."][:asks]:
+            side.ask(text)
         assert "Checkpoint" not in last(provider).text
         if restarts:
             bot.restart()
@@ -157,6 +160,6 @@ def test_a_chat_that_was_cleared_takes_its_summary_out_of_the_store(compacted, t
 
     assert "PELICAN" in stored()
     bot.delete(0)
-    bot.ask("Something new.")
-    bot.ask("Go on.")
+    for text in "Something new.", "Go on.", "And on.":
+        bot.ask(text)
     assert "PELICAN" not in stored()
