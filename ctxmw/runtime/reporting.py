@@ -17,11 +17,6 @@ from ctxmw.engine.view import View
 
 logger = logging.getLogger("ctxmw")
 
-SERVER_HISTORY = (
-    "A request goes on from history that the provider holds and this process has not seen, so ctxmw passes it through "
-    "and can't keep it within the window. Send the whole history to have it managed."
-)
-
 _WARNINGS = ("warning", "fallback", "compaction_failed")
 _compactions = itertools.count(1)
 

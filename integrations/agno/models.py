@@ -19,6 +19,7 @@ from ctxmw.integrations.agno.call import AgnoCall
 from ctxmw.integrations.agno.host import AgnoHost
 from ctxmw.integrations.agno.tools import with_our_tools
 from ctxmw.runtime.drivers import arun, run
+from ctxmw.runtime.host import digest
 
 _HOOKS: dict[str, Callable[[AgnoCall], Any]] = {
     "_invoke_with_retry": lambda call: run(call.response()),
@@ -53,7 +54,8 @@ def managed(given: Model | str | None, binding: Binding) -> Model | None:
 @functools.cache
 def _managed_class(plain: Any) -> type:
     wraps = (_HOOKS, _managing), (_LOOPS, _adding_tools), (_PARSERS, _annotating), (_CLIENT_GETTERS, _sharing_client)
-    return overriding(plain, {name: wrap for names, wrap in wraps for name in names}, _ctxmw_plain=plain)
+    methods = {name: wrap for names, wrap in wraps for name in names} | {"_get_model_cache_key": _telling_apart}
+    return overriding(plain, methods, _ctxmw_plain=plain, _ctxmw_user=None)
 
 
 def _managing(method: Any) -> Any:
@@ -77,9 +79,25 @@ def _adding_tools(loop: Any) -> Any:
             if (position := stamps.carrier(messages)) is not None:  # it may be the caller's own object
                 messages[position] = messages[position].model_copy()
             keywords["tools"] = with_our_tools(self._ctxmw.setup.manager, keywords)
+            if self.cache_response and self._ctxmw.setup.manager.memory:
+                self = copy.copy(self)  # the key is made without the run, and other users' runs share this model
+                self._ctxmw_user = keywords["run_response"].user_id
         return loop(self, *args, **keywords)
 
     return add_tools_and_loop
+
+
+def _telling_apart(cache_key: Any) -> Any:
+    """Agno caches an answer by the stored messages, but the model is also shown pins and the user's notes."""
+
+    def with_what_we_add(self: Any, messages: Any, *args: Any, **keywords: Any) -> str:
+        key: str = cache_key(self, messages, *args, **keywords)
+        plan = stamps.newest(messages)
+        added = self._ctxmw_user, plan.get("pins") if isinstance(plan, dict) else None
+        pinned = self._ctxmw.setup.manager.options.pinned
+        return digest(key, *added, *pinned) if any(added) or pinned else key
+
+    return with_what_we_add
 
 
 def _annotating(parse: Any) -> Any:

@@ -13,8 +13,12 @@ from ctxmw.integrations.langchain_core.call import ModelCall
 from ctxmw.integrations.langchain_core.host import Method, ModelHost, scope_of
 from ctxmw.runtime.drivers import arun, run
 from ctxmw.runtime.manager import Manager
-from ctxmw.runtime.reporting import SERVER_HISTORY, say_once
+from ctxmw.runtime.reporting import say_once
 
+_SERVER_HISTORY = (
+    "A request goes on from history that the provider holds and this process has not seen, so ctxmw passes it through "
+    "and can't keep it within the window. Send the whole history to have it managed."
+)
 _HOOKS: dict[str, Callable[[ModelCall], Any]] = {
     "_generate": lambda call: run(call.generate()),
     "_agenerate": lambda call: arun(call.generate()),
@@ -56,7 +60,7 @@ def _managing(method: Any) -> Any:
         keywords |= {"stop": stop, "run_manager": run_manager} if run_manager else {"stop": stop}
         host = host_for(self, method.__name__, messages, keywords, _config_of(self))
         if host.reading.continues_on_server:
-            say_once(SERVER_HISTORY)
+            say_once(_SERVER_HISTORY)
             return method(self, messages, **keywords)
         return _HOOKS[method.__name__](ModelCall(self._ctxmw, host))
 
