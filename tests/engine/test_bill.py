@@ -4,6 +4,7 @@ import pytest
 
 from ctxmw import Prices
 from ctxmw.engine.effects import ContextOverflowError, Reply, Usage
+from ctxmw.memory import Memory
 from ctxmw.runtime.host import Target
 from tests.engine.agent import Agent, page
 
@@ -59,3 +60,13 @@ def test_a_call_that_is_given_up_keeps_its_bill_and_none_of_its_edits():
     status = agent.conversation.status()
     assert agent.sent == agent.messages
     assert (status.bill, status.compactions) == (pytest.approx(agent.charged), 0)
+
+
+def test_the_calls_that_save_to_memory_are_billed(tmp_path):
+    agent = Metered(10_000, background=False, memory=Memory(f"sqlite:///{tmp_path}/memory.db", single_user=True))
+    agent.say("I prefer trains.")
+    agent.answer()
+    agent.summary_script = [Reply(text="[]", usage=Usage(500, output=2))]
+    agent.conversation.end()
+    assert agent.summaries
+    assert agent.conversation.status().bill == pytest.approx(agent.charged)

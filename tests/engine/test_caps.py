@@ -71,3 +71,20 @@ def test_a_frameworks_long_note_is_capped_like_a_result():
     agent = busy()
     agent.say(page("references", 60_000), injected=True)
     assert "characters cut" in agent.sent[-1].text
+
+
+def test_a_result_a_little_over_its_budget_is_not_worth_cutting():
+    capped = busy()
+    capped.shell("huge", 30_000)
+    agent = busy()
+    agent.use("shell", page("huge", 30_000)[: len(capped.sent[-1].text) * 21 // 20], command="cat log")
+    assert agent.sent[-1] == agent.messages[-1]
+
+
+def test_a_result_that_was_sent_whole_is_not_capped_later():
+    agent = Agent()
+    agent.say("Look at the logs.")
+    agent.write("scratch")
+    agent.shell("log", 30_000)
+    agent.say(page("references", 10_000), injected=True)
+    assert agent.sent == agent.messages

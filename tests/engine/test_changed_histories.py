@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.message import Call, Message
 from ctxmw.runtime import cache
+from ctxmw.runtime.recall_tool import DEFERRED
 from tests.engine.agent import NOTES, Agent, busy, page
 from tests.engine.test_summary_calls import chat_until_a_summary, overgrown
 
@@ -146,3 +147,42 @@ def test_failures_that_are_long_past_do_not_put_off_the_next_attempt():
     chat_until_a_summary(agent)
     agent.chat(6, 10)
     assert len(agent.summaries) > 2
+
+
+def folded_in_mid_turn():
+    agent = Agent(10_000, prune=False)
+    with agent.earlier():
+        agent.say("Look at the logs.")
+        agent.work(30, 500)
+    agent.call_model()
+    return agent
+
+
+@pytest.mark.parametrize("kept", [0, 1, 2])
+def test_a_rewind_to_just_where_a_checkpoint_ends_leaves_a_valid_request(kept):
+    agent = folded_in_mid_turn()
+    agent.shell("huge", 20_000)
+    del agent.messages[agent.messages.index(agent.sent[3]) + kept :]
+    agent.call_model()
+    assert agent.sent[0] == agent.messages[0] and agent.sent[-1].role in ("user", "tool")
+    calls = [call.id for message in agent.sent for call in message.calls]
+    assert calls == [message.call_id for message in agent.sent if message.role == "tool"]
+    assert kept or agent.sent[-1] == agent.messages[-1]
+
+
+def test_a_new_request_where_a_checkpoint_ended_in_mid_turn_is_not_preceded_by_carry_on():
+    agent = folded_in_mid_turn()
+    del agent.messages[agent.messages.index(agent.sent[3]) :]
+    agent.say("Stop that.")
+    assert [message.role for message in agent.sent] == ["user", "assistant", "user"]
+
+
+def test_a_summary_outlasts_a_restart_though_recalls_answer_is_worked_out_anew():
+    agent = overgrown(Message("user", page("contract", 3_000)))
+    calls = (Call("call_a", "recall", {"ref": 0}),)
+    agent.messages[1:1] = [Message("assistant", calls=calls), Message("tool", DEFERRED, call_id="call_a")]
+    agent.say("Hello again.")
+    cache.clear()
+    paid, agent.manager = len(agent.summaries), Agent(9_000).manager
+    agent.call_model()
+    assert NOTES in agent.text and len(agent.summaries) == paid

@@ -1,8 +1,10 @@
 """The index tells the model which names and paths were hidden."""
 
+from itertools import product
+
 import pytest
 
-from tests.engine.agent import busy, page
+from tests.engine.agent import Agent, busy, page
 
 
 def hiding(text, **arguments):
@@ -63,3 +65,49 @@ def test_a_checkpoint_lists_the_names_of_what_it_folded():
         agent.work(250, 100)
     agent.work_until(lambda: "[Checkpoint" in agent.text)
     assert {"TokenStream", "src/net/client.py"} <= set(agent.text.partition("[Checkpoint")[2].split())
+
+
+def test_names_are_listed_though_the_last_thing_hidden_is_a_call_with_a_tiny_result():
+    agent = busy(compact=False)
+    agent.use("shell", f"parse_header\n{page('output', 3_000)}")
+    agent.use("shell", "Fine.", command="echo again; " * 30)
+    agent.come_back()
+    assert "parse_header" in agent.text
+
+
+def test_names_are_listed_though_the_last_thing_hidden_is_a_frameworks_note():
+    agent = busy(compact=False)
+    agent.use("shell", f"parse_header\n{page('output', 3_000)}")
+    agent.say(page("references", 500), injected=True)
+    with agent.earlier():
+        agent.use("shell", "Fine.")
+    agent.come_back()
+    assert not agent.shows("references") and "parse_header" in agent.text
+
+
+def test_a_name_in_the_newest_result_is_not_listed_and_a_stub_with_no_names_has_no_list():
+    agent = busy(compact=False)
+    agent.use("shell", f"parse_header\n{page('output', 3_000)}")
+    agent.wait()
+    agent.use("shell", f"parse_header\n{page('newest', 3_000)}")
+    assert not agent.shows("output") and agent.text.count("parse_header") == 1
+    assert agent.sent[2].text == "[cleared; recall ref=2]"
+
+
+def test_the_index_stops_growing_where_nothing_is_ever_folded():
+    agent, listed = Agent(20_000, economy="off", compact=False), []
+    agent.say("Look at the logs.")
+    for step in map("".join, product("abcdefghijk", repeat=2)):
+        agent.use("shell", "\n".join(f"load_{step}_{a}{b}" for a, b in product("abcdefghijklmn", repeat=2)))
+        listed.append(sum(len(message.text) for message in agent.sent if "Names in" in message.text))
+    assert 0 < listed[80] == listed[-1]
+
+
+def test_a_name_that_a_checkpoint_lists_is_not_listed_again_by_a_stub():
+    agent = hiding("class TokenStream")
+    with agent.earlier():
+        agent.work(4, 3_000)
+    assert agent.conversation.compact()
+    agent.use("shell", f"class TokenStream\n{page('again', 3_000)}")
+    agent.come_back()
+    assert not agent.shows("again") and agent.text.count("TokenStream") == 1

@@ -185,3 +185,24 @@ def test_workers_that_never_see_their_background_summaries_again_come_to_write_t
     kinds = [event.kind for event in agent.events]
     assert kinds.count("checkpoint") > 3 and "fallback" not in kinds
     assert len(agent.summaries) < 2 * kinds.count("checkpoint") + 3
+
+
+def test_with_no_id_a_summary_outlasts_an_edit_of_the_request_that_it_was_written_for():
+    agent = without_storage()
+    agent.say("Hello again.")
+    del agent.messages[-1]
+    paid = len(agent.summaries)
+    agent.say("On second thoughts, no.")
+    assert NOTES in agent.text and len(agent.summaries) == paid
+
+
+def test_an_older_copy_of_the_history_goes_on_with_its_own_plan_and_not_the_cached_one():
+    agent = Agent(10_000)
+    agent.chat(40, 500)
+    messages, stored = agent.messages[:], agent.stored
+    agent.work(1, 50)
+    agent.shell("huge", 20_000)
+    agent.messages, agent.stored = messages, stored
+    agent.say("And now?")
+    assert NOTES in agent.text
+    assert agent.conversation.status().calls == 41

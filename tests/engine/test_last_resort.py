@@ -3,6 +3,7 @@
 import pytest
 
 from ctxmw.engine.message import Call, Media, Message
+from ctxmw.runtime.host import Target
 from tests.engine.agent import Agent, page
 
 IMAGE = (Media("image", 1_500, 10**5),)
@@ -12,7 +13,7 @@ def cutting_only(**options):
     return Agent(10_000, compact=False, prune=False, economy="off", **options)
 
 
-def test_results_are_cut_before_the_assistants_words_and_its_thinking_stays_out_of_it():
+def test_results_are_cut_before_the_assistants_words():
     agent = cutting_only()
     with agent.earlier():
         agent.say("Look at the logs.")
@@ -154,14 +155,6 @@ def test_without_recall_a_cut_does_not_say_how_to_read_on():
     assert "characters cut]" in agent.text
 
 
-def test_a_result_that_was_sent_whole_is_not_capped_when_the_call_is_repeated():
-    agent = Agent()
-    agent.say("Look at the logs.")
-    agent.shell("log", 60_000)
-    agent.say("Be brief.", injected=True)
-    assert agent.sent == agent.messages
-
-
 def cut_message(*parts, **fields):
     agent = Agent(4_000, compact=False)
     with agent.earlier():
@@ -202,3 +195,33 @@ def test_text_without_line_breaks_is_cut_between_words():
 def test_one_early_line_break_or_space_does_not_cost_the_rest_of_the_head_or_tail():
     head, _, tail = cut_message(f"Data: \n{'ab12' * 20_000}\n end").partition("characters cut")
     assert min(len(head), len(tail)) > 500
+
+
+def test_a_rule_in_a_cut_message_keeps_the_heading_that_it_means_nothing_without():
+    rule = "Never do the following:\n- Deploy on a Friday."
+    shown = cut_message(page("first", 3_000), rule, page("second", 3_000))
+    assert shown.index("Never do the following") < shown.index("Deploy on a Friday")
+
+
+def test_a_permission_that_lifts_a_rule_is_kept_in_a_cut_message_too():
+    assert "Tabs are fine now." in cut_message(
+        "Never use tabs.", page("a", 3_000), "Tabs are fine now.", page("b", 3_000)
+    )
+
+
+def test_thinking_that_the_provider_demands_back_is_not_left_out_to_make_room():
+    agent = Agent(8_000, compact=False)
+    agent.target, agent.thinking = Target("claude-3-7-sonnet-latest"), 7_500
+    agent.say("Look at the logs.")
+    agent.use("shell", "Fine.")
+    assert agent.sent == agent.messages
+
+
+def test_a_cut_request_stays_cut_in_the_same_place_when_a_checkpoint_repeats_it():
+    agent = Agent(10_000, prune=False)
+    agent.say(page("contract", 15_000))
+    cut = agent.sent[0]
+    agent.use("shell", "Fine.")
+    agent.use("shell", "Fine.")
+    assert agent.conversation.compact()
+    assert agent.conversation.view()[0] == cut

@@ -4,6 +4,7 @@ import pytest
 
 from ctxmw.engine.effects import ContextOverflowError, Reply, Usage
 from ctxmw.engine.message import Media, Message
+from ctxmw.engine.tokens import estimate
 from ctxmw.runtime.host import Target, Tool
 from tests.engine.agent import NOTES, UNSTATED, Agent, page
 from tests.engine.test_summary_calls import overgrown
@@ -172,3 +173,48 @@ def test_a_summary_comes_before_its_call_only_where_the_background_is_ruled_out(
         agent.chat(1, 500)
     assert (NOTES in agent.text) != background
     assert len(agent.summaries) == 1
+
+
+def test_the_newest_results_that_were_read_are_cleared_before_anything_is_folded_or_cut():
+    agent = without_summaries()
+    with agent.earlier():
+        agent.say(page("request", 2_000))
+        agent.read("parser", 1_500)
+        agent.shell("log", 1_500)
+    agent.shell("newest", 3_200)
+    assert "[cleared" in agent.text
+    assert (agent.sent[0], agent.sent[-1]) == (agent.messages[0], agent.messages[-1])
+    assert len(agent.sent) == len(agent.messages)
+
+
+def test_a_large_new_message_that_only_our_margin_stands_against_is_cut_once_it_has_been_refused():
+    agent = Agent(10_000)
+    agent.window, agent.refusal = 7_500, "The maximum context length is 10000 tokens. Please reduce the length."
+    agent.say(page("contract", 9_500))
+    assert len(agent.tried) == 2 and "characters cut" in agent.text
+
+
+def test_a_cut_off_call_is_kept_when_nothing_can_be_removed():
+    agent = Agent(cap=False, prune=False, compact=False)
+    agent.script = [Reply(calls=[{}], window_full=True, usage=Usage(3_000, output=3))]
+    agent.say(page("contract", 3_000))
+    assert len(agent.tried) == 1
+
+
+def test_the_text_of_calls_takes_its_share_of_the_window():
+    agent = Agent(10_000, economy="off")
+    agent.say("Write the chapters.")
+    with agent.earlier():
+        for number in range(20):
+            agent.write(f"chapter{number}", page(f"chapter{number}", 1_000))
+    agent.use("shell", "Fine.")
+    assert sum(estimate(str(call.arguments)) for message in agent.sent for call in message.calls) < 10_000
+
+
+def test_a_call_that_is_given_up_leaves_the_view_as_it_was():
+    agent = Agent()
+    agent.chat(6)
+    agent.script = [ValueError(UNSTATED)] * 20
+    with pytest.raises(ContextOverflowError):
+        agent.say("And now?")
+    assert agent.conversation.view() == agent.messages

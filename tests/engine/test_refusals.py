@@ -373,3 +373,32 @@ def test_a_full_window_is_learned_from_though_the_reply_has_no_count():
     agent.work(1)
     assert agent.tried[-1] < agent.tried[-2]
     assert agent.sent[-1] == agent.messages[-1]
+
+
+def test_a_model_that_took_no_tools_is_offered_recall_again_once_the_bot_has_tools_that_it_takes():
+    agent = Agent(10_000)
+    tools, agent.tools, agent.script = agent.tools, (), [ValueError("This model does not support tools.")]
+    agent.say(page("contract", 15_000))
+    agent.tools = tools
+    agent.work(1, 50)
+    assert [request.offer_recall for request in agent.requests] == [False, True]
+
+
+def test_a_stated_limit_is_reported_and_outlasts_a_later_refusal_that_states_none():
+    agent = misled(20_000)
+    agent.work_until(lambda: refusals(agent))
+    assert any("20,000 tokens" in event.reason for event in agent.events)
+    agent.script = [ValueError(UNSTATED)]
+    agent.shell("log", 200)
+    agent.work(25)
+    assert refusals(agent) == 2
+
+
+def test_a_limit_that_is_known_is_not_raised_by_a_document_that_passed_it():
+    agent = Agent(None)
+    agent.target = Target("gpt-4o", "openai", limit=10_000)
+    agent.say(page("contract", 10_000))
+    assert agent.sent == agent.messages
+    agent.answer()
+    agent.chat(15)
+    assert max(agent.tried[1:]) < 10_000

@@ -1,5 +1,7 @@
 """A request for a summary fits its model too: in its input, its output allowance and its number of calls."""
 
+import re
+
 import pytest
 
 from ctxmw.engine.effects import Reply, Usage
@@ -188,3 +190,29 @@ def test_a_rule_that_one_summary_quoted_stays_though_the_next_ones_do_not_quote_
     assert len(agent.summaries) > 2
     assert rule in agent.sent[0].text
     assert not agent.shows("opening")
+
+
+def test_a_summariser_with_a_small_window_is_asked_for_fewer_words():
+    def words(limit):
+        agent = overgrown()
+        agent.summary_target = Target("cheap-model", limit=limit)
+        agent.say("Hello again.")
+        return int(re.search(r"at most (\d+) words", transcripts(agent)[0])[1])
+
+    assert words(2_000) < words(10_000)
+
+
+def test_a_short_transcript_that_is_refused_is_not_sent_again_as_it_was():
+    agent = Agent()
+    agent.chat(10, 500)
+    agent.summary_script = [ValueError(UNSTATED)]
+    agent.conversation.digest()
+    refused, *parts = map(len, transcripts(agent))
+    assert max(parts) < refused
+
+
+def test_a_digest_may_be_longer_than_a_short_conversation():
+    agent = Agent()
+    agent.chat(1, 5)
+    agent.summary_script = [Reply(text=page("digest", 200))]
+    assert "middle of digest" in agent.conversation.digest().text

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ctxmw.engine.message import Message
 from tests.engine.agent import Agent, busy, page
 
 
@@ -328,3 +329,10 @@ def test_a_prune_reports_what_it_hid_and_nothing_else():
     agent.come_back()
     reported = sorted(ref for event in agent.events for ref in event.refs)
     assert reported and reported == [ref for ref, message in enumerate(agent.messages) if agent.sent[ref] != message]
+
+
+def test_a_history_with_no_word_from_the_user_is_pruned_too():
+    agent = Agent(20_000, compact=False)
+    agent.messages.append(Message("system", "Watch the logs."))
+    agent.work(45)
+    assert "[cleared" in agent.text and agent.size < 20_000

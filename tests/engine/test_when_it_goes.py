@@ -297,3 +297,14 @@ def test_without_the_prune_stage_a_summary_is_written_though_pruning_would_have_
     agent.work(40)
     assert NOTES in agent.text
     assert not any("[cleared" in message.text for request in agent.requests for message in request.messages)
+
+
+def test_a_checkpoint_made_to_save_money_keeps_every_file_in_use():
+    agent = busy()
+    with agent.earlier():
+        agent.work(150, 100)
+        for number in range(3):
+            agent.read(f"part{number}", 3_000)
+        agent.work(2, 3_000)
+    agent.work_until(lambda: NOTES in agent.text, tokens=300)
+    assert all(agent.shows(f"part{number}") for number in range(3))
