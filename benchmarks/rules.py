@@ -20,10 +20,10 @@ from langchain_openai import ChatOpenAI
 
 from benchmarks.harness.settings import Settings
 from benchmarks.harness.tables import table
-from ctxmw.engine.ledger import ledger
+from ctxmw.engine.calls.ledger import ledger
 from ctxmw.engine.message import Call, Message
-from ctxmw.engine.verify import mark_unverified
-from ctxmw.engine.words import user_words
+from ctxmw.engine.summary.verify import mark_unverified
+from ctxmw.engine.words.choose import user_words
 from ctxmw.integrations.langchain import ContextMiddleware
 from ctxmw.testing import FakeProvider
 

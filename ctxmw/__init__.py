@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from ctxmw.engine.events import Event
     from ctxmw.engine.model import Prices
     from ctxmw.engine.options import Options
-    from ctxmw.engine.prompts import Digest
-    from ctxmw.engine.refusal import Verdict, classify
+    from ctxmw.engine.refusals.classify import Verdict, classify
     from ctxmw.engine.status import Status
+    from ctxmw.engine.summary.prompts import Digest
     from ctxmw.runtime.conversation import Conversation, SummaryError
     from ctxmw.runtime.search.embedding import LocalEmbedder
     from ctxmw.runtime.store import PlanStore
@@ -35,8 +35,8 @@ _HOMES = {
     "engine.events": ("Event",),
     "engine.model": ("Prices",),
     "engine.options": ("Options",),
-    "engine.prompts": ("Digest",),
-    "engine.refusal": ("Verdict", "classify"),
+    "engine.summary.prompts": ("Digest",),
+    "engine.refusals.classify": ("Verdict", "classify"),
     "engine.status": ("Status",),
     "runtime.conversation": ("Conversation", "SummaryError"),
     "runtime.search.embedding": ("LocalEmbedder",),

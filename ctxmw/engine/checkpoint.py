@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ctxmw.engine import quotes, stubs
+from ctxmw.engine import stubs
 from ctxmw.engine.budget import Shares
+from ctxmw.engine.calls.ledger import ledger
 from ctxmw.engine.history import History
-from ctxmw.engine.ledger import ledger
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.plan import Edits, Fold
+from ctxmw.engine.summary import quotes
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.words import Said, user_words
+from ctxmw.engine.words.choose import Said, user_words
 
 _FEWEST_WORDS = 120
 """Tokens that the user's words get however small the checkpoint is: below that not even a short request stays whole."""

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine import breakpoints, checkpoint, names, prompts
+from ctxmw.engine import breakpoints, checkpoint, names
 from ctxmw.engine.budget import Shares, Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
@@ -12,7 +12,8 @@ from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Backoff, Fold, Summary
 from ctxmw.engine.prune import survey
 from ctxmw.engine.rebase import after_failure, after_loss
-from ctxmw.engine.summarise import Brief, Outcome
+from ctxmw.engine.summary import prompts
+from ctxmw.engine.summary.summarise import Brief, Outcome
 
 _SMALLEST_SPACE = 400
 """A checkpoint is sized for at least this much, or its parts would be little but the marks of their cuts."""

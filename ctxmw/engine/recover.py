@@ -6,7 +6,7 @@ from ctxmw.engine import cap, counting
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.plan import Lesson
-from ctxmw.engine.refusal import (
+from ctxmw.engine.refusals.classify import (
     ABOUT_SIZE,
     Verdict,
     classify,

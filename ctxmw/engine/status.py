@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from ctxmw.engine.calls.impact import Impact, impact_of, paths_of, unwrapped
+from ctxmw.engine.calls.results import has_failed
 from ctxmw.engine.draft import RECALL_TOKENS, Draft
 from ctxmw.engine.history import History
-from ctxmw.engine.impact import Impact, impact_of, paths_of, unwrapped
 from ctxmw.engine.message import OURS
-from ctxmw.engine.outcome import has_failed
 from ctxmw.engine.repair import NO_RESULT
 
 RECKONING = (

@@ -2,8 +2,8 @@
 
 import re
 
+from ctxmw.engine.calls.impact import Impact, impact_of
 from ctxmw.engine.history import History
-from ctxmw.engine.impact import Impact, impact_of
 from ctxmw.engine.message import Call, Message, has_body, strings_in
 from ctxmw.engine.repair import ASSISTANT_FILLER
 from ctxmw.engine.view import View

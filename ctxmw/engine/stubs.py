@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxmw.engine.binding import BINDS
 from ctxmw.engine.message import Call, Message, strings_in
-from ctxmw.engine.rules import notable_spans
 from ctxmw.engine.tokens import estimate_json
+from ctxmw.engine.words.binding import BINDS
+from ctxmw.engine.words.rules import notable_spans
 
 SMALL_RESULT = 32
 """Tokens below which a stub would save nothing worth the loss."""

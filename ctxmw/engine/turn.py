@@ -14,8 +14,8 @@ from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.options import SMALLEST_LIMIT, Economy
 from ctxmw.engine.plan import Sent
-from ctxmw.engine.refusal import classify
-from ctxmw.engine.summarise import Brief, Outcome
+from ctxmw.engine.refusals.classify import classify
+from ctxmw.engine.summary.summarise import Brief, Outcome
 
 _MOST_RETRIES = 8
 _NO_REQUEST = Request((), ())

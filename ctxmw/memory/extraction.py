@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.message import OURS, Message
-from ctxmw.engine.prompts import BEFORE_INSTRUCTION
-from ctxmw.engine.refusal import classify
-from ctxmw.engine.rules import locate_quote
+from ctxmw.engine.refusals.classify import classify
+from ctxmw.engine.summary.prompts import BEFORE_INSTRUCTION
 from ctxmw.engine.tokens import estimate
+from ctxmw.engine.words.rules import locate_quote
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.memory.grounding import is_plain_situation, is_supported
 from ctxmw.memory.note import Note, new_note

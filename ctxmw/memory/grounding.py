@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from ctxmw.engine.binding import BINDS, judge, topics
 from ctxmw.engine.message import Message
-from ctxmw.engine.sentences import sentences
+from ctxmw.engine.words.binding import BINDS, judge, topics
+from ctxmw.engine.words.sentences import sentences
 from ctxmw.memory.duplicates import is_denial
 
 _SUPPORTED = 0.6

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ctxmw.engine.binding import judge
+from ctxmw.engine.words.binding import judge
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.runtime.search.terms import well_formed
 

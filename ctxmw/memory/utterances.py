@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ctxmw.engine.injected import own_words
 from ctxmw.engine.message import Message
+from ctxmw.engine.words.injected import own_words
 from ctxmw.memory.grounding import own_sentences
 from ctxmw.runtime.host import digest
 from ctxmw.runtime.search.passages import cut_before

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ctxmw.engine.effects import Reply
-from ctxmw.engine.summarise import Outcome
+from ctxmw.engine.summary.summarise import Outcome
 from ctxmw.runtime.host import Target
 
 MOST_AT_ONCE = 64

@@ -11,7 +11,7 @@ from ctxmw.engine.budget import DEFAULT_LIMIT
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.events import Event
-from ctxmw.engine.summarise import Brief, Outcome
+from ctxmw.engine.summary.summarise import Brief, Outcome
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.turn import Turn
 from ctxmw.runtime import cache

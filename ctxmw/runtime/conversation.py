@@ -5,11 +5,12 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from ctxmw.engine import compact, prompts
+from ctxmw.engine import compact
 from ctxmw.engine.effects import Request
-from ctxmw.engine.prompts import Digest
 from ctxmw.engine.status import Status, status_of
-from ctxmw.engine.summarise import Brief, Outcome
+from ctxmw.engine.summary import prompts
+from ctxmw.engine.summary.prompts import Digest
+from ctxmw.engine.summary.summarise import Brief, Outcome
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Blocking, Steps, arun, run

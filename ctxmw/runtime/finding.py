@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ctxmw.engine.history import History
 from ctxmw.engine.plan import EMPTY, Plan, Totals
 from ctxmw.engine.rebase import after_loss
-from ctxmw.engine.summarise import Outcome
+from ctxmw.engine.summary.summarise import Outcome
 from ctxmw.runtime import cache
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.cache import Memo

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from ctxmw.engine.effects import Request
 from ctxmw.engine.history import History
-from ctxmw.engine.injected import own_words
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.view import View
+from ctxmw.engine.words.injected import own_words
 from ctxmw.runtime.host import Format, M
 from ctxmw.runtime.recall_tool import DEFERRED, NAMES
 from ctxmw.runtime.search.embedding import Embedder

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from ctxmw.engine import plan as plans
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
-from ctxmw.engine.injected import own_words
 from ctxmw.engine.message import Message
 from ctxmw.engine.plan import Remembered
 from ctxmw.engine.rebase import cleared_of_history
+from ctxmw.engine.words.injected import own_words
 from ctxmw.runtime.drivers import Blocking, Steps, answering
 from ctxmw.runtime.host import Scope, digest
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec, VisitLike

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.events import Event, EventKind
-from ctxmw.engine.summarise import Outcome
+from ctxmw.engine.summary.summarise import Outcome
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
 

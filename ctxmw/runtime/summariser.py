@@ -11,7 +11,7 @@ from ctxmw.engine import accounts, compact
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.events import Event
-from ctxmw.engine.summarise import Brief, Outcome, summarise
+from ctxmw.engine.summary.summarise import Brief, Outcome, summarise
 from ctxmw.runtime import background, cache
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.cache import Memo

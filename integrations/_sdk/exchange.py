@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from ctxmw.engine.effects import Reply
-from ctxmw.engine.failure import ProviderFailure
+from ctxmw.engine.refusals.failure import ProviderFailure
 from ctxmw.formats.blocks import Json, parse_json
 from ctxmw.integrations._sdk.api import Api
 from ctxmw.integrations._sdk.outgoing import Outgoing

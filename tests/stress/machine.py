@@ -12,8 +12,8 @@ from itertools import count
 from types import SimpleNamespace
 
 from ctxmw.engine.effects import ContextOverflowError
-from ctxmw.engine.failure import ProviderFailure
 from ctxmw.engine.options import Options
+from ctxmw.engine.refusals.failure import ProviderFailure
 from ctxmw.runtime import recall_tool
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.conversation import Conversation, SummaryError

@@ -12,9 +12,9 @@ from typer.testing import CliRunner
 from ctxmw import classify
 from ctxmw.cli.app import app
 from ctxmw.engine import plan as plans
-from ctxmw.engine.failure import ProviderFailure
 from ctxmw.engine.message import Call, Message
-from ctxmw.engine.prompts import read_digest
+from ctxmw.engine.refusals.failure import ProviderFailure
+from ctxmw.engine.summary.prompts import read_digest
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import run
 from ctxmw.runtime.search.recall import Recall

@@ -1,7 +1,7 @@
 import pytest
 
-from ctxmw.engine.impact import Impact, impact_of
-from ctxmw.engine.ledger import ledger
+from ctxmw.engine.calls.impact import Impact, impact_of
+from ctxmw.engine.calls.ledger import ledger
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.tokens import estimate
 

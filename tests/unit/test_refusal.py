@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxmw.engine.failure import ProviderFailure
-from ctxmw.engine.refusal import Verdict, classify, refuses_role_order, refuses_tools
+from ctxmw.engine.refusals.classify import Verdict, classify, refuses_role_order, refuses_tools
+from ctxmw.engine.refusals.failure import ProviderFailure
 from tests.unit.raising import refusing_server
 
 OTHER, RATE, PAYLOAD = Verdict("other"), Verdict("rate_limit"), Verdict("payload")

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxmw.engine.binding import BINDS
-from ctxmw.engine.rules import locate_quote, notable_spans
+from ctxmw.engine.words.binding import BINDS
+from ctxmw.engine.words.rules import locate_quote, notable_spans
 
 ORDER = "Always send invoices to the new account."
 

@@ -1,7 +1,7 @@
 import pytest
 
 from ctxmw.engine.message import Call, Message
-from ctxmw.engine.verify import mark_unverified
+from ctxmw.engine.summary.verify import mark_unverified
 
 HISTORY = [
     Message("user", "Order ORD-1234 is at https://shop.example.com/orders/7?tab=1. We work in /srv/app today."),

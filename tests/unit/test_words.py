@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from ctxmw.engine.message import Message
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.words import Said, user_words
+from ctxmw.engine.words.choose import Said, user_words
 
 FIRST = "Plan the office move."
 CHATTER = [f"Open report number {n} and read out its second paragraph." for n in range(60)]

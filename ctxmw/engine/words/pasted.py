@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ctxmw.engine.injected import Range, own_ranges
+from ctxmw.engine.words.injected import Range, own_ranges
 
 _LINE = re.compile(r"[^\n]+")
 _DOCUMENT_TAGS = (

@@ -8,9 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ctxmw.engine.failure import Complaint, complaints
-from ctxmw.engine.figures import read_figures
-from ctxmw.engine.spelling import plain
+from ctxmw.engine.refusals.failure import Complaint, complaints
+from ctxmw.engine.refusals.figures import read_figures
+from ctxmw.engine.refusals.spelling import plain
 
 Kind = Literal["overflow", "output_budget", "payload", "pairing", "thinking_binding", "rate_limit", "other"]
 ABOUT_SIZE: tuple[Kind, ...] = ("overflow", "output_budget", "payload")

@@ -10,18 +10,19 @@ from collections.abc import Callable, Generator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxmw.engine import prompts, quotes, stubs
+from ctxmw.engine import stubs
 from ctxmw.engine.checkpoint import fit
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Summary
-from ctxmw.engine.refusal import ABOUT_SIZE, Verdict, classify
-from ctxmw.engine.rules import locate_quote
+from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify
+from ctxmw.engine.summary import prompts, quotes
+from ctxmw.engine.summary.verify import mark_unverified
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.verify import mark_unverified
-from ctxmw.engine.words import user_words
+from ctxmw.engine.words.choose import user_words
+from ctxmw.engine.words.rules import locate_quote
 
 _MOST_PARTS = 24
 _MOST_SHRINKS = 4

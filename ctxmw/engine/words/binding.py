@@ -8,9 +8,9 @@ import re
 from enum import IntEnum
 from functools import cache
 
-from ctxmw.engine.cues import CHINESE, JAPANESE, LANGUAGES, Cues
-from ctxmw.engine.remembered import remembered
-from ctxmw.engine.sentences import QUOTATION
+from ctxmw.engine.words.cues import CHINESE, JAPANESE, LANGUAGES, Cues
+from ctxmw.engine.words.remembered import remembered
+from ctxmw.engine.words.sentences import QUOTATION
 
 BINDS = 2.0
 """The lowest score at which a sentence is worth keeping for its own sake."""

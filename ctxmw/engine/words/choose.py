@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from ctxmw.engine.binding import BINDS, MAY_BIND
-from ctxmw.engine.injected import Range, own_ranges, own_words, trimmed
 from ctxmw.engine.message import Message
-from ctxmw.engine.remembered import remembered
-from ctxmw.engine.statements import Statement, Statements
 from ctxmw.engine.tokens import estimate
+from ctxmw.engine.words.binding import BINDS, MAY_BIND
+from ctxmw.engine.words.injected import Range, own_ranges, own_words, trimmed
+from ctxmw.engine.words.remembered import remembered
+from ctxmw.engine.words.statements import Statement, Statements
 
 GAP = " […] "
 _FRAMING = 6

@@ -9,11 +9,11 @@ from operator import attrgetter
 
 from msgspec import Struct
 
-from ctxmw.engine.binding import BINDS, MAY_BIND, Change, judge, topics
-from ctxmw.engine.injected import Range
 from ctxmw.engine.message import Message
-from ctxmw.engine.remembered import remembered
-from ctxmw.engine.rules import notable_spans
+from ctxmw.engine.words.binding import BINDS, MAY_BIND, Change, judge, topics
+from ctxmw.engine.words.injected import Range
+from ctxmw.engine.words.remembered import remembered
+from ctxmw.engine.words.rules import notable_spans
 
 _QUOTED = 10.0
 """Added to the score of what a model that read the conversation called a rule."""

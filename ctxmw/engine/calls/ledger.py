@@ -10,9 +10,18 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxmw.engine.impact import BODY_KEYS, PATH_KEYS, Impact, command_of, impact_of, main_step, paths_of, unwrapped
+from ctxmw.engine.calls.impact import (
+    BODY_KEYS,
+    PATH_KEYS,
+    Impact,
+    command_of,
+    impact_of,
+    main_step,
+    paths_of,
+    unwrapped,
+)
+from ctxmw.engine.calls.results import has_failed
 from ctxmw.engine.message import Call, Message
-from ctxmw.engine.outcome import has_failed
 from ctxmw.engine.repair import NO_RESULT, Pairs
 from ctxmw.engine.tokens import estimate
 

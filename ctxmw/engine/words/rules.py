@@ -7,9 +7,9 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from ctxmw.engine.binding import BINDS, MAY_BIND, Change, judge, topics
-from ctxmw.engine.injected import Range
-from ctxmw.engine.sentences import QUOTATION, Sentence, sentences
+from ctxmw.engine.words.binding import BINDS, MAY_BIND, Change, judge, topics
+from ctxmw.engine.words.injected import Range
+from ctxmw.engine.words.sentences import QUOTATION, Sentence, sentences
 
 _TYPED_LIMIT = 20_000
 """Nobody types more: of a longer message, only this many characters at each end are judged."""

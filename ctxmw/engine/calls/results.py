@@ -7,8 +7,8 @@ fields, its opening words or its last line.
 import re
 from collections.abc import Mapping
 
-from ctxmw.engine.failure import parsed
 from ctxmw.engine.message import Message
+from ctxmw.engine.refusals.failure import parsed
 
 _SHORT = 300
 _LONGEST_OBJECT = 20_000

@@ -1,0 +1,1 @@
+"""What tool calls did: their impact, whether they failed, and the ledger of them."""

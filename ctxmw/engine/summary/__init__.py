@@ -1,0 +1,1 @@
+"""Getting a summary from the model, and checking it."""
