@@ -1,6 +1,7 @@
 """Keep a `History` in step with a host's messages, reading only what is new or changed, and write views back."""
 
 from collections.abc import Callable, Sequence
+from operator import is_
 from typing import Any, Generic
 
 from msgspec.structs import replace
@@ -82,10 +83,10 @@ class Reader(Generic[M]):
         """Returns how many of the messages had been read before."""
         self._is_injected = is_injected
         known = len(self.writer.sources)
+        if not self.format.watched and not all(map(is_, self.writer.sources, messages)):
+            self.writer.start_over()  # plain data is matched by value, and what is sent must be these objects
         if len(messages) < known or not self._snapshot.matches(self.writer.sources, messages):
             known = self._start_again(messages)
-        elif not self.format.watched:  # plain data is matched by value, so these may be other objects than last time
-            self.writer.start_over()
         added = messages[known:]
         read = list(map(self._read, added))
         self._snapshot.extend(added)

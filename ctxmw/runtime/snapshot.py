@@ -35,19 +35,14 @@ class Snapshot:
         """Whether `messages` begin with what `sources` were. If so, `sources` is brought up to date with them."""
         known = len(sources)
         if not self._columns:
-            sources[:] = messages[:known]
-            same = sources == self._whole
-        else:
-            # Objects loaded anew compare more slowly than they read.
-            same = not known or (sources[0] is messages[0] and sources[known // 2] is messages[known // 2])
+            sources[:] = messages
+            return sources[:known] == self._whole
+        # Objects loaded anew compare more slowly than they read.
+        if known and not (sources[0] is messages[0] and sources[known // 2] is messages[known // 2]):
+            return False
         sources += messages[known:]
-        return same and (
-            not self._columns
-            or (
-                sources == messages
-                and all(list(map(itemgetter(key), owners)) == frozen for key, (owners, frozen) in self._columns.items())
-            )
-        )
+        columns = self._columns.items()
+        return sources == messages and all(list(map(itemgetter(key), each)) == was for key, (each, was) in columns)
 
 
 def freeze(value: Any) -> Any:

@@ -190,3 +190,12 @@ def test_images_count_towards_the_bound_on_cached_readings(provider):
     cache.clear()
     ask(client_of(provider, context_limit=WINDOW), [user([{"type": "image_url", "image_url": {"url": image}}])])
     assert cache._shelves.currsize > len(image)
+
+
+def test_a_message_that_the_caller_has_replaced_by_an_equal_one_and_then_changed_is_not_sent(provider):
+    client, first = client_of(provider, context_limit=WINDOW), user("Hello.")
+    answer = ask(client, [first], "c1")
+    history = [dict(first), answer, user("Go on.")]
+    first["content"] = "Used again for something else."
+    ask(client, history, "c1")
+    assert last(provider).messages[0].text == "Hello."
