@@ -67,19 +67,21 @@ def test_a_fold_that_no_summary_covers_goes_when_one_of_its_messages_changes():
 def test_a_summary_goes_with_a_change_that_leaves_the_text_as_it_was(change):
     agent = overgrown()
     agent.say("Hello again.")
+    assert NOTES in agent.text
     agent.summary_script = [Reply(text="Other notes.")] * 9
     agent.messages[2] = change(agent.messages[2])
     agent.call_model()
     assert NOTES not in agent.text
 
 
-@pytest.mark.parametrize("keys", [("host", "port"), (1, (2,))], ids=["json", "odd keys"])
+@pytest.mark.parametrize("keys", [("host", "port"), (1, 2)], ids=["json", "odd keys"])
 def test_a_summary_goes_when_a_calls_arguments_change(keys):
     def asking(value):
         return Message("assistant", calls=(Call("call_a", "deploy", {"to": dict.fromkeys(keys, value)}),))
 
     agent = overgrown(Message("user", "Go."), asking("secret"), Message("tool", "Fine.", call_id="call_a"))
     agent.say("Hello again.")
+    assert NOTES in agent.text
     agent.summary_script = [Reply(text="Other notes.")] * 9
     agent.messages[1] = asking("removed")
     agent.call_model()

@@ -117,12 +117,24 @@ def test_a_result_that_was_capped_stays_the_same_across_a_checkpoint():
     assert capped in agent.sent
 
 
-def test_an_image_that_was_refused_does_not_come_back_with_a_checkpoint():
+def until_a_checkpoint(agent, mid_turn):
+    """It repeats the last request, or else leaves that and a later one after it."""
+    if mid_turn:
+        agent.work_until(lambda: NOTES in agent.text, tokens=500)
+    else:
+        agent.answer()
+        agent.say("Thanks.")
+        assert agent.conversation.compact()
+        agent.call_model()
+
+
+@pytest.mark.parametrize("mid_turn", [True, False])
+def test_an_image_that_was_refused_does_not_come_back_with_a_checkpoint(mid_turn):
     agent = Agent(10_000, prune=False)
-    agent.chat(1)
+    agent.chat(3)
     agent.script = [ValueError("Error code: 413 - Request Entity Too Large")]
     agent.say("What is this?", media=(Media("image", 100, 10**7),))
-    agent.work_until(lambda: NOTES in agent.text, tokens=500)
+    until_a_checkpoint(agent, mid_turn)
     assert "What is this?\n[left out" in agent.text
     assert not any(message.media for message in agent.sent)
 
@@ -208,14 +220,14 @@ def test_a_summary_is_not_asked_for_twice_before_its_checkpoint_is_shown():
     assert [event.kind for event in agent.events if event.refs] == ["checkpoint"]
 
 
-def test_a_hint_from_memory_stays_with_its_message_across_a_checkpoint(tmp_path):
+@pytest.mark.parametrize("mid_turn", [True, False])
+def test_a_hint_from_memory_stays_with_its_message_across_a_checkpoint(tmp_path, mid_turn):
     memory = Memory(f"sqlite:///{tmp_path}/memory.db", single_user=True)
     agent = Agent(10_000, prune=False, memory=memory)
-    agent.chat(1)
+    agent.chat(3)
     memory.remember("The staging database is called heron.")
     agent.say("What is the staging database called?")
     hinted = agent.sent[-1]
     assert "heron" in hinted.text
-    agent.work_until(lambda: agent.edits, tokens=500)
-    assert "[Checkpoint" in agent.text
+    until_a_checkpoint(agent, mid_turn)
     assert hinted in agent.sent

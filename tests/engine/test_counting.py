@@ -181,3 +181,13 @@ def test_a_first_request_leaves_room_for_an_estimate_that_is_a_little_low():
         agent.chat(1, 10_200)
     agent.say("And now?")
     assert len(agent.tried) == 1
+
+
+def test_a_count_that_stands_still_while_the_prompt_grows_shows_a_silent_cut():
+    agent = Agent(economy="off")
+    agent.say("Look at the logs.")
+    agent.work(12)
+    full, calls = agent.size, len(agent.tried)
+    agent.script = [counted(full)]
+    agent.work(12)
+    assert max(agent.tried[calls + 1 :]) < full

@@ -46,7 +46,7 @@ def test_calls_that_are_shown_whole_again_do_not_make_the_request_too_large():
     agent.window = 20_000
     with agent.earlier():
         agent.say("Write the chapters.")
-        for number in range(12):
+        for number in range(16):
             agent.write(f"chapter{number}", page(f"chapter{number}", 2_000))
     agent.use("shell", "Fine.")
     copied = agent.sent[1].calls[0].arguments

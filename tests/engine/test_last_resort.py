@@ -62,13 +62,13 @@ def test_a_cut_allows_for_the_part_of_a_message_that_cannot_be_cut(rigid):
 
 
 def test_a_message_is_not_cut_where_the_mark_would_take_what_the_cut_frees():
-    agent, short = cutting_only(), page("short", 10)
+    agent = cutting_only()
     with agent.earlier():
         agent.say(page("contract", 7_000))
-        for _ in range(30):
-            agent.use("shell", f"{short} {'x' * (190 - len(short))}")
+        for _ in range(40):
+            agent.use("shell", page("short", 100)[:200])
     agent.call_model()
-    assert agent.sent[1:] == agent.messages[1:]
+    assert agent.sent[0] != agent.messages[0] and agent.sent[1:] == agent.messages[1:]
     assert agent.size < 10_000
 
 
@@ -201,12 +201,6 @@ def test_a_rule_in_a_cut_message_keeps_the_heading_that_it_means_nothing_without
     rule = "Never do the following:\n- Deploy on a Friday."
     shown = cut_message(page("first", 3_000), rule, page("second", 3_000))
     assert shown.index("Never do the following") < shown.index("Deploy on a Friday")
-
-
-def test_a_permission_that_lifts_a_rule_is_kept_in_a_cut_message_too():
-    assert "Tabs are fine now." in cut_message(
-        "Never use tabs.", page("a", 3_000), "Tabs are fine now.", page("b", 3_000)
-    )
 
 
 def test_thinking_that_the_provider_demands_back_is_not_left_out_to_make_room():

@@ -70,11 +70,11 @@ def test_the_users_earlier_words_are_not_given_up_for_a_message_that_is_cut_in_a
 
 
 def test_nothing_is_folded_if_the_checkpoint_would_be_larger_than_what_it_replaces():
-    agent = without_summaries()
+    agent = without_summaries(cap=False)
     with agent.earlier():
         agent.say("Hello.")
         agent.answer()
-    agent.say(page("contract", 9_000))
+    agent.say(page("contract", 9_500))
     assert agent.sent == agent.messages
     assert not any(event.refs for event in agent.events)
 
@@ -113,15 +113,18 @@ def test_the_tools_take_their_share_of_the_window():
 
     agent = WellEquipped(10_000)
     with agent.earlier():
-        agent.chat(6)
+        agent.chat(8)
     agent.say("And now?")
     assert agent.size < 10_000
 
 
-@pytest.mark.parametrize(("context_limit", "is_whole"), [(None, True), (250_000, False)])
-def test_an_input_cap_needs_no_room_for_the_reply_but_a_window_does(context_limit, is_whole):
+@pytest.mark.parametrize(
+    ("model", "context_limit", "is_whole"),
+    [("gpt-5", None, True), ("gpt-5", 250_000, False), ("test-model", None, False)],
+)
+def test_an_input_cap_needs_no_room_for_the_reply_but_a_window_does(model, context_limit, is_whole):
     agent = Agent(context_limit, economy="off")
-    agent.target = Target("gpt-5", "openai", max_output=100_000)
+    agent.target = Target(model, "openai", limit=272_000, max_output=100_000)
     agent.messages += [Message("user", "Go."), Message("assistant", "Done.", opaque=10_000)] * 20
     agent.say("And now?")
     assert (agent.sent == agent.messages) == is_whole
@@ -178,10 +181,10 @@ def test_a_summary_comes_before_its_call_only_where_the_background_is_ruled_out(
 def test_the_newest_results_that_were_read_are_cleared_before_anything_is_folded_or_cut():
     agent = without_summaries()
     with agent.earlier():
-        agent.say(page("request", 2_000))
-        agent.read("parser", 1_500)
-        agent.shell("log", 1_500)
-    agent.shell("newest", 3_200)
+        agent.say(page("request", 5_700))
+        agent.read("parser", 1_900)
+        agent.shell("log", 1_700)
+    agent.shell("newest", 200)
     assert "[cleared" in agent.text
     assert (agent.sent[0], agent.sent[-1]) == (agent.messages[0], agent.messages[-1])
     assert len(agent.sent) == len(agent.messages)

@@ -3,8 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
+from ctxmw.engine.effects import Reply
 from ctxmw.runtime import background
 from ctxmw.runtime.drivers import run
+from ctxmw.runtime.host import Target
 from tests.engine.agent import NOTES, Agent, busy, page
 
 
@@ -139,3 +141,14 @@ def test_a_background_summary_is_sent_the_messages_as_they_were_when_it_began():
     agent.say(page("another branch", 100))
     agent.finish()
     assert agent.summaries[0].messages[: len(then)] == then
+
+
+def test_the_first_part_of_a_summary_that_failed_is_not_shown_either_if_its_messages_were_edited():
+    agent = Slow(10_000)
+    agent.summary_target = Target("cheap-model", limit=3_000)
+    agent.summary_script = [Reply(text="The first part."), RuntimeError("The server is down.")]
+    agent.chat_until(lambda: agent.pending).finish()
+    agent.messages[1] = replace(agent.messages[1], text="Removed.")
+    agent.chat(1, 50)
+    assert len(agent.summaries) == 2
+    assert "The first part." not in agent.text

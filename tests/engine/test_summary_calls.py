@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+import pytest
+
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.message import Message
 from tests.engine.agent import NOTES, STATED, Agent, page
@@ -190,3 +192,12 @@ def test_a_checkpoint_can_end_just_before_a_request_so_that_none_is_repeated():
     agent.say(page("contract", 2_500))
     assert [message.role for message in agent.sent] == ["user", "assistant", "user"]
     assert agent.sent[-1] == agent.messages[-1]
+
+
+@pytest.mark.parametrize("returned", [None, True])
+def test_a_hook_that_returns_no_text_adds_nothing_to_the_instructions(returned):
+    plain, hooked = overgrown(), overgrown(before_compaction=lambda event: returned)
+    for agent in (plain, hooked):
+        agent.say("Hello again.")
+    assert transcripts(hooked) == transcripts(plain)
+    assert "Also:" not in transcripts(plain)[0]

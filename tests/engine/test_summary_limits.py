@@ -80,7 +80,7 @@ def test_a_summary_that_used_its_whole_allowance_is_cut_off_though_nothing_says_
 
 def test_words_beside_a_tool_call_are_not_a_summary():
     agent = overgrown()
-    agent.summary_script = [Reply(text="Let me look that up first.", calls=[{}])]
+    agent.summary_script = [Reply(text="Let me look that up first.", calls=[{}])] * 9
     agent.say("Hello again.")
     assert "look that up" not in agent.text
 

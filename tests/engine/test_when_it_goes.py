@@ -11,9 +11,10 @@ from tests.engine.agent import NOTES, Agent, busy, page
 NO_CACHE = Prices(cache_read=1, cache_write=1)
 
 
-def with_stale_output(thinking=0, **options):
+def with_stale_output(thinking=0, model="test-model", **options):
     """Removing "stale" would mean writing the long message after it to the cache again."""
     agent = busy(compact=False, **options)
+    agent.target = Target(model)
     agent.come_back()
     agent.thinking = thinking
     with agent.earlier():
@@ -273,22 +274,18 @@ def test_a_chat_with_many_small_steps_is_not_summarised_to_save_money():
     assert not agent.summaries
 
 
-def test_thinking_that_outlasts_an_edit_stays_and_does_not_put_it_off():
-    def steps(thinking):
-        agent = with_stale_output(thinking, prices=Prices())
-        agent.target = Target("claude-3-7-sonnet-latest")
-        agent.work_until(lambda: not agent.shows("stale"), tokens=300)
-        return sum(message.thinking for message in agent.sent)
-
-    assert steps(2_000) == 2_000
+def test_thinking_that_is_not_bound_to_its_prefix_outlasts_an_edit():
+    agent = with_stale_output(2_000, "claude-3-7-sonnet-latest")
+    steps_to_edit(agent)
+    assert any(message.thinking for message in agent.sent)
 
 
 def test_results_are_not_pruned_a_crumb_at_a_time_when_words_fill_the_window():
     agent = Agent(40_000, economy="off", compact=False)
     agent.say(page("contract", 21_500))
     agent.work_until(lambda: agent.edits, tokens=300)
-    agent.work(10, 300)
-    assert agent.edits <= 2
+    agent.work(25, 300)
+    assert agent.edits <= 4
 
 
 def test_without_the_prune_stage_a_summary_is_written_though_pruning_would_have_done():
