@@ -2,6 +2,10 @@
 
 from typing import Any
 
+import msgspec
+
+from ctxmw.engine.plan import Anchor
+
 _QUOTING_EDITS = {"summary", "fold", "earlier", "names", "asides", "notes"}
 
 
@@ -21,3 +25,11 @@ def last_request(plan: object) -> dict[str, Any]:
     """What a stored plan says of the request that it was made for. It may be damaged."""
     sent = plan.get("sent") if isinstance(plan, dict) else None
     return sent if isinstance(sent, dict) else {}
+
+
+def last_anchor(plan: object) -> Anchor | None:
+    """The history that a stored plan was made for, or None if that is damaged."""
+    try:
+        return msgspec.convert(last_request(plan).get("anchor", ()), Anchor)
+    except msgspec.ValidationError:
+        return None

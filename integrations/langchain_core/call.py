@@ -2,15 +2,14 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
+from itertools import islice
 from typing import Any
 
-import msgspec
 from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 
 from ctxmw.engine.effects import Reply
-from ctxmw.engine.plan import Anchor
-from ctxmw.integrations._plans import last_request, quotes, without_quotes
+from ctxmw.integrations._plans import last_anchor, quotes, without_quotes
 from ctxmw.integrations.langchain_core.host import ModelHost, carriers
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps
@@ -48,17 +47,11 @@ class ModelCall(ManagedCall[Any]):
 
         The newest keeps its own until the next call: these messages may be an excerpt of a history that still needs it.
         """
-        older = carriers(self.host.messages)
-        next(older, None)
-        if (second := next(older, None)) is None:
+        second = next(islice(carriers(self.host.messages), 1, None), None)
+        if not (anchor := second and last_anchor(second[PLAN_KEY])) or self.draft.history.holds(anchor):
             return
-        try:
-            if self.draft.history.holds(msgspec.convert(last_request(second[PLAN_KEY]).get("anchor", ()), Anchor)):
-                return
-        except msgspec.ValidationError:
-            return
-        for metadata in (second, *older):
-            if quotes(metadata[PLAN_KEY]):
+        for metadata in (message.response_metadata for message in self.host.messages):
+            if metadata is not self.host.carrier and quotes(metadata.get(PLAN_KEY)):
                 metadata[PLAN_KEY] = without_quotes(metadata[PLAN_KEY])
 
     def _last_chunk(self) -> ChatGenerationChunk:

@@ -11,6 +11,7 @@ from ctxmw.engine.effects import Reply, Request
 from ctxmw.formats.caching import add_breakpoints, cache_setting
 from ctxmw.integrations._langchain_messages import FORMAT, mark_for_cache, read_reply, read_stop, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, unchained
+from ctxmw.integrations._plans import last_anchor
 from ctxmw.integrations._tools import bound_tools, without_output_format
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import PLAN_KEY, Host, Scope
@@ -49,7 +50,7 @@ class ModelHost(Host[BaseMessage]):
         self.opt_in_cache = reading.is_anthropic
         self.arranged_cache = reading.is_anthropic and reading.has_own_caching(self._prompts, self.messages, schemas)
         # The host is not called persistent, since only the application knows whether it stores our replies whole.
-        self.carrier = next(carriers(messages), None)
+        self.carrier = next(carriers(self.messages), None)
         self.stored = self.carrier[PLAN_KEY] if self.carrier else None
         self.plan: dict[str, Any] | None = None
 
@@ -104,8 +105,17 @@ def _read(reply: Reply, generation: Any) -> None:
 
 
 def carriers(messages: Sequence[BaseMessage]) -> Iterator[dict[str, Any]]:
-    """The metadata of the replies that have a plan, newest first."""
-    return (message.response_metadata for message in reversed(messages) if PLAN_KEY in message.response_metadata)
+    """The metadata of the replies that have a plan for this history, newest first.
+
+    A graph may add a reply to some other prompt, such as an answer written from retrieved text alone. Its plan was
+    made for far fewer messages than stand before it.
+    """
+    for position in reversed(range(len(messages))):
+        metadata = messages[position].response_metadata
+        if PLAN_KEY in metadata:
+            anchor = last_anchor(metadata[PLAN_KEY])
+            if not (anchor and 0 < anchor.end // 2 < position / 3):  # a message takes two places
+                yield metadata
 
 
 def scope_of(config: RunnableConfig | None, credentials: str) -> Scope:
