@@ -24,7 +24,9 @@ def managed(client: C, sdk: Sdk, options: Options) -> C:
     if f"{sdk.name}._base_client" not in bases:
         raise TypeError(f"manage() takes a client of the {sdk.name} package, not {type(client).__name__}.")
     if not isinstance(options.summary_model, str | None):
-        raise ValueError(f"summary_model={options.summary_model!r} is not valid: give the id of a model, as a string.")
+        raise ValueError(
+            f"summary_model takes the id of a model, as a string, not {type(options.summary_model).__name__}."
+        )
     # Some of the SDKs' own copies lose the HTTP client, and with it a proxy, or a setting such as the AWS profile.
     original: Any = client
     result = _copy(original, sdk, Manager(options), http_client=original._client)

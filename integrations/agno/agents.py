@@ -53,7 +53,9 @@ def _taking(make: Callable[P, AgnoOptions]) -> Callable[Concatenate[A, P], A]:
         if not isinstance(options.full_history, bool):
             raise ValueError(f"full_history={options.full_history!r} is not valid: give True or False.")
         if not isinstance(options.summary_model, Model | str | None):
-            raise ValueError(f"summary_model={options.summary_model!r} is not valid: give an Agno model, or its name.")
+            raise ValueError(
+                f"summary_model takes an Agno model or its name, not {type(options.summary_model).__name__}."
+            )
         _adopt(target, Setup(Manager(options), get_model(options.summary_model), options.full_history))
         return target
 

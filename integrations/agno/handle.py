@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from agno.agent import Agent
+from agno.db.base import AsyncBaseDb
 from agno.models.message import Message
 from agno.run.base import RunStatus
 from agno.team import Team
@@ -39,8 +40,10 @@ def conversation(
     Give `messages` if the application keeps the history and passes it to each run.
     """
     setup = setup_of(agent)
-    if setup is None or not isinstance(agent, Agent | Team):
+    if setup is None:
         raise TypeError("conversation() takes an Agent or a Team that has been given to manage().")
+    if not isinstance(agent, Agent | Team):
+        raise TypeError("A workflow has no conversation of its own. Give the Agent or Team of one of its steps.")
     if not (session_id or agent.session_id) and messages is None:
         raise ValueError("Give the session_id (in a tool, run_context.session_id), or the history as messages=[...].")
     return _Handle(_Session(agent, setup, session_id or agent.session_id, user_id, messages))
@@ -101,6 +104,8 @@ class _Session:
 
     def _probe(self, copied: Any, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
         """Only a run makes the system prompt and the tools, so a quiet copy runs as far as its model call."""
+        if isinstance(copied.db, AsyncBaseDb) and not is_async:
+            raise TypeError("The db is async, so use the method that begins with an a, such as astatus().")
         given = [Message.model_validate(message) for message in self.messages or ()]
         last = Message(role="user", content=".")
         start = copied.arun if is_async else copied.run

@@ -1,6 +1,6 @@
 """A `Conversation` for an agent's thread."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from langchain.tools import ToolRuntime
@@ -24,8 +24,8 @@ def conversation(
 ) -> Conversation:
     """A handle on one conversation of an agent that has `ContextMiddleware`.
 
-    Give the agent and the thread's `config`, or `messages` if it has no checkpointer. Inside a tool, give the
-    tool's `ToolRuntime` alone.
+    Give the agent and the thread's `config`, or `messages` if it has no checkpointer, and the `context` that its
+    runs get. Inside a tool, give the tool's `ToolRuntime` alone.
     """
     if isinstance(agent, ToolRuntime):
         return Conversation(lambda is_async: _calling(agent, is_async))
@@ -33,8 +33,8 @@ def conversation(
         raise TypeError("conversation() takes an agent that has a ContextMiddleware, or a tool's ToolRuntime.")
     if messages is None and not agent.checkpointer:
         raise ValueError("This agent has no checkpointer, so pass its history as messages=[...].")
-    given = (config or {}).get("configurable", {})
-    if messages is None and given.get("thread_id") is None:
+    given = (config or {}).get("configurable", {}) if isinstance(config, Mapping | None) else None
+    if given is None or (messages is None and given.get("thread_id") is None):
         raise ValueError('Give the thread as config={"configurable": {"thread_id": ...}}.')
     # A tool's config also names its own task, which is no part of the thread.
     inside_run = any(key.startswith("__pregel") for key in given)
@@ -80,6 +80,10 @@ class _Thread:
         except Probe as probe:
             cast(AgentHost, probe.host).load(values.get(PLAN_KEY))
             return probe.manager, probe.host
+        except Exception as error:
+            if self.context is None:
+                error.add_note("conversation() runs your middleware. If that reads the run's context, pass context=.")
+            raise
         raise LookupError("The agent's model call was never reached: another middleware ended or paused the run first.")
 
     def save(self, host: Host[Any], is_async: bool) -> Steps[None]:

@@ -117,4 +117,4 @@ def _chat_model(model: object) -> BaseChatModel | None:
         return init_chat_model(model)
     if model is None or isinstance(model, BaseChatModel):
         return model
-    raise ValueError(f"summary_model={model!r} is not valid: give a LangChain chat model, or its name.")
+    raise ValueError(f"summary_model takes a LangChain chat model or its name, not {type(model).__name__}.")

@@ -43,13 +43,14 @@ def manage(model: Model, options: Options) -> Model:
     """A copy of the chat model whose requests always fit. It may already have tools, a schema, retries or fallbacks."""
     require_version("langchain-core", _LOWEST, "langchain-core")
     if not isinstance(options.summary_model, BaseChatModel | RunnableBinding | None):
-        raise ValueError(f"summary_model={options.summary_model!r} is not valid: give a chat model.")
+        raise ValueError(f"summary_model takes a LangChain chat model, not {type(options.summary_model).__name__}.")
     found: list[BaseChatModel] = []
     result: Model = _with_managed_models(model, Manager(options), found)
     if not found:
         raise TypeError(
             f"manage() found no chat model in this {type(model).__name__}. Give it the model itself, such as "
-            "ChatOpenAI(...), before configurable fields are added."
+            "ChatOpenAI(...), before it goes into a graph or gets configurable fields. An agent from create_agent "
+            "takes ctxmw.integrations.langchain.ContextMiddleware instead."
         )
     return result
 

@@ -165,7 +165,7 @@ def test_a_conflicting_option_set_later_stops_the_run(provider):
     [
         ({"context_limt": 1}, TypeError, "Did you mean context_limit"),
         ({"full_history": "yes"}, ValueError, "full_history='yes'"),
-        ({"summary_model": 3}, ValueError, "summary_model=3"),
+        ({"summary_model": 3}, ValueError, "summary_model takes an Agno model"),
     ],
 )
 def test_a_wrong_option_fails_at_once(provider, keywords, error, words):

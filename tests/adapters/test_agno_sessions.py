@@ -4,6 +4,7 @@ import pytest
 from agno.db.sqlite import AsyncSqliteDb
 from agno.media import Image
 from agno.run.base import RunContext, RunStatus
+from agno.workflow import Workflow
 
 from ctxmw.integrations.agno import conversation, manage
 from ctxmw.memory import Memory
@@ -200,3 +201,13 @@ def test_the_end_of_a_session_reads_the_runs_that_agno_no_longer_replays(provide
 
     run(agent, "Five.", user_id="ada")
     assert "One." not in provider.requests[-1].text
+
+
+def test_a_handle_says_what_to_use_instead(provider, tmp_path):
+    agent = plain(provider, db=AsyncSqliteDb(db_file=str(tmp_path / "agno.db")))
+    workflow = manage(Workflow(steps=[agent], telemetry=False))
+
+    with pytest.raises(TypeError, match="one of its steps"):
+        conversation(workflow, "s")
+    with pytest.raises(TypeError, match="astatus"):
+        conversation(agent, "s").status()

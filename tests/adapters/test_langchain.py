@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from langchain.agents.middleware import wrap_model_call
+from langchain.agents.middleware import dynamic_prompt, wrap_model_call
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain.tools import ToolRuntime
 from langchain_aws import ChatBedrockConverse
@@ -216,6 +216,17 @@ def test_a_handle_says_what_it_lacks(provider):
         conversation(bot(provider, checkpointer=None))
     with pytest.raises(ValueError, match="thread_id"):
         conversation(bot(provider))
+    with pytest.raises(ValueError, match="thread_id"):
+        conversation(bot(provider), "1")
+
+
+def test_a_handle_asks_for_the_context_that_a_middleware_reads(provider):
+    prompt = dynamic_prompt(lambda request: f"You serve {request.runtime.context['name']}.")
+    agent = bot(provider, prompt, context())
+
+    with pytest.raises(TypeError, match="pass context="):
+        conversation(agent, THREAD).status()
+    assert conversation(agent, THREAD, context={"name": "Ada"}).status().system
 
 
 def test_a_handle_on_an_unmanaged_agent_calls_no_model(provider):

@@ -8,7 +8,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.language_models import FakeListChatModel, ParrotFakeChatModel
 from langchain_core.load import dumpd
-from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import ConfigurableField
@@ -81,6 +81,27 @@ def test_message_history_carries_the_plan_over_a_restart(provider, mode):
 
     assert last(provider).extends(before) and len(summaries(provider)) == 1
     assert "ctxmw" not in str(last(provider).body)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("excerpt", [1, 3])
+def test_a_stored_reply_to_another_prompt_costs_no_summary(provider, excerpt, restarts):
+    """As in retrieval graphs, where one node reads the history and the next answers from a prompt of its own."""
+    chat_model, history = manage(plain(provider), **OPTIONS), []
+
+    def turn():
+        history.append(HumanMessage(prose(len(history), 300)))
+        history.append(chat_model.invoke(history, THREAD))
+        request = last(provider)
+        history.append(chat_model.invoke([*history[-excerpt:-1], "Answer from these passages."], THREAD))
+        return request
+
+    while not summaries(provider):
+        before = turn()
+    if restarts:
+        forget_everything()
+
+    assert turn().extends(before) and len(summaries(provider)) == 1
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -196,7 +217,9 @@ def test_a_direct_call_is_known_by_its_config(provider, mode):
 def test_mistakes_are_named(provider):
     with pytest.raises(TypeError, match="no chat model in this StrOutputParser"):
         manage(StrOutputParser())
-    with pytest.raises(ValueError, match="give a chat model"):
+    with pytest.raises(TypeError, match="ContextMiddleware"):
+        manage(create_react_agent(plain(provider), []))
+    with pytest.raises(ValueError, match="takes a LangChain chat model"):
         manage(plain(provider), summary_model="small")
     with pytest.raises(TypeError, match="not a managed chat model"):
         conversation(plain(provider), [])

@@ -1,6 +1,7 @@
 """Wrong options fail at once; what only the application can put right is said once."""
 
 import sqlite3
+from types import SimpleNamespace
 
 import pytest
 
@@ -26,6 +27,12 @@ def test_a_wrong_option_fails_at_construction_naming_the_fix(make_bot, provider,
     with pytest.raises((TypeError, ValueError), match=message):
         make_bot(**option)
     assert not provider.requests
+
+
+def test_a_wrong_summary_model_is_refused_without_showing_its_key(make_bot):
+    with pytest.raises(ValueError, match="summary_model") as raised:
+        make_bot(summary_model=SimpleNamespace(api_key="sk-secret"))
+    assert "sk-secret" not in str(raised.value)
 
 
 def rebuilt_for_each_request(bot, turns, system=None):
