@@ -90,7 +90,7 @@ def test_one_huge_request_is_not_summarised_again_on_every_step():
 def test_a_summary_is_read_from_the_cache_though_the_last_request_left_no_room_for_one():
     agent = Agent(10_000)
     agent.chat(10, 500)
-    agent.say(page("contract", 3_000))
+    agent.say(page("contract", 4_400))
     (request,) = agent.summaries
     assert not request.bare
     assert request.messages[:10] == agent.messages[:10]

@@ -44,6 +44,15 @@ def pin(agent):
     step(agent)
 
 
+def pin_and_fail(agent):
+    agent.conversation.pin("Prices are in euros.")
+    agent.script.insert(0, RuntimeError("The server is down."))
+    with pytest.raises(RuntimeError):
+        step(agent)
+    agent.tried.pop()
+    agent.call_model()
+
+
 @pytest.mark.parametrize(
     ("fields", "action", "repeats"),
     [
@@ -54,8 +63,18 @@ def pin(agent):
         ({}, image, 0),
         ({}, compaction_by_the_provider, 0),
         ({}, pin, 0),
+        ({}, pin_and_fail, 0),
     ],
-    ids=["unexplained", "hosted", "server edits", "reasoning dropped", "image", "provider's compaction", "our edit"],
+    ids=[
+        "unexplained",
+        "hosted",
+        "server edits",
+        "reasoning dropped",
+        "image",
+        "provider's compaction",
+        "edit",
+        "retry",
+    ],
 )
 def test_a_count_that_falls_for_a_known_reason_is_not_taken_for_a_silent_cut(fields, action, repeats):
     agent = near_a_window(**fields)

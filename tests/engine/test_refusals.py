@@ -293,8 +293,8 @@ def test_a_refusal_that_lasts_though_roles_alternate_reaches_the_caller():
 
 def test_an_overflow_without_figures_is_not_put_down_to_the_allowance():
     agent = misled(10_000, UNSTATED)
-    agent.target = Target("test-model", max_output=4_000)
-    agent.work(15)
+    agent.target = Target("test-model", max_output=8_000)
+    agent.work(30)
     assert refusals(agent) == 1
     assert {request.max_output for request in agent.requests} == {None}
 

@@ -285,7 +285,7 @@ def test_results_are_not_pruned_a_crumb_at_a_time_when_words_fill_the_window():
     agent.say(page("contract", 21_500))
     agent.work_until(lambda: agent.edits, tokens=300)
     agent.work(25, 300)
-    assert agent.edits <= 4
+    assert agent.edits <= 3
 
 
 def test_without_the_prune_stage_a_summary_is_written_though_pruning_would_have_done():
