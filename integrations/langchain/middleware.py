@@ -29,6 +29,10 @@ _OTHER_SUMMARISER = (
     "This history was summarised before it reached ctxmw, and what that replaced is out of recall's reach. "
     "If the agent still has a SummarizationMiddleware, remove it."
 )
+_MANAGED_TWICE = (
+    "This agent has ContextMiddleware and a model from manage(), so each request is managed twice and summaries are "
+    "paid for twice. Give the agent the original model."
+)
 
 
 class ContextState(AgentState[Any]):
@@ -74,6 +78,8 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
             raise Probe(self._manager, host)
         if host.messages and host.messages[0].additional_kwargs.get("lc_source") == "summarization":
             say_once(_OTHER_SUMMARISER)
+        if hasattr(type(request.model), "_ctxmw"):
+            say_once(_MANAGED_TWICE)
         previous = last_reply(request.state["messages"])
         if _was_refused(previous):
             host.block_recall(Block("refused"))

@@ -17,6 +17,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel
 
 from ctxmw.integrations.langchain import ContextMiddleware, conversation
+from ctxmw.integrations.langchain_core import manage
 from ctxmw.testing import FakeProvider
 from tests.adapters.langchain_bots import THREAD, WINDOW, ask, bot, chat, context, model
 from tests.adapters.playing import NOTES, answers, calling, chatter, is_summary, page, reader, summaries
@@ -209,6 +210,13 @@ def test_a_sync_tool_in_an_async_run_can_compact(provider):
     chat(agent, 4)
     on_the_loop(agent.ainvoke({"messages": ["call tidy"]}, THREAD))
     assert NOTES in provider.requests[-1].text
+
+
+def test_a_model_that_is_managed_too_is_reported(provider, caplog):
+    chat(bot(provider), 1)
+    assert "managed twice" not in caplog.text
+    chat(bot(provider, model=manage(model(provider))), 2)
+    assert caplog.text.count("managed twice") == 1
 
 
 def test_a_handle_says_what_it_lacks(provider):
