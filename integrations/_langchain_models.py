@@ -1,6 +1,7 @@
 """What can be told about a LangChain chat model and its tools, and how to adjust a call to it."""
 
 import functools
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,10 +40,9 @@ _SERVER_HISTORY = ("previous_response_id", "conversation", "previous_interaction
 _SERVER_EDITS = ("context_management", "thread", *_SERVER_HISTORY)
 
 _WRAPPERS = (RunnableBinding, RunnableWithFallbacks)
-_MOST_TOOLS = 2_048
 
-_tools: dict[int, tuple[object, Tool]] = {}
-"""By id, since tools can't be hashed. Each entry keeps its tool alive."""
+_tools: dict[int, Tool] = {}
+"""By id, since tools can't be hashed. An entry goes with its tool."""
 
 
 class ModelReading:
@@ -109,14 +109,13 @@ def unchained(model: Any) -> Any:
 def measure_tool(tool: BaseTool | dict[str, Any]) -> Tool:
     """Making a schema is slow, so it is done once for each tool object."""
     if known := _tools.get(id(tool)):
-        return known[1]
+        return known
     if isinstance(tool, dict):
         return measure_schema(tool).tool
     is_deferred = (tool.extras or {}).get("defer_loading")
     measured = Tool.of(tool.name, tool.name if is_deferred else convert_to_openai_tool(tool))
-    if len(_tools) >= _MOST_TOOLS:
-        _tools.clear()
-    _tools[id(tool)] = tool, measured
+    _tools[id(tool)] = measured
+    weakref.finalize(tool, _tools.pop, id(tool), None)
     return measured
 
 

@@ -8,7 +8,7 @@ from ctxmw.runtime.host import Tool
 from ctxmw.runtime.recall_tool import DESCRIPTION, NAMES
 from ctxmw.runtime.snapshot import freeze
 
-_MOST_SCHEMAS = 2_048
+_MOST_SCHEMAS = 16_384
 _FREE_CHOICES: tuple[object, ...] = (None, False, True, "auto", "any", "required", {"auto": {}}, {"any": {}})
 
 

@@ -15,7 +15,7 @@ from ctxmw.engine.events import Event
 from ctxmw.engine.history import MESSAGE_FRAMING, tokens_of
 from ctxmw.engine.message import Message
 from ctxmw.engine.tokens import estimate
-from ctxmw.runtime.drivers import Background, Steps
+from ctxmw.runtime.drivers import Background, Steps, answering
 from ctxmw.runtime.host import Host, Scope, Target, Tool
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.recall_tool import free_name
@@ -99,17 +99,14 @@ def _shared(messages: Sequence[Message], earlier: Sequence[Message]) -> int:
 
 def without_threads(steps: Steps[Reply]) -> Steps[Reply]:
     """Background work is done at once, so its result is always there for the next call."""
-    answer: object = None
-    while True:
-        try:
-            wanted = steps.send(answer)
-        except StopIteration as stop:
-            return stop.value  # type: ignore[no-any-return]
-        if isinstance(wanted, Background):
-            yield from wanted.steps
-            answer = _is_still_running
-        else:
-            answer = yield wanted
+
+    def serve(wanted: object) -> Steps[object]:
+        if not isinstance(wanted, Background):
+            return (yield wanted)
+        yield from wanted.steps
+        return _is_still_running
+
+    return answering(steps, serve)
 
 
 def _is_still_running() -> bool:

@@ -20,7 +20,7 @@ def for_application(draft: Draft) -> Iterator[tuple[str, str]]:
             f"that costs as much as {extra:,.0f} more input tokens{money} each time. Move what changes, such as the "
             "time or fresh memories, into the user's message.",
         )
-    if sent.rewrites >= _TIMES:
+    if sent.rewrites >= _TIMES and (draft.lost_edits or not draft.cached) and draft.size > _WORTH_SAYING // 4:
         yield (
             "rewrites",
             "The history keeps being rewritten before it reaches ctxmw, which empties the prompt cache and discards "
@@ -32,6 +32,8 @@ def for_application(draft: Draft) -> Iterator[tuple[str, str]]:
             "A conversation with no id can't be recognised once its system prompt has changed, so it keeps losing its "
             "summaries. Give each conversation an id.",
         )
+    if draft.plan.edits.pins and draft.pinned > draft.space // 2:
+        yield "pins", "Pinned text takes over half of the room for messages, so summaries are frequent. Shorten it."
     if draft.fixed > draft.limit * 0.7:
         yield (
             "fixed",

@@ -33,11 +33,20 @@ def cap_new_results(draft: Draft) -> None:
             _share_out(draft, batch, allowed, "one step's results were too large")
 
 
+def cut_read_request(draft: Draft) -> None:
+    """A request that had to be cut takes most of the window. Once it has been read, the work on it needs the room."""
+    view, history = draft.view, draft.history
+    if draft.tool and history.requests and history.places[ref := history.requests[-1]] in dict(draft.plan.edits.caps):
+        read = [position for position in range(unread_from(view)) if view.refs[position] == ref]
+        if read and view.sizes[read[0]] > draft.space // 2:
+            _share_out(draft, read, draft.space * 2 // 5, NO_ROOM)
+
+
 def squeeze(draft: Draft) -> None:
     """The last resort: cut until the view fits, the user's words last of all."""
     _cut_largest(draft, _is_output, floor=draft.space // 8)
     _cut_largest(draft, _is_not_the_users, floor=draft.space // 8)
-    if not draft.fits and draft.view.thinking and draft.setting.facts.binds_thinking:
+    if not draft.fits and draft.view.thinking and draft.binds_thinking:
         size = draft.size
         draft.drop_thinking()
         draft.report("cap", NO_ROOM, size)
@@ -107,7 +116,7 @@ def _share_out(draft: Draft, positions: Sequence[int], allowed: int, reason: str
         share, size, message = allowed // (len(by_size) - done), view.sizes[position], view.messages[position]
         allowed -= min(share, size)
         rigid = message.thinking + message.opaque + sum(item.tokens for item in message.media)
-        if size <= share or size <= rigid:
+        if size <= share:
             continue
         longest = max([len(message.text), *(stubs.longest_value(call) for call in message.calls)])
         kept = max(longest * max(share - rigid - 20, share // 4) // (size - rigid), _SMALLEST)

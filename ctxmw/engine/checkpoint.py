@@ -18,9 +18,13 @@ from ctxmw.engine.plan import Edits, Fold
 from ctxmw.engine.summary import quotes
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.words.choose import Said, user_words
+from ctxmw.engine.words.injected import own_words
 
 _FEWEST_WORDS = 120
 """Tokens that the user's words get however small the checkpoint is: below that not even a short request stays whole."""
+_SHORT_REQUEST = 60
+_LABEL_TOKENS = 16
+_MOST_NAMED = 5
 _ABOUT_MY_WORDS = (
     "[My earlier messages, in whole or in part, without your replies. Don't do again what is done. "
     "My standing instructions still hold; where two differ, the later one does.]"
@@ -65,13 +69,17 @@ def _build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: C
         budget=max(shares.rules, fold.verbatim, _FEWEST_WORDS),
         skip=current,
     )
-    opening = _system_messages(folded, shares.rules)
+    attachments, left_out = _attachments(history, cut if current is None else current, fold)
+    opening = [*_system_messages(folded, shares.rules), *attachments]
     calls = ledger(folded, budget=shares.ledger, write_tools=write_tools, recall_tool=tool, known=history.notes(ledger))
-    notes = _notes(folded, edits, fold, tool, calls) + (_NOT_NEW if current is not None and said else "")
+    quotes_words = said or attachments or left_out
+    notes = _notes(folded, edits, fold, tool, calls)
+    if current is not None:
+        notes += _what_it_answered(folded, current, shares.summary // 12) + (_NOT_NEW if quotes_words else "")
     closing = [(OURS, Message("assistant", notes))]
-    if current is not None and not said:
+    if current is not None and not quotes_words:
         return Parts([*opening, (current, folded[current])], [*closing, (OURS, _CARRY_ON)])
-    opening.append((OURS, Message("user", _quoted(said))))
+    opening.append((OURS, Message("user", _quoted(said) + left_out)))
     if mid_turn:
         closing.append((OURS, _CARRY_ON) if current is None else (current, folded[current]))
     return Parts(opening, closing)
@@ -111,9 +119,35 @@ def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, calls
             parts.append(f"The last thing I said in them:\n{fit(last, shares.summary // 4)}")
     if calls:
         parts.append(f"Calls already made:\n{calls}")
+    if fold.changed:
+        parts.append(f"I have changed these files since, so a text of theirs above may be out of date: {fold.changed}")
     if fold.names:
         parts.append(f"Names seen: {fold.names}")
     return "\n\n".join(parts)
+
+
+def _attachments(history: History, before: int, fold: Fold) -> tuple[list[tuple[int, Message]], str]:
+    """The user's newest images and documents within the budget, and a line that names the others."""
+    budget, kept, left_out = fold.attachments, [], []
+    for ref in reversed(history.requests):
+        if ref < before and (media := (message := history.messages[ref]).media):
+            size = sum(item.tokens for item in media) + message.opaque + _LABEL_TOKENS
+            if size <= budget and history.places[ref] >= fold.dropped_before:
+                budget -= size
+                kept.append((ref, replace(message, text=f"[Attached to my message at ref={ref}]")))
+            else:
+                left_out.append(f"{media[0].kind} at ref={ref}")
+    named = ", ".join(left_out[:_MOST_NAMED]) + (", and earlier ones" if len(left_out) > _MOST_NAMED else "")
+    return kept[::-1], named and f"\n[Attachments that are no longer shown: {named}]"
+
+
+def _what_it_answered(folded: Sequence[Message], request: int, budget: int) -> str:
+    """A request such as "yes" or "2" would read as an answer to whatever the notes end with."""
+    before = next((message for message in reversed(folded[:request]) if not message.injected), None)
+    if not (before and before.role == "assistant" and len(own_words(folded[request].text)) <= _SHORT_REQUEST):
+        return ""
+    ending = stubs.tail_of(before.text, 3 * budget) if len(before.text) > 3 * budget else before.text
+    return ending and f"\n\nThe current request was an answer to these words of mine:\n{ending}"
 
 
 def _system_messages(folded: Sequence[Message], budget: int) -> list[tuple[int, Message]]:

@@ -1,66 +1,21 @@
-"""Compact: choose where the checkpoint ends, ask for its summary, and fold the view up to there."""
+"""Compact: ask for a summary, and fold the view under it."""
 
 from msgspec.structs import replace
 
-from ctxmw.engine import breakpoints, checkpoint, names
+from ctxmw.engine import breakpoints, carry, names
 from ctxmw.engine.budget import Shares, Thrift
+from ctxmw.engine.cuts import cut_keeping, last_cut_before, usual_cut
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
 from ctxmw.engine.history import History
-from ctxmw.engine.message import OURS
 from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Backoff, Fold, Summary
-from ctxmw.engine.prune import survey
 from ctxmw.engine.rebase import after_failure, after_loss
 from ctxmw.engine.summary import prompts
 from ctxmw.engine.summary.summarise import Brief, Outcome
 
 _SMALLEST_SPACE = 400
 """A checkpoint is sized for at least this much, or its parts would be little but the marks of their cuts."""
-
-
-def cut_keeping(draft: Draft, tail: int) -> int:
-    """The earliest cut that leaves at most `tail` tokens after it, or else the last possible cut."""
-    view, cut, size = draft.view, draft.view.cut, 0
-    for position in range(len(view.refs) - 1, view.tail - 1, -1):
-        size += max(view.sizes[position], draft.least_size)
-        if size > tail and cut > view.cut:
-            break
-        if can_cut_at(draft, view.refs[position]):
-            cut = view.refs[position]
-            if position == view.tail:
-                break
-    return cut
-
-
-def can_cut_at(draft: Draft, ref: int) -> bool:
-    """A cut falls before a step of the assistant's, or before a request and the notes that came with it."""
-    messages = draft.history.messages
-    if ref == OURS:
-        return False
-    if messages[ref].role != "user":
-        return messages[ref].role == "assistant" and not messages[ref].continues
-    if ref and messages[ref - 1].injected:
-        return False
-    while ref < len(messages) - 1 and messages[ref].injected:
-        ref += 1
-    return messages[ref].role == "user" and not messages[ref].injected
-
-
-def usual_cut(draft: Draft, economy: Economy = "off") -> int:
-    if economy == "off":
-        return cut_keeping(draft, draft.space // 5)
-    frontier = draft.history.ref(survey(draft, Thrift.of(economy, draft.space), for_money=True).cleared)
-    return _last_cut_before(draft, frontier)
-
-
-def frees_enough(draft: Draft) -> bool:
-    """False when the checkpoint and the tail are all there is, and a summary each turn would gain nothing."""
-    view, history, cut = draft.view, draft.history, usual_cut(draft)
-    place = history.boundary(cut)
-    repeated = history.request_before(cut) if checkpoint.is_mid_turn(history, place) else None
-    folded = range(view.tail, view.position_of(history.ref(place)))
-    return sum(view.sizes[position] for position in folded if view.refs[position] != repeated) > draft.space // 5
 
 
 def lacks_summary(draft: Draft) -> bool:
@@ -94,6 +49,7 @@ def brief(draft: Draft, cut: int, upto: int, economy: Economy, instructions: str
         instructions=wanted,
         system=setting.system,
         economy=economy,
+        several=draft.plan.remembered.several,
         allowance=None if setting.summary_limit else setting.max_output,
         free=free if draft.lesson.output_counts else None,
     )
@@ -111,13 +67,15 @@ def adopt(draft: Draft, outcome: Outcome, reason: str) -> bool:
     else:
         backoff = Backoff(losses=backoff.losses, unclaimed=backoff.unclaimed)
     draft.plan = replace(plan, backoff=backoff)
+    if plan.remembered.several and not outcome.several:
+        return False  # it may draw on notes from memory that were private to one user
     if not summary or summary == current or not draft.history.holds(summary.anchor):
         return False
     if current and summary.anchor.end < current.anchor.end:
         return False
     economy = outcome.economy if draft.saves_money and draft.options.prune else "off"
     wanted = max(usual_cut(draft, economy), draft.history.ref(outcome.cut))
-    fold(draft, _last_cut_before(draft, min(wanted, draft.history.ref(summary.anchor.end))), reason, summary, economy)
+    fold(draft, last_cut_before(draft, min(wanted, draft.history.ref(summary.anchor.end))), reason, summary, economy)
     return True
 
 
@@ -132,12 +90,22 @@ def fold(
     thrift = Thrift.of(economy, space, draft.setting.facts.prices)
     place = history.boundary(cut)
     cleared = max(edits.cleared, place)
-    in_use = thrift.in_use if economy != "off" else space // 8 if shrink == 1 else 0
-    kept = _carried(draft, cut, thrift._replace(in_use=in_use if draft.options.prune else 0), shrink)
-    live = {*kept, *(history.places[ref] for ref in history.requests[-1:])}
+    # A fold that only saves money can afford to keep more than one that has to make room.
+    pressed = space // 8 if shrink == 1 else 0
+    in_use, attachments = (pressed, pressed) if economy == "off" else (thrift.in_use, space // 2)
+    kept = carry.carried(draft, cut, thrift._replace(in_use=in_use if draft.options.prune else 0), shrink)
     shown = view.whole_after(cleared, kept)
     hidden = set(range(max(0, cut - 2_000), cut)).difference(shown)
-    index = names.index(history, hidden, shown, "", Shares.of(space).names)
+    folded = Fold(
+        cut=place,
+        space=space,
+        verbatim=thrift.verbatim,
+        names=names.index(history, hidden, shown, "", Shares.of(space).names),
+        attachments=attachments,
+        dropped_before=_dropped_before(draft, place),
+        changed=carry.changed_since(history, kept, cut),
+    )
+    live = {*kept, *(history.places[ref] for ref in history.requests[-1:])}
     draft.edit(
         "checkpoint" if summary else "fallback",
         reason,
@@ -145,7 +113,7 @@ def fold(
         summary=summary or edits.summary,
         earlier=_earlier(draft, summary) if summary else edits.earlier,
         warned=tuple(item for item in edits.warned if item >= place),
-        fold=Fold(place, space, thrift.verbatim, index),
+        fold=folded,
         cleared=cleared,
         kept=kept,
         names=tuple(part for part in edits.names if part[0] >= place),
@@ -161,11 +129,10 @@ def covers_current_request(history: History, summary: Summary) -> bool:
     return bool(history.requests) and history.requests[-1] < history.ref(summary.anchor.end)
 
 
-def fold_again(draft: Draft) -> None:
-    """Put a summary that was set aside under a larger window to use again."""
-    if summary := draft.plan.edits.summary:
-        cut = _last_cut_before(draft, draft.history.ref(summary.anchor.end))
-        fold(draft, min(cut, usual_cut(draft)), "the history had grown long, and it had a summary", summary)
+def fold_again(draft: Draft, summary: Summary) -> None:
+    """Fold as far as a summary that was paid for earlier reaches."""
+    cut = last_cut_before(draft, min(draft.history.ref(summary.anchor.end), usual_cut(draft)))
+    fold(draft, cut, "the history had grown long, and it had a summary", summary)
 
 
 def fold_last_step(draft: Draft) -> None:
@@ -178,39 +145,17 @@ def fold_last_step(draft: Draft) -> None:
         fold(draft, len(draft.history), "the last step alone was too large to send", shrink=2)
 
 
+def _dropped_before(draft: Draft, place: int) -> int:
+    history, edits = draft.history, draft.plan.edits
+    dropped = (p + 1 for p in edits.without_media if p < place and history.messages[history.ref(p)].role == "user")
+    return max([edits.fold.dropped_before if edits.fold else 0, *dropped])
+
+
 def _earlier(draft: Draft, summary: Summary) -> tuple[Summary, Fold] | None:
     history, edits = draft.history, draft.plan.edits
     if not (edits.summary and edits.fold and covers_current_request(history, summary)):
         return None
     return edits.earlier if covers_current_request(history, edits.summary) else (edits.summary, edits.fold)
-
-
-def _carried(draft: Draft, cut: int, thrift: Thrift, shrink: int) -> tuple[int, ...]:
-    """The results that stay whole: those after the cut that already do, and the folded ones still in use."""
-    history, view = draft.history, draft.view
-    after = [place for place in draft.plan.edits.kept if history.ref(place) >= cut]
-    folded = {ref for ref in map(history.ref, survey(draft, thrift, before=cut).kept) if ref < cut}
-    sizes = dict(zip(view.refs, view.sizes, strict=True))
-    left, before = draft.space // (2 * shrink**2), []
-    for ref in sorted(folded, reverse=True):
-        caller = history.pairs.callers[ref][0]
-        size = max(sizes[ref] + history.tokens[caller], 4 * draft.least_size)
-        if size <= left and not _shares_server_work(history, caller):
-            left -= size
-            before.append(history.places[ref])
-    return tuple(sorted(before + after))
-
-
-def _shares_server_work(history: History, ref: int) -> bool:
-    """Whether a step has half of a server tool's exchange, which a provider refuses without the other half."""
-    later = (history.messages[other] for other in range(ref + 1, len(history)))
-    following = next((message for message in later if message.role == "assistant"), None)
-    return history.messages[ref].continues or (following is not None and following.continues)
-
-
-def _last_cut_before(draft: Draft, limit: int) -> int:
-    refs = range(min(limit, len(draft.history) - 1), draft.view.cut, -1)
-    return next((ref for ref in refs if can_cut_at(draft, ref)), draft.view.cut)
 
 
 def _cached_request(draft: Draft, upto: int, budget: int) -> tuple[Request, int] | None:

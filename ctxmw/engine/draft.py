@@ -12,9 +12,11 @@ from ctxmw.engine.model import ModelFacts
 from ctxmw.engine.options import Options
 from ctxmw.engine.plan import Edits, Lesson, Plan
 from ctxmw.engine.rebase import forget_old_limits, rebase
+from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
 
 RECALL_TOKENS = 90
+_CRAMPED = 0.6
 _NO_LESSON = Lesson()
 
 
@@ -51,14 +53,15 @@ class Mark(NamedTuple):
 class Draft:
     def __init__(self, history: History, plan: Plan, setting: Setting, options: Options, view: View | None) -> None:
         self.history, self.setting, self.options = history, setting, options
-        self.plan = rebase(forget_old_limits(plan, setting.now), history)
+        plan = forget_old_limits(plan, setting.now)
+        self.plan = rebase(plan, history)
         self.lost_edits = self.plan.edits is not plan.edits
         """The history has changed under some of the plan's edits."""
         plan = self.plan
         self.events: list[Event] = []
         self.fixed = setting.system_tokens + setting.tool_tokens + (RECALL_TOKENS if setting.recall_tool else 0)
         self.learn()
-        is_current = view and view.history is history and view.edits == plan.edits and view.tool == self.tool
+        is_current = view and view.edits == plan.edits and view.tool == self.tool
         self.view = view if view and is_current and view.catch_up() else self._render()
         self.unedited = self.view
         """The view before this call's edits, which is what the provider's cache can serve."""
@@ -82,6 +85,7 @@ class Draft:
             self.plan = replace(self.plan, lessons={**self.plan.lessons, setting.model: lesson})
         self.lesson = lesson = self.plan.lessons.get(setting.model, _NO_LESSON)
         self.tool = "" if lesson.refuses_tools and not setting.tool_tokens else setting.recall_tool
+        self.binds_thinking = setting.facts.binds_thinking or lesson.binds_thinking
         known = [limit for limit in (setting.context_limit, lesson.limit) if limit]
         self.limit = min(known) if known else setting.facts.limit or budget.DEFAULT_LIMIT
         shared = setting.facts.output_shares_limit or self.limit != setting.facts.limit
@@ -98,6 +102,11 @@ class Draft:
     @property
     def fits(self) -> bool:
         return self.view.tokens <= self.space
+
+    @property
+    def pinned(self) -> int:
+        """Estimated tokens of pinned text."""
+        return sum(map(estimate, self.plan.edits.pins))
 
     @property
     def crowding(self) -> float:
@@ -122,7 +131,7 @@ class Draft:
         """Change the view, and drop the thinking that the change spoils."""
         before, size = self.view, self.size
         self._set(replace(self.plan.edits, **changes))
-        if self.view.thinking and self.setting.facts.binds_thinking:
+        if self.view.thinking and self.binds_thinking:
             self.drop_thinking(self.view.shared_with(before))
         if kind:
             self.report(kind, reason, size, refs)
@@ -164,8 +173,9 @@ class Draft:
         if edits.fold:
             places.append(self.history.place(self.history.ref(edits.fold.cut)))
         end = max(edits.cleared, edits.without_thinking[1], max(places, default=-1) + 1)
-        limit = min(edits.limit or self.limit, self.limit) if end else 0
-        edits = replace(edits, anchor=self.history.anchor(end), limit=limit)
+        is_forced = end and self.view.tokens > self.space * _CRAMPED
+        limit = min(edits.limit or self.limit, self.limit) if is_forced else edits.limit
+        edits = replace(edits, anchor=self.history.anchor(end), limit=limit, thrifty=edits.thrifty or self.saves_money)
         self.plan = replace(self.plan, edits=edits, sent=replace(self.plan.sent, edited_since=True))
         self.view = self._render()
 

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
-from ctxmw.engine import budget, compact, timing
+from ctxmw.engine import budget, cuts, timing
 from ctxmw.engine.budget import Shares, Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.prune import Batch, prune, survey
@@ -48,7 +48,7 @@ def relieve_pressure(draft: Draft) -> bool:
             prune(draft, batch, "the window was nearly full")
         else:
             spare = batch.freed
-    return draft.view.tokens - spare > draft.space * budget.SUMMARISE_AT and compact.frees_enough(draft)
+    return draft.view.tokens - spare > draft.space * budget.SUMMARISE_AT and cuts.frees_enough(draft)
 
 
 def _pruning_offers(draft: Draft, batch: Batch) -> Iterator[tuple[int, Offer]]:
@@ -63,7 +63,7 @@ def _pruning_offers(draft: Draft, batch: Batch) -> Iterator[tuple[int, Offer]]:
         0,
         *accumulate(size if ref < draft.cached else 0 for ref, size in zip(view.refs, view.sizes, strict=True)),
     ]
-    thought = [0, *accumulate(m.thinking * setting.facts.binds_thinking for m in view.messages)]
+    thought = [0, *accumulate(m.thinking * draft.binds_thinking for m in view.messages)]
     freed, carried = 0, 0.0
     for start in reversed(range(len(batch.going))):
         item = batch.going[start]

@@ -57,12 +57,23 @@ class Options:
         for names, is_valid, fix in _RULES:
             for name in names:
                 if not is_valid(value := getattr(self, name)):
-                    raise ValueError(f"{name}={value!r} is not valid: {fix}.")
+                    raise ValueError(f"{name}={_shown(value)} is not valid: {fix}.")
 
 
 def for_model(option: T | Mapping[str, T] | None, model: str) -> T | None:
     """The value of an option that may be given by model id."""
-    return option.get(model) if isinstance(option, Mapping) else option
+    if not isinstance(option, Mapping):
+        return option
+    # A key may name the provider too, as "openai:gpt-5" does for LangChain and Agno.
+    return option.get(model) or next((option[key] for key in option if key.partition(":")[2] == model), None)
+
+
+def _shown(value: object) -> str:
+    """A client or a table of settings may hold a key, which must not end up in a traceback."""
+    items = value.values() if isinstance(value, Mapping) else ()
+    is_plain = isinstance(value, str | int | float | list | tuple | Prices) or value is None
+    is_table = bool(items) and all(isinstance(item, int | float | Prices) for item in items)
+    return repr(value) if is_plain or is_table else f"<{type(value).__name__}>"
 
 
 def _taking(
@@ -71,6 +82,8 @@ def _taking(
     def decorate(function: Callable[[T, Options], R]) -> Callable[Concatenate[T, P], R]:
         @functools.wraps(function, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
         def entry_point(target: T, /, *args: P.args, **options: P.kwargs) -> R:
+            if args:
+                raise TypeError("ctxmw's options are keywords, such as context_limit=128_000.")
             check_names(options)
             return function(target, make(*args, **options))
 

@@ -39,6 +39,12 @@ class Fold(_Part, frozen=True):
     space: int
     verbatim: int
     names: str = ""
+    attachments: int = 0
+    """Tokens of the user's images and documents that stay in view, since recall can't bring them back."""
+    dropped_before: int = 0
+    """Attachments before this place don't, since the provider could not take them."""
+    changed: str = ""
+    """Files of which an older text stays in view."""
 
 
 class Edits(_Part, frozen=True):
@@ -72,7 +78,9 @@ class Edits(_Part, frozen=True):
     alternate: bool = False
     """Roles must strictly alternate."""
     limit: int = 0
-    """The smallest limit under which any of these edits was made."""
+    """The smallest limit for which any of these edits was made, to find room."""
+    thrifty: bool = False
+    """Some were made while money was being saved, and so count on recall."""
 
 
 class Lesson(_Part, frozen=True):
@@ -94,6 +102,8 @@ class Lesson(_Part, frozen=True):
     """A number of messages that is safe, if the provider has refused a request for having too many."""
     count_is_constant: bool = False
     """A gateway reports one figure whatever it is sent."""
+    binds_thinking: bool = False
+    """It has refused thinking after an edit, whatever is published of it."""
     refuses_tools: bool = False
     refuses_breakpoints: bool = False
 
@@ -168,6 +178,8 @@ class Plan(Struct, frozen=True):
     pins: tuple[str, ...] = ()
     """What the application pinned to this conversation."""
     pin_changes: int = 0
+    side_since: int = 0
+    """In a side call's plan: how many of the user's messages that call had."""
 
 
 EMPTY = Plan(version=1)
@@ -199,8 +211,8 @@ def _is_sane(plan: Plan) -> bool:
     ]
     sizes: list[float] = [size for _, size in edits.caps]
     folds = [each for each in (fold, edits.earlier and edits.earlier[1]) if each]
-    sizes += [size for each in folds for size in (each.cut, each.space, each.verbatim)]
-    sizes += [edits.limit, plan.sent.size]
+    sizes += [size for each in folds for size in (each.cut, each.space, each.verbatim, each.attachments)]
+    sizes += [edits.limit, plan.sent.size, plan.side_since]
     sizes += [size for part in (plan.backoff, plan.totals) for size in msgspec.structs.astuple(part)]
     for lesson in plan.lessons.values():
         sizes += [lesson.estimated, lesson.reported, lesson.weight, lesson.most_messages]

@@ -31,7 +31,10 @@ def forget_old_limits(plan: Plan, now: float) -> Plan:
         for model, lesson in plan.lessons.items()
         if (lesson.limit or lesson.most_messages) and now - lesson.learned_at > _LESSON_SECONDS
     }
-    return replace(plan, lessons={**plan.lessons, **old}) if old else plan
+    if not old:
+        return plan
+    # That is no sign that the window has grown, so what is hidden stays hidden.
+    return replace(plan, lessons={**plan.lessons, **old}, edits=replace(plan.edits, limit=0))
 
 
 def after_loss(backoff: Backoff, calls: int) -> Backoff:
@@ -66,5 +69,5 @@ def _checkpoint_alone(edits: Edits, history: History) -> Edits:
     if history.messages[history.ref(fold.cut)].role == "tool":
         return cleared_of_history(edits)
     anchor = history.anchor(history.places[history.ref(fold.cut)] + 1)
-    checkpoint = {"summary": summary, "fold": fold, "earlier": edits.earlier, "limit": edits.limit}
+    checkpoint = {name: getattr(edits, name) for name in ("summary", "fold", "earlier", "limit", "thrifty")}
     return replace(cleared_of_history(edits), anchor=anchor, cleared=fold.cut, **checkpoint)

@@ -36,6 +36,8 @@ def mend_form(draft: Draft, request: Request, error: Exception) -> bool:
         draft.edit("recovery", "the model takes no tools, so it goes without recall")
     elif draft.view.thinking and classify(error).kind == "thinking_binding":
         size = draft.size
+        if draft.view.hides:
+            draft.learn(replace(lesson, binds_thinking=True))
         draft.drop_thinking()
         draft.report("recovery", "the provider refused replayed thinking, which is now left out", size)
     elif draft.options.cap and _holds_seen_media(draft) and refuses_media_count(error):
@@ -138,6 +140,8 @@ def cannot_fit(draft: Draft, limit: int) -> ContextOverflowError:
     turned_off = [name for name in ("cap", "prune", "compact") if not getattr(options, name)]
     if fixed > limit * 0.7:
         fix = "Shorten the system prompt, offer fewer tools, or use a model with a larger window."
+    elif draft.pinned > limit * 0.3:
+        fix = f"Pinned text takes about {draft.pinned:,}: shorten or unpin it."
     elif turned_off:
         fix = f"Turn {' and '.join(turned_off)} back on, or use a model with a larger window."
     else:

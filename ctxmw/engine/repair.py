@@ -67,7 +67,8 @@ def interrupted(call: Call) -> Message:
 
 
 def is_empty(message: Message) -> bool:
-    return not (message.calls or message.media or message.opaque or (message.text and not message.text.isspace()))
+    """Of a message without calls."""
+    return not (message.media or message.opaque or (message.text and not message.text.isspace()))
 
 
 def filler_between(previous: Message | None, following: Message) -> Message | None:

@@ -1,6 +1,6 @@
 """What goes, and in which order, when the view does not fit."""
 
-from ctxmw.engine import cap, compact
+from ctxmw.engine import cap, compact, cuts
 from ctxmw.engine.budget import SUMMARISE_AT, Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.prune import prune, survey
@@ -13,14 +13,15 @@ _LARGEST_WINDOW = 2_000_000
 
 def follow_limit(draft: Draft) -> None:
     """What was cut for a small window must not stay cut under a far larger one, as after a fallback or a router."""
-    edits = draft.plan.edits
-    if draft.limit > _FAR_LARGER * edits.limit > 0:
-        shown_again = dict.fromkeys(("kept", "names", "caps", "without_media"), ())
-        reason = "the limit has risen, so what was hidden for a lower one is shown again"
-        draft.edit("recovery", reason, fold=None, earlier=None, cleared=0, limit=0, **shown_again)
-    # The summary is kept, for a history that is still too long and for the small model's next turn.
-    if edits.summary and not draft.plan.edits.fold and draft.view.tokens > draft.space * SUMMARISE_AT:
-        compact.fold_again(draft)
+    if draft.limit > _FAR_LARGER * draft.plan.edits.limit > 0:
+        show_again(draft, "the limit has risen, so what was hidden for a lower one is shown again")
+    _use_spare_summary(draft)
+
+
+def show_again(draft: Draft, reason: str) -> None:
+    """Hide nothing. The summary is kept spare, for a history that is still too long or a smaller model's next turn."""
+    nothing = dict.fromkeys(("kept", "names", "caps", "without_media"), ())
+    draft.edit("recovery", reason, fold=None, earlier=None, cleared=0, limit=0, thrifty=False, **nothing)
 
 
 def thin_out(draft: Draft) -> None:
@@ -28,13 +29,15 @@ def thin_out(draft: Draft) -> None:
     for tail, shrink in (draft.space // 2, 1), (0, 3):
         if draft.options.compact and draft.crowding > 1:
             reason = "folded without a summary, since the provider takes no more messages"
-            compact.fold(draft, compact.cut_keeping(draft, tail), reason, shrink=shrink)
+            compact.fold(draft, cuts.cut_keeping(draft, tail), reason, shrink=shrink)
 
 
 def clear_stale(draft: Draft) -> None:
     """What is tried before a summary, since the work in hand loses nothing by it."""
+    _use_spare_summary(draft)
     if draft.options.cap:
         cap.cap_new_results(draft)
+        cap.cut_read_request(draft)
     if draft.options.prune and not draft.fits:
         prune(draft, survey(draft, Thrift.of("off", draft.space)), cap.NO_ROOM)
 
@@ -58,9 +61,15 @@ def force(draft: Draft, *, summary_pending: bool, refused: bool) -> None:
         cap.squeeze(draft)
 
 
+def _use_spare_summary(draft: Draft) -> None:
+    edits = draft.plan.edits
+    if edits.summary and not edits.fold and draft.view.tokens > draft.space * SUMMARISE_AT:
+        compact.fold_again(draft, edits.summary)
+
+
 def _fold_unsummarised(draft: Draft, tail: int, shrink: int) -> None:
     """Fold all but `tail` tokens, under a checkpoint that is `shrink` times smaller than usual."""
-    before, view, cut = draft.mark(), draft.view, compact.cut_keeping(draft, tail)
+    before, view, cut = draft.mark(), draft.view, cuts.cut_keeping(draft, tail)
     if shrink == 1:
         helps = cut > view.cut
     else:  # a smaller checkpoint loses the user's words for nothing if the last step has to be cut in any case

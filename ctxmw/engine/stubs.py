@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ctxmw.engine.message import Call, Message, strings_in
 from ctxmw.engine.tokens import estimate_json
 from ctxmw.engine.words.binding import BINDS
-from ctxmw.engine.words.rules import notable_spans
+from ctxmw.engine.words.rules import Span, notable_spans
 
 SMALL_RESULT = 32
 """Tokens below which a stub would save nothing worth the loss."""
@@ -58,24 +58,28 @@ def shorten(text: str, size: int, ref: int, tool: str, rules: Sequence[str] = ()
         return text
     size = max(size - sum(map(len, rules)), size // 2)
     head = head_of(text, size * 2 // 3)
-    tail = _tail_of(text, size // 3)
+    tail = tail_of(text, size // 3)
     how = f"{pointer(tool, ref)} offset={len(head)}" if tool else ""
     saved = "".join(f"{rule} […]\n" for rule in rules if rule not in head and rule not in tail)
     return f"{head}\n[… {len(text) - len(head) - len(tail):,} characters cut{how}]\n{saved}{tail}"
 
 
-def rules_within(message: Message, size: int) -> list[str]:
-    """The standing rules that a user's message keeps when it is cut to `size`: the surest, in their own order."""
-    if message.role != "user" or message.injected:
-        return []
-    spans = [span for span in notable_spans(message.text) if span.score >= BINDS or span.change]
+def rule_spans(message: Message) -> list[Span]:
+    """Where a user's message sets or changes a standing rule, the surest first."""
+    is_the_users = message.role == "user" and not message.injected
+    spans = [span for span in notable_spans(message.text) if span.score >= BINDS or span.change] if is_the_users else []
+    return sorted(spans, key=lambda span: (bool(span.change), span.score), reverse=True)
+
+
+def rules_within(text: str, spans: Sequence[Span], size: int) -> list[str]:
+    """Those that a text keeps when it is cut to `size`, in their own order."""
     left, kept = max(size // 2, _RULE_CHARACTERS), set[tuple[int, int]]()
-    for span in sorted(spans, key=lambda span: (bool(span.change), span.score), reverse=True):
+    for span in spans:
         ranges = {span.context or (span.start, span.end), (span.start, span.end)} - kept
         if (length := sum(end - start for start, end in ranges)) <= left:
             left -= length
             kept |= ranges
-    return list(dict.fromkeys(message.text[start:end] for start, end in sorted(kept)))
+    return list(dict.fromkeys(text[start:end] for start, end in sorted(kept)))
 
 
 def longest_value(call: Call) -> int:
@@ -138,7 +142,7 @@ def head_of(text: str, size: int) -> str:
     return head[: space.end() - 1] if space and space.end() > size // 4 else head
 
 
-def _tail_of(text: str, size: int) -> str:
+def tail_of(text: str, size: int) -> str:
     tail = text[len(text) - size :]
     if (newline := tail.find("\n", 0, min(size // 2, _BOUNDARY_SEARCH))) >= 0:
         return tail[newline + 1 :]

@@ -8,12 +8,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxmw.engine import accounts, cap, compact, economy, imitation, recover, room
+from ctxmw.engine import accounts, cap, compact, cuts, economy, imitation, recover, room
 from ctxmw.engine.breakpoints import breakpoints
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.options import SMALLEST_LIMIT, Economy
-from ctxmw.engine.plan import Sent
+from ctxmw.engine.plan import Edits, Sent
 from ctxmw.engine.refusals.classify import classify
 from ctxmw.engine.summary.summarise import Brief, Outcome
 
@@ -30,6 +30,7 @@ class Turn:
         self._inline = not draft.options.background or loses_background or draft.plan.backoff.unclaimed >= 2
         self._wanted: Economy | None = None
         """That a summary is wanted, and how thrifty its checkpoint is to be."""
+        self._set_aside: Edits | None = None
         self._retries = 0
         self._request, self._view = _NO_REQUEST, draft.view
         """As last sent."""
@@ -42,6 +43,7 @@ class Turn:
         self._follow_frame()
         if (pins := (*options.pinned, *draft.plan.pins)) != draft.plan.edits.pins:
             draft.edit(None, "", pins=pins)
+        self._follow_recall()
         room.follow_limit(draft)
         edits = draft.plan.edits
         if edits.earlier and edits.summary and not compact.covers_current_request(draft.history, edits.summary):
@@ -101,6 +103,9 @@ class Turn:
             offered_recall=self._request.offer_recall,
         )
         draft.plan = replace(draft.plan, sent=sent, totals=accounts.after_call(draft, reply.usage))
+        if self._set_aside and self._set_aside.summary == draft.plan.edits.summary:
+            draft.plan = replace(draft.plan, edits=self._set_aside)
+            return None
         return self._brief(self._wanted, len(draft.history)) if self._wanted and self._may_summarise() else None
 
     def _follow_frame(self) -> None:
@@ -110,8 +115,16 @@ class Turn:
         changed = sent.frame not in ("", draft.setting.frame) and sent.model == draft.setting.model
         if changed:
             draft.plan = replace(draft.plan, sent=replace(sent, frame_changes=sent.frame_changes + 1))
-        if (changed or draft.lost_edits) and draft.setting.facts.binds_thinking:
+        if (changed or draft.lost_edits) and draft.binds_thinking:
             draft.drop_thinking()
+
+    def _follow_recall(self) -> None:
+        """What was hidden to save money is shown to a call that can't recall it, such as one under a forced tool."""
+        draft, edits = self.draft, self.draft.plan.edits
+        if edits.thrifty and not draft.tool and draft.view.hides:
+            # Most likely it is one call, and the next can go on from the edits as they were.
+            self._set_aside = edits if draft.plan.sent.offered_recall else None
+            room.show_again(draft, "recall can't be offered, so what was hidden to save money is shown again")
 
     def _make_room(self, *, refused: bool) -> Generator[Brief, Outcome, None]:
         """Shrink the view until it fits, by the gentlest means first."""
@@ -123,7 +136,7 @@ class Turn:
         if draft.fits:
             return
         room.clear_stale(draft)
-        if not draft.fits and self._may_summarise() and compact.frees_enough(draft):
+        if not draft.fits and self._may_summarise() and cuts.frees_enough(draft):
             yield from self._summarise_now("off", cap.NO_ROOM)
         room.force(draft, summary_pending=self.summary_pending, refused=refused)
 
@@ -137,12 +150,12 @@ class Turn:
         compact.adopt(self.draft, outcome, reason)
 
     def _brief(self, setting: Economy, cached: int) -> Brief:
-        return compact.brief(self.draft, compact.usual_cut(self.draft, setting), cached, setting)
+        return compact.brief(self.draft, cuts.usual_cut(self.draft, setting), cached, setting)
 
     def _next_request(self) -> Request:
         draft, sent = self.draft, self.draft.plan.sent
         offers_recall = draft.offers_recall
-        if sent.frame and sent.offered_recall != offers_recall and draft.setting.facts.binds_thinking:
+        if sent.frame and sent.offered_recall != offers_recall and draft.binds_thinking:
             draft.drop_thinking()  # it is bound to the tools too
         view = draft.view
         return Request(view.refs, view.messages, offers_recall, recover.max_output(draft), breakpoints(draft))

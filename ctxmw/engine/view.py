@@ -145,7 +145,10 @@ class View:
             message = replace(message, thinking=0)
         if (size := self._caps.get(place)) is not None and (message.role != "system" or edits.caps_system):
             calls = tuple(stubs.shorten_arguments(call, ref, self.tool, size) for call in message.calls)
-            text = stubs.shorten(message.text, size, ref, self.tool, stubs.rules_within(message, size))
+            rules = stubs.rules_within(
+                self.history.messages[ref].text, self.history.feature(stubs.rule_spans, ref), size
+            )
+            text = stubs.shorten(message.text, size, ref, self.tool, rules)
             message = replace(message, text=text, calls=calls)
             self.hides = True
         if message.media and place in edits.without_media:

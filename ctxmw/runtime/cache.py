@@ -41,8 +41,6 @@ class Memo(Struct):
     is_in_store: bool = False
     side: "Memo | None" = None
     """That of the last side call, unless the conversation has gone on since."""
-    side_requests: int = 0
-    """How many of the user's messages it began with."""
 
     def forget(self) -> None:
         self.plan, self.ancestors, self.is_in_store = EMPTY, [], False

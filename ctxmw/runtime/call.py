@@ -78,7 +78,7 @@ class ManagedCall(Generic[M]):
         draft, memo = self.draft, self.keeper.memo
         if brief := self._turn.settle(reply):
             yield from self.summariser.start(brief, memo)
-        for topic, message in advice.for_application(draft):
+        for topic, message in () if self.keeper.is_side_call else advice.for_application(draft):
             if is_first_time(f"{topic} {draft.setting.model}"):
                 self._warn(message)
         self.manager.learn(self.host, draft.lesson)

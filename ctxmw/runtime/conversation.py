@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from ctxmw.engine import compact
+from ctxmw.engine import compact, cuts
 from ctxmw.engine.effects import Request
 from ctxmw.engine.status import Status, status_of
 from ctxmw.engine.summary import prompts
@@ -152,7 +152,7 @@ def _compact(call: ManagedCall[Any], instructions: str) -> Steps[bool]:
     draft = call.draft
     if not draft.options.compact:
         raise SummaryError("Compaction is turned off. Remove compact=False to use compact().")
-    cut = compact.cut_keeping(draft, min(draft.space // 20, draft.history.total // 8))
+    cut = cuts.cut_keeping(draft, min(draft.space // 20, draft.history.total // 8))
     if cut <= draft.view.cut and not (compact.lacks_summary(draft) or (instructions and draft.view.cut)):
         return False
     outcome = yield from _summary(call, compact.brief(draft, cut, draft.seen, "off", instructions))
@@ -198,7 +198,8 @@ def _summary(call: ManagedCall[Any], brief: Brief) -> Steps[Outcome]:
     outcome = yield from call.summariser.write_now(brief)
     if outcome.problem:
         call.keeper.remember(call.draft.plan, call.draft.history)
-        raise SummaryError(f"No summary was written: {outcome.problem}.") from outcome.cause
+        detail = f" {outcome.cause}" if outcome.cause and str(outcome.cause) != outcome.problem else ""
+        raise SummaryError(f"No summary was written: {outcome.problem}.{detail}") from outcome.cause
     return outcome
 
 

@@ -27,11 +27,17 @@ class ById:
         scope = host.scope
         self.owner = f"{scope.conversation!r}{scope.user!r}{scope.agent!r}"
         # Where the host stores nothing the memo stands in for its storage, which a change of model would not empty.
-        self.key = f"{self.owner}{scope.credentials}{host.target.model if host.persistent else ''!r}{options_key}"
+        bot = f"{scope.credentials}{host.target.model if host.persistent else ''!r}{options_key}"
+        self.key = self.owner + bot
+        self._userless = f"{scope.conversation!r}''{scope.agent!r}{bot}" if host.persistent and scope.user else ""
 
     def find(self, history: History, last_read: int) -> Memo:
         with cache.lock:
-            return cache.memos.get(self.key) or cache.memos.setdefault(self.key, Memo())
+            memo = cache.memos.get(self.key) or cache.memos.setdefault(self.key, Memo())
+            # Such a host finds a conversation by its id alone, so a handle need not have named the user.
+            if self._userless in cache.memos and (handles := cache.memos[self._userless]).new_pins:
+                memo.new_pins, handles.new_pins = handles.new_pins, None
+        return memo
 
     def file(self, memo: Memo, history: History) -> None:
         """It is changed in place."""
@@ -70,7 +76,8 @@ class ByContent:
         entries = {self.key + self.new_row(history): memo}
         if edits.fold and edits.summary and edits.summary is not self._found_plan.edits.summary:
             # The last request may fail, or be edited, and the summary is too dear to go with it.
-            ready = replace(memo, plan=self._found_plan, job=Job(Outcome(summary=edits.summary, cut=edits.fold.cut)))
+            outcome = Outcome(summary=edits.summary, cut=edits.fold.cut, several=plan.remembered.several)
+            ready = replace(memo, plan=self._found_plan, job=Job(outcome))
             for length in _earlier_lengths(history)[1:2]:
                 entries.setdefault(self.key + _beginning(history, length), ready)
         if memo.job or edits.anchor.end or plan.backoff != EMPTY.backoff:

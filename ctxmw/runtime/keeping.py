@@ -45,8 +45,14 @@ class Keeper:
         if self.memo.new_pins:
             plan = self._with_new_pins(plan, self.memo.new_pins)
         if is_call and self.has_id and not self.host.persistent:
+            if self._store and side_calls.is_apart(history, plan, self.memo.plan):
+                yield from self._read_side(self._store)
             self.memo, plan = side_calls.route(self._main, plan, history)
         return plan
+
+    @property
+    def is_side_call(self) -> bool:
+        return self.memo is not self._main
 
     def pin(self, plan: Plan, pins: tuple[str, ...], history: History) -> Plan:
         """A run that is going on has its own copy of the plan, so the change also waits here for its next call."""
@@ -55,7 +61,7 @@ class Keeper:
 
     def remember(self, plan: Plan, history: History) -> dict[str, Any]:
         """Cache the plan and hand it to the host. Returns it as stored."""
-        if plan.edits.summary and self.memo is not self._main:  # no side call is that long
+        if plan.edits.summary and self.is_side_call:  # no side call is that long
             self._main.job, self._descends, self.memo = self.memo.job, False, self._main
         host, memo = self.host, self.memo
         dumped = plans.dump(plan if host.storable is None else self._storable(plan, history.messages[: host.storable]))
@@ -70,9 +76,10 @@ class Keeper:
         dumped, memo = self.remember(plan, history), self.memo
         if self._is_call and memo.new_pins and memo.new_pins.changes <= plan.pin_changes:
             memo.new_pins = None
-        if (store := self._store) and memo is self._main:
-            owner, row, scope = self.finder.owner, self.finder.new_row(history), self.host.scope
-            replaces, self._row = (self._row or None) if self._row != row else None, row
+        if store := self._store:
+            owner, scope = self.finder.owner, self.host.scope
+            row = side_calls.ROW if self.is_side_call else self.finder.new_row(history)
+            replaces, self._row = self._row or None, row
             labels = {"conversation": scope.conversation, "user": scope.user}
             try:
                 yield Blocking(lambda: store.save(owner, row, dumped, replaces=replaces, **labels))
@@ -92,6 +99,12 @@ class Keeper:
             self._row, self._stored = found
         elif was_in_store:  # it has been deleted
             memo.forget()
+
+    def _read_side(self, store: PlanStore) -> Steps[None]:
+        with suppress(Exception):  # a failure of the store has just been reported, and a damaged row is overwritten
+            if found := (yield Blocking(lambda: store.load(self.finder.owner, [side_calls.ROW]))):
+                side = self.memo.side = self.memo.side or Memo()
+                self._row, side.plan = found[0], plans.load(found[1])
 
     def _newest(self, history: History) -> Plan:
         memo, stored = self.memo, self._stored

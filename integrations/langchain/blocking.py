@@ -35,15 +35,11 @@ def dump(plan: dict[str, Any] | None, block: Block | None) -> dict[str, Any] | N
     return {**plan, _KEY: list(block)} if plan and block else plan
 
 
-def show_again(plan: object, block: Block) -> object:
-    """Give up the edits that counted on recall, unless a summary was paid for. What must go will go again."""
+def report(block: Block) -> None:
     say_once(
         f"Another middleware {block.cause} ctxmw's recall tool, so nothing is hidden just to save money, and what must "
         'be hidden is out of the model\'s reach. Allow the tool "recall" there, or pass recall=False.'
     )
-    if isinstance(plan, dict) and isinstance(edits := plan.get("edits"), dict) and "summary" not in edits:
-        return {**plan, "edits": {}}
-    return plan
 
 
 def is_filtered(parameters: dict[str, Any], recall: str, others: Collection[str]) -> bool:

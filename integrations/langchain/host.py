@@ -96,8 +96,7 @@ class AgentHost(Host[BaseMessage]):
         self.recall_tool = self._recall.name if self._recall and not self._block else ""
 
     def block_recall(self, block: Block) -> None:
-        if not self._block:
-            self.stored = blocking.show_again(self._plan or self.stored, block)
+        blocking.report(block)
         self._block, self.recall_tool = block, ""
 
     @property

@@ -161,5 +161,6 @@ def test_a_chat_that_was_cleared_takes_its_summary_out_of_the_store(compacted, t
     assert "PELICAN" in stored()
     bot.delete(0)
     for text in "Something new.", "Go on.", "And on.":
+        bot.restart()
         bot.ask(text)
     assert "PELICAN" not in stored()

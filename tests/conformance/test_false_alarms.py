@@ -83,5 +83,5 @@ def test_a_constant_count_that_looks_like_a_window_misleads_only_once(make_bot, 
     bot = make_bot()
     for turn in range(16):
         bot.ask(prose(turn, 1_500 if turn == 0 else 500))
-    assert not provider.refused and kinds(events).count("recovery") <= 1
+    assert not provider.refused and sum("cut the prompt" in event.reason for event in events) <= 1
     assert len(summaries(provider)) <= 2

@@ -199,3 +199,14 @@ def test_a_message_that_the_caller_has_replaced_by_an_equal_one_and_then_changed
     first["content"] = "Used again for something else."
     ask(client, history, "c1")
     assert last(provider).messages[0].text == "Hello."
+
+
+def test_a_limit_may_be_given_under_the_name_that_the_frameworks_take(provider):
+    provider.window = 100_000
+    ask(client_of(provider, context_limit={"openai:test-model": WINDOW}), [*stored_chat(40), user("Hello.")])
+    assert last(provider).tokens < WINDOW
+
+
+def test_a_wrong_option_is_refused_without_printing_what_it_holds(provider):
+    with pytest.raises(ValueError, match="store=<dict> is not valid"):
+        client_of(provider, store={"password": "hunter2"})

@@ -20,7 +20,7 @@ from ctxmw.engine.calls.impact import (
     paths_of,
     unwrapped,
 )
-from ctxmw.engine.calls.results import has_failed
+from ctxmw.engine.calls.results import has_failed, was_refused
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.repair import NO_RESULT, Pairs
 from ctxmw.engine.tokens import estimate
@@ -98,7 +98,7 @@ def _entries(
             if call.name == recall_tool:
                 continue
             if ref != NO_RESULT and ref not in known:
-                known[ref] = _judge(call, "failed" if has_failed(messages[ref]) else "ok", write_tools)
+                known[ref] = _judge(call, _outcome(messages[ref]), write_tools)
             judged = known.get(ref) or _judge(call, "no result", write_tools)
             key = judged.tool, judged.target, judged.outcome
             entry = entries.pop(key, None) or replace(judged)
@@ -107,6 +107,10 @@ def _entries(
             entry.impact = max(entry.impact, judged.impact)
             entries[key] = entry  # at its last place, so that the order shows which outcome is current
     return list(entries.values())
+
+
+def _outcome(result: Message) -> str:
+    return "refused by the user" if was_refused(result) else "failed" if has_failed(result) else "ok"
 
 
 def _judge(call: Call, outcome: str, write_tools: Collection[str]) -> _Entry:

@@ -22,10 +22,15 @@ _HEADER = re.compile(rf"^{_EXIT}", re.IGNORECASE | re.MULTILINE)
 _OPENING = re.compile(
     r"""\W{0,3}(?:error\b(?!["']|[ -](?:handling|codes?|rate))|traceback\ \(|exception\b|failed\b|fatal:|panic:
         |tool_use_error|[\w.]{1,60}(?:error|exception):|permission\ denied|http/[\d.]+\ [45]\d\d\b
-        |(?:the\ )?user\ (?:rejected|denied|declined|doesn't\ want)|tool\ call\ .{0,120}(?:cancelled|rejected)
+        |tool\ call\ .{0,120}(?:cancelled|rejected)
         |\s*+\{\s*+["']error["']:\s*+(?:\{|["']\w)  # an object too long or too broken to parse
         |(?:fehler|erreur|erro|errore|fout|błąd|hata|ошибка|エラー|错误|錯誤|오류)\ ?[:：])""",
     re.IGNORECASE | re.VERBOSE,
+)
+_REFUSED = re.compile(
+    r"\W{0,3}(?:(?:the )?user (?:has )?(?:rejected|denied|declined|doesn't want)"
+    r"|(?:the )?(?:function|tool) call was (?:rejected|denied|declined) by the user)",
+    re.IGNORECASE,
 )
 _APOLOGY = re.compile(
     r"""(?:sorry,?\ )?(?:(?:i|we)\ )?(?:could\ ?n[o']t|can(?:not|'t)|unable\ to|invalid|an?\ (?:\w+\ )?error\ occurred
@@ -43,9 +48,14 @@ _FAILED_TESTS = re.compile(r"(?:^|[=:,;] )[1-9]\d{0,6} failed\b")
 _RAISED = re.compile(r"[\w.]+(?:Error|Exception|Exit|Interrupt|Timeout)\b")
 
 
+def was_refused(result: Message) -> bool:
+    """Whether a person stopped the call. Unlike a failure, that is no reason to try again."""
+    return _REFUSED.match(result.text) is not None
+
+
 def has_failed(result: Message) -> bool:
     text = result.text
-    if result.failed:
+    if result.failed or was_refused(result):
         return True
     if len(text) <= _LONGEST_OBJECT and text.lstrip()[:1] == "{" and isinstance(fields := parsed(text), Mapping):
         return _reports_failure({str(key).lower().replace("_", ""): value for key, value in fields.items()})

@@ -46,6 +46,8 @@ class Brief(Struct, frozen=True, kw_only=True):
     instructions: str
     system: str
     economy: Economy = "off"
+    several: bool = False
+    """Several users have taken part, so no private note from memory is in view."""
     folds: bool = True
     """False for a digest, which replaces nothing and so need not be smaller than what it covers."""
     allowance: int | None = None
@@ -61,6 +63,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     cut: int = 0
     """The place up to which it was meant to fold."""
     economy: Economy = "off"
+    several: bool = False
     in_background: bool = False
     cause: Exception | None = None
 
@@ -90,8 +93,11 @@ class _Author:
         self.output_counts = brief.free is not None
 
     def outcome(self) -> Outcome:
-        summary = self.summary if self.summary is not self.brief.previous else None
-        return Outcome(summary=summary, cut=self.history.boundary(self.brief.end), economy=self.brief.economy)
+        brief = self.brief
+        summary = self.summary if self.summary is not brief.previous else None
+        return Outcome(
+            summary=summary, cut=self.history.boundary(brief.end), economy=brief.economy, several=brief.several
+        )
 
     def write(self) -> Generator[Request, Reply, None]:
         if request := self.brief.request:

@@ -1,0 +1,78 @@
+"""Where a checkpoint may end, and where it should. A cut is the ref of the first message that stays."""
+
+from ctxmw.engine import checkpoint
+from ctxmw.engine.budget import Thrift
+from ctxmw.engine.draft import Draft
+from ctxmw.engine.message import OURS
+from ctxmw.engine.options import Economy
+from ctxmw.engine.prune import survey
+from ctxmw.engine.steps import unread_from
+
+
+def usual_cut(draft: Draft, economy: Economy = "off") -> int:
+    if economy == "off":
+        return cut_keeping(draft, draft.space // 5)
+    frontier = draft.history.ref(survey(draft, Thrift.of(economy, draft.space), for_money=True).cleared)
+    return last_cut_before(draft, frontier)
+
+
+def cut_keeping(draft: Draft, tail: int) -> int:
+    """The earliest cut that leaves at most `tail` tokens after it, or else the last possible cut."""
+    view, cut, size = draft.view, draft.view.cut, 0
+    tail = max(tail, _what_is_asked(draft, with_answer=tail > 0))
+    for position in range(len(view.refs) - 1, view.tail - 1, -1):
+        size += max(view.sizes[position], draft.least_size)
+        if size > tail and cut > view.cut:
+            break
+        if can_cut_at(draft, view.refs[position]):
+            cut = view.refs[position]
+            if position == view.tail:
+                break
+    return cut
+
+
+def last_cut_before(draft: Draft, limit: int) -> int:
+    refs = range(min(limit, len(draft.history) - 1), draft.view.cut, -1)
+    return next((ref for ref in refs if can_cut_at(draft, ref)), draft.view.cut)
+
+
+def can_cut_at(draft: Draft, ref: int) -> bool:
+    """A cut falls before a step of the assistant's, or before a request and the notes that came with it."""
+    messages = draft.history.messages
+    if ref == OURS:
+        return False
+    if messages[ref].role != "user":
+        return messages[ref].role == "assistant" and not messages[ref].continues
+    if ref and messages[ref - 1].injected:
+        return False
+    while ref < len(messages) - 1 and messages[ref].injected:
+        ref += 1
+    return messages[ref].role == "user" and not messages[ref].injected
+
+
+def frees_enough(draft: Draft) -> bool:
+    """False when the checkpoint and the tail are all there is, and a summary each turn would gain nothing."""
+    view, history, cut = draft.view, draft.history, usual_cut(draft)
+    place = history.boundary(cut)
+    repeated = history.request_before(cut) if checkpoint.is_mid_turn(history, place) else None
+    folded = range(view.tail, view.position_of(history.ref(place)))
+    return sum(view.sizes[position] for position in folded if view.refs[position] != repeated) > draft.space // 5
+
+
+def _what_is_asked(draft: Draft, *, with_answer: bool) -> int:
+    """Tokens at the end of the view that a new request makes no sense without, if there is room for them.
+
+    A document and the question about it may be two messages, and "shorten that" means the answer before it.
+    """
+    view, unread = draft.view, max(unread_from(draft.view), draft.view.tail)
+    if any(message.role == "tool" for message in view.messages[unread:]) or unread == len(view.refs):
+        return 0
+    # The last turn whole if it can be, so that the checkpoint ends between two turns and repeats no request.
+    for start in (unread - 2, unread - 1) if with_answer else ():
+        if start >= view.tail and can_cut_at(draft, view.refs[start]) and _size_from(draft, start) <= draft.space // 2:
+            return _size_from(draft, start)
+    return asked if (asked := _size_from(draft, unread)) <= draft.space * 3 // 4 else 0
+
+
+def _size_from(draft: Draft, position: int) -> int:
+    return sum(max(size, draft.least_size) for size in draft.view.sizes[position:])
