@@ -84,7 +84,9 @@ def drop_media(draft: Draft, reason: str, *, sparing: bool = False) -> bool:
 def _cut_words(draft: Draft) -> None:
     """If cutting every message is not enough, the cuts are taken back and media goes first."""
     while not draft.fits:
-        before = draft.mark()
+        before, requests = draft.mark(), draft.history.requests
+        if requests and draft.history.tokens[requests[-1]] <= draft.space // 8:  # a short request is cut last of all
+            _cut_largest(draft, _is_anything, floor=0, but=requests[-1])
         _cut_largest(draft, _is_anything, floor=0)
         if draft.fits or not any(message.media for message in before.view.messages):
             return
@@ -94,12 +96,12 @@ def _cut_words(draft: Draft) -> None:
             return  # the count was calibrated on that media, and says little of the words: let the provider judge
 
 
-def _cut_largest(draft: Draft, may_cut: Callable[[Message], bool], floor: int) -> None:
+def _cut_largest(draft: Draft, may_cut: Callable[[Message], bool], floor: int, but: int = OURS) -> None:
     for _ in range(3):  # a cut by characters can miss its size in tokens
         view = draft.view
         if draft.fits:
             return
-        chosen = [p for p, ref in enumerate(view.refs) if ref != OURS and may_cut(view.messages[p])]
+        chosen = [p for p, ref in enumerate(view.refs) if ref not in (OURS, but) and may_cut(view.messages[p])]
         # Leave room for the next steps, or each of them would have to cut again.
         # The user's own words are worth that trouble.
         target_size = draft.space * (9 if may_cut is _is_anything else 7) // 10

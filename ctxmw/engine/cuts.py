@@ -8,6 +8,8 @@ from ctxmw.engine.options import Economy
 from ctxmw.engine.prune import survey
 from ctxmw.engine.steps import unread_from
 
+_SHORT_REQUEST = 300
+
 
 def usual_cut(draft: Draft, economy: Economy = "off") -> int:
     if economy == "off":
@@ -67,11 +69,12 @@ def _what_is_asked(draft: Draft, *, with_answer: bool) -> int:
     view, unread = draft.view, max(unread_from(draft.view), draft.view.tail)
     if any(message.role == "tool" for message in view.messages[unread:]) or unread == len(view.refs):
         return 0
-    # The last turn whole if it can be, so that the checkpoint ends between two turns and repeats no request.
-    for start in (unread - 2, unread - 1) if with_answer else ():
+    asked = _size_from(draft, unread)
+    # A long request stands on its own. For a short one the last turn stays whole if it can, so that none is repeated.
+    for start in (unread - 2, unread - 1) if with_answer and asked <= min(_SHORT_REQUEST, draft.space // 16) else ():
         if start >= view.tail and can_cut_at(draft, view.refs[start]) and _size_from(draft, start) <= draft.space // 2:
             return _size_from(draft, start)
-    return asked if (asked := _size_from(draft, unread)) <= draft.space * 3 // 4 else 0
+    return asked if asked <= draft.space * 3 // 4 else 0
 
 
 def _size_from(draft: Draft, position: int) -> int:

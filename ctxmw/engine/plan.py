@@ -102,6 +102,8 @@ class Lesson(_Part, frozen=True):
     """A number of messages that is safe, if the provider has refused a request for having too many."""
     count_is_constant: bool = False
     """A gateway reports one figure whatever it is sent."""
+    partial_counts: int = 0
+    """Counts in a row that were of the new messages alone, as a gateway's that leaves out what was cached."""
     binds_thinking: bool = False
     """It has refused thinking after an edit, whatever is published of it."""
     refuses_tools: bool = False

@@ -17,6 +17,7 @@ from ctxmw.engine.refusals.classify import (
 )
 from ctxmw.engine.steps import unread_from
 
+_PROOF = 2
 _FEWEST_MESSAGES = 12
 """Fewer would leave no room beside the checkpoint, and every call would be summarised."""
 
@@ -97,8 +98,13 @@ def learn_from_reply(draft: Draft, reply: Reply) -> bool:
         _lower_limit(draft, (usage.input or size) + usage.output)
         draft.report("recovery", "the reply was stopped by a full window", size)
         return True
-    if not usage.input or lesson.count_is_constant:
+    if not usage.input or lesson.count_is_constant or lesson.partial_counts >= _PROOF:
         return False
+    if _counts_only_what_is_new(draft, usage.input):
+        draft.learn(replace(lesson, partial_counts=lesson.partial_counts + 1))
+        return False
+    if lesson.partial_counts:
+        lesson = replace(lesson, partial_counts=0)
     if usage.input == lesson.reported == lesson.limit and not lesson.stated and draft.plan.sent.edited_since:
         draft.learn(Lesson(count_is_constant=True))  # it was taken for a window, but a smaller request counts the same
         return False
@@ -174,6 +180,13 @@ def _lower_limit(draft: Draft, limit: int) -> None:
     draft.learn(
         replace(draft.lesson, limit=max(1, min(limit, draft.limit)), stated=False, learned_at=draft.setting.now)
     )
+
+
+def _counts_only_what_is_new(draft: Draft, reported: int) -> bool:
+    if not draft.extends or reported > draft.size * 0.8:
+        return False
+    new = sum(size for ref, size in zip(draft.view.refs, draft.view.sizes, strict=True) if ref >= draft.seen)
+    return abs(reported - new * draft.lesson.scale) < new * 0.15
 
 
 def _was_truncated(draft: Draft, reported: int) -> bool:

@@ -67,8 +67,7 @@ def interrupted(call: Call) -> Message:
 
 
 def is_empty(message: Message) -> bool:
-    """Of a message without calls."""
-    return not (message.media or message.opaque or (message.text and not message.text.isspace()))
+    return not (message.calls or message.media or message.opaque or (message.text and not message.text.isspace()))
 
 
 def filler_between(previous: Message | None, following: Message) -> Message | None:

@@ -70,7 +70,7 @@ class View:
                 self._add_exchange(ref, message)
             elif message.role != "tool":
                 self._add_turn(ref, message)
-            elif not self.messages or self.messages[-1].role == "assistant":
+            elif all(shown.role == "system" for shown in self.messages) or self.messages[-1].role == "assistant":
                 self._skip_stray_result(ref)
         self._read = len(messages)
         self._measure_new()

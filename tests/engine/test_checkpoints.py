@@ -33,7 +33,7 @@ def test_a_first_request_that_is_still_being_worked_on_opens_the_view_as_it_was(
 
 def test_a_checkpoint_between_turns_repeats_no_request_and_has_no_empty_section():
     agent = overgrown()
-    agent.say(page("contract", 4_500))
+    agent.say(page("contract", 2_500))
     assert "is not new" not in agent.text and "Calls already made" not in agent.text
 
 
@@ -195,7 +195,7 @@ def test_protected_results_are_carried_across_a_checkpoint_only_as_far_as_they_l
 
 def test_a_request_can_be_edited_without_losing_a_checkpoint_that_ends_just_before_it():
     agent = overgrown()
-    agent.say(page("contract", 4_500))
+    agent.say(page("contract", 2_500))
     paid = len(agent.summaries)
     del agent.messages[-1]
     agent.say("On second thoughts, no.")

@@ -1,7 +1,9 @@
 """Providers also limit a request's bytes, and its number of messages."""
 
 import pytest
+from msgspec.structs import replace
 
+from ctxmw.engine.effects import Usage
 from ctxmw.engine.message import Call, Media, Message
 from tests.engine.agent import Agent
 
@@ -50,3 +52,20 @@ def test_a_cap_on_messages_is_learned_once_and_costs_no_recent_result(stored):
     assert 0 < agent.refusals == refusals <= 4
     assert len(agent.summaries) - summaries < 12
     assert "[cleared" not in agent.text
+
+
+class CountingWhatIsNew(Agent):
+    """Its gateway leaves out of the count what was read from the cache."""
+
+    def send(self, request, messages):
+        cached = self.size if self.requests else 0
+        reply = yield from super().send(request, messages)
+        return replace(reply, usage=Usage(max(1, reply.usage.input - cached), output=10))
+
+
+def test_a_count_of_the_uncached_part_alone_is_not_taken_for_a_silent_cut():
+    agent = CountingWhatIsNew(128_000, economy="off")
+    agent.say("Look at the logs.")
+    for tokens in 3_900, 3_700, 2_900, 3_800, 2_500:
+        agent.work(1, tokens)
+    assert not agent.events and not agent.edits

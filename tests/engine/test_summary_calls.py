@@ -189,7 +189,7 @@ def test_a_failed_summary_is_reported_without_the_providers_words_which_may_quot
 
 def test_a_checkpoint_can_end_just_before_a_request_so_that_none_is_repeated():
     agent = overgrown()
-    agent.say(page("contract", 4_500))
+    agent.say(page("contract", 2_500))
     assert [message.role for message in agent.sent] == ["user", "assistant", "user"]
     assert agent.sent[-1] == agent.messages[-1]
 

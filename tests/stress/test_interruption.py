@@ -36,7 +36,7 @@ class Stages:
 
     def __init__(self, provider, stop_at):
         self.stop_at, self.reached, self.released = stop_at, threading.Event(), threading.Event()
-        self.answers = {"retry": calling("read", name="page"), "after a tool": prose(0, 800), "next turn": "Done."}
+        self.answers = {"retry": calling("read", name="page"), "after a tool": prose(0, 1_050), "next turn": "Done."}
         provider.model, provider.overflow = self.answer, self.refuse
 
     def refuse(self, request):

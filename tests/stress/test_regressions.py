@@ -190,3 +190,32 @@ def test_a_system_message_is_not_cut_with_the_frameworks_note_beside_it():
     world.call()
     assert "characters cut" in sent(world).text
     assert world.branch.entries[1].text in sent(world).text
+
+
+def test_sentences_that_only_resemble_the_first_request_do_not_crowd_out_a_rule():
+    world = World()
+    world.say(size=0.1)
+    world.say(rule=True)
+    world.say(size=1.5)
+    world.say(size=0.7, style="hashes")
+    world.call()
+    assert "Never touch the file" in sent(world).text
+
+
+def test_a_pin_is_shown_though_the_history_has_nothing_to_carry_it():
+    world = World()
+    world.add("s")
+    world.toggle_pin("Answer in French.")
+    world.add_stray_result()
+    world.call()
+    assert "Answer in French." in sent(world).text
+
+
+def test_a_short_request_is_the_last_to_be_cut():
+    world = World(window=8_000, max_output=4_000, prune=False, compact=False)
+    world.chat(turns=8, size=0.1)
+    world.say(size=0.03, style="cjk")
+    request = world.branch.entries[-1].text
+    world.work(steps=6, width=3, images=3)
+    world.call()
+    assert request in sent(world).text

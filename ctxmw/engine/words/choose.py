@@ -51,10 +51,11 @@ def user_words(
 
     kept = _Kept(messages)
     statements = Statements(messages, refs, quotes)
-    if spoken[0] != skip:
-        _keep_first_request(kept, spoken[0], statements, budget)
+    echoes = _keep_first_request(kept, spoken[0], statements, budget) if spoken[0] != skip else []
     ranked = sorted(statements.distinct, key=lambda s: (s.score + (s.ref == spoken[0]), s.ref), reverse=True)
     _keep_rules(kept, statements, (s for s in ranked if s.score >= BINDS), budget)
+    for statement in echoes:
+        kept.add(budget, _parts([statement]))
     # Doubtful ones cost nothing extra: they get most of the room that recent messages would fill anyway.
     doubtful = (s for s in ranked if MAY_BIND <= s.score < BINDS)
     _keep_rules(kept, statements, doubtful, (kept.total + 3 * verbatim_budget) // 4)
@@ -132,7 +133,8 @@ def _parts(statements: Iterable[Statement]) -> Iterable[tuple[int, Range]]:
     return ((statement.ref, part) for statement in statements for part in statement.ranges)
 
 
-def _keep_first_request(kept: _Kept, ref: int, statements: Statements, budget: int) -> None:
+def _keep_first_request(kept: _Kept, ref: int, statements: Statements, budget: int) -> list[Statement]:
+    """Returns the later sentences that only share words with it, which must not crowd out a sure rule."""
     if not kept.add(budget // 2, whole=ref):
         text = kept.messages[ref].text
         own = own_ranges(text)
@@ -141,8 +143,13 @@ def _keep_first_request(kept: _Kept, ref: int, statements: Statements, budget: i
                 kept.add(budget, [(ref, part)])
     # The request stays whatever happens, so whatever took back a part of it comes before every other rule.
     shown = [statement for statement in statements.of(ref) if kept.holds(ref, *statement.ranges[-1])]
+    on_its_rules, echoes = set(statements.with_changes(s for s in shown if s.score >= BINDS)), []
     for statement in sorted(statements.with_changes(shown), key=lambda s: (-s.change, -s.ref)):
-        kept.add(budget, _parts([statement]))
+        if statement.change or statement in on_its_rules:
+            kept.add(budget, _parts([statement]))
+        else:
+            echoes.append(statement)
+    return echoes
 
 
 def _fitting_length(text: str, tokens: int) -> int:
