@@ -1,5 +1,6 @@
 """ctxmw's own model calls, for a summary and for memory: made at once or in the background, reported and billed."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -11,17 +12,21 @@ from ctxmw.engine import accounts, compact
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.events import Event
+from ctxmw.engine.history import History
 from ctxmw.engine.summary.summarise import Brief, Outcome, summarise
+from ctxmw.engine.words.choose import read_ahead
 from ctxmw.runtime import background, cache
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.cache import Memo
-from ctxmw.runtime.drivers import Background, Steps, answering
+from ctxmw.runtime.drivers import Background, Blocking, Steps, answering
 from ctxmw.runtime.host import Host, M
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.reader import Writer
 from ctxmw.runtime.remembering import Remembering
 from ctxmw.runtime.reporting import Compaction
 
+_SLICE_SECONDS = 0.0003
+_PATIENCE_SECONDS = 2
 _Send = Callable[[Request], Steps[Reply]]
 
 
@@ -84,15 +89,18 @@ class Summariser(Generic[M]):
         outcome = yield from self._write(brief, send)
         job.outcome = replace(outcome, in_background=True, cause=None)
 
-    def _write(self, brief: Brief, send: _Send, on_part: Callable[[Outcome], object] = bool) -> Steps[Outcome]:
+    def _write(self, brief: Brief, send: _Send, on_part: Callable[[Outcome], object] | None = None) -> Steps[Outcome]:
+        """`on_part` is given by a caller that is waiting for it."""
         with Compaction(self.publish, self.draft.size, self.draft.view, brief.end) as compaction:
             try:
                 if brief.folds:
                     yield from self.memory.extract(brief.history.messages, brief.request, send)
             except Exception as error:
                 self._warn(f"nothing new was saved to memory ({type(error).__name__}); the next attempt reads it again")
-            steps = summarise(self._with_hook(brief, compaction.start), on_part)
+            steps = summarise(self._with_hook(brief, compaction.start), on_part or bool)
             compaction.outcome = outcome = yield from answering(steps, send, slow=True)
+            if outcome.summary and brief.folds:
+                yield Blocking(partial(_read_ahead, brief.history, gives_way=on_part is None))
         return outcome
 
     def _with_hook(self, brief: Brief, start: Event) -> Brief:
@@ -124,3 +132,13 @@ class Summariser(Generic[M]):
 
     def _warn(self, message: str) -> None:
         self.publish(Event("warning", message))
+
+
+def _read_ahead(history: History, *, gives_way: bool) -> None:
+    """Spare the call that adopts the summary the reading of the user's messages."""
+    started = paused = time.perf_counter()
+    for ref in history.requests:
+        read_ahead(history.messages[ref].text)
+        if gives_way and (now := time.perf_counter()) - paused > _SLICE_SECONDS and now - started < _PATIENCE_SECONDS:
+            time.sleep(0)  # left to itself, this thread would hold up the agent's calls for 5 ms at a time
+            paused = time.perf_counter()

@@ -21,7 +21,6 @@ from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify
 from ctxmw.engine.summary import prompts, quotes
 from ctxmw.engine.summary.verify import mark_unverified
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.words.choose import user_words
 from ctxmw.engine.words.rules import locate_quote
 
 _MOST_PARTS = 24
@@ -77,8 +76,6 @@ def summarise(brief: Brief, on_part: Callable[[Outcome], object] = bool) -> Gene
     author = _Author(brief, on_part)
     try:
         yield from author.write()
-        if brief.folds:  # its readings are remembered, so the call that adopts the summary is spared them
-            user_words(brief.history.messages, quotes=(), verbatim_budget=0, budget=0)
     except Exception as error:
         problem = str(error) if isinstance(error, _Unusable) else f"the call failed with {type(error).__name__}"
         return replace(author.outcome(), problem=problem, cause=error)

@@ -10,7 +10,7 @@ from ctxmw.engine.tokens import estimate
 from ctxmw.engine.words.binding import BINDS, MAY_BIND
 from ctxmw.engine.words.injected import Range, own_ranges, own_words, trimmed
 from ctxmw.engine.words.remembered import remembered
-from ctxmw.engine.words.statements import Statement, Statements
+from ctxmw.engine.words.statements import Statement, Statements, wordings
 
 GAP = " […] "
 _FRAMING = 6
@@ -61,6 +61,12 @@ def user_words(
     _keep_rules(kept, statements, doubtful, (kept.total + 3 * verbatim_budget) // 4)
     _keep_recent(kept, refs, statements, verbatim_budget)
     return kept.said()
+
+
+def read_ahead(text: str) -> None:
+    """Do the slow part for one of the user's messages. It is remembered, so `user_words` is spared it."""
+    _own_tokens(text)
+    wordings(text)
 
 
 @remembered

@@ -67,7 +67,7 @@ class Statements:
         place = 0
         for ref in refs:
             message = messages[ref]
-            for wording in _with_quotes(message.text, quoted[ref]) if ref in quoted else _wordings(message.text):
+            for wording in _with_quotes(message.text, quoted[ref]) if ref in quoted else wordings(message.text):
                 place += 1
                 statement = Statement(ref, place, wording.ranges, wording.score, wording.change, wording.topics)
                 self._by_ref[ref].append(statement)
@@ -162,7 +162,7 @@ def _wording(text: str, ranges: tuple[Range, ...], score: float, change: Change)
 
 
 @remembered
-def _wordings(text: str) -> tuple[_Wording, ...]:
+def wordings(text: str) -> tuple[_Wording, ...]:
     return tuple(
         _wording(text, (*filter(None, [span.context]), (span.start, span.end)), span.score, span.change)
         for span in notable_spans(text)
@@ -170,10 +170,10 @@ def _wordings(text: str) -> tuple[_Wording, ...]:
 
 
 def _with_quotes(text: str, quotes: set[Range]) -> list[_Wording]:
-    wordings = list(_wordings(text))
+    found = list(wordings(text))
     for start, end in sorted(quotes):
         if 0 <= start < end <= len(text):
             # The model may have quoted a withdrawal that no cue recognises.
             change = max(Change.RELAXES, judge(text[start:end])[1])
-            wordings.append(_wording(text, ((start, end),), _QUOTED, change))
-    return sorted(wordings, key=lambda wording: wording.ranges[-1])
+            found.append(_wording(text, ((start, end),), _QUOTED, change))
+    return sorted(found, key=lambda wording: wording.ranges[-1])
