@@ -8,6 +8,7 @@ from ctxmw.engine.compact import fold_last_step
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.steps import only_gathers, target, unread_from
+from ctxmw.engine.tokens import estimate
 
 NO_ROOM = "the request would not fit otherwise"
 
@@ -15,6 +16,8 @@ _SMALLEST = 120
 """Characters that a shortened message keeps at least: enough to see what it is."""
 _MARK = 100
 """Characters that take about as many tokens as the mark of a cut."""
+_NEVER_CUT = 150
+"""Tokens of a request that any window has room for. If it seems not to, the limit was guessed too low."""
 _WORTH_CUTTING = 1.15
 
 
@@ -83,11 +86,14 @@ def drop_media(draft: Draft, reason: str, *, sparing: bool = False) -> bool:
 
 def _cut_words(draft: Draft) -> None:
     """If cutting every message is not enough, the cuts are taken back and media goes first."""
+    request = draft.history.requests[-1] if draft.history.requests else OURS
+    length = estimate(draft.history.messages[request].text) if request != OURS else 0
     while not draft.fits:
-        before, requests = draft.mark(), draft.history.requests
-        if requests and draft.history.tokens[requests[-1]] <= draft.space // 8:  # a short request is cut last of all
-            _cut_largest(draft, _is_anything, floor=0, but=requests[-1])
-        _cut_largest(draft, _is_anything, floor=0)
+        before = draft.mark()
+        if length <= max(draft.space // 8, _NEVER_CUT):  # a short request is cut last of all
+            _cut_largest(draft, _is_anything, floor=0, but=request)
+        if length > _NEVER_CUT:
+            _cut_largest(draft, _is_anything, floor=0)
         if draft.fits or not any(message.media for message in before.view.messages):
             return
         draft.undo(before)

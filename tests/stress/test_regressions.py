@@ -219,3 +219,13 @@ def test_a_short_request_is_the_last_to_be_cut():
     world.work(steps=6, width=3, images=3)
     world.call()
     assert request in sent(world).text
+
+
+def test_a_short_request_is_not_cut_for_a_limit_that_its_image_made_look_tiny():
+    world = World(image_tokens=2_500, overflow="plain")
+    world.chat(turns=8, size=0.1)
+    world.call()
+    world.say()
+    world.say(images=1, rule=True, reminder=True)
+    world.call()
+    assert "characters cut" not in sent(world).messages[-1].text
