@@ -66,6 +66,8 @@ def learn_size(draft: Draft, request: Request, verdict: Verdict, attempt: int) -
     # A document given by its address may be any size. It is a likelier cause than a limit that is far off.
     unexplained = draft.setting.facts.hosted and verdict.kind == "overflow" and draft.size < draft.limit // 2
     blames_media = _is_much_media(draft) if verdict.kind == "payload" else unexplained and not verdict.limit
+    # No window is that small, so whatever media there are must be far larger than they look.
+    blames_media |= not verdict.limit and verdict.kind != "output_budget" and draft.size < counting.SMALLEST_WINDOW
     if blames_media and draft.options.cap and cap.drop_media(draft, "the request's media were too large"):
         return
     allowance = request.max_output or draft.setting.max_output or 0

@@ -65,8 +65,8 @@ def main(conversations, first=0):
     for seed in range(first, first + conversations):
         if fault := fault_in(*script_of(seed)):
             faults[fault] += 1
-            if faults[fault] == 1:
-                print(f"# seed {seed}: {fault}\n{shrunk(*script_of(seed))}\n", flush=True)
+            script = shrunk(*script_of(seed)) if faults[fault] == 1 else ""
+            print(f"# seed {seed}: {fault}\n{script}\n", flush=True)
         if (seed - first + 1) % 1_000 == 0:
             print(f"{seed - first + 1:,} played, {faults.total()} failed", flush=True)
     print(f"{conversations:,} conversations, {faults.total()} failed", *faults.most_common(), sep="\n")

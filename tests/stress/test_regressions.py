@@ -229,3 +229,12 @@ def test_a_short_request_is_not_cut_for_a_limit_that_its_image_made_look_tiny():
     world.say(images=1, rule=True, reminder=True)
     world.call()
     assert "characters cut" not in sent(world).messages[-1].text
+
+
+def test_a_small_request_that_is_refused_loses_its_old_images_and_none_of_its_words():
+    world = World(window=8_000, image_tokens=2_500, overflow="413")
+    world.chat(turns=3, size=0)
+    world.say(size=0.01, images=4)
+    world.say(size=0.03, style="cjk")
+    world.call()
+    assert all(entry.text in sent(world).text for entry in world.branch.entries)
