@@ -314,7 +314,9 @@ class World:
         seen = len(self.provider.requests)
         with suppress(SummaryError):
             self._handle().compact()
-        self.branch.last = None
+        # With no id, branches that hold the same messages are one conversation.
+        for branch in self.branches if self.setup.storage == "none" else [self.branch]:
+            branch.last = None
         promises.requests_are_valid(self, self.provider.requests[seen:])
 
     def close(self):
