@@ -86,14 +86,13 @@ def drop_media(draft: Draft, reason: str, *, sparing: bool = False) -> bool:
 
 def _cut_words(draft: Draft) -> None:
     """If cutting every message is not enough, the cuts are taken back and media goes first."""
-    request = draft.history.requests[-1] if draft.history.requests else OURS
-    length = estimate(draft.history.messages[request].text) if request != OURS else 0
+    history = draft.history
+    lengths = {ref: estimate(history.messages[ref].text) for ref in history.requests[:1] + history.requests[-1:]}
     while not draft.fits:
         before = draft.mark()
-        if length <= max(draft.space // 8, _NEVER_CUT):  # a short request is cut last of all
-            _cut_largest(draft, _is_anything, floor=0, but=request)
-        if length > _NEVER_CUT:
-            _cut_largest(draft, _is_anything, floor=0)
+        # The first and the current request are cut last of all, if they are short.
+        for short in max(draft.space // 8, _NEVER_CUT), _NEVER_CUT:
+            _cut_largest(draft, _is_anything, floor=0, but=[ref for ref in lengths if lengths[ref] <= short])
         if draft.fits or not any(message.media for message in before.view.messages):
             return
         draft.undo(before)
@@ -102,12 +101,12 @@ def _cut_words(draft: Draft) -> None:
             return  # the count was calibrated on that media, and says little of the words: let the provider judge
 
 
-def _cut_largest(draft: Draft, may_cut: Callable[[Message], bool], floor: int, but: int = OURS) -> None:
+def _cut_largest(draft: Draft, may_cut: Callable[[Message], bool], floor: int, but: Sequence[int] = ()) -> None:
     for _ in range(3):  # a cut by characters can miss its size in tokens
         view = draft.view
         if draft.fits:
             return
-        chosen = [p for p, ref in enumerate(view.refs) if ref not in (OURS, but) and may_cut(view.messages[p])]
+        chosen = [p for p, ref in enumerate(view.refs) if ref not in (OURS, *but) and may_cut(view.messages[p])]
         # Leave room for the next steps, or each of them would have to cut again.
         # The user's own words are worth that trouble.
         target_size = draft.space * (9 if may_cut is _is_anything else 7) // 10
