@@ -263,30 +263,30 @@ def test_an_answer_that_is_a_legacy_call_gets_no_filler(provider):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_deleted_message_leaves_no_copy_in_the_plans_of_older_replies(provider, model, mode):
-    model.summary = lambda request: "The code is 4711." if "4711" in request.text else "Nothing of note."
+    model.summary = lambda request: "The code is PELICAN." if "PELICAN" in request.text else "Nothing of note."
     bot = ChatModelBot(provider, mode=mode, options=OPTIONS)
-    bot.add([*chat(1), Message("user", "Go on."), Message("assistant", "The code is 4711."), *chat(28)])
+    bot.add([*chat(1), Message("user", "Go on."), Message("assistant", "The code is PELICAN."), *chat(28)])
     for _ in range(4):
         bot.ask("More.")
     bot.delete(2, 4)
-    assert repr(bot.stored).count("4711") == 4
+    assert repr(bot.stored).count("PELICAN") == 4
 
     for _ in range(2):
         bot.ask("More.")
 
-    assert "4711" not in repr(bot.stored)
+    assert "PELICAN" not in repr(bot.stored)
 
 
 def test_a_message_removed_from_a_graph_leaves_no_copy_in_its_state(provider, model):
-    model.summary = lambda request: "The code is 4711." if "4711" in request.text else "Nothing of note."
+    model.summary = lambda request: "The code is PELICAN." if "PELICAN" in request.text else "Nothing of note."
     agent = create_react_agent(manage(plain(provider), **OPTIONS), [], checkpointer=InMemorySaver())
-    agent.invoke({"messages": ["Hello.", AIMessage("The code is 4711.", id="secret"), *long_talk()]}, THREAD)
-    assert repr(agent.invoke({"messages": ["More."]}, THREAD)).count("4711") == 3
+    agent.invoke({"messages": ["Hello.", AIMessage("The code is PELICAN.", id="secret"), *long_talk()]}, THREAD)
+    assert repr(agent.invoke({"messages": ["More."]}, THREAD)).count("PELICAN") == 3
 
     agent.invoke({"messages": [RemoveMessage("secret"), "More."]}, THREAD)
     agent.invoke({"messages": ["More."]}, THREAD)
 
-    assert "4711" not in repr(agent.get_state(THREAD).values)
+    assert "PELICAN" not in repr(agent.get_state(THREAD).values)
 
 
 def test_a_call_on_an_excerpt_costs_the_history_no_summary(provider):
