@@ -72,8 +72,9 @@ def _what_is_asked(draft: Draft, *, with_answer: bool) -> int:
     asked = _size_from(draft, unread)
     # A long request stands on its own. For a short one the last turn stays whole if it can, so that none is repeated.
     for start in (unread - 2, unread - 1) if with_answer and asked <= min(_SHORT_REQUEST, draft.space // 16) else ():
-        if start >= view.tail and can_cut_at(draft, view.refs[start]) and _size_from(draft, start) <= draft.space // 2:
-            return _size_from(draft, start)
+        may_cut = start >= view.tail and can_cut_at(draft, view.refs[start])
+        if may_cut and (size := _size_from(draft, start)) <= draft.space // 2:
+            return size
     return asked if asked <= draft.space * 3 // 4 else 0
 
 

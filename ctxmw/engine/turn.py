@@ -14,7 +14,7 @@ from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.options import SMALLEST_LIMIT, Economy
 from ctxmw.engine.plan import Edits, Sent
-from ctxmw.engine.refusals.classify import classify
+from ctxmw.engine.refusals.classify import ABOUT_SIZE, classify
 from ctxmw.engine.summary.summarise import Brief, Outcome
 
 _MOST_RETRIES = 8
@@ -165,9 +165,9 @@ class Turn:
         draft = self.draft
         if self._retries < _MOST_RETRIES and recover.mend_form(draft, self._request, error):
             return
-        if not recover.is_about_size(error):
-            raise error
         verdict = classify(error)
+        if verdict.kind not in ABOUT_SIZE:
+            raise error
         self._limit = verdict.limit or min(self._limit, draft.size)
         if not recover.learn_message_cap(draft, error):
             recover.learn_size(draft, self._request, verdict, self._retries)

@@ -103,7 +103,9 @@ class ManagedCall(Generic[M]):
 
     @property
     def summariser(self) -> Summariser[M]:
-        return Summariser(self.manager, self.host, self.draft, self.reader.writer, self.memory, self.publish)
+        return Summariser(
+            self.manager, self.host, self.draft, self.reader.writer, self.memory, self.publish, self._warn
+        )
 
     def turn(self) -> Turn:
         memo = self.keeper.memo

@@ -14,7 +14,7 @@ from ctxmw.engine.summary.summarise import Outcome
 from ctxmw.runtime import cache
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.cache import Memo
-from ctxmw.runtime.host import Host, digest
+from ctxmw.runtime.host import Host, Scope, digest
 
 _CLOCK = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?")
 _STEPS_BACK = 12
@@ -25,11 +25,11 @@ class ById:
 
     def __init__(self, host: Host[Any], options_key: str) -> None:
         scope = host.scope
-        self.owner = f"{scope.conversation!r}{scope.user!r}{scope.agent!r}"
+        self.owner = _ids(scope)
         # Where the host stores nothing the memo stands in for its storage, which a change of model would not empty.
         bot = f"{scope.credentials}{host.target.model if host.persistent else ''!r}{options_key}"
         self.key = self.owner + bot
-        self._userless = f"{scope.conversation!r}''{scope.agent!r}{bot}" if host.persistent and scope.user else ""
+        self._userless = _ids(scope._replace(user="")) + bot if host.persistent and scope.user else ""
 
     def find(self, history: History, last_read: int) -> Memo:
         with cache.lock:
@@ -55,7 +55,7 @@ class ByContent:
 
     def __init__(self, host: Host[Any], options_key: str) -> None:
         scope = host.scope
-        ids = f"{scope.conversation!r}{scope.user!r}{scope.agent!r}"
+        ids = _ids(scope)
         self.owner = ids + _bot(scope.credentials, host.system, options_key)
         self.key = f"{self.owner}{host.target.model!r}"
         self._any_prompt = f"{ids}{scope.credentials}{host.target.model!r}{options_key}"
@@ -116,6 +116,10 @@ class ByContent:
         endings = [_ending(history, length) for length in self._lengths]
         for name in [*(self.key + ending for ending in endings), *(self._any_prompt + end for end in endings[1:])]:
             yield from _cached(name)
+
+
+def _ids(scope: Scope) -> str:
+    return f"{scope.conversation!r}{scope.user!r}{scope.agent!r}"
 
 
 def _cached(name: str) -> list[tuple[str, Memo]]:

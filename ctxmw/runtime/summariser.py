@@ -38,6 +38,7 @@ class Summariser(Generic[M]):
     writer: Writer[M]
     memory: Remembering
     publish: Callable[[Event], None]
+    warn: Callable[[str], None]
 
     def write_now(self, brief: Brief) -> Steps[Outcome]:
         job, parts = Job(), list[Outcome]()
@@ -96,7 +97,7 @@ class Summariser(Generic[M]):
                 if brief.folds:
                     yield from self.memory.extract(brief.history.messages, brief.request, send)
             except Exception as error:
-                self._warn(f"nothing new was saved to memory ({type(error).__name__}); the next attempt reads it again")
+                self.warn(f"nothing new was saved to memory ({type(error).__name__}); the next attempt reads it again")
             steps = summarise(self._with_hook(brief, compaction.start), on_part or bool)
             compaction.outcome = outcome = yield from answering(steps, send, slow=True)
             if outcome.summary and brief.folds:
@@ -108,7 +109,7 @@ class Summariser(Generic[M]):
         try:
             extra = hook(replace(start, conversation=self.host.scope.conversation)) if hook else None
         except Exception as error:
-            self._warn(f"before_compaction raised {type(error).__name__}; the summary goes ahead without it")
+            self.warn(f"before_compaction raised {type(error).__name__}; the summary goes ahead without it")
             return brief
         if not isinstance(extra, str):
             return brief
@@ -129,9 +130,6 @@ class Summariser(Generic[M]):
             reply, target = job.unbilled.pop()
             self.host.account(reply)
             accounts.add_extra_call(self.draft, self.manager.facts(target).prices, reply.usage)
-
-    def _warn(self, message: str) -> None:
-        self.publish(Event("warning", message))
 
 
 def _read_ahead(history: History, *, gives_way: bool) -> None:
