@@ -20,8 +20,9 @@ from langchain_openai import ChatOpenAI
 
 from benchmarks.harness.settings import Settings
 from benchmarks.harness.tables import table
-from ctxmw.engine.calls.ledger import ledger
+from ctxmw.engine.detect.declarations import NOTHING_DECLARED
 from ctxmw.engine.message import Call, Message
+from ctxmw.engine.summary.ledger import ledger
 from ctxmw.engine.summary.verify import mark_unverified
 from ctxmw.engine.words.choose import user_words
 from ctxmw.integrations.langchain import ContextMiddleware
@@ -167,7 +168,7 @@ def speed(calls: int) -> None:
     summary = " ".join(f"src/part{n * 100}.py" for n in range(60))
     jobs = {
         f"user_words, {len(said):,} messages": lambda: user_words(said, quotes=(), verbatim_budget=1_500, budget=4_000),
-        f"ledger, {calls:,} calls": lambda: ledger(work, budget=1_000, write_tools=(), recall_tool="recall"),
+        f"ledger, {calls:,} calls": lambda: ledger(work, budget=1_000, declared=NOTHING_DECLARED, recall_tool="recall"),
         f"mark_unverified, 60 paths in {calls:,} results": lambda: mark_unverified(summary, work),
     }
     rows = []

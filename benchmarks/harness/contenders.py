@@ -26,7 +26,7 @@ def in_agno(replay: Replay, **options: Any) -> Ask:
 
 def without_index(replay: Replay) -> Ask:
     """A name in the index counts as seen, though the text around it is gone. This shows how much that flatters."""
-    replay.resources.enter_context(patch("ctxmw.engine.names.index", lambda *_: ""))
+    replay.resources.enter_context(patch("ctxmw.engine.summary.names.index", lambda *_: ""))
     return in_langchain(replay)
 
 

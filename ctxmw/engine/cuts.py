@@ -1,12 +1,12 @@
 """Where a checkpoint may end, and where it should. A cut is the ref of the first message that stays."""
 
-from ctxmw.engine import checkpoint
 from ctxmw.engine.budget import Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.message import OURS
 from ctxmw.engine.options import Economy
-from ctxmw.engine.prune import survey
+from ctxmw.engine.stages.prune import survey
 from ctxmw.engine.steps import unread_from
+from ctxmw.engine.summary import checkpoint
 
 _SHORT_REQUEST = 300
 

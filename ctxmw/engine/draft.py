@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxmw.engine import budget, counting
+from ctxmw.engine.detect.declarations import NOTHING_DECLARED, Declarations
 from ctxmw.engine.events import Event, EventKind
 from ctxmw.engine.history import History
 from ctxmw.engine.model import ModelFacts
@@ -42,6 +43,7 @@ class Setting(Struct, kw_only=True):
     """The provider was asked to shorten the prompt itself, so its count may be far below ours."""
     summary_limit: int | None = None
     """The limit of `summary_model`, if there is one."""
+    declared: Declarations = NOTHING_DECLARED
 
 
 class Mark(NamedTuple):
@@ -53,6 +55,7 @@ class Mark(NamedTuple):
 class Draft:
     def __init__(self, history: History, plan: Plan, setting: Setting, options: Options, view: View | None) -> None:
         self.history, self.setting, self.options = history, setting, options
+        self.declared = setting.declared
         plan = forget_old_limits(plan, setting.now)
         self.plan = rebase(plan, history)
         self.lost_edits = self.plan.edits is not plan.edits
@@ -180,7 +183,7 @@ class Draft:
         self.view = self._render()
 
     def _render(self) -> View:
-        return View(self.history, self.plan.edits, self.tool, self.options.write_tools)
+        return View(self.history, self.plan.edits, self.tool, self.declared)
 
 
 def _begins_alike(history: History, plan: Plan) -> bool:

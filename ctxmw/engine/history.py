@@ -9,7 +9,7 @@ import msgspec
 
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.plan import Anchor
-from ctxmw.engine.repair import Pairs
+from ctxmw.engine.stages.repair import Pairs
 from ctxmw.engine.tokens import estimate, estimate_json
 from ctxmw.engine.words.injected import own_words
 

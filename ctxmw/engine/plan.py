@@ -45,6 +45,8 @@ class Fold(_Part, frozen=True):
     """Attachments before this place don't, since the provider could not take them."""
     changed: str = ""
     """Files of which an older text stays in view."""
+    unshown: str = ""
+    """Standing text that was past its budget, each piece named with its ref."""
 
 
 class Edits(_Part, frozen=True):

@@ -1,9 +1,10 @@
 """What goes, and in which order, when the view does not fit."""
 
-from ctxmw.engine import cap, compact, cuts
+from ctxmw.engine import cuts
 from ctxmw.engine.budget import SUMMARISE_AT, Thrift
 from ctxmw.engine.draft import Draft
-from ctxmw.engine.prune import prune, survey
+from ctxmw.engine.stages import compact, truncate
+from ctxmw.engine.stages.prune import prune, survey
 from ctxmw.engine.steps import unread_from
 
 _MOST_OVERESTIMATE = 1.5
@@ -36,10 +37,10 @@ def clear_stale(draft: Draft) -> None:
     """What is tried before a summary, since the work in hand loses nothing by it."""
     _use_spare_summary(draft)
     if draft.options.cap:
-        cap.cap_new_results(draft)
-        cap.cut_read_request(draft)
+        truncate.cap_new_results(draft)
+        truncate.cut_read_request(draft)
     if draft.options.prune and not draft.fits:
-        prune(draft, survey(draft, Thrift.of("off", draft.space)), cap.NO_ROOM)
+        prune(draft, survey(draft, Thrift.of("off", draft.space)), truncate.NO_ROOM)
 
 
 def force(draft: Draft, *, summary_pending: bool, refused: bool) -> None:
@@ -48,7 +49,7 @@ def force(draft: Draft, *, summary_pending: bool, refused: bool) -> None:
     if options.prune and not draft.fits:
         batch = survey(draft, Thrift.of("off", 0))
         if not options.compact or draft.view.tokens - batch.freed <= draft.space * 0.8:
-            prune(draft, batch, cap.NO_ROOM)
+            prune(draft, batch, truncate.NO_ROOM)
     if options.compact:
         # While a summary is on its way, fold no more than it takes to go on without waiting.
         gently = [(draft.space // 2, 1)] if summary_pending else []
@@ -56,9 +57,9 @@ def force(draft: Draft, *, summary_pending: bool, refused: bool) -> None:
             if not draft.fits:
                 _fold_unsummarised(draft, tail, shrink)
     if options.prune and not draft.fits:
-        prune(draft, survey(draft, Thrift.of("off", 0)), cap.NO_ROOM)
+        prune(draft, survey(draft, Thrift.of("off", 0)), truncate.NO_ROOM)
     if options.cap and not draft.fits and (refused or not _may_pass_whole(draft)):
-        cap.squeeze(draft)
+        truncate.squeeze(draft)
 
 
 def _use_spare_summary(draft: Draft) -> None:

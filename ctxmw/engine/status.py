@@ -1,17 +1,18 @@
 """A conversation's status: what fills its context, and what it has cost."""
 
 import html
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from ctxmw.engine.calls.impact import Impact, impact_of, paths_of, unwrapped
-from ctxmw.engine.calls.results import has_failed
+from ctxmw.engine.detect.declarations import Declarations
+from ctxmw.engine.detect.outcomes import has_failed
+from ctxmw.engine.detect.side_effects import Impact, impact_of, paths_of, unwrapped
 from ctxmw.engine.draft import RECALL_TOKENS, Draft
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS
-from ctxmw.engine.repair import NO_RESULT
+from ctxmw.engine.stages.repair import NO_RESULT
 
 RECKONING = (
     "The saving is an estimate: each call is priced again with the whole history, no window limit and a prompt "
@@ -126,7 +127,7 @@ def status_of(draft: Draft) -> Status:
         calls=totals.calls,
         compactions=totals.compactions,
         prompts=len(history.requests),
-        files_changed=tuple(sorted(set(_files_changed(history, draft.options.write_tools)))),
+        files_changed=tuple(sorted(set(_files_changed(history, draft.declared)))),
         elapsed=max(0.0, draft.plan.sent.at - totals.started) if totals.started else 0.0,
         cache_hit_rate=totals.cached / max(1, totals.input),
         bill=totals.bill,
@@ -135,11 +136,11 @@ def status_of(draft: Draft) -> Status:
     )
 
 
-def _files_changed(history: History, write_tools: Collection[str]) -> Iterator[str]:
+def _files_changed(history: History, declared: Declarations) -> Iterator[str]:
     """The paths of writes that succeeded, and those in patches. What a shell command changed can't be told."""
     for ref, results in history.pairs.results.items():
         for call, result in zip(history.messages[ref].calls, results, strict=True):
-            changes = result != NO_RESULT and impact_of(call, write_tools) is not Impact.READ
+            changes = result != NO_RESULT and impact_of(call, declared) is not Impact.READ
             if changes and not has_failed(history.messages[result]):
                 yield from paths_of(unwrapped(call))
 

@@ -2,10 +2,11 @@
 
 import re
 
-from ctxmw.engine.calls.impact import Impact, impact_of
+from ctxmw.engine.detect.declarations import NOTHING_DECLARED
+from ctxmw.engine.detect.side_effects import is_action
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Call, Message, has_body, strings_in
-from ctxmw.engine.repair import ASSISTANT_FILLER
+from ctxmw.engine.stages.repair import ASSISTANT_FILLER
 from ctxmw.engine.view import View
 
 _PATH = re.compile(r"(?:[A-Za-z]:)?[\w./\\~@+\[\]()-]{0,300}[\w\])]\.[A-Za-z]\w{0,7}")
@@ -68,4 +69,4 @@ def lines_of(message: Message) -> frozenset[int]:
 
 
 def _acts(message: Message) -> bool:
-    return any(has_body(call) or impact_of(call, ()) > Impact.EDIT for call in message.calls)
+    return any(is_action(call, NOTHING_DECLARED) for call in message.calls)

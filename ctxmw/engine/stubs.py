@@ -1,39 +1,21 @@
 """The wording of everything that stands in for hidden text. `tool` is recall's name, or "" if it isn't offered."""
 
-import re
-from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from ctxmw.engine.message import Call, Message, strings_in
+from ctxmw.engine.text import encodable, head_of
 from ctxmw.engine.tokens import estimate_json
-from ctxmw.engine.words.binding import BINDS
-from ctxmw.engine.words.rules import Span, notable_spans
 
 SMALL_RESULT = 32
 """Tokens below which a stub would save nothing worth the loss."""
 LONG_ARGUMENT = 160
-_MARKS = ("[sent whole, hidden here", " characters cut]", " characters cut; recall", "cleared; recall")
 _ARGUMENT_HEAD = 60
 _ITEMS_KEPT = 3
 _KEYS_KEPT = 16
 _DEPTH_KEPT = 4
-_LAST_SPACE = re.compile(r".*\s", re.DOTALL)
-_FIRST_SPACE = re.compile(r"\s")
-_BOUNDARY_SEARCH = 400
-_RULE_CHARACTERS = 160
-"""Room for a rule or two in even the shortest cut of a user's message."""
-
-
-def encodable(text: str) -> str:
-    """The SDKs can't send half of a surrogate pair, so one in the history would fail every later call."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return text
 
 
 def pointer(tool: str, ref: int) -> str:
@@ -50,36 +32,6 @@ def stub(message: Message, ref: int, tool: str, names: str = "") -> Message:
 def without_media(message: Message) -> Message:
     kinds = ", ".join(item.kind for item in message.media[:8])
     return replace(message, text=f"{message.text}\n[left out for its size: {kinds}]".lstrip(), media=())
-
-
-def shorten(text: str, size: int, ref: int, tool: str, rules: Sequence[str] = ()) -> str:
-    """Keep about `size` characters of head and tail, and any `rules`. Say what is missing and how to read it."""
-    if len(text) <= size:
-        return text
-    size = max(size - sum(map(len, rules)), size // 2)
-    head = head_of(text, size * 2 // 3)
-    tail = tail_of(text, size // 3)
-    how = f"{pointer(tool, ref)} offset={len(head)}" if tool else ""
-    saved = "".join(f"{rule} […]\n" for rule in rules if rule not in head and rule not in tail)
-    return f"{head}\n[… {len(text) - len(head) - len(tail):,} characters cut{how}]\n{saved}{tail}"
-
-
-def rule_spans(message: Message) -> list[Span]:
-    """Where a user's message sets or changes a standing rule, the surest first."""
-    is_the_users = message.role == "user" and not message.injected
-    spans = [span for span in notable_spans(message.text) if span.score >= BINDS or span.change] if is_the_users else []
-    return sorted(spans, key=lambda span: (bool(span.change), span.score), reverse=True)
-
-
-def rules_within(text: str, spans: Sequence[Span], size: int) -> list[str]:
-    """Those that a text keeps when it is cut to `size`, in their own order."""
-    left, kept = max(size // 2, _RULE_CHARACTERS), set[tuple[int, int]]()
-    for span in spans:
-        ranges = {span.context or (span.start, span.end), (span.start, span.end)} - kept
-        if (length := sum(end - start for start, end in ranges)) <= left:
-            left -= length
-            kept |= ranges
-    return list(dict.fromkeys(text[start:end] for start, end in sorted(kept)))
 
 
 def longest_value(call: Call) -> int:
@@ -112,43 +64,11 @@ def shorten_arguments(call: Call, ref: int, tool: str, size: int = LONG_ARGUMENT
     return call if arguments == call.arguments else replace(call, arguments=arguments)
 
 
-def is_imitated(arguments: object) -> bool:
-    """A model may copy one of our marks into a call, and take the text that it stands for as sent."""
-    return any(mark in text for text in strings_in(arguments) for mark in _MARKS)
-
-
 def with_warning_of_discard(message: Message, tool: str) -> Message:
     how = f" Read what is missing with {tool}." if tool else ""
     warning = f"[A call was not run, since it held a mark like those that stand for hidden text here.{how}]"
     return replace(message, text=f"{message.text}\n\n{warning}")
 
 
-def with_warning_if_imitated(call: Call, result: Message) -> Message:
-    if not is_imitated(call.arguments):
-        return result
-    warning = "[This call held a placeholder in place of real text. Check its effect, and send the text in full.]"
-    return replace(result, text=f"{result.text}\n{warning}")
-
-
-def head_of(text: str, size: int) -> str:
-    """Cuts fall between lines, or at least between words: half a secret would slip past a redactor."""
-    head = text[:size]
-    if len(text) <= size:
-        return head
-    start = max(size // 2, size - _BOUNDARY_SEARCH)
-    if (newline := head.rfind("\n", start)) >= 0:
-        return head[:newline]
-    space = _LAST_SPACE.match(head, max(0, size - _BOUNDARY_SEARCH))
-    return head[: space.end() - 1] if space and space.end() > size // 4 else head
-
-
-def tail_of(text: str, size: int) -> str:
-    tail = text[len(text) - size :]
-    if (newline := tail.find("\n", 0, min(size // 2, _BOUNDARY_SEARCH))) >= 0:
-        return tail[newline + 1 :]
-    space = _FIRST_SPACE.search(tail, 0, _BOUNDARY_SEARCH)
-    return tail[space.end() :] if space else tail
-
-
 def _is_path(value: str) -> bool:
-    return len(value) < 2 * LONG_ARGUMENT and "/" in value and not _FIRST_SPACE.search(value)
+    return len(value) < 2 * LONG_ARGUMENT and "/" in value and len(value.split()) == 1

@@ -8,13 +8,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxmw.engine import accounts, cap, compact, cuts, economy, imitation, recover, room
+from ctxmw.engine import accounts, cuts, placeholders, room
 from ctxmw.engine.breakpoints import breakpoints
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.options import SMALLEST_LIMIT, Economy
 from ctxmw.engine.plan import Edits, Sent
+from ctxmw.engine.policy import economy
 from ctxmw.engine.refusals.classify import ABOUT_SIZE, classify
+from ctxmw.engine.stages import compact, recover, truncate
 from ctxmw.engine.summary.summarise import Brief, Outcome
 
 _MOST_RETRIES = 8
@@ -49,9 +51,9 @@ class Turn:
         if edits.earlier and edits.summary and not compact.covers_current_request(draft.history, edits.summary):
             draft.edit(None, "", earlier=None)
         if draft.view.shortens_arguments:
-            imitation.after_stream(draft)
+            placeholders.after_stream(draft)
         if options.cap:
-            cap.cap_new_results(draft)
+            truncate.cap_new_results(draft)
         may_summarise = self._may_summarise()
         thrifty = options.prune and draft.saves_money
         if thrifty and economy.save_money(draft, summary_pending=self.summary_pending, may_summarise=may_summarise):
@@ -137,7 +139,7 @@ class Turn:
             return
         room.clear_stale(draft)
         if not draft.fits and self._may_summarise() and cuts.frees_enough(draft):
-            yield from self._summarise_now("off", cap.NO_ROOM)
+            yield from self._summarise_now("off", truncate.NO_ROOM)
         room.force(draft, summary_pending=self.summary_pending, refused=refused)
 
     def _may_summarise(self) -> bool:
@@ -158,7 +160,8 @@ class Turn:
         if sent.frame and sent.offered_recall != offers_recall and draft.binds_thinking:
             draft.drop_thinking()  # it is bound to the tools too
         view = draft.view
-        return Request(view.refs, view.messages, offers_recall, recover.max_output(draft), breakpoints(draft))
+        allowance, marks = recover.max_output(draft), breakpoints(draft)
+        return Request(view.refs, view.messages, offers_recall, allowance, marks, has_placeholders=view.hides)
 
     def _recover_from(self, error: Exception) -> Generator[Brief, Outcome, None]:
         """Change the draft so that the call is worth repeating, or else raise."""
@@ -183,7 +186,7 @@ class Turn:
             if recover.filled_the_window(draft, reply) and not (reply.text or reply.calls):
                 accounts.add_extra_call(draft, draft.setting.facts.prices, reply.usage)
                 raise self._give_up(draft.limit)
-        elif imitation.prepare_to_ask_again(draft, reply):
+        elif placeholders.prepare_to_ask_again(draft, reply):
             yield from self._make_room(refused=False)
             return False
         return True

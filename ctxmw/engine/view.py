@@ -4,16 +4,21 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from ctxmw.engine import checkpoint, repair, stubs
+from ctxmw.engine import stubs
+from ctxmw.engine.detect.declarations import NOTHING_DECLARED, Declarations
 from ctxmw.engine.history import History, tokens_of
 from ctxmw.engine.message import OURS, Call, Message
-from ctxmw.engine.plan import Edits
+from ctxmw.engine.plan import Edits, Fold
+from ctxmw.engine.stages import repair
+from ctxmw.engine.summary import checkpoint
+from ctxmw.engine.text import encodable
+from ctxmw.engine.truncation import truncated
 
 
 class View:
     """Three lists in step. A message that no edit touched is the history's own object."""
 
-    def __init__(self, history: History, edits: Edits, tool: str, write_tools: Collection[str] = ()) -> None:
+    def __init__(self, history: History, edits: Edits, tool: str, declared: Declarations = NOTHING_DECLARED) -> None:
         self.history, self.edits, self.tool = history, edits, tool
         self.refs: list[int] = []
         self.messages: list[Message] = []
@@ -32,7 +37,7 @@ class View:
         """What is shown depends on a message that is still to come."""
         self._read = self.cut = history.ref(edits.fold.cut) if edits.fold else 0
         if edits.fold:
-            self._add_checkpoint(checkpoint.build(history, edits, edits.fold, tool, write_tools))
+            self._add_checkpoint(edits.fold, declared)
         self.tail = len(self.refs)
         """Where the checkpoint ends."""
         self._add_new()
@@ -75,15 +80,15 @@ class View:
         self._read = len(messages)
         self._measure_new()
 
-    def _add_checkpoint(self, parts: checkpoint.Parts) -> None:
-        for ref, message in parts.opening:
-            self._add_turn(ref, message)
-        callers = self.history.pairs.callers
-        carried = {callers[ref][0] for ref in map(self.history.ref, self.edits.kept) if ref in callers}
-        for ref in sorted(ref for ref in carried if ref < self.cut):
-            self._add_exchange(ref, self.history.messages[ref], only_kept=True)
-        for ref, message in parts.closing:
-            self._add_turn(ref, message)
+    def _add_checkpoint(self, fold: Fold, declared: Declarations) -> None:
+        history, callers = self.history, self.history.pairs.callers
+        steps = {callers[ref][0] for ref in map(history.ref, self.edits.kept) if ref in callers}
+        retained = [(ref, history.messages[ref]) for ref in sorted(steps) if ref < self.cut]
+        for ref, message in checkpoint.build(history, self.edits, fold, self.tool, declared, retained):
+            if message.calls:
+                self._add_exchange(ref, message, only_kept=True)
+            else:
+                self._add_turn(ref, message)
 
     def _add_turn(self, ref: int, message: Message) -> None:
         if ref != OURS:
@@ -115,7 +120,7 @@ class View:
                     self.hides = self.shortens_arguments = True
             calls.append(call)
             answer = self._result(result, call, live)
-            answers.append((result, stubs.with_warning_if_imitated(call, answer) if live and self.hides else answer))
+            answers.append((result, answer))
         if (shown := tuple(calls)) != message.calls:
             message = replace(message, calls=shown)
         if only_kept:
@@ -144,12 +149,7 @@ class View:
         if message.thinking and edits.without_thinking[0] <= place < edits.without_thinking[1]:
             message = replace(message, thinking=0)
         if (size := self._caps.get(place)) is not None and (message.role != "system" or edits.caps_system):
-            calls = tuple(stubs.shorten_arguments(call, ref, self.tool, size) for call in message.calls)
-            rules = stubs.rules_within(
-                self.history.messages[ref].text, self.history.feature(stubs.rule_spans, ref), size
-            )
-            text = stubs.shorten(message.text, size, ref, self.tool, rules)
-            message = replace(message, text=text, calls=calls)
+            message = truncated(self.history, ref, message, size, self.tool)
             self.hides = True
         if message.media and place in edits.without_media:
             message = stubs.without_media(message)
@@ -185,7 +185,7 @@ class View:
         for ref, message in zip(self.refs[done:], self.messages[done:], strict=True):
             if message.restarts:
                 self.floor, self.tokens, sizes[:] = len(sizes), 0, [0] * len(sizes)
-            if not message.text.isascii() and (text := stubs.encodable(message.text)) is not message.text:
+            if not message.text.isascii() and (text := encodable(message.text)) is not message.text:
                 message = self.messages[len(sizes)] = replace(message, text=text)
             sizes.append(known[ref] if ref != OURS and message is originals[ref] else tokens_of(message))
             self.thinking += message.thinking

@@ -5,8 +5,9 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from ctxmw.engine import compact, cuts
+from ctxmw.engine import cuts
 from ctxmw.engine.effects import Request
+from ctxmw.engine.stages import compact
 from ctxmw.engine.status import Status, status_of
 from ctxmw.engine.summary import prompts
 from ctxmw.engine.summary.prompts import Digest

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxmw.engine.budget import DEFAULT_LIMIT
+from ctxmw.engine.detect.declarations import Declarations
 from ctxmw.engine.draft import Setting
 from ctxmw.engine.model import ModelFacts
 from ctxmw.engine.options import Options, for_model
@@ -57,6 +58,7 @@ class Manager:
             adds_breakpoints=host.opt_in_cache and options.cache_breakpoints and not host.arranged_cache,
             server_edits=host.server_edits,
             summary_limit=self._summary_limit(summary_target) if summary_target else None,
+            declared=Declarations(options.write_tools, options.protected_tools),
         )
 
     def teach(self, plan: Plan, host: Host[Any]) -> Plan:

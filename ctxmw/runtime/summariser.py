@@ -8,11 +8,12 @@ from typing import Generic
 
 from msgspec.structs import replace
 
-from ctxmw.engine import accounts, compact
+from ctxmw.engine import accounts
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import History
+from ctxmw.engine.stages import compact
 from ctxmw.engine.summary.summarise import Brief, Outcome, summarise
 from ctxmw.engine.words.choose import read_ahead
 from ctxmw.runtime import background, cache

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from ctxmw.engine.effects import Reply
-from ctxmw.engine.recover import is_about_size
+from ctxmw.engine.stages.recover import is_about_size
 from ctxmw.integrations._sdk import chains
 from ctxmw.integrations._sdk.exchange import Exchange
 from ctxmw.integrations._sdk.host import SdkHost

@@ -6,8 +6,8 @@ from agno.models.base import Model
 from agno.models.response import ModelResponse
 
 from ctxmw.engine.effects import Reply, Usage
-from ctxmw.engine.recover import is_about_size
 from ctxmw.engine.refusals.failure import ProviderFailure
+from ctxmw.engine.stages.recover import is_about_size
 from ctxmw.formats.openai_chat import note_stop, output_tokens
 from ctxmw.integrations.agno.parameters import is_claude
 

@@ -19,7 +19,7 @@ from langchain_core.tools import BaseTool
 
 from ctxmw.engine.effects import Delivered, Reply, Request
 from ctxmw.engine.events import Event
-from ctxmw.engine.recover import is_about_size
+from ctxmw.engine.stages.recover import is_about_size
 from ctxmw.formats.caching import CACHE_CONTROL, add_breakpoints
 from ctxmw.integrations._langchain_messages import FORMAT, last_reply, mark_for_cache, read_reply, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool, unchained

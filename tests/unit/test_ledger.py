@@ -1,8 +1,9 @@
 import pytest
 
-from ctxmw.engine.calls.impact import Impact, impact_of
-from ctxmw.engine.calls.ledger import ledger
+from ctxmw.engine.detect.declarations import Declarations
+from ctxmw.engine.detect.side_effects import Impact, impact_of
 from ctxmw.engine.message import Call, Message
+from ctxmw.engine.summary.ledger import ledger
 from ctxmw.engine.tokens import estimate
 
 
@@ -15,7 +16,7 @@ def exchange(name, result="done", failed=False, **arguments):
 
 def lines(*exchanges, budget=600, write_tools=()):
     messages = [message for pair in exchanges for message in pair]
-    return ledger(messages, budget=budget, write_tools=write_tools, recall_tool="recall").splitlines()
+    return ledger(messages, budget=budget, declared=Declarations(write_tools), recall_tool="recall").splitlines()
 
 
 @pytest.mark.parametrize(
@@ -48,7 +49,7 @@ def lines(*exchanges, budget=600, write_tools=()):
     ],
 )
 def test_a_change_is_told_from_a_read_by_verbs_and_shape(name, arguments, changes):
-    assert (impact_of(Call("1", name, arguments), ()) > Impact.READ) is changes
+    assert (impact_of(Call("1", name, arguments), Declarations()) > Impact.READ) is changes
 
 
 def test_each_call_has_a_line_with_its_outcome_and_the_ref_of_its_result():

@@ -10,8 +10,6 @@ from collections.abc import Callable, Generator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxmw.engine import stubs
-from ctxmw.engine.checkpoint import fit
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
@@ -19,7 +17,9 @@ from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Summary
 from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify
 from ctxmw.engine.summary import prompts, quotes
+from ctxmw.engine.summary.checkpoint import fit
 from ctxmw.engine.summary.verify import mark_unverified
+from ctxmw.engine.text import encodable
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.words.rules import locate_quote
 
@@ -130,7 +130,7 @@ class _Author:
             previous = fit(self.summary.text, budget) if self.summary else ""
             room = min(self.window * 7 // 10, _LARGEST_PART) - estimate(previous) - prompts.INSTRUCTION_TOKENS
             transcript, end = self._part(start, max(room, self.window // 8), parts_left)
-            text = stubs.encodable(prompts.flat_request(previous, transcript, budget, brief.instructions))
+            text = encodable(prompts.flat_request(previous, transcript, budget, brief.instructions))
             max_output = self._max_output(self.window // 4 if self.output_counts else None)
             try:
                 reply = yield Request([OURS], [Message("user", text)], max_output=max_output, aside=True, bare=True)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine import cap, counting
+from ctxmw.engine import counting
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.plan import Lesson
@@ -15,6 +15,7 @@ from ctxmw.engine.refusals.classify import (
     refuses_role_order,
     refuses_tools,
 )
+from ctxmw.engine.stages import truncate
 from ctxmw.engine.steps import unread_from
 
 _PROOF = 2
@@ -42,7 +43,7 @@ def mend_form(draft: Draft, request: Request, error: Exception) -> bool:
         draft.drop_thinking()
         draft.report("recovery", "the provider refused replayed thinking, which is now left out", size)
     elif draft.options.cap and _holds_seen_media(draft) and refuses_media_count(error):
-        cap.drop_media(draft, "the provider takes fewer images or pages in one request")
+        truncate.drop_media(draft, "the provider takes fewer images or pages in one request")
     elif not draft.plan.edits.alternate and refuses_role_order(error):
         draft.edit("recovery", "the provider demands that roles alternate", alternate=True)
         return len(draft.view.messages) > len(request.messages)
@@ -68,7 +69,7 @@ def learn_size(draft: Draft, request: Request, verdict: Verdict, attempt: int) -
     blames_media = _is_much_media(draft) if verdict.kind == "payload" else unexplained and not verdict.limit
     # No window is that small, so whatever media there are must be far larger than they look.
     blames_media |= not verdict.limit and verdict.kind != "output_budget" and draft.size < counting.SMALLEST_WINDOW
-    if blames_media and draft.options.cap and cap.drop_media(draft, "the request's media were too large"):
+    if blames_media and draft.options.cap and truncate.drop_media(draft, "the request's media were too large"):
         return
     allowance = request.max_output or draft.setting.max_output or 0
     if verdict.kind == "output_budget" and not verdict.limit and allowance > draft.size // 4:

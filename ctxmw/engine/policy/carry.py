@@ -1,11 +1,12 @@
 """The results that are carried across a checkpoint, because they are still in use."""
 
 from ctxmw.engine.budget import Thrift
-from ctxmw.engine.calls.impact import Impact, impact_of
-from ctxmw.engine.calls.results import has_failed
+from ctxmw.engine.detect.declarations import NOTHING_DECLARED
+from ctxmw.engine.detect.outcomes import has_failed
+from ctxmw.engine.detect.side_effects import Impact, impact_of
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.history import History
-from ctxmw.engine.prune import survey
+from ctxmw.engine.stages.prune import survey
 from ctxmw.engine.steps import target
 
 
@@ -33,7 +34,11 @@ def changed_since(history: History, kept: tuple[int, ...], cut: int) -> str:
         if ref in history.pairs.callers and (name := target(call := history.call_of(ref))):
             if ref in whole:
                 shown.add(name)
-            elif name in shown and impact_of(call, ()) is not Impact.READ and not has_failed(history.messages[ref]):
+            elif (
+                name in shown
+                and impact_of(call, NOTHING_DECLARED) is not Impact.READ
+                and not has_failed(history.messages[ref])
+            ):
                 changed[name] = True
     return ", ".join(changed)
 

@@ -5,13 +5,14 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxmw.engine import names, stubs
+from ctxmw.engine import stubs
 from ctxmw.engine.budget import Shares, Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.history import CALL_FRAMING, History, call_tokens
 from ctxmw.engine.message import OURS
+from ctxmw.engine.policy.working_set import steps_left
 from ctxmw.engine.steps import only_gathers, unread_from
-from ctxmw.engine.working_set import steps_left
+from ctxmw.engine.summary import names
 
 _STUB = 12
 _INDEXED = 50
@@ -58,8 +59,7 @@ def survey(draft: Draft, thrift: Thrift, *, for_money: bool = False, before: int
     results = [(item.ref, item.tokens) for item in old if item.step != item.ref]
     left = steps_left(history, results, thrift, draft.tool) if thrift.in_use else {}
     keep = {ref for ref, steps in left.items() if steps > 0}
-    if protected := draft.options.protected_tools:
-        keep.update(ref for ref, _ in results if history.call_of(ref).name in protected)
+    keep.update(ref for ref, _ in results if draft.declared.protects(history.call_of(ref)))
     going, calls, later = [], 0, frontier
     for item in reversed(old):
         calls += [message.role for message in history.messages[item.step : later]].count("assistant")

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from ctxmw.engine import stubs
 from ctxmw.engine.budget import FILE_CAP, Thrift
-from ctxmw.engine.compact import fold_last_step
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.message import OURS, Message
+from ctxmw.engine.stages.compact import fold_last_step
 from ctxmw.engine.steps import only_gathers, target, unread_from
 from ctxmw.engine.tokens import estimate
 

@@ -3,14 +3,16 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxmw.engine.calls.impact import (
+from ctxmw.engine.detect.declarations import Declarations
+from ctxmw.engine.detect.outcomes import has_failed, was_refused
+from ctxmw.engine.detect.side_effects import (
     BODY_KEYS,
     PATH_KEYS,
     Impact,
@@ -20,9 +22,8 @@ from ctxmw.engine.calls.impact import (
     paths_of,
     unwrapped,
 )
-from ctxmw.engine.calls.results import has_failed, was_refused
 from ctxmw.engine.message import Call, Message
-from ctxmw.engine.repair import NO_RESULT, Pairs
+from ctxmw.engine.stages.repair import NO_RESULT, Pairs
 from ctxmw.engine.tokens import estimate
 
 _IDENTIFYING = re.compile(r"(?:^|_)(?:to|recipients?|id|url|name|subject|title|amount|query|pattern|channel|email)$")
@@ -53,7 +54,7 @@ def ledger(
     messages: Sequence[Message],
     *,
     budget: int,
-    write_tools: Collection[str],
+    declared: Declarations,
     recall_tool: str,
     known: dict[int, Any] | None = None,
 ) -> str:
@@ -61,7 +62,7 @@ def ledger(
 
     `known` keeps the judgement of each answered call, by its result's ref, from one ledger to the next.
     """
-    entries = _entries(messages, write_tools, recall_tool, {} if known is None else known)
+    entries = _entries(messages, declared, recall_tool, {} if known is None else known)
     room = budget - estimate(_overflow(entries, recall_tool)) - 1
     shown: set[int] = set()
     spent = 0
@@ -88,7 +89,7 @@ def _overflow(entries: list[_Entry], recall_tool: str) -> str:
 
 
 def _entries(
-    messages: Sequence[Message], write_tools: Collection[str], recall_tool: str, known: dict[int, Any]
+    messages: Sequence[Message], declared: Declarations, recall_tool: str, known: dict[int, Any]
 ) -> list[_Entry]:
     entries: dict[tuple[str, str, str], _Entry] = {}
     pairs = Pairs()
@@ -98,8 +99,8 @@ def _entries(
             if call.name == recall_tool:
                 continue
             if ref != NO_RESULT and ref not in known:
-                known[ref] = _judge(call, _outcome(messages[ref]), write_tools)
-            judged = known.get(ref) or _judge(call, "no result", write_tools)
+                known[ref] = _judge(call, _outcome(messages[ref]), declared)
+            judged = known.get(ref) or _judge(call, "no result", declared)
             key = judged.tool, judged.target, judged.outcome
             entry = entries.pop(key, None) or replace(judged)
             entry.count += 1
@@ -113,8 +114,8 @@ def _outcome(result: Message) -> str:
     return "refused by the user" if was_refused(result) else "failed" if has_failed(result) else "ok"
 
 
-def _judge(call: Call, outcome: str, write_tools: Collection[str]) -> _Entry:
-    impact, real = impact_of(call, write_tools), unwrapped(call)
+def _judge(call: Call, outcome: str, declared: Declarations) -> _Entry:
+    impact, real = impact_of(call, declared), unwrapped(call)
     return _Entry(_value(real.name), _target(real, impact), outcome, impact, _kind(real, impact))
 
 

@@ -1,10 +1,11 @@
 """Judges what a tool call did to the world, from its shape and the verbs in it."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from functools import lru_cache
 
+from ctxmw.engine.detect.declarations import Declarations
 from ctxmw.engine.message import Call, has_body, strings_in
 
 
@@ -79,14 +80,19 @@ _PATCHED_FILE = re.compile(r"^(?:\*\*\* \w+ File: |\+\+\+ (?:b/)?(?!/dev/null))(
 _LONGEST_COMMAND = 20_000
 
 
-def impact_of(call: Call, write_tools: Collection[str]) -> Impact:
+def impact_of(call: Call, declared: Declarations) -> Impact:
     """What the application says a tool does counts for more than any guess."""
     real = unwrapped(call)
     impact = _guess(real)
-    declared = call.name in write_tools or real.name in write_tools
-    if declared and not (impact is Impact.EDIT and _names_file(real)):
+    writes = call.name in declared.write_tools or real.name in declared.write_tools
+    if writes and not (impact is Impact.EDIT and _names_file(real)):
         return Impact.OUTWARD
     return impact
+
+
+def is_action(call: Call, declared: Declarations) -> bool:
+    """Whether the call is known to have changed something. One of unknown effect counts as a read."""
+    return has_body(call) or impact_of(call, declared) > Impact.EDIT
 
 
 def unwrapped(call: Call) -> Call:

@@ -5,11 +5,12 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
-from ctxmw.engine import budget, cuts, timing
+from ctxmw.engine import budget, cuts
 from ctxmw.engine.budget import Shares, Thrift
 from ctxmw.engine.draft import Draft
-from ctxmw.engine.prune import Batch, prune, survey
-from ctxmw.engine.timing import Offer
+from ctxmw.engine.policy import rent_or_buy
+from ctxmw.engine.policy.rent_or_buy import Offer
+from ctxmw.engine.stages.prune import Batch, prune, survey
 
 _SURVEY_EVERY = 1_000
 """New tokens between two searches for stale text, so that most calls skip the search."""
@@ -29,7 +30,7 @@ def save_money(draft: Draft, *, summary_pending: bool, may_summarise: bool) -> b
     starts, offers = zip(*_pruning_offers(draft, batch), strict=True)
     # With a cold cache a summary would be read at full price. It can follow this call instead.
     fold = _folding_offer(draft, batch, offers[-1]) if may_summarise and not draft.cold else None
-    choice = timing.choose(
+    choice = rent_or_buy.choose(
         [*offers, fold] if fold else offers, draft.setting.facts.prices, size=draft.size, cold=draft.cold
     )
     if choice and choice.offer < len(offers):

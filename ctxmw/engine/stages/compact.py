@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine import breakpoints, carry, names
+from ctxmw.engine import breakpoints
 from ctxmw.engine.budget import Shares, Thrift
 from ctxmw.engine.cuts import cut_keeping, last_cut_before, usual_cut
 from ctxmw.engine.draft import Draft
@@ -10,8 +10,9 @@ from ctxmw.engine.effects import Request
 from ctxmw.engine.history import History
 from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Backoff, Fold, Summary
+from ctxmw.engine.policy import carry
 from ctxmw.engine.rebase import after_failure, after_loss
-from ctxmw.engine.summary import prompts
+from ctxmw.engine.summary import names, prompts
 from ctxmw.engine.summary.summarise import Brief, Outcome
 
 _SMALLEST_SPACE = 400

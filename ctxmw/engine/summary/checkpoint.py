@@ -4,19 +4,21 @@ Only what the user really said takes the user's role. The summary, the ledger an
 so they are the assistant's.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ctxmw.engine import stubs
 from ctxmw.engine.budget import Shares
-from ctxmw.engine.calls.ledger import ledger
+from ctxmw.engine.detect.declarations import Declarations
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.plan import Edits, Fold
 from ctxmw.engine.summary import quotes
+from ctxmw.engine.summary.ledger import ledger
+from ctxmw.engine.text import tail_of
 from ctxmw.engine.tokens import estimate
+from ctxmw.engine.truncation import shorten
 from ctxmw.engine.words.choose import Said, user_words
 from ctxmw.engine.words.injected import own_words
 
@@ -40,15 +42,25 @@ class Parts(NamedTuple):
     closing: list[tuple[int, Message]]
 
 
-def build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: Collection[str]) -> Parts:
-    """The work is linear in what is folded, so it is done once for each fold and not for each edit."""
+def build(
+    history: History,
+    edits: Edits,
+    fold: Fold,
+    tool: str,
+    declared: Declarations,
+    retained: Sequence[tuple[int, Message]],
+) -> list[tuple[int, Message]]:
+    """The checkpoint's (ref, message) pairs, with the folded steps and instructions that are `retained` among them.
+
+    The work is linear in what is folded, so it is done once for each fold and not for each edit.
+    """
     built, cut = history.notes(build), history.ref(fold.cut)
-    key = fold, edits.summary, tool, tuple(write_tools), is_mid_turn(history, fold.cut)
+    key = fold, edits.summary, tool, declared, is_mid_turn(history, fold.cut)
     if cut not in built or built[cut][0] != key:
         built.clear()
-        built[cut] = key, _build(history, edits, fold, tool, write_tools)
+        built[cut] = key, _build(history, edits, fold, tool, declared)
     parts: Parts = built[cut][1]
-    return parts
+    return [*parts.opening, *retained, *parts.closing]
 
 
 def is_mid_turn(history: History, cut: int) -> bool:
@@ -57,7 +69,7 @@ def is_mid_turn(history: History, cut: int) -> bool:
     return following >= len(history) or history.messages[following].role != "user"
 
 
-def _build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: Collection[str]) -> Parts:
+def _build(history: History, edits: Edits, fold: Fold, tool: str, declared: Declarations) -> Parts:
     cut, shares = history.ref(fold.cut), Shares.of(fold.space)
     folded = history.messages[:cut]
     mid_turn = is_mid_turn(history, fold.cut)
@@ -71,7 +83,7 @@ def _build(history: History, edits: Edits, fold: Fold, tool: str, write_tools: C
     )
     attachments, left_out = _attachments(history, cut if current is None else current, fold)
     opening = [*_system_messages(folded, shares.rules), *attachments]
-    calls = ledger(folded, budget=shares.ledger, write_tools=write_tools, recall_tool=tool, known=history.notes(ledger))
+    calls = ledger(folded, budget=shares.ledger, declared=declared, recall_tool=tool, known=history.notes(ledger))
     quotes_words = said or attachments or left_out
     notes = _notes(folded, edits, fold, tool, calls)
     if current is not None:
@@ -93,7 +105,7 @@ def pins(texts: Sequence[str]) -> str:
 def fit(text: str, tokens: int) -> str:
     """The text within a token budget, any cut marked."""
     size = estimate(text)
-    return text if size <= tokens else stubs.shorten(text, len(text) * tokens // size, OURS, "")
+    return text if size <= tokens else shorten(text, len(text) * tokens // size, OURS, "")
 
 
 def _quoted(said: Sequence[Said]) -> str:
@@ -121,6 +133,8 @@ def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, calls
         parts.append(f"Calls already made:\n{calls}")
     if fold.changed:
         parts.append(f"I have changed these files since, so a text of theirs above may be out of date: {fold.changed}")
+    if fold.unshown:
+        parts.append(f"These still hold, but there is no room to show them: {fold.unshown}")
     if fold.names:
         parts.append(f"Names seen: {fold.names}")
     return "\n\n".join(parts)
@@ -146,7 +160,7 @@ def _what_it_answered(folded: Sequence[Message], request: int, budget: int) -> s
     before = next((message for message in reversed(folded[:request]) if not message.injected), None)
     if not (before and before.role == "assistant" and len(own_words(folded[request].text)) <= _SHORT_REQUEST):
         return ""
-    ending = stubs.tail_of(before.text, 3 * budget) if len(before.text) > 3 * budget else before.text
+    ending = tail_of(before.text, 3 * budget) if len(before.text) > 3 * budget else before.text
     return ending and f"\n\nThe current request was an answer to these words of mine:\n{ending}"
 
 

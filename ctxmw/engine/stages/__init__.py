@@ -1,0 +1,1 @@
+"""The stages of one model call. `turn` runs them in order."""
