@@ -3,14 +3,16 @@
 from collections.abc import Callable, Sequence
 
 from ctxmw.engine import stubs
-from ctxmw.engine.budget import FILE_CAP, Thrift
+from ctxmw.engine.detect import standing
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.stages.compact import fold_last_step
-from ctxmw.engine.steps import only_gathers, target, unread_from
+from ctxmw.engine.steps import unread_from
 from ctxmw.engine.tokens import estimate
 
 NO_ROOM = "the request would not fit otherwise"
+LARGEST_UNREAD = 50_000
+"""Tokens of one result that are worth paying for unseen. Real tools seldom return more, except by accident."""
 
 _SMALLEST = 120
 """Characters that a shortened message keeps at least: enough to see what it is."""
@@ -19,21 +21,33 @@ _MARK = 100
 _NEVER_CUT = 150
 """Tokens of a request that any window has room for. If it seems not to, the limit was guessed too low."""
 _WORTH_CUTTING = 1.15
+"""How far a step may exceed its allowance: a small cut saves less than the call that reads the rest."""
+_ESTIMATE_SLACK = 1.3
+"""How far a result's estimate may exceed `LARGEST_UNREAD`. Tables of figures are overestimated by nearly this much."""
 
 
 def cap_new_results(draft: Draft) -> None:
-    """Hold the results of the last step, together, to one budget."""
+    """Cut a result that is too large to be worth its price, then the step as a whole unless it fits with ease."""
     view = draft.view
     batch = [
         position
         for position in range(unread_from(view), len(view.refs))
         if view.refs[position] >= draft.seen and _is_output(view.messages[position])
     ]
-    total = sum(view.sizes[position] for position in batch)
-    if total > min(2_000, draft.space // 4):
-        allowed = _allowance(draft, [view.refs[position] for position in batch], total)
-        if total > allowed * _WORTH_CUTTING:
-            _share_out(draft, batch, allowed, "one step's results were too large")
+    if _size_of(draft, batch) <= min(LARGEST_UNREAD, draft.space // 3):
+        return
+    ordinary = [position for position in batch if not _is_cut_last(draft, view.refs[position])]
+    for position in ordinary if draft.saves_money else ():
+        size = estimate(view.messages[position].text)
+        if size > LARGEST_UNREAD * _ESTIMATE_SLACK and not _is_recalled(draft, view.refs[position]):
+            _share_out(draft, [position], view.sizes[position] - size + LARGEST_UNREAD, "a result was too large")
+    # With ease: the step leaves a quarter of the free space for the work on it, or takes no more than pruning can free.
+    free = draft.space - draft.view.tokens + _size_of(draft, batch)
+    allowed = max(free * 3 // 4, draft.space * 2 // 5)
+    for chosen in ordinary, batch:
+        if (total := _size_of(draft, batch)) > allowed * _WORTH_CUTTING:
+            left = allowed - total + _size_of(draft, chosen)
+            _share_out(draft, chosen, max(left, allowed // 8), "one step's results were too large")
 
 
 def cut_read_request(draft: Draft) -> None:
@@ -47,6 +61,9 @@ def cut_read_request(draft: Draft) -> None:
 
 def squeeze(draft: Draft) -> None:
     """The last resort: cut until the view fits, the user's words last of all."""
+    cut_last = [ref for ref in draft.view.refs if ref != OURS and _is_cut_last(draft, ref)]
+    if cut_last:
+        _cut_largest(draft, _is_output, floor=draft.space // 8, but=cut_last)
     _cut_largest(draft, _is_output, floor=draft.space // 8)
     _cut_largest(draft, _is_not_the_users, floor=draft.space // 8)
     if not draft.fits and draft.view.thinking and draft.binds_thinking:
@@ -137,14 +154,21 @@ def _share_out(draft: Draft, positions: Sequence[int], allowed: int, reason: str
         draft.edit("cap", reason, tuple(sorted(refs)), caps=tuple(sorted(caps.items())), caps_system=system)
 
 
-def _allowance(draft: Draft, refs: Sequence[int], total: int) -> int:
-    history, options = draft.history, draft.options
-    calls = [history.call_of(ref) for ref in refs if ref in history.pairs.callers]
-    most = Thrift.of("off", draft.space).cap
-    if not draft.saves_money or only_gathers(history) or any(call.name in options.protected_tools for call in calls):
-        return max(most, (draft.space - draft.view.tokens + total) * 3 // 4)
-    thrifty = Thrift.of(options.economy, draft.space).cap
-    return min(most, int(thrifty * FILE_CAP)) if any(map(target, calls)) else thrifty
+def _size_of(draft: Draft, positions: Sequence[int]) -> int:
+    return sum(draft.view.sizes[position] for position in positions)
+
+
+def _is_cut_last(draft: Draft, ref: int) -> bool:
+    """Whether the message is standing text, or a result that the application protects."""
+    history, message = draft.history, draft.history.messages[ref]
+    if ref not in history.pairs.callers:
+        return message.injected and bool(standing.parts_of(message))
+    call = history.call_of(ref)
+    return draft.declared.protects(call) or bool(standing.topic_of(call, message, draft.declared))
+
+
+def _is_recalled(draft: Draft, ref: int) -> bool:
+    return ref in draft.history.pairs.callers and draft.history.call_of(ref).name == draft.tool
 
 
 def _is_output(message: Message) -> bool:
