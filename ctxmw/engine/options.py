@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
 
 from ctxmw.engine.events import Event
+from ctxmw.engine.message import Call
 from ctxmw.engine.model import Prices
 
 P = ParamSpec("P")
@@ -15,6 +16,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 Economy = Literal["thrifty", "cautious", "off"]
+Tools = Collection[str] | Callable[[Call], object]
+"""Tool names, or a function that says whether a call, with its `name` and `arguments`, is one of those meant."""
 SMALLEST_LIMIT = 1_000
 
 
@@ -29,10 +32,12 @@ class Options:
     compact: bool = True
     recall: bool = True
     """Whether the model may be given the `recall` tool. Without it nothing is hidden to save money."""
-    protected_tools: Collection[str] = ()
+    protected_tools: Tools = ()
     """Tools whose results are never pruned."""
-    write_tools: Collection[str] = ()
-    """Tools that change something, so that their calls stay longest in the ledger."""
+    read_tools: Tools = ()
+    """Tools that change nothing, whatever their calls look like. A turn that has only read keeps its results."""
+    write_tools: Tools = ()
+    """Tools that change something, so that what was read before may go, and their calls stay longest in the ledger."""
     pinned: Collection[str] = ()
     """Text that every request shows word for word."""
     is_injected: Callable[[Any], bool] | None = None
@@ -58,6 +63,12 @@ class Options:
             for name in names:
                 if not is_valid(value := getattr(self, name)):
                     raise ValueError(f"{name}={_shown(value)} is not valid: {fix}.")
+        reads, writes = (set(() if callable(tools) else tools) for tools in (self.read_tools, self.write_tools))
+        if both := reads & writes:
+            raise ValueError(
+                f"{min(both)!r} is in both read_tools and write_tools. Take it out of one, or give a function of the "
+                "call if it depends on the arguments."
+            )
 
 
 def for_model(option: T | Mapping[str, T] | None, model: str) -> T | None:
@@ -130,6 +141,19 @@ def _is_plain_function(value: Any) -> bool:
     return value is None or (callable(value) and not inspect.iscoroutinefunction(value))
 
 
+def _are_tools(value: Any) -> bool:
+    if not callable(value):
+        return _are_strings(value)
+    try:
+        inspect.signature(value).bind(None)
+    except TypeError:
+        return False
+    except ValueError:  # some built-in functions have no signature
+        pass
+    # A LangChain tool given in place of a list of names is callable in some versions, and must not be run.
+    return _is_plain_function(value) and not hasattr(value, "invoke")
+
+
 _RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
     (
         ("context_limit",),
@@ -142,7 +166,11 @@ _RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
         lambda value: isinstance(value, bool),
         "give True or False",
     ),
-    (("protected_tools", "write_tools"), _are_strings, 'give a list of tool names, such as ["send_email"]'),
+    (
+        ("protected_tools", "read_tools", "write_tools"),
+        _are_tools,
+        'give a list of tool names, such as ["send_email"], or a plain function of one argument, the call',
+    ),
     (("pinned",), _are_strings, "give a list of strings"),
     (("summary_instructions",), lambda value: isinstance(value, str), "give a string"),
     (("is_injected", "before_compaction", "on_event"), _is_plain_function, "give a plain function of one argument"),

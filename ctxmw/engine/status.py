@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from ctxmw.engine.detect.declarations import Declarations
+from ctxmw.engine.detect.declarations import Declarations, unwrapped
 from ctxmw.engine.detect.outcomes import has_failed
-from ctxmw.engine.detect.side_effects import Impact, impact_of, paths_of, unwrapped
+from ctxmw.engine.detect.side_effects import Impact, impact_of, paths_of
 from ctxmw.engine.draft import RECALL_TOKENS, Draft
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS

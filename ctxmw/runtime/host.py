@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+from ctxmw.engine.detect.declarations import ToolKind
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.events import Event
 from ctxmw.engine.message import Message
@@ -64,11 +65,14 @@ class Target(NamedTuple):
 
 
 class Tool(NamedTuple):
-    """What a tool's schema adds to a request."""
+    """What a tool's schema adds to a request, and what its framework knows of it."""
 
     name: str
     digest: str
     tokens: int
+    kind: ToolKind | None = None
+    deferred: bool = False
+    """The provider shows it to the model only after a result has referred to it."""
 
     @classmethod
     def of(cls, name: str, schema: object) -> "Tool":

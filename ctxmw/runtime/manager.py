@@ -6,12 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxmw.engine.budget import DEFAULT_LIMIT
-from ctxmw.engine.detect.declarations import Declarations
 from ctxmw.engine.draft import Setting
 from ctxmw.engine.model import ModelFacts
 from ctxmw.engine.options import Options, for_model
 from ctxmw.engine.plan import Lesson, Plan
 from ctxmw.runtime import catalog
+from ctxmw.runtime.declaring import Declarer, stable_name
 from ctxmw.runtime.host import Host, Target, digest, measure_frame
 from ctxmw.runtime.memory_protocol import MemoryLike
 from ctxmw.runtime.reporting import say_once
@@ -30,8 +30,9 @@ class Manager:
         self.memory: MemoryLike | None = options.memory
         if self.memory is not None and not isinstance(self.memory, MemoryLike):
             raise ValueError('memory= is not valid: give a ctxmw.memory.Memory, such as Memory("sqlite:///memory.db").')
-        stages = options.cap, options.prune, options.compact, options.economy, sorted(options.protected_tools)
+        stages = options.cap, options.prune, options.compact, options.economy, stable_name(options.protected_tools)
         self.key = digest(options.context_limit, options.summary_instructions, *stages)
+        self._declarer = Declarer(options)
         self._lessons: dict[tuple[str, str], Lesson] = {}
         """By model and credentials, since two deployments of one model can differ."""
         self._facts: dict[Target, ModelFacts] = {}
@@ -58,7 +59,7 @@ class Manager:
             adds_breakpoints=host.opt_in_cache and options.cache_breakpoints and not host.arranged_cache,
             server_edits=host.server_edits,
             summary_limit=self._summary_limit(summary_target) if summary_target else None,
-            declared=Declarations(options.write_tools, options.protected_tools),
+            declared=self._declarer.declarations(host.tools),
         )
 
     def teach(self, plan: Plan, host: Host[Any]) -> Plan:

@@ -1,18 +1,79 @@
 """What the application and its framework state about their tools. It comes before any guess."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Mapping
+from enum import Enum, auto
 
 from msgspec import Struct
 
 from ctxmw.engine.message import Call
 
+Selector = frozenset[str] | Callable[[Call], bool | None]
+"""Tool names, or a function of the call that returns None when it can't tell."""
+
+PERSON = "user"
+"""The speaker of a tool result that a person wrote, as when they reject the call."""
+
+
+class ToolKind(Enum):
+    """What a tool is for."""
+
+    READ = auto()
+    WRITE = auto()
+    MAY_WRITE = auto()
+    """As MCP's annotations have it: true of the tool, but one that runs SQL may be given a SELECT."""
+    UNKNOWN = auto()
+    """Its arguments say nothing of its effect: they are a sub-agent's brief, for example."""
+    INSTRUCTIONS = auto()
+    """It loads a skill, one of a skill's documents, or other tools' definitions."""
+    TODO_LIST = auto()
+    """It writes the whole to-do list or plan."""
+    TODO_ITEM = auto()
+    """It adds, changes or shows items of a list, so the earlier calls still count."""
+    QUESTION = auto()
+    """A person answers it."""
+
 
 class Declarations(Struct, frozen=True):
-    write_tools: Collection[str] = ()
-    protected_tools: Collection[str] = ()
+    write_tools: Selector = frozenset()
+    protected_tools: Selector = frozenset()
+    read_tools: Selector = frozenset()
+    kinds: Mapping[str, ToolKind] = {}
+    """What the adapter states, by tool name."""
+    defers_tools: bool = False
+    """The provider shows some tool to the model only after a result has referred to it."""
+
+    def __hash__(self) -> int:
+        return hash((self.write_tools, self.protected_tools, self.read_tools, len(self.kinds)))
 
     def protects(self, call: Call) -> bool:
-        return call.name in self.protected_tools
+        return _selects(self.protected_tools, call) is not False
+
+    def kind_of(self, call: Call) -> ToolKind | None:
+        """What the application says of the call, or else what the adapter says of its tool."""
+        reads, writes = _selects(self.read_tools, call), _selects(self.write_tools, call)
+        # A function looks at the call itself, so it makes exceptions to a list of names.
+        if writes and (not reads or (callable(self.write_tools) and not callable(self.read_tools))):
+            return ToolKind.WRITE
+        if reads:
+            return ToolKind.READ
+        return ToolKind.UNKNOWN if reads is None else self.kinds.get(unwrapped(call).name)
 
 
 NOTHING_DECLARED = Declarations()
+
+
+def unwrapped(call: Call) -> Call:
+    """The real call, if this one is to a gateway that takes a tool's name and its arguments."""
+    name = call.arguments.get("tool_name") or call.arguments.get("tool")
+    if isinstance(name, str):
+        for arguments in call.arguments.values():
+            if isinstance(arguments, Mapping):
+                return Call(call.id, name[:200], arguments)
+    return call
+
+
+def _selects(selector: Selector, call: Call) -> bool | None:
+    if not callable(selector):
+        return bool(selector) and (call.name in selector or unwrapped(call).name in selector)
+    selected, real = selector(call), unwrapped(call)
+    return selected if selected or real is call else selector(real)

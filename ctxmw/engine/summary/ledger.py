@@ -10,17 +10,16 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxmw.engine.detect.declarations import Declarations
+from ctxmw.engine.detect.declarations import Declarations, unwrapped
 from ctxmw.engine.detect.outcomes import has_failed, was_refused
+from ctxmw.engine.detect.shell import main_step
 from ctxmw.engine.detect.side_effects import (
     BODY_KEYS,
     PATH_KEYS,
     Impact,
     command_of,
     impact_of,
-    main_step,
     paths_of,
-    unwrapped,
 )
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.stages.repair import NO_RESULT, Pairs

@@ -1,0 +1,108 @@
+"""Reads a shell command line: its steps, and what each one does."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from ctxmw.engine.detect.requests import is_http_write, is_sql_write
+from ctxmw.engine.detect.verbs import VERBS, Impact, named_impact, with_impact, word_set
+
+_PROGRAMS = {
+    **with_impact(Impact.EDIT, "cp mv mkdir touch tee ln chmod chown patch unzip"),
+    **with_impact(Impact.RECORD, "rm rmdir dd kill pkill dropdb createdb"),
+    **with_impact(Impact.OUTWARD, "mail sendmail scp rsync"),
+}
+_INERT_PROGRAMS = word_set("echo printf cat grep rg find ls cd head tail sed awk man which wc pytest jq for if")
+# Getting ready to look at something leaves what was read before as true and as needed as it was.
+_PREPARATION = word_set("mkdir touch unzip install")
+_SQL_CLIENTS = word_set("psql mysql mariadb sqlite3 duckdb")
+
+_STEP = re.compile(r"""(?:"[^"]*+"|'[^']*+'|[^;&|\n]|(?<=>)&)++""")
+_QUOTED = re.compile(r""""[^"]*+"|'[^']*+'""")
+_HEREDOC = re.compile(r"<<-?\s?['\"]?(\w++)[^\n]{0,300}+(\n.*?(?:\n\1\b|\Z))", re.DOTALL)
+_PREAMBLE = re.compile(r"(?:\s|\(|\w++=\S*+|(?:sudo|env|time|then|do|xargs|npx|(?:ba|z)?sh -l?c)\s)*+")
+_WRITES_FILE = re.compile(r"(?<![\d=>-])>>?\s*+(?!/dev/|&)[\w./~$]|^(?:sed|perl)\b.{0,40} -\w?i|\s--(?:write|fix)\b")
+_SENDS = re.compile(r"(?:-X ?|--request |--method )(?:POST|PUT|PATCH|DELETE)|^curl\b.* (?:-d|--data\S*|--json|-F) ")
+_NOISE = re.compile(r"""^cd \S+ && |(?<=^git) -C \S+| 2>(?:&1|/dev/null)|\$\(cat <<'?\w+'?""")
+_EDITS_IN_PLACE = re.compile(r"^(?:sed|perl)\b.{0,40} -\w?i|\s--(?:write|fix)\b|^apply_patch\b")
+# Unlike these, a program whose output is redirected is usually saving a download or a log, to read it next.
+_WRITES_TEXT = re.compile(r"(?:echo|printf|cat)\b.*?(?<![\d=>-])>>?\s*+(?!/dev/|/tmp/|&)[\w./~$]")
+_HTTP_METHOD = re.compile(r"(?:-X ?|--request |--method )([A-Z]+)")
+
+
+@lru_cache(maxsize=256)
+def steps_of(command: str) -> tuple[str, ...]:
+    """The simple commands of a command line, without `sudo` and the like."""
+    return tuple(_steps(command))
+
+
+@lru_cache(maxsize=256)
+def main_step(command: str) -> tuple[Impact, str]:
+    """The step of a command line that matters most: the push in `cd app && git add . && git push`."""
+    steps = [(_step_impact(_QUOTED.sub("_", step)), step) for step in steps_of(command)]
+    impact, step = max(steps, key=lambda judged: judged[0], default=(Impact.READ, ""))
+    goes_on = impact and (impact, step) != [judged for judged in steps if judged[1]][-1] and "&&" in command
+    return impact, _NOISE.sub("", step if impact else command) + (" …" if goes_on else "")
+
+
+def changes_something(command: str) -> bool:
+    """Whether some step is known to. This takes more evidence than `main_step`, which only ranks."""
+    return any(map(_changes, steps_of(command)))
+
+
+def _changes(step: str) -> bool:
+    bare = _QUOTED.sub("_", step)
+    if _does_nothing(bare):
+        return False
+    path, *arguments = bare.split()
+    program = path.rpartition("/")[2]
+    if _EDITS_IN_PLACE.search(bare) or _WRITES_TEXT.match(bare):
+        return True
+    if program in _SQL_CLIENTS:
+        return any(is_sql_write(quoted[1:-1]) for quoted in _QUOTED.findall(step))
+    if _SENDS.search(bare[:2000]):
+        method = _HTTP_METHOD.search(bare)
+        return is_http_write(method[1] if method else "POST", step)
+    if program in _INERT_PROGRAMS or program in _PREPARATION:
+        return False
+    if program in _PROGRAMS:
+        targets = [word for word in arguments if not word.startswith("-")]
+        return not (targets and targets[-1].startswith(("/tmp/", "/dev/")))
+    # A script counts if a verb is its whole name, as in ./deploy.sh.
+    script = [program.partition(".")[0]] if "/" in path else []
+    verbs = [word for word in (*script, *_subcommands(arguments)) if word in VERBS]
+    return bool(verbs) and all(VERBS[verb] and verb not in _PREPARATION for verb in verbs)
+
+
+def _steps(command: str) -> Iterator[str]:
+    for found in _STEP.finditer(_HEREDOC.sub(_without_document, command)):
+        yield _PREAMBLE.sub("", found[0], count=1).strip()
+
+
+def _does_nothing(step: str) -> bool:
+    return not step or step.startswith("#") or "--dry-run" in step or "--help" in step
+
+
+def _subcommands(arguments: list[str]) -> list[str]:
+    return [word for word in arguments[:5] if word.replace("_", "").isalpha()][:3]
+
+
+def _without_document(found: re.Match[str]) -> str:
+    """A here-document is data. One inside a quoted argument, such as a commit's message, leaves its first line."""
+    title = found[2].split("\n")[1].replace('"', "") if found.string.endswith('"$(cat ', 0, found.start()) else ""
+    return found[0].removesuffix(found[2]) + title
+
+
+def _step_impact(step: str) -> Impact:
+    if _does_nothing(step):
+        return Impact.READ
+    if _SENDS.search(step[:2000]):
+        return Impact.OUTWARD
+    path, *arguments = step.split()
+    program = path.rpartition("/")[2]
+    impact = _PROGRAMS.get(program)
+    if impact is None and program not in _INERT_PROGRAMS:
+        subcommands = _subcommands(arguments)
+        scripts = [word.rpartition("/")[2] for word in arguments[:1] if program.startswith(("python", "node", "bash"))]
+        impact = next((e for e in map(named_impact, (program, *scripts, *subcommands)) if e is not None), None)
+    return max(impact or Impact.READ, Impact.EDIT if _WRITES_FILE.search(step) else Impact.READ)
