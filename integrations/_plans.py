@@ -6,7 +6,8 @@ import msgspec
 
 from ctxmw.engine.plan import Anchor
 
-_QUOTING_EDITS = {"summary", "fold", "earlier", "names", "asides", "notes"}
+_QUOTING_EDITS = {"summary", "fold", "earlier", "names", "asides", "notes", "step_notes"}
+_QUOTING_PARTS = {"digest", "ready_notes"}
 
 
 def quotes(plan: object) -> bool:
@@ -14,11 +15,11 @@ def quotes(plan: object) -> bool:
     if not isinstance(plan, dict):
         return False
     edits = plan.get("edits")
-    return bool(plan.get("digest") or (isinstance(edits, dict) and edits.keys() & _QUOTING_EDITS))
+    return bool(any(map(plan.get, _QUOTING_PARTS)) or (isinstance(edits, dict) and edits.keys() & _QUOTING_EDITS))
 
 
 def without_quotes(plan: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in plan.items() if key not in ("edits", "digest")}
+    return {key: value for key, value in plan.items() if key != "edits" and key not in _QUOTING_PARTS}
 
 
 def last_request(plan: object) -> dict[str, Any]:

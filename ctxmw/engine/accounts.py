@@ -7,6 +7,9 @@ from ctxmw.engine.effects import Usage
 from ctxmw.engine.model import Prices
 from ctxmw.engine.plan import Totals
 
+_RECENT = 10
+"""Calls over which the share of cold ones is averaged."""
+
 
 def cost(prices: Prices, usage: Usage) -> float:
     """In plain input tokens. A provider that charges for writing to its cache says how much it wrote."""
@@ -39,12 +42,17 @@ def after_call(draft: Draft, usage: Usage) -> Totals:
     if not usage.input:
         usage = replace(usage, input=draft.size)
     unmanaged = _sending_everything(draft, usage)
+    is_cold, opens_turn = draft.cold and totals.calls > 0, draft.history.requests[-1:] >= [draft.seen]
     return replace(
         _spend(totals, prices, usage),
         started=totals.started or draft.setting.now,
         calls=totals.calls + 1,
         unmanaged_bill=totals.unmanaged_bill + (0 if _follows_recall(draft) else cost(prices, unmanaged)),
         history=unmanaged.input,
+        pauses=totals.pauses + (is_cold and opens_turn),
+        cold_steps=totals.cold_steps
+        if opens_turn
+        else round(totals.cold_steps + (is_cold - totals.cold_steps) / _RECENT, 3),
     )
 
 

@@ -10,7 +10,6 @@ DEFAULT_LIMIT = 128_000
 SUMMARISE_AT = 0.72
 """Early enough that a slow summary is ready before the view stops fitting."""
 PRUNE_AT = 0.88
-FILE_CAP = 2.5
 SHORT_CONVERSATION = 32_000
 """Below this, nothing is hidden to save money: there is little to save."""
 
@@ -42,8 +41,8 @@ class Shares(NamedTuple):
         )
 
 
-class Thrift(NamedTuple):
-    """What one setting of `economy` lets go."""
+class RetentionPolicy(NamedTuple):
+    """How much an edit leaves in view."""
 
     tail: int
     """Tokens of the newest results, kept whatever they are."""
@@ -51,26 +50,45 @@ class Thrift(NamedTuple):
     """Tokens of older results that recent steps still have to do with."""
     patience: int
     """Model calls for which a file's text stays after its last use."""
-    cap: int
-    """Tokens of one step's results. A file that was asked for by name gets `FILE_CAP` times as much."""
     verbatim: int
     """Tokens of the user's messages that a checkpoint keeps whole."""
+    standing: int = 40_000
+    """Tokens of standing text."""
+    keeps_evidence: bool = True
+    clears_small: bool = False
 
     @classmethod
-    def of(cls, economy: Economy, space: int, prices: Prices | None = None) -> "Thrift":
-        under_pressure = cls(space // 4, space // 4, 60, space * 2 // 5, min(space // 12, 20_000))
-        chosen = _THRIFT.get(economy, under_pressure)
-        if prices and prices.cache_read:
-            # The settings count on stale text lingering until an edit pays. Where edits are cheap, it doesn't.
+    def under_pressure(cls, space: int) -> "RetentionPolicy":
+        return cls(space // 4, space // 4, 60, min(space // 12, 20_000), space // 4, keeps_evidence=False)
+
+    @classmethod
+    def only_standing(cls, space: int) -> "RetentionPolicy":
+        return cls.under_pressure(space)._replace(tail=0, in_use=0)
+
+    @classmethod
+    def last_resort(cls, space: int) -> "RetentionPolicy":
+        return cls.only_standing(space)._replace(clears_small=True)
+
+    @classmethod
+    def for_money(cls, economy: Economy, space: int, prices: Prices, ease: float = 1.0) -> "RetentionPolicy":
+        """What a setting of `economy` keeps, `ease` times over, but never more than there is room for."""
+        if prices.cache_read:
+            # The settings count on spent text lingering until an edit pays. Where edits are cheap, it doesn't.
             wait = max(0.0, prices.cache_write - prices.cache_read) / prices.cache_read
-            more = 1 + _UNLINGERING * max(0.0, 1 - wait / _USUAL_WAIT)
-            chosen = chosen._replace(in_use=int(chosen.in_use * more), patience=int(chosen.patience * more))
-        return cls(*map(min, under_pressure, chosen))
+            ease *= 1 + _UNLINGERING * max(0.0, 1 - wait / _USUAL_WAIT)
+        chosen, most = _POLICIES[economy], cls.under_pressure(space)
+        return cls(
+            tail=min(int(chosen.tail * ease), most.tail),
+            in_use=min(int(chosen.in_use * ease), most.in_use),
+            patience=min(int(chosen.patience * ease), most.patience),
+            verbatim=min(chosen.verbatim, most.verbatim),
+            standing=min(chosen.standing, most.standing),
+        )
 
 
 _USUAL_WAIT = 9
 _UNLINGERING = 0.2
-_THRIFT = {
-    "thrifty": Thrift(tail=2_000, in_use=18_000, patience=15, cap=10_000, verbatim=1_500),
-    "cautious": Thrift(tail=16_000, in_use=50_000, patience=50, cap=30_000, verbatim=6_000),
+_POLICIES = {
+    "thrifty": RetentionPolicy(tail=2_000, in_use=18_000, patience=15, verbatim=6_000),
+    "cautious": RetentionPolicy(tail=16_000, in_use=50_000, patience=50, verbatim=12_000),
 }

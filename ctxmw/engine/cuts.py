@@ -1,21 +1,41 @@
 """Where a checkpoint may end, and where it should. A cut is the ref of the first message that stays."""
 
-from ctxmw.engine.budget import Thrift
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.message import OURS
 from ctxmw.engine.options import Economy
-from ctxmw.engine.stages.prune import survey
-from ctxmw.engine.steps import unread_from
+from ctxmw.engine.policy.brake import policy_for_money
+from ctxmw.engine.policy.retention import find_batch
 from ctxmw.engine.summary import checkpoint
+from ctxmw.engine.view import unread_from
 
 _SHORT_REQUEST = 300
+_LONG_CHAT = 100_000
+"""Tokens of talk from which a chat is summarised to save money: each message after a pause pays for all of them."""
+_RECENT_TALK = 25_000
+"""Tokens of its latest turns that then stay whole."""
+_LONGEST_TALK = 10_000
+"""A message counts as no more than this. One document doesn't make a chat long, and may be what the chat is about."""
 
 
 def usual_cut(draft: Draft, economy: Economy = "off") -> int:
     if economy == "off":
         return cut_keeping(draft, draft.space // 5)
-    frontier = draft.history.ref(survey(draft, Thrift.of(economy, draft.space), for_money=True).cleared)
-    return last_cut_before(draft, frontier)
+    cut = last_cut_before(draft, draft.history.ref(find_batch(draft, policy_for_money(draft)).cleared))
+    return min(cut, cut_keeping(draft, _RECENT_TALK)) if _talk(draft, len(draft.history)) > _LONG_CHAT else cut
+
+
+def is_long_chat(draft: Draft) -> bool:
+    """Whether the talk alone is worth a summary, however large the window."""
+    if draft.view.tokens <= _LONG_CHAT or _talk(draft, len(draft.history)) <= _LONG_CHAT:
+        return False
+    return _talk(draft, usual_cut(draft, draft.options.economy)) > _LONG_CHAT // 2
+
+
+def _talk(draft: Draft, before: int) -> int:
+    """Tokens of dialogue between the checkpoint and a ref."""
+    view = draft.view
+    shown = zip(view.refs[view.tail :], view.messages[view.tail :], view.sizes[view.tail :], strict=True)
+    return sum(min(size, _LONGEST_TALK) for ref, m, size in shown if ref < before and m.role != "tool" and not m.calls)
 
 
 def cut_keeping(draft: Draft, tail: int) -> int:

@@ -171,11 +171,12 @@ class Draft:
             *edits.kept,
             *edits.warned,
             *edits.without_media,
-            *(place for place, _ in (*edits.caps, *edits.asides)),
+            *(place for place, _ in (*edits.caps, *edits.asides, *edits.step_notes)),
+            *(later for _, later in edits.superseded),
         ]
         if edits.fold:
             places.append(self.history.place(self.history.ref(edits.fold.cut)))
-        end = max(edits.cleared, edits.without_thinking[1], max(places, default=-1) + 1)
+        end = max(edits.cleared, edits.noted, edits.without_thinking[1], max(places, default=-1) + 1)
         is_forced = end and self.view.tokens > self.space * _CRAMPED
         limit = min(edits.limit or self.limit, self.limit) if is_forced else edits.limit
         edits = replace(edits, anchor=self.history.anchor(end), limit=limit, thrifty=edits.thrifty or self.saves_money)

@@ -7,6 +7,7 @@ from msgspec import Struct, to_builtins
 EventKind = Literal[
     "cap",
     "prune",
+    "notes",
     "compaction_start",
     "compaction_end",
     "compaction_failed",

@@ -95,6 +95,10 @@ class History:
         """The first message at or after a place."""
         return bisect_left(self.places, place)
 
+    def refs_at(self, place: int) -> range:
+        """The message at a place, or the framework's notes that share it."""
+        return range(self.ref(place), self.ref(place + 1))
+
     def place(self, ref: int) -> int:
         return self.places[ref] if ref < len(self.places) else self.end
 

@@ -54,6 +54,8 @@ class Message(Struct, frozen=True, gc=False):
     """The framework wrote it, though it has the user's role."""
     supplied: bool = False
     """Its text is an answer of recall's that ctxmw filled in, not what the host stored."""
+    media_of: int | None = None
+    """In a view: the ref of the message whose media it shows again, since the model recalled that one."""
     restarts: bool = False
     """It holds the provider's own compaction, so the provider ignores everything before it."""
     continues: bool = False

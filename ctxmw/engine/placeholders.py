@@ -3,7 +3,7 @@
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.message import OURS, strings_in
-from ctxmw.engine.steps import unread_from
+from ctxmw.engine.view import unread_from
 
 _REASON = "the model copied a mark that stands for hidden text"
 _MARKS = ("[sent whole, hidden here", " characters cut]", " characters cut; recall", "cleared; recall")

@@ -3,7 +3,7 @@
 Invariants:
 - Messages are named by *place* (see `History.places`), which a framework's passing notes don't shift.
 - Whatever is derived from messages has an anchor, and is used only while the history still matches it.
-- The only conversation text in a plan is in its summaries, its index of names, and what memory shows.
+- The only conversation text in a plan is in its summaries and notes, its index of names, and what memory shows.
 """
 
 from typing import Any, Literal
@@ -30,6 +30,14 @@ class Summary(_Part, frozen=True):
     text: str
     quotes: tuple[tuple[int, int, int], ...] = ()
     """Standing rules that the model pointed out, in the form that `quotes.to_store` gives."""
+
+
+class Notes(_Part, frozen=True):
+    """What the model wrote on results that are still in view, so that they may be cleared."""
+
+    anchor: Anchor
+    text: str
+    places: tuple[int, ...]
 
 
 class Fold(_Part, frozen=True):
@@ -60,6 +68,16 @@ class Edits(_Part, frozen=True):
     cleared: int = 0
     """Results, long arguments and framework text before this place are stubs, except `kept`."""
     kept: tuple[int, ...] = ()
+    small_cleared: int = 0
+    """Before this place the small ones are stubs too. Otherwise they stay until a checkpoint."""
+    superseded: tuple[tuple[int, int], ...] = ()
+    """Results that a later one shows again, each with that one."""
+    step_notes: tuple[tuple[int, str], ...] = ()
+    """The model's notes on cleared results, each opening one of its own messages."""
+    noted: int = 0
+    """The model had seen the history up to this place when it wrote those."""
+    laid_out_from: int | None = None
+    """From this place on, results that are JSON are shown in a shorter layout."""
     whole_arguments: bool = False
     """The model has copied the mark of a shortened argument, so it is shown no more of them."""
     names: tuple[tuple[int, str], ...] = ()
@@ -156,6 +174,10 @@ class Totals(_Part, frozen=True):
     unmanaged_bill: float = 0.0
     usd: float = 0.0
     history: int = 0
+    pauses: int = 0
+    """Turns that began on a cold cache, the first apart."""
+    cold_steps: float = 0.0
+    """The share of recent calls within a turn that found the cache cold."""
 
 
 class Remembered(_Part, frozen=True):
@@ -176,6 +198,10 @@ class Plan(Struct, frozen=True):
     surveyed: int = 0
     """The history's size when it was last searched for stale text."""
     backoff: Backoff = Backoff()
+    ready_notes: Notes | None = None
+    notes_backoff: Backoff = Backoff()
+    rereads: tuple[int, ...] = ()
+    """The latest results that brought back text which had been hidden."""
     totals: Totals = Totals()
     remembered: Remembered = Remembered()
     digest: Summary | None = None
@@ -207,7 +233,10 @@ def _is_sane(plan: Plan) -> bool:
     edits, fold = plan.edits, plan.edits.fold
     places = [
         edits.cleared,
+        edits.small_cleared,
+        edits.noted,
         *edits.kept,
+        *(place for pair in edits.superseded for place in pair),
         *edits.warned,
         *edits.without_media,
         *edits.without_thinking,
@@ -217,7 +246,9 @@ def _is_sane(plan: Plan) -> bool:
     folds = [each for each in (fold, edits.earlier and edits.earlier[1]) if each]
     sizes += [size for each in folds for size in (each.cut, each.space, each.verbatim, each.attachments)]
     sizes += [edits.limit, plan.sent.size, plan.side_since]
-    sizes += [size for part in (plan.backoff, plan.totals) for size in msgspec.structs.astuple(part)]
+    sizes += [
+        size for part in (plan.backoff, plan.notes_backoff, plan.totals) for size in msgspec.structs.astuple(part)
+    ]
     for lesson in plan.lessons.values():
         sizes += [lesson.estimated, lesson.reported, lesson.weight, lesson.most_messages]
         sizes += [(lesson.limit or 1) - 1, lesson.scale - 0.1, 10 - lesson.scale]

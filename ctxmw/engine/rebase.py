@@ -13,6 +13,9 @@ def rebase(plan: Plan, history: History) -> Plan:
     edits, backoff = plan.edits, plan.backoff
     if not history.holds(plan.sent.anchor):
         plan = replace(plan, sent=replace(plan.sent, anchor=Anchor(), rewrites=plan.sent.rewrites + 1), surveyed=0)
+        plan = replace(plan, rereads=())
+    if plan.ready_notes and not history.holds(plan.ready_notes.anchor):
+        plan = replace(plan, ready_notes=None)
     if plan.digest and not history.holds(plan.digest.anchor):
         plan = replace(plan, digest=None)
     if edits.summary and not history.holds(edits.summary.anchor):
@@ -52,7 +55,12 @@ def _pause(times: int) -> int:
 
 def cleared_of_history(edits: Edits) -> Edits:
     """Only the edits that owe nothing to any message."""
-    return Edits(pins=edits.pins, alternate=edits.alternate, whole_arguments=edits.whole_arguments)
+    return Edits(
+        pins=edits.pins,
+        alternate=edits.alternate,
+        whole_arguments=edits.whole_arguments,
+        laid_out_from=edits.laid_out_from,
+    )
 
 
 def _earlier_checkpoint(edits: Edits, history: History) -> Edits:

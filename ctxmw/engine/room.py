@@ -1,11 +1,15 @@
 """What goes, and in which order, when the view does not fit."""
 
+from typing import Any
+
 from ctxmw.engine import cuts
-from ctxmw.engine.budget import SUMMARISE_AT, Thrift
+from ctxmw.engine.budget import SUMMARISE_AT, RetentionPolicy
 from ctxmw.engine.draft import Draft
+from ctxmw.engine.policy.economy import gentlest_batch
+from ctxmw.engine.policy.retention import find_batch
 from ctxmw.engine.stages import compact, truncate
-from ctxmw.engine.stages.prune import prune, survey
-from ctxmw.engine.steps import unread_from
+from ctxmw.engine.stages.prune import prune
+from ctxmw.engine.view import unread_from
 
 _MOST_OVERESTIMATE = 1.5
 _FAR_LARGER = 2
@@ -21,8 +25,9 @@ def follow_limit(draft: Draft) -> None:
 
 def show_again(draft: Draft, reason: str) -> None:
     """Hide nothing. The summary is kept spare, for a history that is still too long or a smaller model's next turn."""
-    nothing = dict.fromkeys(("kept", "names", "caps", "without_media"), ())
-    draft.edit("recovery", reason, fold=None, earlier=None, cleared=0, limit=0, thrifty=False, **nothing)
+    nothing: dict[str, Any] = dict.fromkeys(("kept", "names", "caps", "without_media", "superseded", "step_notes"), ())
+    nothing |= dict.fromkeys(("cleared", "small_cleared", "noted", "limit"), 0)
+    draft.edit("recovery", reason, fold=None, earlier=None, thrifty=False, **nothing)
 
 
 def thin_out(draft: Draft) -> None:
@@ -40,14 +45,14 @@ def clear_stale(draft: Draft) -> None:
         truncate.cap_new_results(draft)
         truncate.cut_read_request(draft)
     if draft.options.prune and not draft.fits:
-        prune(draft, survey(draft, Thrift.of("off", draft.space)), truncate.NO_ROOM)
+        prune(draft, gentlest_batch(draft), truncate.NO_ROOM)
 
 
 def force(draft: Draft, *, summary_pending: bool, refused: bool) -> None:
     """What is left when no summary can be had in time, or one was not enough."""
     options = draft.options
     if options.prune and not draft.fits:
-        batch = survey(draft, Thrift.of("off", 0))
+        batch = find_batch(draft, RetentionPolicy.only_standing(draft.space))
         if not options.compact or draft.view.tokens - batch.freed <= draft.space * 0.8:
             prune(draft, batch, truncate.NO_ROOM)
     if options.compact:
@@ -56,8 +61,10 @@ def force(draft: Draft, *, summary_pending: bool, refused: bool) -> None:
         for tail, shrink in [*gently, (draft.space // 5, 1), (0, 1), (0, 3)]:
             if not draft.fits:
                 _fold_unsummarised(draft, tail, shrink)
-    if options.prune and not draft.fits:
-        prune(draft, survey(draft, Thrift.of("off", 0)), truncate.NO_ROOM)
+    last_resort = RetentionPolicy.last_resort(draft.space)
+    for policy in last_resort, last_resort._replace(standing=0):
+        if options.prune and not draft.fits and (policy.standing or not options.cap):
+            prune(draft, find_batch(draft, policy), truncate.NO_ROOM)
     if options.cap and not draft.fits and (refused or not _may_pass_whole(draft)):
         truncate.squeeze(draft)
 

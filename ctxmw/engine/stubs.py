@@ -5,12 +5,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ctxmw.engine.detect.outcomes import has_failed, was_refused
 from ctxmw.engine.message import Call, Message, strings_in
 from ctxmw.engine.text import encodable, head_of
-from ctxmw.engine.tokens import estimate_json
+from ctxmw.engine.tokens import estimate, estimate_json
 
-SMALL_RESULT = 32
+SMALL_RESULT = 200
+"""Tokens below which a result stays until a checkpoint: ids and outcomes are in these, and they cost little."""
+TINY_RESULT = 32
 """Tokens below which a stub would save nothing worth the loss."""
+STUB_TOKENS = 16
 LONG_ARGUMENT = 160
 _ARGUMENT_HEAD = 60
 _ITEMS_KEPT = 3
@@ -23,10 +27,38 @@ def pointer(tool: str, ref: int) -> str:
 
 
 def stub(message: Message, ref: int, tool: str, names: str = "") -> Message:
-    text = f"[{'error, ' if message.failed else ''}cleared{pointer(tool, ref)}]"
+    """How the call ended, and how much is hidden."""
+    outcome = "refused, " if was_refused(message) else "failed, " if has_failed(message) else "ok, "
+    text = f"[{outcome if message.role == 'tool' else ''}{_amount(message)} cleared{pointer(tool, ref)}]"
     if names:
         text += f" Names in the cleared steps: {names}"
     return replace(message, text=text, media=())
+
+
+def superseded(message: Message, later: Message, ref: int, tool: str) -> Message:
+    """A result that a later one shows again. Only what is the same goes, or only the image of a screenshot."""
+    if message.media:
+        mark = f"[{_amount(replace(message, text=''))} cleared{pointer(tool, ref)}]"
+        return replace(message, text=f"{message.text}\n{mark}".lstrip(), media=())
+    cleared, lines = stub(message, ref, tool), lines_not_in(later.text, message.text)
+    rest = f", but for these lines:\n{lines}" if lines else "."
+    return replace(cleared, text=f"{cleared.text} A later result has all of it{rest}")
+
+
+def lines_not_in(other: str, text: str) -> str:
+    known = frozenset(other.splitlines()) if other != text else None
+    return "\n".join(line for line in text.splitlines() if line not in known) if known is not None else ""
+
+
+def with_notes(message: Message, notes: str) -> Message:
+    text = f"[My notes on the results cleared above:]\n{notes}\n[End of notes]\n\n{message.text}"
+    return replace(message, text=text.rstrip() if not message.text else text)
+
+
+def _amount(message: Message) -> str:
+    size, media = estimate(message.text), message.media
+    tokens = [f"{round(size, 2 - len(str(size))):,} tokens"] if size or not media else []
+    return " and ".join([*tokens, *([f"{len(media)} {media[0].kind}{'s' * (len(media) > 1)}"] if media else [])])
 
 
 def without_media(message: Message) -> Message:

@@ -1,6 +1,7 @@
 """One model call from start to end, as a generator that yields the requests it wants made.
 
-A `Request` is answered with a `Reply`, and a `Brief` with the `Outcome` of `summarise`.
+A `Request` is answered with a `Reply`, a `Brief` with the `Outcome` of `summarise`, and a `NotesRequest` with the
+`NotesResult` of `write_notes`.
 """
 
 from collections.abc import Generator
@@ -14,9 +15,11 @@ from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.options import SMALLEST_LIMIT, Economy
 from ctxmw.engine.plan import Edits, Sent
-from ctxmw.engine.policy import economy
+from ctxmw.engine.policy import brake, economy
+from ctxmw.engine.policy.economy import Wanted
 from ctxmw.engine.refusals.classify import ABOUT_SIZE, classify
-from ctxmw.engine.stages import compact, recover, truncate
+from ctxmw.engine.stages import compact, prune, recover, truncate
+from ctxmw.engine.summary.notes import NotesRequest
 from ctxmw.engine.summary.summarise import Brief, Outcome
 
 _MOST_RETRIES = 8
@@ -32,6 +35,8 @@ class Turn:
         self._inline = not draft.options.background or loses_background or draft.plan.backoff.unclaimed >= 2
         self._wanted: Economy | None = None
         """That a summary is wanted, and how thrifty its checkpoint is to be."""
+        self._notes_on: tuple[int, ...] = ()
+        """The results on which notes are wanted."""
         self._set_aside: Edits | None = None
         self._retries = 0
         self._request, self._view = _NO_REQUEST, draft.view
@@ -39,7 +44,7 @@ class Turn:
         self._prepared, self._limit = draft.plan, draft.limit
         """The plan before the first attempt, and the limit that the refusals so far suggest."""
 
-    def prepare(self) -> Generator[Brief, Outcome, None]:
+    def prepare(self) -> Generator[Brief | NotesRequest, Any, None]:
         """Run the stages: cap, prune, compact."""
         draft, options = self.draft, self.draft.options
         self._follow_frame()
@@ -52,17 +57,22 @@ class Turn:
             draft.edit(None, "", earlier=None)
         if draft.view.shortens_arguments:
             placeholders.after_stream(draft)
+        if draft.saves_money:
+            brake.note_rereads(draft)
+            prune.start_laying_out(draft)
         if options.cap:
             truncate.cap_new_results(draft)
-        may_summarise = self._may_summarise()
-        thrifty = options.prune and draft.saves_money
-        if thrifty and economy.save_money(draft, summary_pending=self.summary_pending, may_summarise=may_summarise):
-            self._wanted = options.economy
-        under_pressure = economy.relieve_pressure(draft)
-        if may_summarise and (under_pressure or compact.lacks_summary(draft)):
-            self._wanted = self._wanted or "off"
+        may_ask, may_summarise = self._may_ask_for_notes(), self._may_summarise()
+        if draft.saves_money and (draft.cold or not self.summary_pending):
+            self._want(economy.save_money(draft, may_ask=may_ask, may_summarise=may_summarise), options.economy)
+        self._want(economy.relieve_pressure(draft), "off")
+        self._want(Wanted(summary=compact.lacks_summary(draft)), "off")
         if self._wanted and self._inline:
             yield from self._summarise_now(self._wanted, "the history had grown long")
+        elif self._notes_on and self._inline and not draft.cold:
+            prune.adopt_notes(draft, (yield prune.ask_for_notes(draft, self._notes_on, draft.cached)))
+            if draft.saves_money:
+                economy.save_money(draft, may_ask=False, may_summarise=False)
         yield from self._make_room(refused=False)
 
     def send(self) -> Generator[Request | Brief, Any, Reply]:
@@ -83,8 +93,8 @@ class Turn:
                 accounts.add_extra_call(draft, draft.setting.facts.prices, reply.usage)
             self._retries += 1
 
-    def settle(self, reply: Reply) -> Brief | None:
-        """Record the finished call. Returns the summary to start in the background, now that its prompt is cached."""
+    def settle(self, reply: Reply) -> Brief | NotesRequest | None:
+        """Record the finished call. Returns what to write in the background, now that its prompt is cached."""
         draft, setting = self.draft, self.draft.setting
         if reply.delivered:
             recover.learn_from_reply(draft, reply)
@@ -108,7 +118,24 @@ class Turn:
         if self._set_aside and self._set_aside.summary == draft.plan.edits.summary:
             draft.plan = replace(draft.plan, edits=self._set_aside)
             return None
-        return self._brief(self._wanted, len(draft.history)) if self._wanted and self._may_summarise() else None
+        may_ask, may_summarise = self._may_ask_for_notes(), self._may_summarise()
+        if draft.saves_money and not (reply.calls or self._wanted or self._inline):
+            self._want(economy.before_pause(draft, may_ask=may_ask, may_summarise=may_summarise), draft.options.economy)
+        if self._wanted and may_summarise:
+            return self._brief(self._wanted, len(draft.history))
+        if self._notes_on and may_ask and not self._inline:
+            return prune.ask_for_notes(draft, self._notes_on, len(draft.history))
+        return None
+
+    def _want(self, wanted: Wanted, setting: Economy) -> None:
+        if wanted.summary and self._may_summarise():
+            self._wanted = self._wanted or setting
+        if wanted.notes_on and self._may_ask_for_notes():
+            self._notes_on = wanted.notes_on
+
+    def _may_ask_for_notes(self) -> bool:
+        plan = self.draft.plan
+        return not self.summary_pending and plan.totals.calls >= plan.notes_backoff.until
 
     def _follow_frame(self) -> None:
         """A new system prompt or tool list spoils all thinking, and so does a history rewritten upstream."""

@@ -4,11 +4,13 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from ctxmw.engine import stubs
+from ctxmw.engine import layout, stubs
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED, Declarations
+from ctxmw.engine.detect.standing import parts_of, topic_of
 from ctxmw.engine.history import History, tokens_of
 from ctxmw.engine.message import OURS, Call, Message
 from ctxmw.engine.plan import Edits, Fold
+from ctxmw.engine.recalled_media import recalled_media
 from ctxmw.engine.stages import repair
 from ctxmw.engine.summary import checkpoint
 from ctxmw.engine.text import encodable
@@ -31,13 +33,24 @@ class View:
         self.shortens_arguments = False
         self._kept = frozenset(edits.kept)
         self._names, self._caps, self._asides = dict(edits.names), dict(edits.caps), dict(edits.asides)
-        self._changed = {*self._caps, *self._asides, *edits.warned, *edits.without_media}
+        self._superseded, self._declared = dict(edits.superseded), declared
+        self._notes: dict[int, str] = {}
+        for place, text in edits.step_notes:
+            self._notes[place] = f"{self._notes[place]}\n{text}" if place in self._notes else text
+        self._changed = {
+            *self._caps,
+            *self._asides,
+            *self._notes,
+            *self._superseded,
+            *edits.warned,
+            *edits.without_media,
+        }
         self._pins = checkpoint.pins(edits.pins) + (edits.notes and f"{edits.notes}\n\n")
         self._provisional = edits.fold is not None and history.ref(edits.fold.cut | 1) >= len(history)
         """What is shown depends on a message that is still to come."""
         self._read = self.cut = history.ref(edits.fold.cut) if edits.fold else 0
         if edits.fold:
-            self._add_checkpoint(edits.fold, declared)
+            self._add_checkpoint(edits.fold)
         self.tail = len(self.refs)
         """Where the checkpoint ends."""
         self._add_new()
@@ -80,11 +93,17 @@ class View:
         self._read = len(messages)
         self._measure_new()
 
-    def _add_checkpoint(self, fold: Fold, declared: Declarations) -> None:
-        history, callers = self.history, self.history.pairs.callers
-        steps = {callers[ref][0] for ref in map(history.ref, self.edits.kept) if ref in callers}
-        retained = [(ref, history.messages[ref]) for ref in sorted(steps) if ref < self.cut]
-        for ref, message in checkpoint.build(history, self.edits, fold, self.tool, declared, retained):
+    def _add_checkpoint(self, fold: Fold) -> None:
+        history, callers, retained = self.history, self.history.pairs.callers, dict[int, Message]()
+        for ref in (ref for place in self.edits.kept for ref in history.refs_at(place) if ref < self.cut):
+            message = history.messages[ref]
+            if ref in callers:
+                retained[callers[ref][0]] = history.messages[callers[ref][0]]
+            elif message.role == "user" and (parts := parts_of(message)):
+                text = "\n\n".join(message.text[start:end] for _, (start, end) in parts)
+                retained[ref] = replace(message, text=text, media=(), injected=True)
+        entries = [(ref, retained[ref]) for ref in sorted(retained)]
+        for ref, message in checkpoint.build(history, self.edits, fold, self.tool, self._declared, entries):
             if message.calls:
                 self._add_exchange(ref, message, only_kept=True)
             else:
@@ -93,7 +112,7 @@ class View:
     def _add_turn(self, ref: int, message: Message) -> None:
         if ref != OURS:
             place = self.history.places[ref]
-            if message.injected and place < self.edits.cleared and self.history.tokens[ref] > stubs.SMALL_RESULT:
+            if message.injected and self._is_cleared(ref):
                 message, self.hides = stubs.stub(message, ref, self.tool), True
             elif place in self._changed or message.thinking:
                 message = self._edited(ref, message)
@@ -106,6 +125,7 @@ class View:
         history, cleared = self.history, self.edits.cleared
         calls: list[Call] = []
         answers: list[tuple[int, Message]] = []
+        attachments: list[tuple[int, Message]] = []
         for slot, result in enumerate(history.pairs.results[ref]):
             call = message.calls[slot]
             place = history.places[ref if result == repair.NO_RESULT else result]
@@ -114,12 +134,15 @@ class View:
                 continue
             if history.pairs.new_ids and (new_id := history.pairs.new_ids.get((ref, slot))):
                 call = replace(call, id=new_id, alias="")
-            if not live and history.tokens[ref] > stubs.SMALL_RESULT and not self.edits.whole_arguments:
+            if not live and self._is_worth_clearing(ref, place) and not self.edits.whole_arguments:
                 call = stubs.shorten_arguments(call, ref, self.tool)
                 if call.arguments is not message.calls[slot].arguments:
                     self.hides = self.shortens_arguments = True
             calls.append(call)
-            answer = self._result(result, call, live)
+            answer = self._result(result, call)
+            if call.name == self.tool and live and place not in self.edits.without_media:
+                answer, attachment = recalled_media(history, call, result, answer)
+                attachments += [(result, attachment)] if attachment else []
             answers.append((result, answer))
         if (shown := tuple(calls)) != message.calls:
             message = replace(message, calls=shown)
@@ -132,27 +155,56 @@ class View:
             answers.sort(key=lambda answer: answer[0] % (len(history) + 1))  # as stored, interrupted ones last
         for result, answer in answers:
             self._add(result, answer)
+        for result, attachment in attachments:
+            self._add(result, attachment)
 
-    def _result(self, ref: int, call: Call, live: bool) -> Message:
+    def _result(self, ref: int, call: Call) -> Message:
         if ref == repair.NO_RESULT:
             return repair.interrupted(call)
         message, place = self.history.messages[ref], self.history.places[ref]
         if message.call_id not in (call.id, call.alias or call.id):
             message = replace(message, call_id=call.id)
-        if not live and self.history.tokens[ref] > stubs.SMALL_RESULT:
+        if self._is_cleared(ref):
             self.hides = True
             return stubs.stub(message, ref, self.tool, self._names.get(place, ""))
-        return self._edited(ref, message) if place in self._changed else message
+        if place in self._changed:
+            return self._edited(ref, message)
+        start = self.edits.laid_out_from
+        if start is not None and place >= start and (text := self._shorter_layout(ref)):
+            return replace(message, text=text)
+        return message
+
+    def _is_cleared(self, ref: int) -> bool:
+        place = self.history.places[ref]
+        return place < self.edits.cleared and place not in self._kept and self._is_worth_clearing(ref, place)
+
+    def _is_worth_clearing(self, ref: int, place: int) -> bool:
+        smallest = stubs.TINY_RESULT if place < self.edits.small_cleared else stubs.SMALL_RESULT
+        return self.history.tokens[ref] > smallest
+
+    def _shorter_layout(self, ref: int) -> str | None:
+        history, message = self.history, self.history.messages[ref]
+        if not layout.may_gain(message):
+            return None
+        call = history.call_of(ref)
+        if self._declared.protects(call) or topic_of(call, message, self._declared):
+            return None
+        return history.feature(layout.of_file if layout.may_be_a_file(call) else layout.of_data, ref)
 
     def _edited(self, ref: int, message: Message) -> Message:
         place, edits = self.history.places[ref], self.edits
         if message.thinking and edits.without_thinking[0] <= place < edits.without_thinking[1]:
             message = replace(message, thinking=0)
+        if place in self._superseded and (message.role == "tool" or message.media):
+            later = self.history.messages[self.history.ref(self._superseded[place])]
+            message, self.hides = stubs.superseded(message, later, ref, self.tool), True
         if (size := self._caps.get(place)) is not None and (message.role != "system" or edits.caps_system):
             message = truncated(self.history, ref, message, size, self.tool)
             self.hides = True
         if message.media and place in edits.without_media:
             message = stubs.without_media(message)
+        if notes := self._notes.get(place):
+            message = stubs.with_notes(message, notes)
         if aside := self._asides.get(place):
             message = replace(message, text=f"{message.text}\n\n{aside}")
         if place in edits.warned:
@@ -190,3 +242,11 @@ class View:
             sizes.append(known[ref] if ref != OURS and message is originals[ref] else tokens_of(message))
             self.thinking += message.thinking
         self.tokens += sum(sizes[done:])
+
+
+def unread_from(view: View) -> int:
+    """The position after the assistant's last message: what follows, the model has not answered yet."""
+    position = len(view.messages)
+    while position and ((last := view.messages[position - 1]).role != "assistant" or last is repair.ASSISTANT_FILLER):
+        position -= 1
+    return position

@@ -1,4 +1,4 @@
-"""Summaries in progress."""
+"""Summaries and notes in progress."""
 
 import threading
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ctxmw.engine.effects import Reply
+from ctxmw.engine.summary.notes import NotesResult
 from ctxmw.engine.summary.summarise import Outcome
 from ctxmw.runtime.host import Target
 
@@ -15,9 +16,9 @@ _GIVE_UP_SECONDS = 600
 
 @dataclass(eq=False)
 class Job:
-    """One summary. Its outcome waits here until a later call adopts it."""
+    """One summary, or one batch of notes. Its outcome waits here until a later call adopts it."""
 
-    outcome: Outcome | None = None
+    outcome: Outcome | NotesResult | None = None
     unbilled: list[tuple[Reply, Target]] = field(default_factory=list)
     is_alive: Callable[[], bool] = lambda: True
     started: float = field(default_factory=time.monotonic)

@@ -11,6 +11,7 @@ from ctxmw.engine.budget import DEFAULT_LIMIT
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.events import Event
+from ctxmw.engine.summary.notes import NotesRequest, NotesResult
 from ctxmw.engine.summary.summarise import Brief, Outcome
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.turn import Turn
@@ -76,8 +77,8 @@ class ManagedCall(Generic[M]):
 
     def finish(self, reply: Reply) -> Steps[None]:
         draft, memo = self.draft, self.keeper.memo
-        if brief := self._turn.settle(reply):
-            yield from self.summariser.start(brief, memo)
+        if wanted := self._turn.settle(reply):
+            yield from self.summariser.start(wanted, memo)
         for topic, message in () if self.keeper.is_side_call else advice.for_application(draft):
             if is_first_time(f"{topic} {draft.setting.model}"):
                 self._warn(message)
@@ -128,8 +129,10 @@ class ManagedCall(Generic[M]):
         event = replace(event, conversation=self.host.scope.conversation)
         publish(event, self.manager.options.on_event, self.host.report)
 
-    def _serve(self, wanted: Brief | Request) -> Steps[Outcome | Reply]:
+    def _serve(self, wanted: Brief | NotesRequest | Request) -> Steps[Outcome | NotesResult | Reply]:
         self._publish_events()
+        if isinstance(wanted, NotesRequest):
+            return (yield from self.summariser.write_notes_now(wanted))
         if isinstance(wanted, Brief):
             return (yield from self.summariser.write_now(wanted))
         return (yield from self.host.send(wanted, self.reader.writer.write(wanted)))

@@ -140,10 +140,10 @@ class Keeper:
     def _storable(self, plan: Plan, messages: list[Message]) -> Plan:
         """The plan less what it derives from messages that the host won't store."""
         stored_history = History(messages)
-        edits = rebase(plan, stored_history).edits
+        rebased = rebase(plan, stored_history)
+        edits = rebased.edits
         if edits is not plan.edits and not edits.summary and self._stored:
             with suppress(ValueError):
                 edits = rebase(plans.load(self._stored), stored_history).edits
-        digest_holds = plan.digest and stored_history.holds(plan.digest.anchor)
         sent = replace(plan.sent, anchor=stored_history.anchor(stored_history.end))
-        return replace(plan, edits=edits, sent=sent, digest=plan.digest if digest_holds else None)
+        return replace(plan, edits=edits, sent=sent, digest=rebased.digest, ready_notes=rebased.ready_notes)

@@ -45,7 +45,8 @@ class Writer(Generic[M]):
                 if ref == OURS:
                     entry = message, self.format.create(message)
                 else:
-                    entry = message, self.format.rewrite(sources[ref], readings[ref], message)
+                    source = ref if message.media_of is None else message.media_of
+                    entry = message, self.format.rewrite(sources[source], readings[source], message)
             self._rewritten[id(message)] = entry
             written.append(entry[1])
         return written[:]

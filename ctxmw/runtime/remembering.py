@@ -50,7 +50,9 @@ class Remembering:
             return
         if self._several and not known.several and known.epoch:
             # A summary was written with the private notes in view, so it goes too.
-            draft.restore(replace(draft.plan, edits=cleared_of_history(draft.plan.edits), digest=None))
+            draft.restore(
+                replace(draft.plan, edits=cleared_of_history(draft.plan.edits), digest=None, ready_notes=None)
+            )
             draft.drop_thinking()
             self._record(epoch="")
         self._record(user=known.user or _tag(self._scope.user), several=self._several)

@@ -1,4 +1,4 @@
-"""ctxmw's own model calls, for a summary and for memory: made at once or in the background, reported and billed."""
+"""ctxmw's own model calls, for notes, summaries and memory: made at once or in the background, reported and billed."""
 
 import time
 from collections.abc import Callable
@@ -13,7 +13,8 @@ from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import History
-from ctxmw.engine.stages import compact
+from ctxmw.engine.stages import compact, prune
+from ctxmw.engine.summary.notes import NotesRequest, NotesResult, write_notes
 from ctxmw.engine.summary.summarise import Brief, Outcome, summarise
 from ctxmw.engine.words.choose import read_ahead
 from ctxmw.runtime import background, cache
@@ -52,13 +53,19 @@ class Summariser(Generic[M]):
         finally:
             self._account(job)
 
+    def write_notes_now(self, wanted: NotesRequest) -> Steps[NotesResult]:
+        try:
+            return (yield from self._write_notes(wanted, self._sender(job := Job())))
+        finally:
+            self._account(job)
+
     def remember_now(self, brief: Brief) -> Steps[int]:
         """Save to memory what is worth keeping of the messages that a summary would cover. Counts the new notes."""
         saved = yield from self.memory.extract(brief.history.messages, brief.request, self._sender(job := Job()))
         self._account(job)
         return saved
 
-    def start(self, brief: Brief, memo: Memo) -> Steps[None]:
+    def start(self, wanted: Brief | NotesRequest, memo: Memo) -> Steps[None]:
         """Write it in the background, unless this conversation or the process has enough of that going on."""
         with cache.lock:
             job = None if memo.job else background.admit()
@@ -69,7 +76,7 @@ class Summariser(Generic[M]):
         self.draft.plan = replace(plan, backoff=replace(plan.backoff, unclaimed=plan.backoff.unclaimed + 1))
         self.host.before_background()
         try:
-            job.is_alive = yield Background(self._write_for(job, brief, self._sender(job)))
+            job.is_alive = yield Background(self._write_for(job, wanted, self._sender(job)))
         except RuntimeError:  # the process may start no more threads
             job.is_alive = lambda: False
 
@@ -84,12 +91,28 @@ class Summariser(Generic[M]):
                 memo.loses_jobs |= not (job.outcome or job.is_alive())
         if claim:
             self._account(job)
-        if job.outcome:
+        if isinstance(job.outcome, NotesResult):
+            prune.adopt_notes(self.draft, job.outcome)
+        elif job.outcome:
             compact.adopt(self.draft, job.outcome, "its summary was ready")
 
-    def _write_for(self, job: Job, brief: Brief, send: _Send) -> Steps[None]:
-        outcome = yield from self._write(brief, send)
-        job.outcome = replace(outcome, in_background=True, cause=None)
+    def _write_for(self, job: Job, wanted: Brief | NotesRequest, send: _Send) -> Steps[None]:
+        if isinstance(wanted, NotesRequest):
+            job.outcome = replace((yield from self._write_notes(wanted, send)), in_background=True)
+        else:
+            job.outcome = replace((yield from self._write(wanted, send)), in_background=True, cause=None)
+
+    def _write_notes(self, wanted: NotesRequest, send: _Send) -> Steps[NotesResult]:
+        started = time.monotonic()
+        result = yield from answering(write_notes(wanted), send, slow=True)
+        if result.notes:
+            refs, seconds = tuple(ref for ref, _ in wanted.results), time.monotonic() - started
+            self.publish(
+                Event("notes", "the model wrote notes on results that may now be cleared", refs=refs, seconds=seconds)
+            )
+        else:
+            self.warn(f"no notes were written, so the results stay in view: {result.problem}")
+        return result
 
     def _write(self, brief: Brief, send: _Send, on_part: Callable[[Outcome], object] | None = None) -> Steps[Outcome]:
         """`on_part` is given by a caller that is waiting for it."""

@@ -1,44 +1,56 @@
-"""The results that are carried across a checkpoint, because they are still in use."""
+"""What is carried across a checkpoint: standing text, and the results that are still in use."""
 
-from ctxmw.engine.budget import Thrift
-from ctxmw.engine.detect.declarations import NOTHING_DECLARED
+from typing import NamedTuple
+
+from ctxmw.engine.budget import RetentionPolicy
 from ctxmw.engine.detect.outcomes import has_failed
-from ctxmw.engine.detect.side_effects import Impact, impact_of
+from ctxmw.engine.detect.side_effects import impact_of
+from ctxmw.engine.detect.subjects import target
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.history import History
-from ctxmw.engine.stages.prune import survey
-from ctxmw.engine.steps import target
+from ctxmw.engine.policy import standing
+from ctxmw.engine.policy.retention import find_batch
+
+_MOST_NAMED = 12
 
 
-def carried(draft: Draft, cut: int, thrift: Thrift, shrink: int) -> tuple[int, ...]:
-    """The results that stay whole: those after the cut that already do, and the folded ones still in use."""
-    history, view = draft.history, draft.view
-    after = [place for place in draft.plan.edits.kept if history.ref(place) >= cut]
-    folded = map(history.ref, survey(draft, thrift, before=cut).kept)
+class Carried(NamedTuple):
+    kept: tuple[int, ...]
+    """The places that stay whole: those after the cut that already do, and the folded ones that are carried."""
+    unshown: str
+    """Names the standing text that was past its budget."""
+
+
+def carried(draft: Draft, cut: int, policy: RetentionPolicy, shrink: int) -> Carried:
+    history, view, callers = draft.history, draft.view, draft.history.pairs.callers
+    after = [place for place in draft.plan.edits.kept if place >= history.boundary(cut)]
+    # Standing text comes from the whole history, so what once had to go for lack of room comes back.
+    folded = [ref for ref in standing.current(draft) if ref < cut]
+    sendable = [ref for ref in folded if ref not in callers or not _shares_server_work(history, callers[ref][0])]
+    chosen = standing.within(draft, sendable, policy.standing)
     sizes = dict(zip(view.refs, view.sizes, strict=True))
-    left, before = draft.space // (2 * shrink**2), []
-    for ref in sorted(folded, reverse=True):
-        caller = history.pairs.callers[ref][0]
-        size = max(sizes[ref] + history.tokens[caller], 4 * draft.least_size)
-        if size <= left and not _shares_server_work(history, caller):
+    in_use = {ref for ref in map(history.ref, find_batch(draft, policy, before=cut).kept) if ref < cut}
+    left = draft.space // (2 * shrink**2) - sum(sizes.get(ref, history.tokens[ref]) for ref in chosen if ref in callers)
+    for ref in sorted(in_use.intersection(callers, sizes).difference(chosen), reverse=True):
+        size = max(sizes[ref] + history.tokens[callers[ref][0]], 4 * draft.least_size)
+        if size <= left and not _shares_server_work(history, callers[ref][0]):
             left -= size
-            before.append(history.places[ref])
-    return tuple(sorted(before + after))
+            chosen.append(ref)
+    missing = [ref for ref in folded if ref not in chosen][-_MOST_NAMED:]
+    named = (f"{history.call_of(ref).name if ref in callers else 'instructions'} ref={ref}" for ref in missing)
+    return Carried(tuple(sorted({*(history.places[ref] for ref in chosen), *after})), ", ".join(named))
 
 
-def changed_since(history: History, kept: tuple[int, ...], cut: int) -> str:
+def changed_since(draft: Draft, kept: tuple[int, ...], cut: int) -> str:
     """The files whose text is carried across the fold while a later change to them is not."""
+    history = draft.history
     whole = {ref for ref in map(history.ref, kept) if ref < cut}
     shown, changed = set(), {}
     for ref in range(min(whole, default=cut), cut):
         if ref in history.pairs.callers and (name := target(call := history.call_of(ref))):
             if ref in whole:
                 shown.add(name)
-            elif (
-                name in shown
-                and impact_of(call, NOTHING_DECLARED) is not Impact.READ
-                and not has_failed(history.messages[ref])
-            ):
+            elif name in shown and impact_of(call, draft.declared) and not has_failed(history.messages[ref]):
                 changed[name] = True
     return ", ".join(changed)
 

@@ -8,10 +8,11 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ctxmw.engine.budget import Thrift
+from ctxmw.engine.budget import RetentionPolicy
+from ctxmw.engine.detect.subjects import lines_of, mentions, subjects, target, written
+from ctxmw.engine.draft import Draft
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message, has_body
-from ctxmw.engine.steps import lines_of, mentions, subjects, target, written
 
 _MOST_WEIGHED = 100
 _SUPERSEDED = 0.7
@@ -19,6 +20,8 @@ _QUOTE_LINES = 3
 _AHEAD = 2.0
 """Patience for a file that this turn has read and not yet changed: that work is still to come."""
 _QUOTED = 1.5
+_REREAD = 2.9
+"""Patience for text that the model had to read again once it was hidden."""
 
 
 class _Step(NamedTuple):
@@ -34,13 +37,14 @@ class _Shape(NamedTuple):
     has_body: bool
 
 
-def steps_left(history: History, results: Sequence[tuple[int, int]], thrift: Thrift, recall: str) -> dict[int, float]:
+def steps_left(draft: Draft, results: Sequence[tuple[int, int]], policy: RetentionPolicy) -> dict[int, float]:
     """For (ref, tokens) results, oldest first: how many more steps each stays in use, or minus how long ago it left.
 
     A result that has not been in use lately has no entry.
     """
+    history, rereads = draft.history, draft.plan.rereads
     results = results[-_MOST_WEIGHED:]
-    steps = _recent_steps(history, 3 * thrift.patience)
+    steps = _recent_steps(history, 3 * policy.patience)
     edited = frozenset[str]().union(*(history.feature(written, step.ref) for step in steps))
     quoted = frozenset[int]().union(*(step.lines for step in steps))
     refs = [step.ref for step in reversed(steps)]
@@ -57,19 +61,21 @@ def steps_left(history: History, results: Sequence[tuple[int, int]], thrift: Thr
             continue
         since = steps[: len(steps) - bisect_right(refs, caller)]
         quoting = enumerate(since) if len(own & quoted) >= _QUOTE_LINES else ()
-        spans = [thrift.patience * _QUOTED - n for n, step in quoting if len(own & step.lines) >= _QUOTE_LINES]
+        spans = [policy.patience * _QUOTED - n for n, step in quoting if len(own & step.lines) >= _QUOTE_LINES]
         # What lasts: a file's text, a sub-agent's report (known by the body of text that briefs it), and what the model
         # took the trouble to recall. A command counts if it shows a file that is being edited.
         is_edited = not call.files.isdisjoint(edited)
-        if call.has_target or call.has_body or call.name == recall or is_edited:
+        if history.places[ref] in rereads:
+            spans.append(policy.patience * _REREAD - len(since))
+        if call.has_target or call.has_body or call.name == draft.tool or is_edited or history.messages[ref].media:
             if len(since) < len(steps):  # otherwise it is older than we look, and its whole age is overdue
-                spans.append(thrift.patience * (_AHEAD if ref > turn and not is_edited else 1) - len(since))
-            spans += [thrift.patience - named[file] for file in call.files if named.get(file, len(since)) < len(since)]
+                spans.append(policy.patience * (_AHEAD if ref > turn and not is_edited else 1) - len(since))
+            spans += [policy.patience - named[file] for file in call.files if named.get(file, len(since)) < len(since)]
         if spans:
             left[ref] = max(spans)
             if left[ref] > 0:
                 shown_later |= lines
-    return _within(thrift.in_use, left, results)
+    return _within(policy.in_use, left, results)
 
 
 def _shapes(message: Message) -> list[_Shape]:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ctxmw.engine import breakpoints
-from ctxmw.engine.budget import Shares, Thrift
+from ctxmw.engine.budget import RetentionPolicy, Shares
 from ctxmw.engine.cuts import cut_keeping, last_cut_before, usual_cut
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
@@ -11,6 +11,7 @@ from ctxmw.engine.history import History
 from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Backoff, Fold, Summary
 from ctxmw.engine.policy import carry
+from ctxmw.engine.policy.brake import policy_for_money
 from ctxmw.engine.rebase import after_failure, after_loss
 from ctxmw.engine.summary import names, prompts
 from ctxmw.engine.summary.summarise import Brief, Outcome
@@ -74,7 +75,7 @@ def adopt(draft: Draft, outcome: Outcome, reason: str) -> bool:
         return False
     if current and summary.anchor.end < current.anchor.end:
         return False
-    economy = outcome.economy if draft.saves_money and draft.options.prune else "off"
+    economy = outcome.economy if draft.saves_money else "off"
     wanted = max(usual_cut(draft, economy), draft.history.ref(outcome.cut))
     fold(draft, last_cut_before(draft, min(wanted, draft.history.ref(summary.anchor.end))), reason, summary, economy)
     return True
@@ -88,23 +89,25 @@ def fold(
     if not cut:
         return
     space = max(draft.space // shrink, _SMALLEST_SPACE)
-    thrift = Thrift.of(economy, space, draft.setting.facts.prices)
+    policy = RetentionPolicy.under_pressure(space) if economy == "off" else policy_for_money(draft)
     place = history.boundary(cut)
     cleared = max(edits.cleared, place)
     # A fold that only saves money can afford to keep more than one that has to make room.
     pressed = space // 8 if shrink == 1 else 0
-    in_use, attachments = (pressed, pressed) if economy == "off" else (thrift.in_use, space // 2)
-    kept = carry.carried(draft, cut, thrift._replace(in_use=in_use if draft.options.prune else 0), shrink)
+    in_use, attachments = (pressed, pressed) if economy == "off" else (policy.in_use, space // 2)
+    policy = policy._replace(in_use=in_use if draft.options.prune else 0, keeps_evidence=False)
+    kept, unshown = carry.carried(draft, cut, policy, shrink)
     shown = view.whole_after(cleared, kept)
     hidden = set(range(max(0, cut - 2_000), cut)).difference(shown)
     folded = Fold(
         cut=place,
         space=space,
-        verbatim=thrift.verbatim,
+        verbatim=policy.verbatim,
         names=names.index(history, hidden, shown, "", Shares.of(space).names),
         attachments=attachments,
         dropped_before=_dropped_before(draft, place),
-        changed=carry.changed_since(history, kept, cut),
+        changed=carry.changed_since(draft, kept, cut),
+        unshown=unshown,
     )
     live = {*kept, *(history.places[ref] for ref in history.requests[-1:])}
     draft.edit(
@@ -118,12 +121,16 @@ def fold(
         cleared=cleared,
         kept=kept,
         names=tuple(part for part in edits.names if part[0] >= place),
+        step_notes=tuple(part for part in edits.step_notes if part[0] >= place),
+        superseded=tuple(pair for pair in edits.superseded if pair[0] >= place or pair[0] in live),
         caps=tuple(cap for cap in edits.caps if cap[0] >= place or cap[0] in live),
         without_media=tuple(item for item in edits.without_media if item >= place or item in live),
         asides=tuple(aside for aside in edits.asides if aside[0] >= place or aside[0] in live),
     )
     totals = replace(draft.plan.totals, compactions=draft.plan.totals.compactions + 1)
-    draft.plan = replace(draft.plan, surveyed=history.total, totals=totals)
+    ready = draft.plan.ready_notes
+    ready = ready if ready and min(ready.places) >= place else None
+    draft.plan = replace(draft.plan, surveyed=history.total, totals=totals, ready_notes=ready)
 
 
 def covers_current_request(history: History, summary: Summary) -> bool:

@@ -1,124 +1,117 @@
-"""Prune: turn stale results, long arguments and the framework's own text into stubs, a batch at a time."""
+"""Prune: turn spent results, long arguments and the framework's own text into stubs, a batch at a time."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from ctxmw.engine import stubs
-from ctxmw.engine.budget import Shares, Thrift
+from ctxmw.engine import breakpoints, stubs
+from ctxmw.engine.budget import Shares
 from ctxmw.engine.draft import Draft
-from ctxmw.engine.history import CALL_FRAMING, History, call_tokens
+from ctxmw.engine.effects import Request
 from ctxmw.engine.message import OURS
-from ctxmw.engine.policy.working_set import steps_left
-from ctxmw.engine.steps import only_gathers, unread_from
+from ctxmw.engine.plan import Backoff
+from ctxmw.engine.policy.retention import Batch, Candidate
+from ctxmw.engine.rebase import after_failure
 from ctxmw.engine.summary import names
+from ctxmw.engine.summary.notes import NotesRequest, NotesResult
 
-_STUB = 12
 _INDEXED = 50
-_SHORT_ARGUMENTS = CALL_FRAMING + 50
-
-
-class Stale(Struct, frozen=True, gc=False):
-    """A result with its call's long arguments, or a message that the framework wrote."""
-
-    ref: int
-    step: int
-    """The ref of the message where its step begins."""
-    tokens: int
-    """What clearing it frees."""
-    calls: float = 0
-    """For how many model calls it could have been gone."""
-
-
-class Batch(NamedTuple):
-    """What one edit would clear."""
-
-    cleared: int
-    kept: tuple[int, ...]
-    going: list[Stale]
-
-    @property
-    def freed(self) -> int:
-        return sum(item.tokens for item in self.going)
-
-    def starting_at(self, first: int, history: History) -> "Batch":
-        """The batch less its first items, so that the prompt before the rest stays cached."""
-        staying = (history.places[item.ref] for item in self.going[:first])
-        return Batch(self.cleared, tuple(sorted({*self.kept, *staying})), self.going[first:])
-
-
-def survey(draft: Draft, thrift: Thrift, *, for_money: bool = False, before: int | None = None) -> Batch:
-    """Find all that could go: before a given ref, or else before the newest results."""
-    history, edits = draft.history, draft.plan.edits
-    items = _prunable(draft)
-    frontier = before or max(_recent_from(draft, items, thrift, for_money), history.ref(edits.cleared))
-    cleared = max(history.boundary(frontier), edits.cleared)
-    # A framework's note just before the frontier shares its place, and so stays.
-    old = [item for item in items if item.ref < frontier and history.places[item.ref] < cleared]
-    results = [(item.ref, item.tokens) for item in old if item.step != item.ref]
-    left = steps_left(history, results, thrift, draft.tool) if thrift.in_use else {}
-    keep = {ref for ref, steps in left.items() if steps > 0}
-    keep.update(ref for ref, _ in results if draft.declared.protects(history.call_of(ref)))
-    going, calls, later = [], 0, frontier
-    for item in reversed(old):
-        calls += [message.role for message in history.messages[item.step : later]].count("assistant")
-        later = item.step
-        if item.ref not in keep:
-            going.append(Stale(item.ref, item.step, item.tokens, min(calls, -left.get(item.ref, -calls))))
-    return Batch(cleared, tuple(sorted(history.places[ref] for ref in keep)), going[::-1])
+"""The newest results of a batch, whose names go into the index."""
+_INDEX_SHARE = 12
 
 
 def prune(draft: Draft, batch: Batch, reason: str) -> None:
+    """Clear a batch. If notes on it are ready, they take its place."""
     if not batch.going:
         return
-    history, edits = draft.history, draft.plan.edits
-    # A tiny result stays as it is, and only its call's arguments go.
-    refs = tuple(dict.fromkeys(i.ref if history.tokens[i.ref] > stubs.SMALL_RESULT else i.step for i in batch.going))
+    history, edits, ready = draft.history, draft.plan.edits, draft.plan.ready_notes
+    smallest = stubs.TINY_RESULT if batch.clears_small else stubs.SMALL_RESULT
+    # A small result stays as it is, and only its call's arguments go.
+    refs = tuple(dict.fromkeys(i.ref if history.tokens[i.ref] > smallest else i.step for i in batch.going))
     gone = {history.places[item.ref] for item in batch.going}
+    notes, noted = edits.step_notes, edits.noted
+    if ready and not gone.isdisjoint(ready.places):
+        notes = (*notes, (_place_for_notes(draft, max(gone.intersection(ready.places))), ready.text))
+        noted, ready = max(noted, ready.anchor.end), None
+    draft.plan = replace(draft.plan, ready_notes=ready, surveyed=history.total)
     draft.edit(
         "prune",
         reason,
         refs,
         cleared=batch.cleared,
-        kept=batch.kept,
+        small_cleared=batch.cleared if batch.clears_small else edits.small_cleared,
+        kept=tuple(sorted(batch.kept)),
         names=_index(draft, batch),
+        step_notes=() if batch.clears_small else notes,
+        noted=noted,
         caps=tuple(cap for cap in edits.caps if cap[0] not in gone),
+        superseded=tuple(pair for pair in edits.superseded if pair[0] not in gone),
     )
-    draft.plan = replace(draft.plan, surveyed=history.total)
 
 
-def _recent_from(draft: Draft, items: list[Stale], thrift: Thrift, for_money: bool) -> int:
-    """The ref from which everything stays: the unread step, the tail, and the evidence of a turn that gathers."""
-    history, unread = draft.history, unread_from(draft.view)
-    frontier = max(draft.view.refs[unread - 1] if unread else 0, draft.view.cut)
-    if for_money and history.requests and only_gathers(history):
-        frontier = min(frontier, history.requests[-1])
-    tail = 0
-    for item in reversed(items):
-        tail += item.tokens
-        if tail > thrift.tail:
-            break
-        frontier = min(frontier, item.step)
-    return frontier
+def supersede(draft: Draft, items: Sequence[Candidate], reason: str) -> None:
+    """Hide what later results show again."""
+    if items:
+        places = draft.history.places
+        pairs = [(places[item.ref], places[item.superseded_by or item.ref]) for item in items]
+        refs = tuple(item.ref for item in items)
+        draft.edit("prune", reason, refs, superseded=tuple(sorted({*draft.plan.edits.superseded, *pairs})))
 
 
-def _prunable(draft: Draft) -> list[Stale]:
-    history, view, edits = draft.history, draft.view, draft.plan.edits
-    callers, kept, items = history.pairs.callers, frozenset(edits.kept), []
-    for position in range(view.floor, len(view.refs)):
-        ref, message = view.refs[position], view.messages[position]
-        if ref == OURS or not (message.role == "tool" or message.injected):
-            continue
-        if history.places[ref] < edits.cleared and history.places[ref] not in kept:
-            continue
-        step, slot = callers.get(ref, (ref, 0))
-        tokens = view.sizes[position] - _STUB if history.tokens[ref] > stubs.SMALL_RESULT else 0
-        if step != ref and history.tokens[step] > _SHORT_ARGUMENTS and not edits.whole_arguments:
-            tokens += max(0, call_tokens(history.messages[step].calls[slot]) - _SHORT_ARGUMENTS)
-        if tokens > 0 or history.places[ref] in kept:
-            items.append(Stale(ref, step, tokens))
-    return items
+def start_laying_out(draft: Draft) -> None:
+    """Give JSON its shorter layout from the first message that no cache holds yet."""
+    if draft.plan.edits.laid_out_from is None and draft.options.prune:
+        unsent = [] if draft.cold else draft.history.places[draft.cached : draft.cached + 1] or [draft.history.end]
+        draft.edit(None, "", laid_out_from=min(unsent, default=0))
+
+
+def ask_for_notes(draft: Draft, refs: Sequence[int], cached: int) -> NotesRequest:
+    """Describe the notes on these results. `cached` is how many messages the provider's cache holds."""
+    view, history, setting = draft.view, draft.history, draft.setting
+    count = view.position_of(cached) if cached < len(history) else len(view.refs)
+    covered = max([cached, *(ref + 1 for ref in view.refs[:count])])
+    request = Request(
+        view.refs[:count],
+        view.messages[:count],
+        draft.offers_recall,
+        breakpoints=breakpoints.as_last_sent(draft, count),
+        aside=True,
+    )
+    shown = frozenset(request.refs)
+    results = [(ref, history.call_of(ref) if ref in history.pairs.callers else None) for ref in refs if ref in shown]
+    return NotesRequest(
+        history=history.beginning(covered),
+        results=results,
+        request=None if setting.summary_limit else request,
+        flat_limit=setting.summary_limit or draft.limit,
+        allowance=None if setting.summary_limit else setting.max_output,
+        system=setting.system,
+        several=draft.plan.remembered.several,
+    )
+
+
+def adopt_notes(draft: Draft, result: NotesResult) -> None:
+    """Hold finished notes until their edit is made, if the history still matches them."""
+    plan = draft.plan
+    unclaimed = 0 if result.in_background else min(plan.backoff.unclaimed, 1)
+    plan = replace(plan, backoff=replace(plan.backoff, unclaimed=unclaimed))
+    # Notes written before a second user joined may draw on what memory showed of the first.
+    is_private = plan.remembered.several and not result.several
+    if result.notes and draft.history.holds(result.notes.anchor) and not is_private:
+        draft.plan = replace(plan, ready_notes=result.notes, notes_backoff=Backoff(), surveyed=0)
+    else:
+        draft.plan = replace(plan, notes_backoff=after_failure(plan.notes_backoff, plan.totals.calls))
+
+
+def _place_for_notes(draft: Draft, last_cleared: int) -> int:
+    """Notes open the assistant's next message after the batch, so that no turn has to be made up for them."""
+    view, places = draft.view, draft.history.places
+    shown = zip(view.refs[view.tail :], view.messages[view.tail :], strict=True)
+    steps = [(places[ref], message) for ref, message in shown if message.role == "assistant" and ref != OURS]
+    later = [step for step in steps if step[0] > last_cleared] or steps[-1:]
+    # A provider's own blocks may depend on the text beside them, and reasoning on the item that follows it.
+    plain = (place for place, m in later if not (m.opaque or m.continues) and (m.text or not m.thinking))
+    return next(plain, later[0][0] if later else last_cleared)
 
 
 def _index(draft: Draft, batch: Batch) -> tuple[tuple[int, str], ...]:
@@ -126,7 +119,7 @@ def _index(draft: Draft, batch: Batch) -> tuple[tuple[int, str], ...]:
     history, view, edits = draft.history, draft.view, draft.plan.edits
     carriers = (i.ref for i in reversed(batch.going) if i.step != i.ref and history.tokens[i.ref] > stubs.SMALL_RESULT)
     carrier = next((ref for ref in carriers if ref >= view.cut), None)
-    budget = min(Shares.of(draft.space).names // 2, batch.freed // 12)
+    budget = min(Shares.of(draft.space).names // 2, batch.freed // _INDEX_SHARE)
     listed = " ".join([edits.fold.names if edits.fold else "", *(part for _, part in edits.names)])
     if carrier is None or len(listed) > 8 * Shares.of(draft.space).names:
         return edits.names

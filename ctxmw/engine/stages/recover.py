@@ -16,7 +16,7 @@ from ctxmw.engine.refusals.classify import (
     refuses_tools,
 )
 from ctxmw.engine.stages import truncate
-from ctxmw.engine.steps import unread_from
+from ctxmw.engine.view import unread_from
 
 _PROOF = 2
 _FEWEST_MESSAGES = 12

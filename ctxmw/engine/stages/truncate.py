@@ -7,8 +7,8 @@ from ctxmw.engine.detect import standing
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.stages.compact import fold_last_step
-from ctxmw.engine.steps import unread_from
 from ctxmw.engine.tokens import estimate
+from ctxmw.engine.view import unread_from
 
 NO_ROOM = "the request would not fit otherwise"
 LARGEST_UNREAD = 50_000

@@ -1,0 +1,174 @@
+"""Which text stays in view. Text stays unless there is a reason to think it spent.
+
+| Text | Stays |
+|---|---|
+| Standing (`standing`) | Until a newer piece replaces it, within a budget |
+| Unread, and the newest few results | Always |
+| Small | Until a checkpoint |
+| Evidence: what the agent has read since it last acted or answered | Until it does either |
+| In use (`working_set`) | While recent steps have to do with it |
+| The rest | Until the model has written notes on it, or the window is nearly full |
+| Superseded (`superseded`) | Until any edit |
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ctxmw.engine import stubs
+from ctxmw.engine.budget import RetentionPolicy
+from ctxmw.engine.detect.side_effects import is_action
+from ctxmw.engine.draft import Draft
+from ctxmw.engine.history import CALL_FRAMING, call_tokens
+from ctxmw.engine.message import OURS
+from ctxmw.engine.policy import standing
+from ctxmw.engine.policy.superseded import superseded_by
+from ctxmw.engine.policy.working_set import steps_left
+from ctxmw.engine.view import unread_from
+
+_SHORT_ARGUMENTS = CALL_FRAMING + 50
+"""Tokens of a call whose arguments have been shortened."""
+
+
+class Candidate(Struct, frozen=True, gc=False):
+    """A result with its call's long arguments, or a message that the framework wrote."""
+
+    ref: int
+    step: int
+    """The ref of the message where its step begins."""
+    tokens: int
+    """What clearing it frees."""
+    calls: float = 0
+    """For how many model calls it could have been gone."""
+    superseded_by: int | None = None
+    """A later result that shows the same. It is set only where nothing but that lets this one go."""
+
+
+class Batch(NamedTuple):
+    """What one edit would hide, and the `cleared` and `kept` of the plan after it."""
+
+    cleared: int
+    kept: frozenset[int]
+    going: list[Candidate]
+    clears_small: bool = False
+
+    @property
+    def freed(self) -> int:
+        return sum(item.tokens for item in self.going)
+
+
+def find_batch(draft: Draft, policy: RetentionPolicy, *, before: int | None = None, answered: bool = False) -> Batch:
+    """All that could go: before a given ref, or else before the newest results.
+
+    `answered` says that the reply to this call, which the history does not hold yet, has ended the turn.
+    """
+    history, edits = draft.history, draft.plan.edits
+    items = _candidates(draft, policy)
+    ages, evidence_from = _calls_since_spent(draft, policy, answered)
+    frontier = before or max(_newest_from(draft, items, policy), history.ref(edits.cleared))
+    if policy.keeps_evidence:
+        frontier = min(frontier, evidence_from)
+    cleared = max(history.boundary(frontier), edits.cleared)
+    # A framework's note just before the frontier shares its place, and so stays.
+    old = [item for item in items if history.places[item.ref] < cleared and (not before or item.ref < before)]
+    staying = standing.places_in_view(draft, policy.standing)
+    staying.update(
+        history.places[i.ref] for i in items if i.step != i.ref and draft.declared.protects(history.call_of(i.ref))
+    )
+    results = [(i.ref, i.tokens) for i in old if i.step != i.ref and history.places[i.ref] not in staying]
+    left = steps_left(draft, results, policy) if policy.in_use else {}
+    kept = {history.places[ref] for ref, steps in left.items() if steps > 0}
+    kept.update(place for place in staying if place < cleared)
+    going = [
+        Candidate(item.ref, item.step, item.tokens, min(age := ages.get(item.step, 0), -left.get(item.ref, -age)))
+        for item in old
+        if history.places[item.ref] not in kept and item.tokens > 0
+    ]
+    return Batch(cleared, frozenset(kept), going, policy.clears_small)
+
+
+def find_superseded(draft: Draft, policy: RetentionPolicy) -> list[Candidate]:
+    """The results that a later one shows again, whatever else would keep them."""
+    history, read = draft.history, unread_from(draft.view)
+    replaced = dict(draft.plan.edits.superseded)
+    items = [item for item in _candidates(draft, policy) if history.places[item.ref] not in replaced]
+    later = superseded_by(history, [item.ref for item in items])
+    steps = [ref for ref, m in zip(draft.view.refs[:read], draft.view.messages, strict=False) if m.role == "assistant"]
+    staying = standing.places_in_view(draft, policy.standing) if later else set()
+    found = []
+    for item in items:
+        if item.ref in later and history.places[item.ref] not in staying and item.ref < max(steps, default=0):
+            by, left = later[item.ref]
+            is_protected = item.step != item.ref and draft.declared.protects(history.call_of(item.ref))
+            if not is_protected and (freed := min(item.tokens, history.tokens[item.ref]) - left) > 0:
+                found.append(Candidate(item.ref, item.step, freed, sum(step > by for step in steps), by))
+    return found
+
+
+def limited_to(draft: Draft, batch: Batch, places: Collection[int]) -> Batch:
+    """The batch with only the items at these places. The others stay."""
+    where, chosen = draft.history.places, frozenset(places)
+    staying = (where[item.ref] for item in batch.going if where[item.ref] not in chosen)
+    return batch._replace(kept=batch.kept.union(staying), going=[i for i in batch.going if where[i.ref] in chosen])
+
+
+def _newest_from(draft: Draft, items: list[Candidate], policy: RetentionPolicy) -> int:
+    """The ref from which everything stays: the unread step, and the newest results."""
+    unread = unread_from(draft.view)
+    frontier = max(draft.view.refs[unread - 1] if unread else 0, draft.view.cut)
+    tail = 0
+    for item in reversed(items):
+        tail += item.tokens
+        if tail > policy.tail:
+            break
+        frontier = min(frontier, item.step)
+    return frontier
+
+
+def _calls_since_spent(draft: Draft, policy: RetentionPolicy, answered: bool) -> tuple[dict[int, int], int]:
+    """For each step in view, the model calls since the agent acted or answered on it; and where the evidence begins."""
+    history, view = draft.history, draft.view
+    ages: dict[int, int] = {}
+    evidence_from = len(history) if answered else None
+    calls = age = 0
+    for ref in reversed(view.refs[view.floor :]):
+        if ref == OURS:
+            continue
+        if history.messages[ref].role == "assistant":
+            calls += 1
+            if not policy.keeps_evidence or _acts_or_answers(draft, ref):
+                age = calls
+                evidence_from = evidence_from or ref + 1 + len(history.messages[ref].calls)
+        ages[ref] = age
+    return ages, evidence_from or view.cut
+
+
+def _acts_or_answers(draft: Draft, ref: int) -> bool:
+    known, calls = draft.history.notes((_acts_or_answers, draft.declared)), draft.history.messages[ref].calls
+    if ref not in known:
+        known[ref] = not calls or any(is_action(call, draft.declared) for call in calls)
+    return bool(known[ref])
+
+
+def _candidates(draft: Draft, policy: RetentionPolicy) -> list[Candidate]:
+    """The results and framework's messages that are not stubs yet, oldest first."""
+    history, view, edits = draft.history, draft.view, draft.plan.edits
+    callers, kept, items = history.pairs.callers, frozenset(edits.kept), []
+    smallest = stubs.TINY_RESULT if policy.clears_small else stubs.SMALL_RESULT
+    for position in range(view.floor, len(view.refs)):
+        ref, message = view.refs[position], view.messages[position]
+        if ref == OURS or not (message.role == "tool" or message.injected):
+            continue
+        place, size = history.places[ref], history.tokens[ref]
+        is_live = place >= edits.cleared or place in kept
+        if not is_live and (size > stubs.SMALL_RESULT or size <= smallest or place < edits.small_cleared):
+            continue
+        step, slot = callers.get(ref, (ref, 0))
+        tokens = view.sizes[position] - stubs.STUB_TOKENS if size > smallest else 0
+        if is_live and step != ref and history.tokens[step] > stubs.SMALL_RESULT and not edits.whole_arguments:
+            arguments = call_tokens(history.messages[step].calls[slot])
+            tokens += arguments - _SHORT_ARGUMENTS if arguments > stubs.SMALL_RESULT else 0
+        if tokens > 0 or place in kept:
+            items.append(Candidate(ref, step, tokens))
+    return items

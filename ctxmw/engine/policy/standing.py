@@ -1,0 +1,59 @@
+"""Which standing text is current, and how much of it fits its budget."""
+
+from collections.abc import Iterable
+
+from ctxmw.engine.detect.standing import parts_of, topic_of
+from ctxmw.engine.draft import Draft
+from ctxmw.engine.history import call_tokens
+from ctxmw.engine.tokens import estimate
+
+
+def current(draft: Draft) -> list[int]:
+    """The refs of the standing text that nothing has replaced, oldest first."""
+    latest = {topic: ref for ref, topics in _topics(draft).items() for topic in topics}
+    return sorted(set(latest.values()))
+
+
+def within(draft: Draft, refs: Iterable[int], budget: int) -> list[int]:
+    """The newest that fit. One that is too large does not keep out a smaller, older one."""
+    chosen = []
+    for ref in sorted(refs, reverse=True):
+        if (size := max(_size(draft, ref), 2 * draft.least_size)) <= budget:
+            budget -= size
+            chosen.append(ref)
+    return chosen[::-1]
+
+
+def places_in_view(draft: Draft, budget: int) -> set[int]:
+    """The places of the standing text that is still shown, and that an edit must leave alone."""
+    history, edits = draft.history, draft.plan.edits
+    places, kept = history.places, frozenset(edits.kept)
+
+    def is_shown(ref: int) -> bool:
+        is_request = history.messages[ref].role == "user" and not history.messages[ref].injected
+        return places[ref] in kept or (places[ref] >= edits.cleared and not is_request)
+
+    return {places[ref] for ref in within(draft, filter(is_shown, current(draft)), budget)}
+
+
+def _size(draft: Draft, ref: int) -> int:
+    history, message = draft.history, draft.history.messages[ref]
+    if message.role == "tool":
+        return history.tokens[ref] + call_tokens(history.call_of(ref))
+    return sum(estimate(message.text[start:end]) for _, (start, end) in parts_of(message))
+
+
+def _topics(draft: Draft) -> dict[int, list[str]]:
+    """By ref. Each message is judged once."""
+    history, declared = draft.history, draft.declared
+    topics, last_read = history.notes((_topics, declared)), history.notes((current, declared))
+    for ref in range(max(last_read, default=-1) + 1, len(history)):
+        message = history.messages[ref]
+        if message.role == "user":
+            if parts := parts_of(message):
+                topics[ref] = [topic for topic, _ in parts]
+        elif ref in history.pairs.callers and (topic := topic_of(history.call_of(ref), message, declared)):
+            topics[ref] = [topic]
+    last_read.clear()
+    last_read[len(history) - 1] = True
+    return topics

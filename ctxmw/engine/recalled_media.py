@@ -1,0 +1,37 @@
+"""Recall's answer is text, so the view itself shows again the images and documents of a message that was recalled.
+
+They are sent in the form in which the host stored them, which is a form that it can carry.
+"""
+
+from msgspec.structs import replace
+
+from ctxmw.engine.history import History
+from ctxmw.engine.message import Call, Message
+
+
+def ref_recalled(call: Call) -> int | None:
+    """The message that a call to recall reads back from its start, if that is what it does."""
+    if call.arguments.get("query") or call.arguments.get("offset"):
+        return None
+    ref = str(call.arguments.get("ref"))
+    return int(ref) if ref.isdecimal() and len(ref) < 12 else None
+
+
+def recalled_media(history: History, call: Call, result: int, answer: Message) -> tuple[Message, Message | None]:
+    """The answer, with the media if a result had them; and a message to follow it if one in the user's role had."""
+    ref = ref_recalled(call)
+    if ref is None or ref >= result:
+        return answer, None
+    source, following = history.messages[ref], history.messages[ref + 1]
+    if source.media and ref in history.pairs.callers and not _is_built_in(history, ref):
+        return replace(source, text=answer.text, call_id=answer.call_id, media_of=ref), None
+    if source.role == "tool" and following.injected:  # a framework sends a result's media in a message of its own
+        ref, source = ref + 1, following
+    if source.media and source.role == "user":
+        return answer, replace(source, text=f"[Attached to the message at ref={ref}]", injected=False, media_of=ref)
+    return answer, None
+
+
+def _is_built_in(history: History, ref: int) -> bool:
+    """The result of a provider's own kind of call has a form that can't answer a function's."""
+    return bool(history.messages[history.pairs.callers[ref][0]].opaque) and not history.call_of(ref).arguments
