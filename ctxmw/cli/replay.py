@@ -15,8 +15,8 @@ from ctxmw.runtime.drivers import run
 
 NOTE = (
     "An offline estimate: the recorded replies are played back, tokens are estimated, and each summary is a stand-in "
-    "of typical size. It leaves out the recall calls that a real model would make. Both sides get a prompt cache that "
-    "expires over long pauses, and the run without ctxmw is billed to the end as if its window had no limit."
+    "of the size asked for. It leaves out the recall calls that a real model would make. Both sides get a prompt cache "
+    "that expires over long pauses, and the run without ctxmw is billed to the end as if its window had no limit."
 )
 
 

@@ -1,5 +1,6 @@
 """The real runtime with no provider, no threads and no clock, so that the same input always gives the same run."""
 
+import re
 import uuid
 from collections.abc import Sequence
 from itertools import accumulate
@@ -23,8 +24,12 @@ from ctxmw.runtime.recall_tool import free_name
 PADDING = " This sentence only takes up the room that a summary would."
 
 _SMALLEST_CACHED = 1_024
-_SUMMARY_TOKENS = 1_000
-_STAND_IN = "(In a real run, the model's summary stands here.)"
+_STAND_IN = "## Findings\n(In a real run, what the model wrote stands here.)"
+"""It has a heading, since a short reply without one is taken for a model that declined."""
+_WORD_LIMIT = re.compile(r"at most (\d+) words", re.IGNORECASE)
+_TOKENS_PER_WORD = 5 / 3
+"""More than in prose, since a summary is dense with names and paths."""
+_USUAL_SUMMARY_TOKENS = 1_000
 
 
 class ClockedManager(Manager):
@@ -71,7 +76,7 @@ class RecordedHost(Host[Message]):
         if size > self._limit:
             raise ValueError(f"prompt is too long: {size} tokens > {self._limit} maximum")
         if request.aside:
-            summary = _STAND_IN + PADDING * (min(_SUMMARY_TOKENS, self._limit // 10) // estimate(PADDING))
+            summary = _stand_in(summary_tokens(messages[-1].text))
             self.summaries.append(usage := usage_of(size, cached, estimate(summary)))
             return Reply(usage=usage, text=summary)
         self.sent, self._sizes, self._cached_frame = messages, sizes, frame
@@ -84,6 +89,19 @@ class RecordedHost(Host[Message]):
 
     def report(self, event: Event) -> None:
         self.events.append(event)
+
+
+def summary_tokens(instruction: str = "") -> int:
+    """The size of the summary or the notes asked for. The last limit counts, since a transcript may precede it."""
+    limits = _WORD_LIMIT.findall(instruction)
+    return round(int(limits[-1]) * _TOKENS_PER_WORD) if limits else _USUAL_SUMMARY_TOKENS
+
+
+def _stand_in(tokens: int) -> str:
+    text = _STAND_IN
+    while estimate(text + PADDING) <= tokens:
+        text += PADDING
+    return text
 
 
 def usage_of(size: int, cached: int, output: int) -> Usage:
