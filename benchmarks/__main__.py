@@ -8,6 +8,7 @@ import importlib
 import logging
 import os
 import platform
+import re
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +16,7 @@ from pathlib import Path
 from benchmarks.harness import synthetic, transcripts
 from benchmarks.harness.settings import Settings
 
-NAMES = ("bill", "timing", "overhead", "soak", "estimate", "rules", "recall", "memory")
+NAMES = ("headline", "bill", "timing", "overhead", "soak", "estimate", "rules", "recall", "memory")
 _PACKAGES = ("langchain", "deepagents", "agno", "openai", "anthropic")
 
 
@@ -23,6 +24,13 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}; by default all")
     parser.add_argument("--transcripts", type=Path, metavar="FOLDER", help="by default, synthetic coding sessions")
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=FOLDER[,TOKENS]",
+        help="for headline, once for each set: the folder's transcripts, or those of at least TOKENS",
+    )
     parser.add_argument("--locomo", type=Path, metavar="FILE", help="LoCoMo, for the quality of recall and memory")
     parser.add_argument("--embed", action="store_true", help="also measure those two with the local embedder")
     parser.add_argument("--output", type=Path, default=Path(".cache/benchmarks"), help="for the plot and saved runs")
@@ -37,20 +45,34 @@ def main() -> int:
         parser.error(f"--locomo: {given.locomo} is not a file")
     try:
         found = transcripts.load(given.transcripts) if given.transcripts else synthetic.sessions(given.quick)
+        sets = _sets(given.set)
     except ValueError as error:
         parser.error(str(error))
-    settings = Settings(found, given.output, given.quick, given.reuse, given.locomo, given.embed)
+    settings = Settings(found, given.output, given.quick, given.reuse, given.locomo, given.embed, sets)
     settings.output.mkdir(parents=True, exist_ok=True)
 
     os.environ.update(AGNO_TELEMETRY="false", LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")
     logging.disable()  # Agno logs to standard output, which would break up the tables
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores", end="")
     print("".join(f", {name} {version(name)}" for name in _PACKAGES))
-    print(f"\n{len(found)} {'recorded' if given.transcripts else 'synthetic'} transcripts")
+    if not (sets and given.names == ["headline"]):
+        print(f"\n{len(found)} {'recorded' if given.transcripts else 'synthetic'} transcripts")
     failed = [name for name in given.names or NAMES if not _run(name, settings)]
     if failed:
         print(f"\nFailed: {', '.join(failed)}", file=sys.stderr)
     return bool(failed)
+
+
+def _sets(options: list[str]) -> dict[str, list[transcripts.Transcript]]:
+    sets = {}
+    for option in options:
+        if not (parts := re.fullmatch(r"([^=]+)=(.+?)(?:,(\d+))?", option)) or parts[1] in sets:
+            raise ValueError(f"--set {option}: give NAME=FOLDER or NAME=FOLDER,TOKENS, with a name of its own.")
+        name, folder, fewest = parts.groups("0")
+        sets[name] = [each for each in transcripts.load(Path(folder).expanduser()) if each.tokens >= int(fewest)]
+        if not sets[name]:
+            raise ValueError(f"--set {option}: no transcript has {fewest} tokens.")
+    return sets
 
 
 def _run(name: str, settings: Settings) -> bool:

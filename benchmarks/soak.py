@@ -13,9 +13,10 @@ from langchain_openai import ChatOpenAI
 
 from benchmarks.harness.bots import chat_model
 from benchmarks.harness.footprint import held_bytes
-from benchmarks.harness.replay import SUMMARY, asks_for_summary, wait_for_summaries
+from benchmarks.harness.replay import asks_for_summary, tokens_asked_for, wait_for_summaries
 from benchmarks.harness.settings import Settings
 from benchmarks.harness.stopwatch import Stopwatch
+from benchmarks.harness.summarisers import fact_free
 from benchmarks.harness.synthetic import errand
 from benchmarks.harness.tables import table
 from ctxmw.integrations.langchain_core import manage, recall_tool
@@ -79,5 +80,5 @@ class _Bot:
         self.provider.requests.clear()
         if asks_for_summary(request):
             self.summaries += 1
-            return Reply(SUMMARY[: len(SUMMARY) // 4])
+            return Reply(fact_free(tokens_asked_for(request)))
         return self._replies.pop()

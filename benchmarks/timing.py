@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from benchmarks.harness.bots import anthropic_loop, openai_loop
 from benchmarks.harness.offline import play_offline
 from benchmarks.harness.replay import Ask, Replay
-from benchmarks.harness.scores import USUAL, Run, bill, blind, cached_share, steps, summaries
+from benchmarks.harness.scores import USUAL, Run, bill, blind_share, cached_share, steps, summaries
 from benchmarks.harness.settings import Settings
-from benchmarks.harness.tables import millions, share, table
+from benchmarks.harness.tables import millions, table
 from ctxmw import Options
 from ctxmw.integrations import anthropic, openai
 
@@ -69,8 +69,7 @@ def _on_each_api(settings: Settings) -> list[Run]:
 
 
 def _activity(runs: list[Run]) -> list[object]:
-    calls = steps(runs)
-    return [sum(call.follows_edit for call in calls), len(summaries(runs)), share(blind(runs), len(calls), 1)]
+    return [sum(call.follows_edit for call in steps(runs)), len(summaries(runs)), blind_share(runs)]
 
 
 def _on_chat(replay: Replay) -> Ask:

@@ -1,51 +1,99 @@
-"""A step is blind if its recorded reply draws on earlier text that the request doesn't show."""
+"""A step is blind if its recorded reply draws on earlier text that the request doesn't show.
 
+What a reply draws on is known by its clues: names, figures and quotations, which nobody could have guessed.
+"""
+
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from benchmarks.harness.transcripts import Transcript, arguments_of, calls_of
-from ctxmw.engine.message import strings_in
 
 _SHORTEST_NAME = 6
 _SHORTEST_QUOTE = 30
-_GUTTER = re.compile(r"\d+(?: *[\t:|→]|  )")
+_FEWEST_DIGITS = 4
+"""Significant ones. A shorter figure, like a year, recurs by chance."""
+
+_WORD = re.compile(rf"\w{{{_SHORTEST_NAME},}}", re.ASCII)
+_HUMP = re.compile("[a-z][A-Z]")
+_NUMBER = re.compile(r"\b(?<!\.)[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?\b")
+_YEARS = frozenset(map(str, range(1900, 2100)))
+_MARGIN = re.compile(r"(?:[\s+-]|\d+(?: *[\t:|→]|  ))*")
+"""What a viewer or a diff puts before a line, and a quotation leaves out."""
+_ESCAPES = re.compile(r'\\+(u[0-9a-fA-F]{4}|[nrt"/])?')
+"""Each level of JSON within JSON doubles the backslashes, so their number says nothing."""
+_INDEX = re.compile(r"(?:Names seen|Names in the cleared steps): .*(?:\n.+)*")
+"""ctxmw's index of hidden names, in a checkpoint and in a stub. It runs to the end of its paragraph."""
 
 
 @lru_cache(maxsize=4)
 def borrowed(transcript: Transcript) -> dict[int, frozenset[str]]:
-    """By the position of each reply: the names that it repeats from anyone, and the lines from a tool or the user."""
+    """By the position of each reply, the clues that it repeats. It can write its own sentences again unaided."""
     available: set[str] = set()
     taken = {}
     for position, message in enumerate(transcript.messages):
-        texts = [message["content"], *strings_in([arguments_of(call) for call in calls_of(message)])]
-        found = frozenset().union(*map(_clues, texts))
+        found = clues_of(message)
         if message["role"] == "assistant":
             taken[position] = found & available
-            found = frozenset().union(*map(_names, texts))
+            found = frozenset().union(*(_names_and_figures(unescaped(text)) for text in _texts(message)))
         available |= found
     return taken
 
 
-def is_blind(needed: frozenset[str], shown: Iterable[str]) -> bool:
+def missing(needed: frozenset[str], shown: Iterable[str]) -> frozenset[str]:
     for text in shown:
         if not needed:
             break
-        needed -= _clues(text)
-    return bool(needed)
+        needed -= clues(text)
+    return needed
 
 
-@lru_cache(maxsize=2**14)
-def _clues(text: str) -> frozenset[str]:
-    lines = (_without_number(line.strip()) for line in text.splitlines())
-    return frozenset(line for line in lines if len(line) >= _SHORTEST_QUOTE).union(_names(text))
+def without_index(text: str) -> str:
+    return _INDEX.sub("", text)
 
 
-def _names(text: str) -> set[str]:
-    """Words that can't be guessed: they have an underscore, a digit or a hump."""
-    words = set(re.findall(rf"\w{{{_SHORTEST_NAME},}}", text, re.ASCII))
-    return {word for word in words if not word.isalpha() or re.search("[a-z][A-Z]", word)}
+def clues_of(message: dict) -> frozenset[str]:
+    return frozenset().union(*map(clues, _texts(message)))
 
 
-def _without_number(line: str) -> str:
-    return line[gutter.end() :].lstrip() if (gutter := _GUTTER.match(line)) else line
+@lru_cache(maxsize=2**15)
+def clues(text: str) -> frozenset[str]:
+    text = unescaped(text)
+    return frozenset(_names_and_figures(text)).union(_quotations(text))
+
+
+def unescaped(text: str) -> str:
+    """The same for a text and for any JSON encoding of it."""
+    text = _ESCAPES.sub(lambda found: json.loads(f'"\\{found[1]}"') if found[1] else "\\", text)
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins the halves of an escaped emoji
+
+
+def values_in(arguments: object) -> Iterator[str]:
+    """Numbers too, since an id or an amount is often passed as one."""
+    if isinstance(arguments, dict):
+        arguments = list(arguments.values())
+    if isinstance(arguments, list | tuple):
+        for item in arguments:
+            yield from values_in(item)
+    else:
+        yield str(arguments)
+
+
+def _texts(message: dict) -> list[str]:
+    return [message["content"], *values_in([arguments_of(call) for call in calls_of(message)])]
+
+
+def _names_and_figures(text: str) -> set[str]:
+    words = (word for word in set(_WORD.findall(text)) if not word.isdigit())
+    names = {word for word in words if not word.isalpha() or _HUMP.search(word)}
+    numbers = {number.replace(",", "") for number in _NUMBER.findall(text)} - _YEARS
+    return names | {number for number in numbers if len(number.replace(".", "").strip("0")) >= _FEWEST_DIGITS}
+
+
+def _quotations(text: str) -> Iterator[str]:
+    """Whole lines, and what stands between double quotes in one, as JSON's values do."""
+    for line in text.splitlines():
+        for piece in (line, *line.split('"')[1:-1]):
+            if len(quotation := piece[_MARGIN.match(piece).end() :].rstrip()) >= _SHORTEST_QUOTE:
+                yield quotation

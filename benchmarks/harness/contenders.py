@@ -24,12 +24,6 @@ def in_agno(replay: Replay, **options: Any) -> Ask:
     return agno_agent(replay, lambda agent: manage(agent, context_limit=replay.window, full_history=True, **options))
 
 
-def without_index(replay: Replay) -> Ask:
-    """A name in the index counts as seen, though the text around it is gone. This shows how much that flatters."""
-    replay.resources.enter_context(patch("ctxmw.engine.summary.names.index", lambda *_: ""))
-    return in_langchain(replay)
-
-
 def unmanaged(replay: Replay) -> Ask:
     return langchain_agent(replay, lambda _: [])
 

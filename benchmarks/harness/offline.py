@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from benchmarks.harness.blindness import borrowed, is_blind
+from benchmarks.harness.blindness import borrowed, missing, values_in
 from benchmarks.harness.scores import Call, Run
 from benchmarks.harness.transcripts import Transcript
 from ctxmw import Options
 from ctxmw.cli import transcript as stored
 from ctxmw.cli.record import Step
 from ctxmw.cli.replay import replay
-from ctxmw.engine.message import Message, strings_in
+from ctxmw.engine.message import Message
 from ctxmw.formats.openai_chat import CHAT
 
 
@@ -20,8 +20,8 @@ def play_offline(transcript: Transcript, options: Options) -> Run:
     def observe(step: Step) -> None:
         nonlocal previous
         usage, edited = step.usage, step.sent[: len(previous)] != previous
-        unseen = is_blind(borrowed(transcript)[step.ref], _shown(step.sent))
-        run.calls.append(Call(usage.input, usage.cached, usage.output, is_blind=unseen, follows_edit=edited))
+        unseen = len(missing(borrowed(transcript)[step.ref], _shown(step.sent)))
+        run.calls.append(Call(usage.input, usage.cached, usage.output, missing=unseen, follows_edit=edited))
         run.calls += [Call(used.input, used.cached, used.output, is_summary=True) for used in step.summaries]
         previous = step.sent
 
@@ -38,4 +38,4 @@ def play_offline(transcript: Transcript, options: Options) -> Run:
 def _shown(messages: Sequence[Message]) -> Iterator[str]:
     for message in reversed(messages):
         yield message.text
-        yield from strings_in([call.arguments for call in message.calls])
+        yield from values_in([call.arguments for call in message.calls])

@@ -7,17 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from unittest.mock import patch
 
-from benchmarks.harness.blindness import borrowed, is_blind
+from benchmarks.harness.blindness import borrowed, missing, values_in, without_index
 from benchmarks.harness.scores import USUAL, Call, Run
+from benchmarks.harness.summarisers import Summariser, fact_free
 from benchmarks.harness.tokens import cached_o200k
 from benchmarks.harness.transcripts import Transcript, arguments_of, calls_of, with_calls
-from ctxmw.engine.message import strings_in
+from ctxmw.cli.simulation import summary_tokens
 from ctxmw.runtime import background
 from ctxmw.testing import FakeProvider, Reply, Request, ToolCall
 
 UNLIMITED = 10**9
-SUMMARY = " ".join(["The work went on as planned, and nothing stood out."] * 83)
-"""About 1,000 tokens with no fact in them, so that no bot is helped by a lucky summary."""
 
 Ask = Callable[[list[dict]], object]
 """Adds messages to a bot's conversation, and runs it until it has answered."""
@@ -25,9 +24,18 @@ Bot = Callable[["Replay"], Ask]
 
 
 def asks_for_summary(request: Request) -> bool:
-    """The peers send no tools with theirs. ctxmw does, to keep the cache, and ends with its instruction."""
+    """Or for notes. The peers send no tools with theirs. ctxmw does, to keep the cache."""
+    return not request.tools or bool(_instruction(request))
+
+
+def tokens_asked_for(request: Request) -> int:
+    """The peers state no length, so any that their requests hold is the conversation's and not theirs."""
+    return summary_tokens(_instruction(request))
+
+
+def _instruction(request: Request) -> str:
     last = request.messages[-1]
-    return not request.tools or (last.role == "user" and last.text.startswith("[Context checkpoint]"))
+    return last.text if last.role == "user" and last.text.startswith("[Context checkpoint]") else ""
 
 
 def wait_for_summaries() -> None:
@@ -37,7 +45,13 @@ def wait_for_summaries() -> None:
 
 
 class Replay:
-    def __init__(self, transcript: Transcript, window: int, count: Callable[[str], int] = cached_o200k) -> None:
+    def __init__(
+        self,
+        transcript: Transcript,
+        window: int,
+        count: Callable[[str], int] = cached_o200k,
+        summariser: Summariser = fact_free,
+    ) -> None:
         self.transcript, self.window = transcript, window
         self.system = transcript.system or "You are an assistant."
         self.model = f"replay-{uuid.uuid4().hex}"  # ctxmw remembers what it learns of a model
@@ -45,10 +59,12 @@ class Replay:
         self.run = Run(transcript.source)
         self.resources = ExitStack()
         """Closed when the run ends."""
-        self._count = count
+        self._count, self._summariser = count, summariser
         self._results = {m["tool_call_id"]: m["content"] for m in transcript.messages if m["role"] == "tool"}
         self._next = 0
         """The position of the first message that has not been played."""
+        self._awaited = 0
+        """The reply that the bot is calling for. Unlike `_next`, it stays put while a background summary is written."""
         self._previous: Request | None = None
         self._skipped, self._is_cold, self._is_paused = 0.0, False, False
         self._lock = threading.Lock()
@@ -85,7 +101,8 @@ class Replay:
             if self._is_paused:
                 return
             wait_for_summaries()
-            seconds = self.transcript.messages[self._reply_from(self._next)].get("pause") or 0
+            self._awaited = self._reply_from(self._next)
+            seconds = self.transcript.messages[self._awaited].get("pause") or 0
             self._skipped += seconds
             self._is_paused, self._is_cold = True, seconds > USUAL.cache_seconds
             if self._is_cold:
@@ -94,8 +111,9 @@ class Replay:
     def _answer(self, request: Request) -> Reply:
         self._forget_requests()
         if asks_for_summary(request):
-            self.run.calls.append(Call(request.tokens, request.cached_tokens, self._count(SUMMARY), is_summary=True))
-            return Reply(SUMMARY)
+            text = self._summariser(tokens_asked_for(request), list(_shown(request)), self.transcript, self._awaited)
+            self.run.calls.append(Call(request.tokens, request.cached_tokens, self._count(text), is_summary=True))
+            return Reply(text)
         position = self._reply_from(self._next)
         recorded = self.transcript.messages[position]
         calls = [ToolCall(call["function"]["name"], arguments_of(call), call["id"]) for call in calls_of(recorded)]
@@ -105,13 +123,15 @@ class Replay:
 
     def _score(self, request: Request, position: int) -> Call:
         last_reply = max((part.turn for part in request.parts if part.role == "assistant"), default=-1)
+        needed = borrowed(self.transcript)[position]
         return Call(
             request.tokens,
             request.cached_tokens,
             self._count(with_calls(self.transcript.messages[position])),
             new=sum(part.tokens for part in request.parts if part.turn >= last_reply),
             is_cold=self._is_cold,
-            is_blind=is_blind(borrowed(self.transcript)[position], _shown(request)),
+            missing=len(missing(needed, _shown(request))),
+            is_blind_without_index=bool(missing(needed, map(without_index, _shown(request)))),
             follows_edit=bool(self._previous and not request.extends(self._previous)),
         )
 
@@ -123,4 +143,4 @@ class Replay:
 
 def _shown(request: Request) -> Iterator[str]:
     for part in reversed(request.parts):
-        yield from strings_in(part.call.arguments) if part.call else [part.text]
+        yield from values_in(part.call.arguments) if part.call else [part.text]

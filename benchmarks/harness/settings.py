@@ -1,6 +1,6 @@
 """What the command line hands to each benchmark."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.harness.transcripts import LONG, Transcript
@@ -15,6 +15,8 @@ class Settings:
     reuse: bool = False
     locomo: Path | None = None
     embed: bool = False
+    sets: dict[str, list[Transcript]] = field(default_factory=dict)
+    """By name, for the table that sets kinds of work side by side."""
 
     @property
     def long(self) -> list[Transcript]:

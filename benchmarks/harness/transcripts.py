@@ -4,7 +4,7 @@ import gzip
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from benchmarks.harness.tokens import cached_o200k
@@ -52,6 +52,7 @@ def exchange(call_id: str, tool: str, arguments: dict, result: str, **fields: ob
     ]
 
 
+@cache  # so that a folder that is given twice is replayed once
 def load(folder: Path) -> list[Transcript]:
     """Each .json or .json.gz file holds a list of messages, or an object with `messages`."""
     paths = sorted([*folder.glob("*.json"), *folder.glob("*.json.gz")])
