@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
+from ctxmw.engine.detect.declarations import PERSON
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Message, Role
 from ctxmw.formats.blocks import parse_arguments, read_content, rewrite_content, thinking_tokens
@@ -22,6 +23,8 @@ _ROLES: dict[str, Role] = {
     "SystemMessageChunk": "system",
 }
 _STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
+_HUMAN_DECISION = "hitl_interrupt_decision"
+"""How HumanInTheLoopMiddleware marks a rejection or a response that stands in for a tool's result."""
 _REASONING_KEYS = ("reasoning", "__openai_function_call_ids__")
 
 
@@ -32,12 +35,13 @@ class LangChainFormat:
         fields = vars(message)  # much faster than attributes, and this runs for every message of a history
         content = fields["content"]
         role = _ROLES.get(fields["type"]) or ROLES.get(fields.get("role", ""), "user")
+        extras = fields["additional_kwargs"]
         if role == "tool":
             call_id, failed = fields.get("tool_call_id", ""), fields.get("status") == "error"
+            speaker = PERSON if extras and extras.get("lc_source") == _HUMAN_DECISION else ""
             if type(content) is str:
-                return Message(role, content, (), call_id, failed)
-            return read_content(role, content, call_id=call_id, failed=failed)
-        extras = fields["additional_kwargs"]
+                return Message(role, content, (), call_id, failed, speaker=speaker)
+            return read_content(role, content, call_id=call_id, failed=failed, speaker=speaker)
         if role == "assistant":
             calls = _calls(fields) if fields.get("tool_calls") or fields.get("invalid_tool_calls") else ()
             if type(content) is str and not extras:

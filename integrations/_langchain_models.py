@@ -10,7 +10,9 @@ from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
+from ctxmw.engine.detect.declarations import ToolKind
 from ctxmw.formats.caching import cache_seconds, cache_setting
+from ctxmw.integrations._langchain_tools import kind_of
 from ctxmw.integrations._tools import measure_schema
 from ctxmw.runtime.host import Target, Tool, digest
 
@@ -112,8 +114,10 @@ def measure_tool(tool: BaseTool | dict[str, Any]) -> Tool:
         return known
     if isinstance(tool, dict):
         return measure_schema(tool).tool
-    is_deferred = (tool.extras or {}).get("defer_loading")
-    measured = Tool.of(tool.name, tool.name if is_deferred else convert_to_openai_tool(tool))
+    if (tool.extras or {}).get("defer_loading"):
+        measured = Tool.of(tool.name, tool.name, kind_of(tool) | ToolKind.DEFERRED)
+    else:
+        measured = Tool.of(tool.name, convert_to_openai_tool(tool), kind_of(tool))
     _tools[id(tool)] = measured
     weakref.finalize(tool, _tools.pop, id(tool), None)
     return measured

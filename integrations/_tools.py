@@ -1,8 +1,9 @@
 """The tools and the output schema of a request in any provider's wire form."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from ctxmw.engine.detect.declarations import NO_KIND, ToolKind
 from ctxmw.engine.draft import RECALL_TOKENS
 from ctxmw.runtime.host import Tool
 from ctxmw.runtime.recall_tool import DESCRIPTION, NAMES
@@ -37,8 +38,19 @@ def measure_schema(schema: Any) -> Measured:
         _by_name.clear()
     # A deferred tool is not in the prompt until the model has searched for it.
     is_deferred = isinstance(schema, dict) and schema.get("defer_loading")
-    _by_name[name] = measured = Measured(freeze(schema), Tool.of(name, name if is_deferred else schema), recall_name)
+    tool = Tool.of(name, name, ToolKind.DEFERRED) if is_deferred else Tool.of(name, schema)
+    _by_name[name] = measured = Measured(freeze(schema), tool, recall_name)
     return measured
+
+
+def annotated_kind(annotations: object) -> ToolKind:
+    """What MCP's annotations state, in either spelling. One that is left out states nothing."""
+    hints = annotations if isinstance(annotations, Mapping) else getattr(annotations, "__dict__", {})
+    read_only = hints.get("readOnlyHint", hints.get("read_only_hint"))
+    if read_only is True:
+        return ToolKind.READ
+    destructive = hints.get("destructiveHint", hints.get("destructive_hint"))
+    return ToolKind.MAY_WRITE if read_only is False or destructive is True else NO_KIND
 
 
 def bound_tools(schemas: Iterable[Any], choice: Any) -> tuple[list[Tool], str]:

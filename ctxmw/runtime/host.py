@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from ctxmw.engine.detect.declarations import ToolKind
+from ctxmw.engine.detect.declarations import NO_KIND, ToolKind
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.events import Event
 from ctxmw.engine.message import Message
@@ -70,13 +70,11 @@ class Tool(NamedTuple):
     name: str
     digest: str
     tokens: int
-    kind: ToolKind | None = None
-    deferred: bool = False
-    """The provider shows it to the model only after a result has referred to it."""
+    kind: ToolKind = NO_KIND
 
     @classmethod
-    def of(cls, name: str, schema: object) -> "Tool":
-        return cls(name, digest(repr(schema)), estimate_json(schema) + 8)
+    def of(cls, name: str, schema: object, kind: ToolKind = NO_KIND) -> "Tool":
+        return cls(name, digest(repr(schema)), estimate_json(schema) + 8, kind)
 
 
 class Host(ABC, Generic[M]):

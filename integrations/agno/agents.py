@@ -96,18 +96,20 @@ def _after_pre_hooks(method: Callable[..., Any]) -> Callable[..., Any]:
     def refresh_and_go_on(self: Any, *args: Any, **keywords: Any) -> Any:
         if (context := keywords.get("run_context")) and (session := keywords.get("session")):
             settings.provide_for_run(self, self._ctxmw)
-            _refresh(self, getattr(context, "members", None))
+            _refresh(self, context)
             self._ctxmw.sessions[context.run_id] = session
         return method(self, *args, **keywords)
 
     return refresh_and_go_on
 
 
-def _refresh(target: Any, run_members: object = None) -> None:
+def _refresh(target: Any, context: object = None) -> None:
     setup: Setup = target._ctxmw
+    run_members = getattr(context, "members", None)
     if not _is_workflow(target):
         settings.refuse_conflicts(target)
         settings.advise(target, setup)
+        setup.tool_kinds.watch(target, context)
         _manage_models(target, settings.bind(target, setup))
     for part in _agents_in([run_members, *(getattr(target, name, None) for name in _PARTS if name in vars(target))]):
         own = setup_of(part)

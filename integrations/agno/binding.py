@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 from agno.db.in_memory import InMemoryDb
 from agno.models.base import Model
 
+from ctxmw.integrations.agno.tool_kinds import ToolKinds
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.manager import Manager
 
@@ -26,6 +27,7 @@ class Setup:
     made_up_session: str | None = None
     """The session that Agno started when a run named none."""
     stand_in_db: InMemoryDb | None = None
+    tool_kinds: ToolKinds = field(default_factory=ToolKinds)
     sessions: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
     """The session objects of the runs that are going on, by run id."""
     calls: WeakValueDictionary[str, ManagedCall[Any]] = field(default_factory=WeakValueDictionary)

@@ -109,10 +109,12 @@ class AgnoHost(Host[AgnoMessage]):
 
     def _read_tools(self, schemas: list[dict[str, Any]]) -> None:
         self._own_tools, self.tools = [], []
+        kinds = self.binding.setup.tool_kinds.of_run(self.run.run_id) if self.run else {}
         for schema in schemas:
             if not (measured := measure_schema(schema)).recall_name:
                 self._own_tools.append(schema)
-                self.tools.append(measured.tool)
+                tool = measured.tool
+                self.tools.append(tool._replace(kind=tool.kind | kinds[tool.name]) if tool.name in kinds else tool)
             elif self.keywords.get("tool_choice") in (None, "auto"):
                 self.recall_tool = measured.recall_name
 

@@ -1,7 +1,7 @@
 """What the application and its framework state about their tools. It comes before any guess."""
 
 from collections.abc import Callable, Mapping
-from enum import Enum, auto
+from enum import Flag, auto
 
 from msgspec import Struct
 
@@ -14,8 +14,8 @@ PERSON = "user"
 """The speaker of a tool result that a person wrote, as when they reject the call."""
 
 
-class ToolKind(Enum):
-    """What a tool is for."""
+class ToolKind(Flag):
+    """What is known of a tool."""
 
     READ = auto()
     WRITE = auto()
@@ -31,6 +31,15 @@ class ToolKind(Enum):
     """It adds, changes or shows items of a list, so the earlier calls still count."""
     QUESTION = auto()
     """A person answers it."""
+    CONSULTS = auto()
+    """It may wait for a person, and return their words or output of its own."""
+    NEEDS_APPROVAL = auto()
+    """A person may refuse the call, and their reason then looks like an error of the tool's."""
+    DEFERRED = auto()
+    """The provider shows it to the model only after a result has referred to it."""
+
+
+NO_KIND = ToolKind(0)
 
 
 class Declarations(Struct, frozen=True):
@@ -40,7 +49,6 @@ class Declarations(Struct, frozen=True):
     kinds: Mapping[str, ToolKind] = {}
     """What the adapter states, by tool name."""
     defers_tools: bool = False
-    """The provider shows some tool to the model only after a result has referred to it."""
 
     def __hash__(self) -> int:
         return hash((self.write_tools, self.protected_tools, self.read_tools, len(self.kinds)))
@@ -48,7 +56,7 @@ class Declarations(Struct, frozen=True):
     def protects(self, call: Call) -> bool:
         return _selects(self.protected_tools, call) is not False
 
-    def kind_of(self, call: Call) -> ToolKind | None:
+    def kind_of(self, call: Call) -> ToolKind:
         """What the application says of the call, or else what the adapter says of its tool."""
         reads, writes = _selects(self.read_tools, call), _selects(self.write_tools, call)
         # A function looks at the call itself, so it makes exceptions to a list of names.
@@ -56,7 +64,7 @@ class Declarations(Struct, frozen=True):
             return ToolKind.WRITE
         if reads:
             return ToolKind.READ
-        return ToolKind.UNKNOWN if reads is None else self.kinds.get(unwrapped(call).name)
+        return ToolKind.UNKNOWN if reads is None else self.kinds.get(unwrapped(call).name, NO_KIND)
 
 
 NOTHING_DECLARED = Declarations()
@@ -65,6 +73,8 @@ NOTHING_DECLARED = Declarations()
 def unwrapped(call: Call) -> Call:
     """The real call, if this one is to a gateway that takes a tool's name and its arguments."""
     name = call.arguments.get("tool_name") or call.arguments.get("tool")
+    if not name and call.arguments.keys() == {"name", "arguments"}:  # as MCP spells a call
+        name = call.arguments["name"]
     if isinstance(name, str):
         for arguments in call.arguments.values():
             if isinstance(arguments, Mapping):

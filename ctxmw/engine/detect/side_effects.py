@@ -18,6 +18,11 @@ BODY_KEYS = word_set(
 PATH_KEYS = word_set(
     "path file file_path filepath filePath filename file_name target_file notebook_path relative_path absolute_path"
 )
+_HARMLESS = ToolKind.READ | ToolKind.INSTRUCTIONS | ToolKind.QUESTION
+_SETTLED = _HARMLESS | ToolKind.WRITE | ToolKind.UNKNOWN | ToolKind.TODO_LIST | ToolKind.TODO_ITEM
+"""Kinds that leave nothing to judge by the call's shape."""
+_SHELLS = word_set("shell command bash terminal")
+_FILE_OPERATIONS = ("delete", "remove", "rename", "move", "delete_file")
 _COMMAND_KEYS = ("command", "cmd", "commands", "script")
 _ACTION_KEYS = ("action", "operation", "op", "method")
 _SQL_KEY = re.compile(r"sql|quer|statement|stmt|^(?:q|input|command|script)$", re.IGNORECASE)
@@ -36,19 +41,19 @@ def is_action(call: Call, declared: Declarations) -> bool:
     costs money. That is why no tool counts for its name.
     """
     kind = declared.kind_of(call)
-    if kind not in (None, ToolKind.MAY_WRITE):
-        return kind is ToolKind.WRITE
+    if kind & _SETTLED:
+        return ToolKind.WRITE in kind
     writes = _writes_by_shape(unwrapped(call))
-    return kind is ToolKind.MAY_WRITE if writes is None else writes
+    return ToolKind.MAY_WRITE in kind if writes is None else writes
 
 
 def impact_of(call: Call, declared: Declarations) -> Impact:
     """How much harm there may be in repeating the call. Missing a payment is worse here, so its name counts too."""
     kind, real = declared.kind_of(call), unwrapped(call)
-    if kind in (ToolKind.READ, ToolKind.INSTRUCTIONS, ToolKind.QUESTION):
+    if kind & _HARMLESS:
         return Impact.READ
     impact = _guess(real)
-    if kind is ToolKind.WRITE and not (impact is Impact.EDIT and _names_file(real.arguments)):
+    if ToolKind.WRITE in kind and not (impact is Impact.EDIT and _names_file(real.arguments)):
         return Impact.OUTWARD
     return impact or (Impact.RECORD if is_action(call, declared) else Impact.READ)
 
@@ -61,7 +66,7 @@ def paths_of(call: Call) -> list[str]:
 
 def command_of(call: Call) -> str:
     """The shell command that the call runs, if it runs one."""
-    for key in _COMMAND_KEYS:
+    for key in _COMMAND_KEYS if _SHELLS.isdisjoint(words_of(call.name)) else (*_COMMAND_KEYS, "args"):
         value = call.arguments.get(key)
         if isinstance(value, list):
             value = " ".join(map(str, value))
@@ -89,13 +94,16 @@ def _writes_by_shape(call: Call) -> bool | None:
     nested = [item for value in arguments.values() for item in (value if isinstance(value, list | tuple) else [value])]
     if any(isinstance(item, str) and _PATCH.match(item) for item in nested):
         return True
-    if any(isinstance(item, Mapping) and _has_file_content(item) for item in (arguments, *nested)):
+    if any(isinstance(item, Mapping) and _edits_file(item) for item in (arguments, *nested)):
         return not any(path.startswith(_OWN_NOTES) for path in paths_of(call))
     return None
 
 
-def _has_file_content(arguments: Mapping[str, object]) -> bool:
-    return _names_file(arguments) and any(isinstance(arguments.get(key), str | list | tuple) for key in BODY_KEYS)
+def _edits_file(arguments: Mapping[str, object]) -> bool:
+    return _names_file(arguments) and (
+        any(isinstance(arguments.get(key), str | list | tuple) for key in BODY_KEYS)
+        or any(arguments.get(key) in _FILE_OPERATIONS for key in ("command", "type", *_ACTION_KEYS))
+    )
 
 
 def _guess(call: Call) -> Impact:

@@ -1,0 +1,132 @@
+"""Recognises skills, project instructions, to-do lists and questions by the conventions that agents share.
+
+An application's own tools use the same words: get_plan(customer) is about a subscription, and list_skills(employee)
+about a person. So a name counts only with arguments that fit it.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from ctxmw.engine.detect.declarations import NO_KIND, NOTHING_DECLARED, ToolKind
+from ctxmw.engine.detect.shell import steps_of
+from ctxmw.engine.detect.side_effects import BODY_KEYS, command_of, impact_of
+from ctxmw.engine.detect.verbs import named_impact, word_set, words_of
+from ctxmw.engine.message import Call
+
+_INSTRUCTION_FILE = re.compile(
+    r"(?:^|[/\\])(?:(?:SKILL|skill|AGENTS?|CLAUDE|GEMINI|QWEN)(?:\.local|\.override)?\.md"
+    r"|(?:copilot-|[\w-]+\.)instructions\.md|\.(?:cursor|windsurf|cline)rules"
+    r"|\.(?:cursor|claude|windsurf)[/\\]rules[/\\][\w./\\-]+\.mdc?)$"
+)
+_LONGEST_PATH = 500
+_PAGERS = word_set("cat sed head tail nl less more bat type get-content")
+_REDIRECTED = re.compile(r"(?<!2)>| -i\b")
+_SEARCHES = word_set("search grep glob find list ls")
+_SEARCH_KEYS = word_set("pattern query regex")
+_LOADS = word_set("load use activate read invoke open view")
+_RUNS = word_set("run execute script")
+_INSTRUCTIONS = _LOADS | word_set("get project agent initial instructions")
+
+_PEOPLE = word_set("user human operator person customer client manager supervisor reviewer owner admin")
+_ANSWERS = word_set("input approval confirmation clarification assistance feedback permission review choice confirm")
+_ASKING = word_set("ask request get prompt seek wait await for from with tool question questions followup clarifying")
+_QUESTION_KEYS = word_set("question questions options choices follow_up context")
+
+_TODOS = word_set("todo todos todolist tasklist checklist")
+_PLANS = word_set("plan planning planner")
+_PROPOSES = word_set("submit propose present exit approve approval review confirm")
+REWRITES = word_set("write update set save create make revise replace manage")
+"""Verbs of a tool that is given the whole list."""
+_CLAUDE_TASKS = word_set("TaskCreate TaskUpdate TaskList")
+_STATUS_KEYS = word_set("id task_id taskId todo_id index status state done completed")
+_FEWEST_WORDS = 5
+"""In a plan. With fewer it is a plan's name, as in update_plan(plan="Unlimited Plus")."""
+
+
+def conventional_kind(call: Call) -> ToolKind:
+    words = set(words_of(call.name))
+    if kind := _question_kind(call, words):
+        return kind
+    if _loads_skill_or_tools(words) or _reads_instruction_file(call, words):
+        return ToolKind.INSTRUCTIONS
+    return _list_kind(call, words)
+
+
+def list_keys(arguments: Mapping[str, object]) -> list[str]:
+    """The arguments that hold items in words. A list of ids and statuses only updates an earlier one."""
+    return sorted(key for key, value in arguments.items() if _holds_items(value))
+
+
+def _holds_items(value: object) -> bool:
+    if isinstance(value, str):
+        return "\n" in value or len(value.split(maxsplit=_FEWEST_WORDS)) >= _FEWEST_WORDS
+    if isinstance(value, Mapping):
+        return any(isinstance(item, list | tuple) for item in value.values())
+    return isinstance(value, list | tuple) and all(map(_is_item, value))
+
+
+def _is_item(item: object) -> bool:
+    if isinstance(item, Mapping):
+        return not item.keys() <= _STATUS_KEYS
+    return isinstance(item, str) and not item.isdigit()
+
+
+def _question_kind(call: Call, words: set[str]) -> ToolKind:
+    # Without a person in its name, it may ask a search engine, as ask_question(repository, question) does.
+    only_asks = "ask" in words and words <= _ASKING and call.arguments.keys() <= _QUESTION_KEYS
+    if only_asks or ("ask" in words and words & _PEOPLE) or ("human" in words and "resources" not in words):
+        return ToolKind.QUESTION
+    # This may also be get_user_feedback(product), which returns a thousand reviews.
+    is_about_answers = words & _ANSWERS or words >= {"prompt", "user"}
+    if (is_about_answers and words <= _PEOPLE | _ANSWERS | _ASKING) or words >= {"request", "approval"}:
+        return ToolKind.CONSULTS
+    return ToolKind.CONSULTS if words & _PLANS and words & _PROPOSES else NO_KIND
+
+
+def _loads_skill_or_tools(words: set[str]) -> bool:
+    if words & {"tool", "tools"} and len(words) == 2:
+        return bool(words & {"search", "find", "load"})
+    if "skill" in words:
+        return bool(not words & (_SEARCHES | _RUNS) and (words & _LOADS or not named_impact(" ".join(sorted(words)))))
+    if "skills" in words:
+        return len(words) == 1 or bool(words & _LOADS)
+    return "instructions" in words and words <= _INSTRUCTIONS
+
+
+def _reads_instruction_file(call: Call, words: set[str]) -> bool:
+    if command := command_of(call):
+        return any(map(_shows_instructions, steps_of(command)))
+    values = (item for value in call.arguments.values() for item in (value if isinstance(value, list) else [value]))
+    return (
+        _names_instructions(values)
+        and not (words & _SEARCHES or call.arguments.keys() & (_SEARCH_KEYS | BODY_KEYS))
+        and not impact_of(call, NOTHING_DECLARED)
+    )
+
+
+def _shows_instructions(step: str) -> bool:
+    words = [word.strip("\"'()") for word in step.split()]
+    is_pager = any(word.lower() in _PAGERS for word in words[:2])  # a wrapper may come first
+    return is_pager and not _REDIRECTED.search(step) and _names_instructions(words)
+
+
+def _names_instructions(values: Iterable[object]) -> bool:
+    return any(isinstance(v, str) and len(v) <= _LONGEST_PATH and _INSTRUCTION_FILE.search(v) for v in values)
+
+
+def _list_kind(call: Call, words: set[str]) -> ToolKind:
+    if call.name in _CLAUDE_TASKS:
+        return ToolKind.TODO_ITEM
+    is_for_todos = bool(words & _TODOS or words >= {"to", "do"} or (words >= {"task", "list"} and words & REWRITES))
+    if not (is_for_todos or words & _PLANS):
+        return NO_KIND
+    if (words & REWRITES or words <= _TODOS | _PLANS | {"list"}) and list_keys(call.arguments):
+        # create_todo(title, description) adds one item, and so does a list with Cursor's `merge`.
+        is_one = is_for_todos and not any(map(_is_several, call.arguments.values()))
+        return ToolKind.TODO_ITEM if is_one or call.arguments.get("merge") else ToolKind.TODO_LIST
+    # Without arguments, get_plan() can only mean the agent's own.
+    return ToolKind.TODO_ITEM if is_for_todos or not call.arguments or "step" in words else NO_KIND
+
+
+def _is_several(value: object) -> bool:
+    return isinstance(value, list | tuple | Mapping) or (isinstance(value, str) and "\n" in value)
