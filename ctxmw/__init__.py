@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ctxmw.engine.effects import ContextOverflowError
     from ctxmw.engine.events import Event
+    from ctxmw.engine.message import Call
     from ctxmw.engine.model import Prices
     from ctxmw.engine.options import Options
     from ctxmw.engine.refusals.classify import Verdict, classify
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from ctxmw.runtime.store import PlanStore
 
 __all__ = [
+    "Call",
     "ContextOverflowError",
     "Conversation",
     "Digest",
@@ -33,6 +35,7 @@ __all__ = [
 _HOMES = {
     "engine.effects": ("ContextOverflowError",),
     "engine.events": ("Event",),
+    "engine.message": ("Call",),
     "engine.model": ("Prices",),
     "engine.options": ("Options",),
     "engine.summary.prompts": ("Digest",),

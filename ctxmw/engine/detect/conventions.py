@@ -78,9 +78,13 @@ def _question_kind(call: Call, words: set[str]) -> ToolKind:
         return ToolKind.QUESTION
     # This may also be get_user_feedback(product), which returns a thousand reviews.
     is_about_answers = words & _ANSWERS or words >= {"prompt", "user"}
-    if (is_about_answers and words <= _PEOPLE | _ANSWERS | _ASKING) or words >= {"request", "approval"}:
+    if (is_about_answers and words <= _PEOPLE | _ANSWERS | _ASKING) or (
+        words & {"request", "ask"} and "approval" in words
+    ):
         return ToolKind.CONSULTS
-    return ToolKind.CONSULTS if words & _PLANS and words & _PROPOSES else NO_KIND
+    # The answer may be "no, because", which the next proposal must not replace.
+    proposes = words & _PLANS and words & _PROPOSES and ("mode" in words or list_keys(call.arguments))
+    return ToolKind.QUESTION if proposes else NO_KIND
 
 
 def _loads_skill_or_tools(words: set[str]) -> bool:

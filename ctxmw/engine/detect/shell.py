@@ -75,7 +75,7 @@ def _changes(step: str) -> bool:
 
 
 def _steps(command: str) -> Iterator[str]:
-    for found in _STEP.finditer(_HEREDOC.sub(_without_document, command)):
+    for found in _STEP.finditer(_HEREDOC.sub(_without_document, command).replace("\\\n", " ")):
         yield _PREAMBLE.sub("", found[0], count=1).strip()
 
 

@@ -20,8 +20,10 @@ _LONGEST_UNSURE = 4_000
 more than this in answer to a tool."""
 _NOTICE = 100
 """Characters under which a result may be a notice, such as "already loaded", and so replaces no text."""
-_LONGEST_ERROR = 1_000
-"""Characters over which a failed read has probably shown the file too, as `cat SKILL.md missing.md` does."""
+_MOST_REFERENCE_TOKENS = 1_000
+"""A reference to a deferred tool is little more than its name. A larger block is a screenshot or the like."""
+_MOST_UNCLOSED = 50
+"""Each kind of tag that is never closed costs a pass over the text, and a text with more is markup or code."""
 
 _STANDING = ToolKind.INSTRUCTIONS | ToolKind.TODO_LIST | ToolKind.TODO_ITEM | ToolKind.QUESTION
 _REMARK_KEYS = word_set("description explanation reason reasoning thought justification timeout yield_time_ms merge")
@@ -42,7 +44,7 @@ def topic_of(call: Call, result: Message, declared: Declarations) -> str:
         kind |= conventional_kind(call)
     if _is_a_persons(result, kind):
         return _topic("answer", call.id, call.arguments, result.text)  # some providers give every call one id
-    if result.opaque and (declared.defers_tools or ToolKind.INSTRUCTIONS in kind):
+    if 0 < result.opaque <= _MOST_REFERENCE_TOKENS and (declared.defers_tools or "tool" in call.name.lower()):
         return _topic("tools", result.attached)
     if ToolKind.INSTRUCTIONS in kind:
         return _instructions_topic(call, result)
@@ -62,10 +64,9 @@ def _is_a_persons(result: Message, kind: ToolKind) -> bool:
 
 def _instructions_topic(call: Call, result: Message) -> str:
     """Each page of a file has other arguments, and so its own topic."""
-    if has_failed(result):
-        return _topic("instructions", result.text) if len(result.text) > _LONGEST_ERROR else ""
-    notice = result.text if len(result.text) < _NOTICE else ""
-    return _topic("instructions", call.name, _subject(call, ()), notice)
+    # A failed read replaces nothing, but stays: `cat SKILL.md missing.md` fails after showing the skill.
+    stands_apart = len(result.text) < _NOTICE or has_failed(result)
+    return _topic("instructions", call.name, _subject(call, ()), result.text if stands_apart else "")
 
 
 def _list_topic(call: Call) -> str:
@@ -123,10 +124,6 @@ def parts_of(message: Message) -> list[tuple[str, Range]]:
         if topic := _block_topic(found, end):
             parts.append((topic, (found.start(), end)))
     return parts
-
-
-_MOST_UNCLOSED = 50
-"""Each costs a pass over the text, and a text with more is markup or code."""
 
 
 def _block_end(text: str, tag: str, start: int) -> int | None:
