@@ -2,9 +2,14 @@
 
 import re
 
-_LAST_SPACE = re.compile(r".*\s", re.DOTALL)
-_FIRST_SPACE = re.compile(r"\s")
-_BOUNDARY_SEARCH = 400
+BOUNDARIES = ("\n", "\\n", ". ", "。", "\\u3002", " ", "\t", ",", ";", '"', "、", "，", ">", "&")
+"""Best first. A secret that is cut in two slips past a redactor, so a run without any of these is cut last of all."""
+
+_BOUNDARY_SEARCH = 800
+"""Characters that a head or tail may give up to end at a boundary."""
+_ESCAPE = re.compile(r"\\++u[dD][89abAB]\w\w\\++u\w{4}|\\++(?:u\w{4}|.)")
+_LONGEST_ESCAPE = 16
+"""A surrogate pair, escaped twice."""
 
 
 def encodable(text: str) -> str:
@@ -16,21 +21,46 @@ def encodable(text: str) -> str:
     return text
 
 
+def cut_before(text: str, start: int, limit: int) -> int:
+    """Where a piece that begins at `start` should end, at or before `limit`."""
+    if limit >= len(text):
+        return len(text)
+    for earliest in ((start + limit) // 2, start):
+        for boundary in BOUNDARIES:
+            if (at := text.rfind(boundary, earliest, limit)) >= 0:
+                return at + len(boundary)
+    before, _ = _escape_around(text, limit)
+    return before if before > start else limit
+
+
+def cut_after(text: str, start: int, limit: int) -> int | None:
+    """The first of the best places between `start` and `limit` for a piece to begin, if there is any."""
+    return next((at + len(mark) for mark in BOUNDARIES if (at := text.find(mark, start, limit)) >= 0), None)
+
+
+def outside_escape(text: str, at: int) -> int:
+    """`at`, or the end of the JSON escape that it would split."""
+    return _escape_around(text, at)[1]
+
+
 def head_of(text: str, size: int) -> str:
-    """Cuts fall between lines, or at least between words: half a secret would slip past a redactor."""
-    head = text[:size]
+    """At most `size` characters from the start, less the line break or space at which they are cut."""
     if len(text) <= size:
-        return head
-    start = max(size // 2, size - _BOUNDARY_SEARCH)
-    if (newline := head.rfind("\n", start)) >= 0:
-        return head[:newline]
-    space = _LAST_SPACE.match(head, max(0, size - _BOUNDARY_SEARCH))
-    return head[: space.end() - 1] if space and space.end() > size // 4 else head
+        return text
+    head = text[: cut_before(text, max(size // 4, size - _BOUNDARY_SEARCH), size)]
+    return head[:-1] if head[-1:].isspace() else head
 
 
 def tail_of(text: str, size: int) -> str:
-    tail = text[len(text) - size :]
-    if (newline := tail.find("\n", 0, min(size // 2, _BOUNDARY_SEARCH))) >= 0:
-        return tail[newline + 1 :]
-    space = _FIRST_SPACE.search(tail, 0, _BOUNDARY_SEARCH)
-    return tail[space.end() :] if space else tail
+    """At most `size` characters from the end."""
+    start = len(text) - size
+    if start <= 0:
+        return text
+    limits = (start + min(size // 2, _BOUNDARY_SEARCH // 2), start + min(size - 1, _BOUNDARY_SEARCH))
+    found = (cut_after(text, start, limit) for limit in limits)
+    return text[next(filter(None, found), outside_escape(text, start)) :]
+
+
+def _escape_around(text: str, at: int) -> tuple[int, int]:
+    escapes = _ESCAPE.finditer(text, max(at - _LONGEST_ESCAPE, 0), at + _LONGEST_ESCAPE)
+    return next((escape.span() for escape in escapes if escape.start() < at < escape.end()), (at, at))

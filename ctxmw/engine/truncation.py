@@ -1,25 +1,33 @@
 """How a message reads once it has been cut to a size. `tool` is recall's name, or "" if it isn't offered."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message
+from ctxmw.engine.records import cut_middle, page_end
 from ctxmw.engine.stubs import pointer, shorten_arguments
-from ctxmw.engine.text import head_of, tail_of
 from ctxmw.engine.words.binding import BINDS
 from ctxmw.engine.words.rules import Span, notable_spans
 
 _RULE_CHARACTERS = 160
 """Room for a rule or two in even the shortest cut of a user's message."""
+_LONGEST_TAIL = 8_000
+"""Characters. Enough for a log's verdict or a table's totals, and no more: reading the rest sends them again."""
+_PAGE_HEADING = re.compile(r'#\w+ ref (\d+) (?:.*"|[^,\n]*)(?:, offset (\d+)-)?.*\n')
+"""The first line of what recall answers to a read."""
 
 
 def truncated(history: History, ref: int, message: Message, size: int, tool: str) -> Message:
     """The message at `ref`, with its text and each of its calls' arguments cut to about `size` characters."""
     calls = tuple(shorten_arguments(call, ref, tool, size) for call in message.calls)
-    rules = rules_within(history.messages[ref].text, history.feature(rule_spans, ref), size)
-    return replace(message, text=shorten(message.text, size, ref, tool, rules), calls=calls)
+    known = history.notes(truncated)  # every edit renders the view anew, and counting records takes a while
+    asked = message.text, size, tool
+    if ref not in known or known[ref][0] != asked:
+        known[ref] = asked, _truncated_text(history, ref, *asked)
+    return replace(message, text=known[ref][1], calls=calls)
 
 
 def shorten(text: str, size: int, ref: int, tool: str, rules: Sequence[str] = ()) -> str:
@@ -27,11 +35,29 @@ def shorten(text: str, size: int, ref: int, tool: str, rules: Sequence[str] = ()
     if len(text) <= size:
         return text
     size = max(size - sum(map(len, rules)), size // 2)
-    head = head_of(text, size * 2 // 3)
-    tail = tail_of(text, size // 3)
-    how = f"{pointer(tool, ref)} offset={len(head)}" if tool else ""
+    tail_size = min(size // 3, _LONGEST_TAIL)
+    cut = cut_middle(text, size - tail_size, tail_size)
+    head, tail = text[: cut.head_end], text[cut.tail_start :]
     saved = "".join(f"{rule} […]\n" for rule in rules if rule not in head and rule not in tail)
-    return f"{head}\n[… {len(text) - len(head) - len(tail):,} characters cut{how}]\n{saved}{tail}"
+    return f"{head}\n{_mark(cut.tail_start - cut.head_end, tool, ref, cut.head_end, cut.missing)}\n{saved}{tail}"
+
+
+def _truncated_text(history: History, ref: int, text: str, size: int, tool: str) -> str:
+    is_recalled = tool and ref in history.pairs.callers and history.call_of(ref).name == tool
+    if is_recalled and len(text) > size and (heading := _PAGE_HEADING.match(text)):
+        # A page that is too long becomes a shorter page. With its tail it would say to go on from past the gap.
+        start = heading.end()
+        end = page_end(text, start, max(size, start + size // 2))
+        if end < text.rfind("\n"):
+            offset = int(heading[2] or 0) + end - start
+            return f"{text[:end]}\n{_mark(len(text) - end, tool, int(heading[1]), offset)}"
+    rules = rules_within(history.messages[ref].text, history.feature(rule_spans, ref), size)
+    return shorten(text, size, ref, tool, rules)
+
+
+def _mark(characters: int, tool: str, ref: int, offset: int, rows: str = "") -> str:
+    how = f"{pointer(tool, ref)} offset={offset}" if tool else ""
+    return f"[… {rows and f'{rows}, '}{characters:,} characters cut{how}]"
 
 
 def rule_spans(message: Message) -> list[Span]:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ctxmw.engine.message import Message
+from ctxmw.engine.text import cut_before
 from ctxmw.engine.words.injected import own_words
 from ctxmw.memory.grounding import own_sentences
 from ctxmw.runtime.host import digest
-from ctxmw.runtime.search.passages import cut_before
 
 PIECE_CHARS = 1_200
 

@@ -38,5 +38,8 @@ def free_name(taken: Collection[str]) -> str:
 
 
 def answer_budget(limit: int) -> int:
-    """Characters in one answer."""
-    return max(500, min(8_000, limit // 2))
+    """The most characters in one answer: about a quarter of the window, as prose. A search uses few of them.
+
+    A small window gets half as much, since the system prompt and tools take more of it.
+    """
+    return max(500, limit - min(limit // 2, 8_000))

@@ -11,7 +11,7 @@ from tests.engine.agent import Agent, busy, page
 def test_a_huge_output_keeps_whole_lines_of_head_and_tail_and_says_where_to_read_on():
     agent, whole = busy(), page("huge", 120_000)
     agent.shell("huge", 120_000)
-    mark = r"\n\[… ([\d,]+) characters cut; recall ref=(\d+) offset=(\d+)\]\n"
+    mark = r"\n\[… [\d,]+ lines, ([\d,]+) characters cut; recall ref=(\d+) offset=(\d+)\]\n"
     head, cut, ref, offset, tail = re.split(mark, agent.sent[-1].text)
     assert whole.startswith(f"{head}\n") and whole.endswith(f"\n{tail}")
     assert (int(ref), int(offset)) == (len(agent.messages) - 1, len(head))
@@ -69,8 +69,8 @@ def test_a_protected_result_is_the_last_of_its_step_to_be_cut():
     agent.say("Look.")
     agent.messages += [
         Message("assistant", calls=(Call("a", "policy", {}), Call("b", "shell", {}, 1))),
-        Message("tool", page("policy", 14_000), call_id="a"),
-        Message("tool", page("log", 14_000), call_id="b"),
+        Message("tool", page("policy", 18_000), call_id="a"),
+        Message("tool", page("log", 18_000), call_id="b"),
     ]
     agent.call_model()
     assert agent.shows("policy") and "characters cut" in agent.sent[-1].text

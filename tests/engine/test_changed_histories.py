@@ -113,7 +113,7 @@ def test_a_result_on_a_new_branch_is_capped_though_the_old_branch_was_longer():
     agent = busy()
     agent.work(3, 50)
     del agent.messages[-6:]
-    agent.shell("huge", 30_000)
+    agent.shell("huge", 90_000)
     assert "characters cut" in agent.sent[-1].text
 
 

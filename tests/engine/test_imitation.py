@@ -4,7 +4,7 @@ from tests.engine.agent import Agent, busy, page
 
 def test_a_file_that_was_cut_is_not_written_back_with_the_mark_in_it():
     agent = busy()
-    agent.read("large", 60_000)
+    agent.read("large", 90_000)
     copy, asked = Reply(calls=[{"path": "src/large.py", "text": agent.sent[-1].text}]), len(agent.requests)
 
     agent.script = [copy, copy, copy]

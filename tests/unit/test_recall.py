@@ -1,13 +1,18 @@
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxmw.engine.message import Call, Message
+from ctxmw.engine.message import Call, Media, Message
+from ctxmw.engine.tokens import estimate
+from ctxmw.runtime.recall_tool import answer_budget
 from ctxmw.runtime.search import archive
 from ctxmw.runtime.search.embedding import as_embedder
+from ctxmw.runtime.search.excerpts import mark_for
 from ctxmw.runtime.search.recall import Recall
 from tests.embedders import by_topic, local_embedder
 
@@ -223,3 +228,71 @@ def test_the_local_embedder_finds_a_paraphrase():
     history = [*SMALL_TALK[:20], Message("user", "I can't eat shrimp or crab."), *SMALL_TALK[:20]]
     assert "shrimp" not in ask(history, 400, query="seafood allergy")
     assert "shrimp" in ask(history, 400, local_embedder(), query="seafood allergy")
+
+
+ENCODERS = {
+    "once": json.dumps,
+    "twice": lambda value: json.dumps({"content": [{"type": "text", "text": json.dumps(value)}]}),
+    "only quotes and line breaks": lambda value: json.dumps(value, ensure_ascii=False, indent=1),
+    "slashes too": lambda value: json.dumps(value).replace("/", "\\/"),
+    "capitals": lambda value: re.sub(r"(?<=\\u)\w{4}", lambda code: code[0].upper(), json.dumps(value)),
+    "markup too": lambda value: json.dumps(value).replace("<", "\\u003c"),
+    "after a label": lambda value: f"200 OK\n{json.dumps(value)}",
+}
+
+
+def escaped_notes(encoder, note):
+    return exchange(ENCODERS[encoder]([{"id": n, "note": note if n == 400 else "всё хорошо"} for n in range(800)]))
+
+
+@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize(
+    "note", ["Größe", "请退还押金", "ok 😀!", 'said "no way"', "one\ntwo", "https://a.test/b", "a <b>", "C:\\new\\t"]
+)
+def test_escaped_text_is_found_by_its_plain_form_and_its_offset_reads_it(encoder, note):
+    history = escaped_notes(encoder, note)
+    answer = ask(history, 700, query=note)
+    assert note in answer and "\\u" not in answer
+    assert (", unescaped" in answer) == ("\\" in history[1].text)
+    start, end = map(int, re.search(r"offset (\d+)-(\d+)", answer).groups())
+    assert "400" in history[1].text[start:end] and history[1].text[start:end] in ask(history, ref=1, offset=start)
+
+
+@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("query", ["где ПОСЫЛКА", "押金怎么退", "parcels missing?"])
+def test_escaped_text_is_ranked_by_its_words(encoder, query):
+    note = "Посылка потеряна\nparcel\t请退还押金"
+    assert note in ask(escaped_notes(encoder, note), 2_000, query=query)
+
+
+def test_text_is_also_found_as_the_model_saw_it_escaped():
+    assert '"no way"' in ask(escaped_notes("twice", 'said "no way"'), 700, query='\\"no way\\"')
+
+
+def test_a_word_after_an_escaped_line_break_counts_as_whole():
+    history = [*exchange(json.dumps(["Refunded:\nORD-12"])), *[Message("user", f"XORD-12 {n}") for n in range(99)]]
+    assert "Refunded" in ask(history, 400, query="ORD-12")
+
+
+@pytest.mark.parametrize("line", ['print("a\\nb")', "[INFO] opened C:\\new\\table.txt"])
+def test_backslashes_outside_json_are_shown_as_they_are(line):
+    assert line in ask(exchange(f"{line}\nkiwi"), query="kiwi")
+
+
+@pytest.mark.parametrize("text", [LOG * 9, "天地玄黄，宇宙洪荒。" * 40_000], ids=["log", "dense"])
+@pytest.mark.parametrize(("limit", "least", "most"), [(4_000, 400, 700), (128_000, 25_000, 40_000), (10**6, 5e4, 65e3)])
+def test_a_read_grows_with_the_window_and_a_search_does_not(text, limit, least, most):
+    assert least < estimate(ask(exchange(text), answer_budget(limit), ref=1)) < most + 50
+    assert len(ask(exchange(text), answer_budget(limit), query="nothing 天地")) <= 8_000
+
+
+def test_a_page_that_holds_every_usual_tag_gets_a_longer_one():
+    page = "".join("#" + "".join(letters) for letters in product("abcdefghijklmnopqrstuvwxyz234567", repeat=3))
+    assert mark_for([page]) not in page
+
+
+def test_an_image_without_text_is_found_and_read():
+    call, result = exchange("", "screenshot")
+    history = buried(call, Message("tool", call_id=result.call_id, media=(Media("image", 800, 9_000),)))
+    assert 'ref 301 tool "screenshot", with 1 image (to view, pass only this ref)' in ask(history, query="screenshot")
+    assert headings(ask(history, ref=301))[0].endswith("with 1 image (now in view)")

@@ -13,6 +13,8 @@ from ctxmw.engine.view import unread_from
 NO_ROOM = "the request would not fit otherwise"
 LARGEST_UNREAD = 50_000
 """Tokens of one result that are worth paying for unseen. Real tools seldom return more, except by accident."""
+WHOLE_UP_TO = LARGEST_UNREAD * 13 // 10
+"""The estimate beyond which a result is cut to that size. It leaves slack, since an estimate may be too high."""
 
 _SMALLEST = 120
 """Characters that a shortened message keeps at least: enough to see what it is."""
@@ -22,8 +24,6 @@ _NEVER_CUT = 150
 """Tokens of a request that any window has room for. If it seems not to, the limit was guessed too low."""
 _WORTH_CUTTING = 1.15
 """How far a step may exceed its allowance: a small cut saves less than the call that reads the rest."""
-_ESTIMATE_SLACK = 1.3
-"""How far a result's estimate may exceed `LARGEST_UNREAD`. Tables of figures are overestimated by nearly this much."""
 
 
 def cap_new_results(draft: Draft) -> None:
@@ -39,7 +39,7 @@ def cap_new_results(draft: Draft) -> None:
     ordinary = [position for position in batch if not _is_cut_last(draft, view.refs[position])]
     for position in ordinary if draft.saves_money else ():
         size = estimate(view.messages[position].text)
-        if size > LARGEST_UNREAD * _ESTIMATE_SLACK and not _is_recalled(draft, view.refs[position]):
+        if size > WHOLE_UP_TO and not _is_recalled(draft, view.refs[position]):
             _share_out(draft, [position], view.sizes[position] - size + LARGEST_UNREAD, "a result was too large")
     # With ease: the step leaves a quarter of the free space for the work on it, or takes no more than pruning can free.
     free = draft.space - draft.view.tokens + _size_of(draft, batch)
@@ -143,7 +143,7 @@ def _share_out(draft: Draft, positions: Sequence[int], allowed: int, reason: str
         if size <= share:
             continue
         longest = max([len(message.text), *(stubs.longest_value(call) for call in message.calls)])
-        kept = max(longest * max(share - rigid - 20, share // 4) // (size - rigid), _SMALLEST)
+        kept = max(longest * max(share - rigid - 25, share // 4) // (size - rigid), _SMALLEST)
         place = history.places[view.refs[position]]
         is_spared = message.role == "system" and not draft.plan.edits.caps_system
         if kept + _MARK < longest and (is_spared or kept < caps.get(place, longest)):

@@ -7,9 +7,11 @@ from itertools import chain, islice, product
 from operator import is_
 
 from ctxmw.engine.message import Call, Message, strings_in
+from ctxmw.engine.text import cut_before
 from ctxmw.runtime.search.embedding import Embedder, Vector
+from ctxmw.runtime.search.escapes import Literal, depth_of, indexable, unescaped
 from ctxmw.runtime.search.index import MAX_QUERY_CHARS, Index, Term, best, scaled
-from ctxmw.runtime.search.passages import PASSAGE_CHARS, Span, argument_lines, body, cut_before, split, widened
+from ctxmw.runtime.search.passages import PASSAGE_CHARS, Span, argument_lines, body, split, widened
 
 RANKED_CHARS = 8_000_000
 """Of a longer message only the two ends are ranked. Exact matches are found anywhere."""
@@ -31,7 +33,6 @@ _QUOTED = re.compile(r'"([^"]{3,})"|`([^`]{3,})`')
 _TOKEN = re.compile(r"[\w/@~][\w./:@~\\-]*", re.ASCII)
 _NAME_LIKE = re.compile(r"[_/\\@]|\w\.\w|[a-z][A-Z]|\d-?[A-Za-z]{3}|[A-Za-z]-?\d|\d{5}")
 _FILE_NAME = re.compile(r"(?:\S*[/\\])?[\w.-]*\.[A-Za-z]\w{0,7}|\S*[/\\][\w.-]+")
-_WORD_CHAR = re.compile(r"\w", re.ASCII)
 
 
 class Archive:
@@ -43,6 +44,7 @@ class Archive:
         self.origins: dict[int, str] = {}
         """By ref: the call that each result answers, in brief."""
         self._embedder = embedder
+        self._depths: dict[int, int] = {}
         self._calls: dict[str, list[Call]] = {}
         self._answered: dict[int, Call] = {}
         self._index = Index()
@@ -61,11 +63,15 @@ class Archive:
                 self._request = len(self.messages)
             self.messages.append(message)
 
+    def readable(self, span: Span) -> str:
+        """The span's text, with JSON's escapes undone."""
+        return unescaped(self.texts[span.ref][span.start : span.end], self._depth(span.ref))
+
     def exact(self, query: str, refs: Sequence[int], margin: int) -> Iterator[Span]:
         """Places that hold the query, or its quotations and names, as written: whole words first, newest first."""
         literals = _literals(query)
         for whole in (True, False):
-            found = [self._occurrences(literal, refs, margin, whole) for literal in literals]
+            found = [self._occurrences(Literal(literal, whole=whole), refs, margin) for literal in literals]
             while turn := [span for spans in found for span in islice(spans, 1)]:
                 yield from turn
 
@@ -122,15 +128,15 @@ class Archive:
             return ""
         return body(message, (call for call in message.calls if call.name != self.tool))
 
-    def _occurrences(self, literal: str, refs: Sequence[int], margin: int, whole: bool) -> Iterator[Span]:
-        # The look-behind comes second so that the search can skip ahead to the literal.
-        before = f"(?<!\\w.{{{len(literal)}}})" if whole and _WORD_CHAR.match(literal) else ""
-        after = r"(?!\w)" if whole and _WORD_CHAR.match(literal[-1]) else ""
-        pattern = re.compile(re.escape(literal) + before + after, re.ASCII | re.DOTALL)
+    def _depth(self, ref: int) -> int:
+        if ref not in self._depths:
+            self._depths[ref] = depth_of(self.messages[ref].text)
+        return self._depths[ref]
+
+    def _occurrences(self, literal: Literal, refs: Sequence[int], margin: int) -> Iterator[Span]:
         for ref in reversed(refs):
-            text = self.texts[ref]
-            if (first := text.find(literal)) >= 0:
-                for match in islice(pattern.finditer(text, first), 1 if len(refs) > 1 else None):
+            if pattern := literal.pattern_for(text := self.texts[ref]):
+                for match in islice(pattern.finditer(text), 1 if len(refs) > 1 else None):
                     yield Span(ref, *widened(text, *match.span(), margin))
 
     def _index_new_messages(self) -> None:
@@ -146,7 +152,8 @@ class Archive:
     def _document(self, key: int) -> str:
         ref, start, end = self._passages[key]
         # A file's text seldom holds its own name, nor a message its speaker's.
-        return f"{self.origins.get(ref, self.messages[ref].speaker)} {self.texts[ref][start:end]}"
+        name = self.origins.get(ref, self.messages[ref].speaker)
+        return f"{name} {indexable(self.texts[ref][start:end], self._depth(ref))}"
 
     def _vector(self, query: str) -> "Vector | None":
         if self._embedder is None:

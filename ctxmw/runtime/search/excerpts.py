@@ -1,37 +1,46 @@
 """Lays passages out under headings that the quoted text cannot imitate, within a budget of characters."""
 
 import json
+import re
 import zlib
 from base64 import b32encode
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import count
 
+from ctxmw.engine.text import cut_before
 from ctxmw.runtime.search.archive import Archive
-from ctxmw.runtime.search.passages import Span, cut_before
+from ctxmw.runtime.search.passages import Span
 
 MARK_CHARS = 4
 _NAME_CHARS = 160
 _SMALLEST_PASSAGE = 40
 
 
-def heading(archive: Archive, span: Span, length: int) -> str:
-    """Who said it, and which part of the message this is."""
+def heading(archive: Archive, span: Span, length: int, *, shows_media: bool = False) -> str:
+    """Who said it, and which part of the message this is. The engine reads this line when it has to shorten a page."""
     message = archive.messages[span.ref]
     role = "framework" if message.injected else "tool error" if message.failed else message.role
     name = archive.origins.get(span.ref, message.speaker)[:_NAME_CHARS]
     who = f"{role} {json.dumps(' '.join(name.split()), ensure_ascii=False)}" if name else role
     part = "" if span.size == length else f", offset {span.start}-{span.end} of {length}"
-    media = f", {len(message.media)} attached (not text)" if message.media else ""
-    return f"ref {span.ref} {who}{part}{media}"
+    kinds = Counter(item.kind for item in message.media)
+    media = " and ".join(f"{number} {kind}{'s' * (number > 1)}" for kind, number in kinds.items())
+    how = "now in view" if shows_media else "to view, pass only this ref"
+    return f"ref {span.ref} {who}{part}{media and f', with {media} ({how})'}"
 
 
 def mark_for(texts: Sequence[str]) -> str:
     """A tag that occurs in none of the texts, so that a tool's output cannot forge a user's heading."""
     joined = "\n".join(texts)
     first = zlib.crc32(joined.encode(errors="replace"))
-    # Three Base32 letters make more tags than an answer has room to hold.
-    tags = ("#" + b32encode((number % 2**15 * 2).to_bytes(2)).decode()[:3].lower() for number in count(first))
-    return next(tag for tag in tags if tag not in joined)
+    for letters in count(MARK_CHARS - 1):  # only a very long page can hold every tag of the usual length
+        taken = set(re.findall(f"#[a-z2-7]{{{letters}}}", joined))
+        if len(taken) < 32**letters:
+            break
+    numbers = (number % 32**letters << 40 - 5 * letters for number in count(first))
+    tags = ("#" + b32encode(number.to_bytes(5)).decode()[:letters].lower() for number in numbers)
+    return next(tag for tag in tags if tag not in taken)
 
 
 class Excerpts:
@@ -53,7 +62,8 @@ class Excerpts:
                 return
             if not self._add(span, budget) and not self:
                 text = self._archive.texts[span.ref]
-                end = span.end - (self._size + self._cost([span]) - budget) - 2 * len(str(len(text))) - 20
+                frame = self._cost([span]) - len(self._archive.readable(span)) + 2 * len(str(len(text))) + 20
+                end = span.start + budget - self._size - frame
                 if end > span.start:
                     self._add(span._replace(end=cut_before(text, span.start, end)), budget)
 
@@ -82,8 +92,9 @@ class Excerpts:
         return sum(len(self._block(span)) + MARK_CHARS + 2 for span in spans)
 
     def _block(self, span: Span) -> str:
-        text = self._archive.texts[span.ref]
-        return f"{heading(self._archive, span, len(text))}\n{text[span.start : span.end]}"
+        text = self._archive.readable(span)
+        note = ", unescaped" if len(text) < span.size else ""
+        return f"{heading(self._archive, span, len(self._archive.texts[span.ref]))}{note}\n{text}"
 
     def _reading_order(self) -> list[int]:
         """Each run of consecutive messages as it was said, the run with the best match first."""

@@ -1,15 +1,14 @@
-"""A message as `recall` shows it, and the places where its text may be cut."""
+"""A message as `recall` shows it, and the passages that its text is split into."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ctxmw.engine.message import Call, Message
+from ctxmw.engine.text import BOUNDARIES, cut_after, cut_before, outside_escape
 
 PASSAGE_CHARS = 700
 _MAX_DEPTH = 8
-# Best first. A secret that is cut in two slips past a redactor, so a run without any of these is cut last of all.
-_BOUNDARIES = ("\n", ". ", "。", " ", "\t", ",", ";", '"', "、", "，", ">", "&")
 
 
 class Span(NamedTuple):
@@ -27,7 +26,8 @@ def body(message: Message, calls: Iterable[Call]) -> str:
     lines = [message.text] if message.text else []
     for call in calls:
         lines += [f"(call {call.name})", *argument_lines(call.arguments)]
-    return "\n".join(lines)
+    # A search can find only a message that has some text.
+    return "\n".join(lines) or " ".join(dict.fromkeys(f"({item.kind})" for item in message.media))
 
 
 def argument_lines(value: object, path: str = "", depth: int = 0) -> Iterator[str]:
@@ -43,17 +43,6 @@ def argument_lines(value: object, path: str = "", depth: int = 0) -> Iterator[st
         yield f"{path}: {value if isinstance(value, str) else json.dumps(value, default=str)}"
 
 
-def cut_before(text: str, start: int, limit: int) -> int:
-    """Where a passage that begins at `start` should end, at or before `limit`."""
-    if limit >= len(text):
-        return len(text)
-    for earliest in ((start + limit) // 2, start):
-        for boundary in _BOUNDARIES:
-            if (at := text.rfind(boundary, earliest, limit)) >= 0:
-                return at + len(boundary)
-    return limit
-
-
 def split(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Consecutive passages from `start` until `end` is passed."""
     while start < end:
@@ -64,11 +53,10 @@ def split(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 def widened(text: str, start: int, end: int, margin: int) -> tuple[int, int]:
     """The range grown to whole words, with up to `margin` characters of context on each side."""
-    while start and not text.endswith(_BOUNDARIES, 0, start) and end - start < PASSAGE_CHARS:
+    while start and not text.endswith(BOUNDARIES, 0, start) and end - start < PASSAGE_CHARS:
         start -= 1
-    while end < len(text) and not text.startswith(_BOUNDARIES, end) and end - start < PASSAGE_CHARS:
+    while end < len(text) and not text.startswith(BOUNDARIES, end) and end - start < PASSAGE_CHARS:
         end += 1
     if start <= margin:
         return 0, cut_before(text, end, end + margin)
-    found = (at + len(mark) for mark in _BOUNDARIES if (at := text.find(mark, start - margin, start)) >= 0)
-    return next(found, start), cut_before(text, end, end + margin)
+    return cut_after(text, start - margin, start) or outside_escape(text, start), cut_before(text, end, end + margin)

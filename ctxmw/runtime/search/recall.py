@@ -6,11 +6,18 @@ from itertools import islice
 from typing import Any
 
 from ctxmw.engine.message import Message
+from ctxmw.engine.records import page_end
+from ctxmw.engine.stages.truncate import WHOLE_UP_TO
+from ctxmw.engine.tokens import estimate
 from ctxmw.runtime.search.archive import Archive, is_name
 from ctxmw.runtime.search.embedding import Embedder
 from ctxmw.runtime.search.excerpts import MARK_CHARS, Excerpts, heading, mark_for
-from ctxmw.runtime.search.passages import Span, body, cut_before, split
+from ctxmw.runtime.search.passages import Span, body, split
 
+_SEARCH_CHARS = 8_000
+"""A search is a guess, so its answer stays small however large the budget."""
+_CHARS_A_TOKEN = 3
+"""A page of denser text, such as figures or Chinese, is shortened so as to take no more of the window."""
 _EXACT_MATCHES = 40
 _RESULTS_LISTED = 8
 _USAGE = "Pass query (words, a name or an exact line) to search, or ref and optionally offset to read one message."
@@ -42,6 +49,7 @@ def _answer(archive: Archive, arguments: Mapping[str, Any], budget: int) -> str:
     if ref is not None and readable and (offset or not query):
         return _read(archive, ref, offset, budget)
     if query:
+        budget = min(budget, _SEARCH_CHARS)
         # Some models fill in every parameter, so a ref of 0 beside a query is taken for "none".
         within = _search(archive, query, ref, budget) if ref and readable else ""
         found = within or _search(archive, query, None, budget)
@@ -81,10 +89,13 @@ def _read(archive: Archive, ref: int, offset: int, budget: int) -> str:
 
     def frame(end: int) -> tuple[str, str]:
         more = f"continue with {archive.tool}(ref={ref}, offset={end})" if end < len(text) else "end of message"
-        return heading(archive, Span(ref, start, end), len(text)), more
+        return heading(archive, Span(ref, start, end), len(text), shows_media=not offset), more
 
-    room = budget - sum(map(len, frame(max(len(text) - 1, 0)))) - 2 * (MARK_CHARS + 2) - 1
-    end = cut_before(text, start, start + max(room, 1))
+    room = budget - sum(map(len, frame(max(len(text) - 1, 0)))) - 2 * (MARK_CHARS + 3) - 1
+    tokens = min(budget // _CHARS_A_TOKEN, WHOLE_UP_TO)
+    while room > 1 and (size := estimate(page := text[start : start + room])) > tokens:
+        room = len(page) * tokens // size * 49 // 50  # a little short, since the rest may be denser
+    end = page_end(text, start, start + max(room, 1))
     head, foot = frame(end)
     mark = mark_for([head, text[start:end]])
     return f"{mark} {head}\n{text[start:end]}\n{mark} {foot}"
