@@ -1,10 +1,12 @@
 """A huge result is shortened before it is first sent, which costs no cache."""
 
+import json
 import re
 
 import pytest
 
 from ctxmw.engine.message import Call, Message
+from ctxmw.engine.tokens import estimate
 from tests.engine.agent import Agent, busy, page
 
 
@@ -104,3 +106,18 @@ def test_a_result_that_was_sent_whole_is_not_capped_later():
     agent.shell("log", 30_000)
     agent.say(page("references", 10_000), injected=True)
     assert agent.sent == agent.messages
+
+
+@pytest.mark.parametrize("note", ["склад закрыт до утра " * 9, "closed"], ids=["escaped", "indented"])
+def test_json_that_is_too_large_even_when_laid_out_is_cut_to_the_same_size_as_any_result(note):
+    agent = Agent(1_000_000)
+    agent.say("List the depots.")
+    agent.use("query", json.dumps([{"depot": n, "note": note} for n in range(20_000)], indent=4))
+    assert estimate(agent.sent[-1].text) == pytest.approx(50_000, rel=0.1)
+
+
+def test_a_skill_is_not_cut_to_save_money():
+    agent = Agent(1_000_000)
+    agent.say("Use the skill.")
+    agent.use("read_file", page("skill", 100_000), path="skills/audit/SKILL.md")
+    assert agent.sent[-1] == agent.messages[-1]

@@ -18,7 +18,8 @@ WHOLE_UP_TO = LARGEST_UNREAD * 13 // 10
 
 _SMALLEST = 120
 """Characters that a shortened message keeps at least: enough to see what it is."""
-_MARK = 100
+_MARK_TOKENS = 25
+_MARK = 4 * _MARK_TOKENS
 """Characters that take about as many tokens as the mark of a cut."""
 _NEVER_CUT = 150
 """Tokens of a request that any window has room for. If it seems not to, the limit was guessed too low."""
@@ -142,13 +143,18 @@ def _share_out(draft: Draft, positions: Sequence[int], allowed: int, reason: str
         rigid = message.thinking + message.opaque + sum(item.tokens for item in message.media)
         if size <= share:
             continue
+        ref = view.refs[position]
+        place = history.places[ref]
+        if message.role == "tool" and place not in caps and len(message.text) > _SMALLEST + _MARK:
+            # It may be shown in a shorter layout, but a cut is made in the stored text, where recall's offsets count.
+            size += estimate(history.messages[ref].text) - estimate(message.text)
+            message = history.messages[ref]
         longest = max([len(message.text), *(stubs.longest_value(call) for call in message.calls)])
-        kept = max(longest * max(share - rigid - 25, share // 4) // (size - rigid), _SMALLEST)
-        place = history.places[view.refs[position]]
+        kept = max(longest * max(share - rigid - _MARK_TOKENS, share // 4) // max(size - rigid, 1), _SMALLEST)
         is_spared = message.role == "system" and not draft.plan.edits.caps_system
         if kept + _MARK < longest and (is_spared or kept < caps.get(place, longest)):
             caps[place] = min(kept, caps.get(place, kept))
-            refs.append(view.refs[position])
+            refs.append(ref)
     if refs:
         system = draft.plan.edits.caps_system or any(history.messages[ref].role == "system" for ref in refs)
         draft.edit("cap", reason, tuple(sorted(refs)), caps=tuple(sorted(caps.items())), caps_system=system)
