@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ctxmw.engine.message import Call
     from ctxmw.engine.model import Prices
     from ctxmw.engine.options import Options
+    from ctxmw.engine.placeholders import PlaceholderError
     from ctxmw.engine.refusals.classify import Verdict, classify
     from ctxmw.engine.status import Status
     from ctxmw.engine.summary.prompts import Digest
@@ -24,6 +25,7 @@ __all__ = [
     "Event",
     "LocalEmbedder",
     "Options",
+    "PlaceholderError",
     "PlanStore",
     "Prices",
     "Status",
@@ -38,6 +40,7 @@ _HOMES = {
     "engine.message": ("Call",),
     "engine.model": ("Prices",),
     "engine.options": ("Options",),
+    "engine.placeholders": ("PlaceholderError",),
     "engine.summary.prompts": ("Digest",),
     "engine.refusals.classify": ("Verdict", "classify"),
     "engine.status": ("Status",),

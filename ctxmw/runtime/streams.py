@@ -56,6 +56,15 @@ class Opened(Generic[C]):
             raise
         return self.tap.reply
 
+    def rest(self) -> Steps[list[C]]:
+        """Read all that the caller would have got."""
+        try:
+            while (chunk := self._seen((yield self._next()))) is not _END:
+                self.held.append(chunk)
+        finally:
+            yield from self._close()
+        return list(self.held)
+
     # These two run for every chunk, so they go without a driver.
 
     def relay(self, finish: Callable[[Reply], Steps[None]]) -> Iterator[C]:

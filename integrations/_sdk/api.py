@@ -8,6 +8,7 @@ from ctxmw.engine.effects import Reply
 from ctxmw.formats.blocks import Json
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Format
+from ctxmw.runtime.stream_guard import Kind
 
 
 class Collector(ABC):
@@ -43,6 +44,17 @@ class Api(ABC):
     @abstractmethod
     def read(self, reply: Reply, response: Json) -> None:
         """Fill in a reply from a whole response."""
+
+    @abstractmethod
+    def kind(self, event: Json) -> Kind:
+        """Whether a stream's event is part of a call that the application would run, or else has content."""
+
+    @abstractmethod
+    def continuation(self, sent: list[Json], held: list[Json], again: list[Json]) -> list[Json]:
+        """Events that end a stream, after those `sent`, with the calls of another, or with its text if it has none.
+
+        The other's thinking is left out: it followed another prompt than the thinking that was sent.
+        """
 
     def items(self, body: Json) -> list[Json]:
         """A request's messages as plain data. Empty if they are malformed, which is for the provider to say."""

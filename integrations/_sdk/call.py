@@ -3,10 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
+from ctxmw.engine import placeholders
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.stages.recover import is_about_size
 from ctxmw.integrations._sdk import chains
 from ctxmw.integrations._sdk.exchange import Exchange
+from ctxmw.integrations._sdk.guard import EventGuard
 from ctxmw.integrations._sdk.host import SdkHost
 from ctxmw.integrations._sdk.outgoing import RAW_HEADER, Outgoing
 from ctxmw.runtime.call import ManagedCall
@@ -46,7 +48,12 @@ def respond(manager: Manager, outgoing: Outgoing) -> Steps[Any]:
 
 def _managed(manager: Manager, host: SdkHost) -> Steps[Exchange]:
     call = ManagedCall(manager, host)
-    exchange: Exchange = (yield from call.start()).result
+    first = yield from call.start()
+    exchange: Exchange = first.result
+    if exchange.stream and placeholders.may_be_copied(call.draft):
+        guard = EventGuard(call, host, first)
+        exchange.feed(guard.arelay() if host.outgoing.is_async else guard.relay())
+        return exchange
 
     def finish(reply: Reply) -> Steps[None]:
         host.remember_chain(exchange.end())

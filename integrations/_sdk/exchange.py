@@ -3,23 +3,20 @@
 Bytes are the one thing that every way of consuming it has in common: parsed, raw, streamed, or through a helper.
 """
 
-import base64
-import json
-import struct
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.refusals.failure import ProviderFailure
-from ctxmw.formats.blocks import Json, parse_json
+from ctxmw.formats.blocks import Json
+from ctxmw.integrations._sdk import events
 from ctxmw.integrations._sdk.api import Api
 from ctxmw.integrations._sdk.outgoing import Outgoing
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.streams import Opened
 
-_DONE = b"[DONE]"
-_UNEXPECTED = (LookupError, TypeError, AttributeError)
+UNEXPECTED = (LookupError, TypeError, AttributeError)
 """From reading a compatible server's own idea of the format. The caller may well be able to use it."""
 
 
@@ -40,8 +37,8 @@ class Exchange:
         self.error: Exception | None = None
         """What went wrong after the status line. Without us, the caller would meet it only on reading."""
         self._response: Json = {}
-        self._stream: Opened[bytes] | None = None
-        self._is_framed = self._has_content = False
+        self.stream: Opened[bytes] | None = None
+        self.is_framed = self._has_content = False
 
     def send(self, body: Json) -> Steps[Reply]:
         self.wrapper = yield self._outgoing.send_raw(body, is_the_callers=self._is_the_callers)
@@ -49,54 +46,57 @@ class Exchange:
         if body.get("stream"):
             yield from self._open()
         else:
-            self._take(_parsed((yield self._http.aread() if self._is_async else self._http.read())))
+            self._take(events.parsed((yield self._http.aread() if self._is_async else self._http.read())))
         self.reply.result = self if self._is_the_callers else None  # a summary's reply may be kept for long
         return self.reply
 
     def see(self, chunk: bytes) -> bool:
-        self._buffer += chunk
-        for data in _frames(self._buffer) if self._is_framed else _data_lines(self._buffer, len(chunk)):
-            event = _parsed(data)
-            if failure := _failure_in(event):
+        for data in self._data_in(chunk):
+            event = events.parsed(data)
+            if failure := failure_in(event):
                 self.reply.cut_off = True
                 if not self._has_content:
                     raise failure
                 break
             try:
                 self._has_content |= self._collector.add(event)
-            except _UNEXPECTED:
+            except UNEXPECTED:
                 self._has_content = True
-            if data == _DONE:
+            if data == events.DONE:
                 self._collector.ended = True
         return self._has_content
 
     def end(self) -> Json:
         """The whole response, or as much of it as the stream brought."""
-        if self._stream and not self._response:
+        if self.stream and not self._response:
             self._take(self._collector.response())
             self.reply.cut_off |= not self._collector.is_whole
         return self._response
 
     def deliver(self, finish: Callable[[Reply], Steps[None]] = _nothing) -> Steps["Exchange"]:
         """Have the SDK read the response through us, and `finish` when it has all passed."""
-        if self._stream:
-            self._feed(self._stream.arelay(finish) if self._is_async else self._stream.relay(finish))
+        if self.stream:
+            self.feed(self.stream.arelay(finish) if self._is_async else self.stream.relay(finish))
         else:
             yield from finish(self.reply)
         return self
 
     def replay(self) -> None:
         """Have the SDK meet the failure in its own way and at its own time."""
-        if self._stream:
-            chunks = _ending_in(self._stream.held, None if isinstance(self.error, ProviderFailure) else self.error)
-            self._feed(_as_async(chunks) if self._is_async else chunks)
+        if self.stream:
+            chunks = _ending_in(self.stream.held, None if isinstance(self.error, ProviderFailure) else self.error)
+            self.feed(_as_async(chunks) if self._is_async else chunks)
+
+    def feed(self, chunks: object) -> None:
+        """Have the SDK read these in place of the response's own bytes."""
+        setattr(self._http, "aiter_bytes" if self._is_async else "iter_bytes", lambda chunk_size=None: chunks)
 
     def _open(self) -> Steps[None]:
         """Read the caller's stream up to its first content, and ours to its end."""
         http, self._collector, self._buffer = self._http, self._api.collector(), bytearray()
-        self._is_framed = "amazon.eventstream" in http.headers.get("content-type", "")
+        self.is_framed = "amazon.eventstream" in http.headers.get("content-type", "")
         source = http.aiter_bytes() if self._is_async else http.iter_bytes()
-        self._stream = stream = Opened(source, self, lambda: self._collector.ended)
+        self.stream = stream = Opened(source, self, lambda: self._collector.ended)
         try:
             yield from stream.open() if self._is_the_callers else stream.drain()
         except BaseException as error:
@@ -106,47 +106,25 @@ class Exchange:
         if not self.reply.delivered:
             self.end()
 
-    def _feed(self, chunks: object) -> None:
-        setattr(self._http, "aiter_bytes" if self._is_async else "iter_bytes", lambda chunk_size=None: chunks)
+    def _data_in(self, chunk: bytes) -> Iterable[bytes]:
+        self._buffer += chunk
+        if self.is_framed:
+            return map(events.frame_data, events.take_frames(self._buffer))
+        return events.take_data_lines(self._buffer, len(chunk))
 
     def _take(self, response: Json) -> None:
-        if failure := _failure_in(response):
+        if failure := failure_in(response):
             self.error = failure
             raise failure
         self._response = response
-        with suppress(*_UNEXPECTED):
+        with suppress(*UNEXPECTED):
             self._api.read(self.reply, response)
 
 
-def _failure_in(data: Json) -> ProviderFailure | None:
+def failure_in(data: Json) -> ProviderFailure | None:
     response = data.get("response")
     error = data.get("error") or (response.get("error") if isinstance(response, dict) else None)
     return ProviderFailure(None, error or data) if error or data.get("type") in ("error", "response.failed") else None
-
-
-def _parsed(data: bytes | bytearray) -> Json:
-    """What isn't a JSON object is for the SDK to complain of."""
-    try:
-        parsed = parse_json(data)
-    except ValueError:
-        return {}
-    return parsed if isinstance(parsed, dict) else {}
-
-
-def _data_lines(buffer: bytearray, fresh: int) -> list[bytearray]:
-    """Take the whole lines out of a buffer of server-sent events, of which only the `fresh` bytes can end one."""
-    end = max(buffer.rfind(b"\n", -fresh), buffer.rfind(b"\r", -fresh)) + 1
-    lines = buffer[:end].splitlines()
-    del buffer[:end]
-    return [line[5:].strip() for line in lines if line[:5] == b"data:"]
-
-
-def _frames(buffer: bytearray) -> Iterator[bytes]:
-    """The same for Bedrock's framing: two lengths, a checksum, headers, the payload and another checksum."""
-    while len(buffer) >= 12 and (sizes := struct.unpack_from(">II", buffer))[0] in range(16, len(buffer) + 1):
-        payload = _parsed(buffer[12 + sizes[1] : sizes[0] - 4])
-        del buffer[: sizes[0]]
-        yield base64.b64decode(payload["bytes"]) if "bytes" in payload else json.dumps({"error": payload}).encode()
 
 
 def _ending_in(chunks: Iterable[bytes], error: Exception | None) -> Iterator[bytes]:

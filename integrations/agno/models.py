@@ -12,12 +12,12 @@ from typing import Any
 from agno.models.base import Model
 from agno.models.utils import get_model
 
-from ctxmw.integrations._subclass import overriding
+from ctxmw.integrations._subclass import Wrap, overriding
 from ctxmw.integrations.agno import parameters, replies, stamps
 from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.call import AgnoCall
 from ctxmw.integrations.agno.host import AgnoHost
-from ctxmw.integrations.agno.tools import with_our_tools
+from ctxmw.integrations.agno.tools import with_our_tools, without_placeholders
 from ctxmw.runtime.drivers import arun, run
 from ctxmw.runtime.host import digest
 
@@ -54,7 +54,8 @@ def managed(given: Model | str | None, binding: Binding) -> Model | None:
 @functools.cache
 def _managed_class(plain: Any) -> type:
     wraps = (_HOOKS, _managing), (_LOOPS, _adding_tools), (_PARSERS, _annotating), (_CLIENT_GETTERS, _sharing_client)
-    methods = {name: wrap for names, wrap in wraps for name in names} | {"_get_model_cache_key": _telling_apart}
+    methods: dict[str, Wrap] = {name: wrap for names, wrap in wraps for name in names}
+    methods |= {"_get_model_cache_key": _telling_apart, "get_function_calls_to_run": _guarding}
     return overriding(plain, methods, _ctxmw_plain=plain, _ctxmw_user=None)
 
 
@@ -85,6 +86,16 @@ def _adding_tools(loop: Any) -> Any:
         return loop(self, *args, **keywords)
 
     return add_tools_and_loop
+
+
+def _guarding(get_calls: Any) -> Any:
+    """Every loop passes here before it runs a call, pauses for a person, or hands the call to the application."""
+
+    def get_sound_calls(self: Any, assistant_message: Any, messages: Any, *args: Any, **keywords: Any) -> Any:
+        calls = get_calls(self, assistant_message, messages, *args, **keywords)
+        return without_placeholders(calls, messages, self.tool_message_role)
+
+    return get_sound_calls
 
 
 def _telling_apart(cache_key: Any) -> Any:

@@ -6,6 +6,7 @@ from agno.models.base import Model
 from agno.models.response import ModelResponse
 
 from ctxmw.engine.effects import Reply, Usage
+from ctxmw.engine.placeholders import GuardedReply
 from ctxmw.engine.refusals.failure import ProviderFailure
 from ctxmw.engine.stages.recover import is_about_size
 from ctxmw.formats.openai_chat import note_stop, output_tokens
@@ -20,7 +21,7 @@ class ResponseTap:
     """Reads one response, or the deltas of a streamed one."""
 
     def __init__(self, model: Model) -> None:
-        self.reply = Reply()
+        self.reply: Reply = GuardedReply()
         self.metrics: Any = None
         # Agno passes on each provider's raw figure, and these two count the cache apart from it.
         self._cache_apart = is_claude(model) or model.provider == "AwsBedrock"

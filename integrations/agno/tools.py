@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from agno.models.message import Message
-from agno.tools.function import Function
+from agno.tools.function import Function, FunctionCall
 
+from ctxmw.engine.detect.marks import marks_in
 from ctxmw.integrations.agno import stamps
-from ctxmw.runtime import awaiting, recall_tool
+from ctxmw.integrations.agno.messages import FORMAT
+from ctxmw.runtime import awaiting, recall_tool, tool_guard
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
 from ctxmw.runtime.remembering import answer_after_pause, tools_for
@@ -26,6 +28,24 @@ def with_our_tools(manager: Manager, keywords: dict[str, Any]) -> list[Any]:
             _for_memory(memory, spec, user, messages) for spec in tools_for(memory, user) if spec.name not in taken
         ]
     return tools
+
+
+def without_placeholders(calls: list[FunctionCall], messages: list[Message], role: str) -> list[FunctionCall]:
+    """The calls that may run. The others are answered in `messages`, as Agno answers a call that it can't parse."""
+    sound, results = [], []
+    for call in calls:
+        is_recall = call.function.description == recall_tool.DESCRIPTION  # it may well search for a placeholder
+        if is_recall or not marks_in(call.arguments):
+            sound.append(call)
+        elif text := tool_guard.refusal(call.arguments, FORMAT, messages, stamps.newest(messages)):
+            name = call.function.name
+            results.append(
+                Message(role=role, content=text, tool_call_id=call.call_id, tool_name=name, tool_call_error=True)
+            )
+        else:
+            sound.append(call)
+    messages += results
+    return sound
 
 
 def last_reply(messages: list[Message]) -> Message | None:

@@ -11,8 +11,10 @@ from ctxmw.formats.blocks import Json, parse_arguments
 from ctxmw.formats.caching import CACHE_CONTROL, add_breakpoints, with_breakpoint
 from ctxmw.formats.openai_chat import note_stop
 from ctxmw.integrations._sdk.api import Api, Collector, plain
+from ctxmw.runtime.stream_guard import Kind
 
 _SMALLEST_THINKING_BUDGET = 1_024
+_NOT_CONTINUED = ("thinking", "redacted_thinking", "compaction")
 _GROWING = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
@@ -23,6 +25,7 @@ class _Events(Collector):
         self._response: Json = {"usage": {}}
 
     def response(self) -> Json:
+        self._assemble()  # a caller may run the calls of a stream that broke off
         return self._response
 
     def add(self, event: Json) -> bool:
@@ -41,7 +44,7 @@ class _Events(Collector):
                 self._response |= event["delta"]
                 self._response["usage"] |= {k: v for k, v in (event.get("usage") or {}).items() if v is not None}
             case "message_stop":
-                self._close()
+                self.ended = True
         return False
 
     def _add_delta(self, index: int, delta: Json) -> None:
@@ -53,13 +56,14 @@ class _Events(Collector):
         else:
             block |= {key: value for key, value in delta.items() if key != "type"}
 
-    def _close(self) -> None:
+    def _assemble(self) -> None:
         for (index, field), pieces in self._pieces.items():
             block, text = self._blocks[index], "".join(pieces)
             block |= (
                 {"input": parse_arguments(text)} if field == "partial_json" else {field: block.get(field, "") + text}
             )
-        self._response["content"], self.ended = list(self._blocks.values()), True
+        self._pieces.clear()
+        self._response["content"] = list(self._blocks.values())
 
 
 class Messages(Api):
@@ -74,9 +78,28 @@ class Messages(Api):
     def read(self, reply: Reply, response: Json) -> None:
         blocks = response.get("content") or ()
         reply.text = "\n".join([block["text"] for block in blocks if block["type"] == "text"])
-        reply.calls = [block.get("input") for block in blocks if block["type"] == "tool_use"]
+        reply.calls = [{"name": b.get("name"), "args": b.get("input")} for b in blocks if b["type"] == "tool_use"]
         reply.usage = anthropic_messages.read_usage(response.get("usage"))
         note_stop(reply, response.get("stop_reason"))
+
+    def kind(self, event: Json) -> Kind:
+        if "content_block" in event:
+            block = event["content_block"]
+            return "call" if block["type"] == "tool_use" else "content" if block.get("text", True) else "other"
+        if event.get("type") == "message_start":  # a call that a server tool's code makes comes whole in this event
+            return "call" if any(b["type"] == "tool_use" for b in event["message"].get("content") or ()) else "other"
+        return "content" if event.get("type") == "content_block_delta" else "other"
+
+    def continuation(self, sent: list[Json], held: list[Json], again: list[Json]) -> list[Json]:
+        types = {event["index"]: event["content_block"]["type"] for event in again if "content_block" in event}
+        dropped = (*_NOT_CONTINUED, "text") if "tool_use" in types.values() else _NOT_CONTINUED
+        start = sum("content_block" in event for event in sent)
+        kept = [index for index, kind in types.items() if kind not in dropped]
+        return [
+            *(event for event in held if event.get("index", start) < start),
+            *({**event, "index": start + kept.index(event["index"])} for event in again if event.get("index") in kept),
+            *(event for event in again if event.get("type") in ("message_delta", "message_stop")),
+        ]
 
     def items(self, body: Json) -> list[Json]:
         """This SDK hands us the caller's own blocks, which are often the objects of an earlier response."""
@@ -102,7 +125,7 @@ class Messages(Api):
         return {**alone, "thread": {"type": "create"}} if body.get("thread") and not aside else alone
 
     def held_output(self, body: Json, response: Json) -> list[Json] | None:
-        is_held = body.get("thread") and "content" in response
+        is_held = body.get("thread") and response.get("stop_reason")
         return [{"role": "assistant", "content": response["content"]}] if is_held else None
 
     def with_allowance(self, body: Json, tokens: int) -> Json:

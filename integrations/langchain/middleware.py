@@ -10,12 +10,14 @@ from langchain.agents.middleware.types import ExtendedModelResponse, PrivateStat
 from langchain.tools import ToolRuntime
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from ctxmw.engine.options import Options, takes_options
 from ctxmw.integrations._langchain_messages import last_reply
 from ctxmw.integrations._probe import Probe
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
+from ctxmw.integrations.langchain.guard import GuardedHost, stopped
 from ctxmw.integrations.langchain.host import AgentHost
 from ctxmw.integrations.langchain.memory_tools import MemoryTools
 from ctxmw.runtime import awaiting, recall_tool
@@ -72,8 +74,20 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
     ) -> ExtendedModelResponse[Any]:
         return await arun(self._call(request, handler, is_async=True))
 
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        return self._stopped(request) or handler(request)
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        return self._stopped(request) or await handler(request)
+
+    def _stopped(self, request: ToolCallRequest) -> object:
+        """The model may well search recall for a placeholder."""
+        return None if any(request.tool is tool for tool in self._recall_tools) else stopped(request)
+
     def _call(self, request: ModelRequest[Any], handler: Any, is_async: bool) -> Steps[ExtendedModelResponse[Any]]:
-        host = AgentHost(self._memory_tools.offer(request), handler, self._recall_tools, self._summary_model, is_async)
+        host = GuardedHost(
+            self._memory_tools.offer(request), handler, self._recall_tools, self._summary_model, is_async
+        )
         if host.is_probe:
             raise Probe(self._manager, host)
         if host.messages and host.messages[0].additional_kwargs.get("lc_source") == "summarization":

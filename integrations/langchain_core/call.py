@@ -8,11 +8,13 @@ from typing import Any
 from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 
+from ctxmw.engine import placeholders
 from ctxmw.engine.effects import Reply
 from ctxmw.integrations._plans import last_anchor, quotes, without_quotes
+from ctxmw.integrations.langchain_core.guard import ChunkGuard
 from ctxmw.integrations.langchain_core.host import ModelHost, carriers
 from ctxmw.runtime.call import ManagedCall
-from ctxmw.runtime.drivers import Steps
+from ctxmw.runtime.drivers import Steps, arun, run
 from ctxmw.runtime.host import PLAN_KEY
 
 
@@ -29,11 +31,15 @@ class ModelCall(ManagedCall[Any]):
         return result
 
     def stamped_stream(self) -> Iterator[ChatGenerationChunk]:
-        yield from self.stream()
+        reply = run(self.start())
+        guard = self._guard(reply)
+        yield from guard.relay() if guard else reply.result.relay(self.finish)
         yield self._last_chunk()
 
     async def stamped_astream(self) -> AsyncIterator[ChatGenerationChunk]:
-        async with aclosing(self.astream()) as chunks:  # type: ignore[type-var]
+        reply = await arun(self.start())
+        guard = self._guard(reply)
+        async with aclosing(guard.arelay() if guard else reply.result.arelay(self.finish)) as chunks:  # type: ignore[type-var]
             async for chunk in chunks:
                 yield chunk
         yield self._last_chunk()
@@ -41,6 +47,9 @@ class ModelCall(ManagedCall[Any]):
     def finish(self, reply: Reply) -> Steps[None]:
         self._blank_stale_plans()
         return super().finish(reply)
+
+    def _guard(self, reply: Reply) -> ChunkGuard | None:
+        return ChunkGuard(self, reply, self.finish) if placeholders.may_be_copied(self.draft) else None
 
     def _blank_stale_plans(self) -> None:
         """After an edit or a deletion, take the text out of the older replies' plans.

@@ -13,6 +13,7 @@ from ctxmw.integrations._langchain_messages import FORMAT, mark_for_cache, read_
 from ctxmw.integrations._langchain_models import ModelReading, unchained
 from ctxmw.integrations._plans import last_anchor
 from ctxmw.integrations._tools import bound_tools, without_output_format
+from ctxmw.integrations.langchain_core.guard import calls_of, has_content
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import PLAN_KEY, Host, Scope
 from ctxmw.runtime.streams import Opened
@@ -69,6 +70,7 @@ class ModelHost(Host[BaseMessage]):
         reply = Reply(result)
         for generation in result.generations[:1]:
             _read(reply, generation)
+        reply.calls = [call for generation in result.generations for call in calls_of(generation.message)]
         return reply
 
     def keep(self, plan: dict[str, Any]) -> None:
@@ -91,10 +93,7 @@ class _Tap:
 
     def see(self, chunk: ChatGenerationChunk) -> bool:
         _read(self.reply, chunk)
-        message = chunk.message
-        return bool(
-            message.content or getattr(message, "tool_call_chunks", None) or any(message.additional_kwargs.values())
-        )
+        return has_content(chunk.message)
 
 
 def _read(reply: Reply, generation: Any) -> None:

@@ -6,19 +6,24 @@ from urllib.parse import quote
 
 from ctxmw.engine.effects import Reply
 from ctxmw.formats import openai_chat, openai_responses
-from ctxmw.formats.blocks import Json, read_content
+from ctxmw.formats.blocks import Json, parse_arguments, read_content
 from ctxmw.integrations._sdk.api import Api, Collector
 from ctxmw.runtime.drivers import Steps
+from ctxmw.runtime.stream_guard import Kind
 
 _OPENING_EVENTS = ("response.created", "response.queued", "response.in_progress", "keepalive", None)
 _CLOSING_EVENTS = ("response.completed", "response.incomplete")
+_CALL_KEYS = ("tool_calls", "function_call")
 _WITH_PICTURES = ["message.input_image.image_url", "computer_call_output.output.image_url"]
 
 
 class _Chunks(Collector):
     def __init__(self) -> None:
         self._text: list[str] = []
-        self._calls: list[object] = []
+        self._calls: list[tuple[list[str], list[str]]] = []
+        """The pieces of each call's name, and of its arguments."""
+        self._growing: dict[object, tuple[object, int]] = {}
+        """By choice and index, a call's id and its position in `_calls`."""
         self._usage = self._reason = None
 
     @property
@@ -32,16 +37,26 @@ class _Chunks(Collector):
             delta = choice.get("delta") or {}
             text = delta.get("content")
             has_content = has_content or bool(text) or any(value for key, value in delta.items() if key != "role")
+            for call in _calls_in(delta):
+                self._add_call((choice.get("index"), call.get("index")), call)
             if not choice.get("index"):
                 if isinstance(text, str):
                     self._text.append(text)
-                self._calls += delta.get("tool_calls") or ()
                 self._reason = choice.get("finish_reason") or self._reason
         return has_content
 
     def response(self) -> Json:
-        message = {"content": "".join(self._text), "tool_calls": self._calls}
+        calls = [{"function": {"name": "".join(name), "arguments": "".join(text)}} for name, text in self._calls]
+        message = {"content": "".join(self._text), "tool_calls": calls}
         return {"choices": [{"message": message, "finish_reason": self._reason}], "usage": self._usage}
+
+    def _add_call(self, key: object, call: Json) -> None:
+        known = self._growing.get(key)
+        if not known or (call.get("id") or known[0]) != known[0]:  # some servers give every call the same index
+            known = self._growing[key] = call.get("id"), len(self._calls)
+            self._calls.append(([], []))
+        for pieces, piece in zip(self._calls[known[1]], _name_and_arguments(call), strict=True):
+            pieces.append(str(piece or ""))
 
 
 class Chat(Api):
@@ -55,9 +70,40 @@ class Chat(Api):
         choice = (response.get("choices") or [{}])[0]
         message = choice.get("message") or {}
         reply.text = read_content("assistant", message.get("content")).text
-        reply.calls = [calls for key in ("tool_calls", "function_call") if (calls := message.get(key))]
+        calls = [call for each in response.get("choices") or () for call in _calls_in(each.get("message") or {})]
+        reply.calls = [{"name": name, "args": parse_arguments(text)} for name, text in map(_name_and_arguments, calls)]
         reply.usage = openai_chat.read_usage(response.get("usage"))
         openai_chat.note_stop(reply, choice.get("finish_reason"))
+
+    def kind(self, event: Json) -> Kind:
+        deltas = [choice.get("delta") or {} for choice in event.get("choices") or ()]
+        if any(map(_calls_in, deltas)):
+            return "call"
+        return "content" if any(value for d in deltas for key, value in d.items() if key != "role") else "other"
+
+    def continuation(self, sent: list[Json], held: list[Json], again: list[Json]) -> list[Json]:
+        keys = _CALL_KEYS if "call" in map(self.kind, again) else ("content", "refusal")
+        same: Json = {key: sent[-1][key] for key in ("id", "created") if key in sent[-1]}
+        events = []
+        for event in again:
+            choices = [
+                {**choice, "delta": {key: value for key, value in (choice.get("delta") or {}).items() if key in keys}}
+                for choice in event.get("choices") or ()
+            ]
+            if event.get("usage") or any(choice["delta"] or choice.get("finish_reason") for choice in choices):
+                events.append({**event, **same, "choices": choices})
+        return events
+
+
+def _calls_in(message: Json) -> list[Json]:
+    """Of a message or a delta."""
+    older = message.get("function_call")
+    return [*(message.get("tool_calls") or ()), *([{"function": older}] if older else ())]
+
+
+def _name_and_arguments(call: Json) -> tuple[Any, Any]:
+    fields = call.get("function") or call.get("custom") or {}
+    return fields.get("name"), fields.get("arguments", fields.get("input"))
 
 
 class _Events(Collector):
@@ -87,10 +133,40 @@ class Responses(Api):
     answer_keys = ("background", "background_options", "context_management")
 
     def read(self, reply: Reply, response: Json) -> None:
-        answer = self.format.read(response.get("output") or [])
-        reply.text, reply.calls = answer.text, [call.arguments for call in answer.calls]
+        items = response.get("output") or []
+        reply.text = self.format.read(items).text
+        reply.calls = [
+            {"name": item.get("name"), "args": parse_arguments(item["arguments"]) if "arguments" in item else item}
+            for item in filter(_is_call, items)
+        ]
         reply.usage = openai_responses.read_usage(response.get("usage"))
         openai_chat.note_stop(reply, (response.get("incomplete_details") or {}).get("reason"))
+
+    def kind(self, event: Json) -> Kind:
+        """Reasoning counts once it has words. Until then the reply can be replaced whole, ids and all."""
+        if item := event.get("item"):
+            return "call" if _is_call(item) else "other" if item.get("type") == "reasoning" else "content"
+        if event.get("type") in _CLOSING_EVENTS:
+            return "call" if any(map(_is_call, event["response"].get("output") or ())) else "other"
+        return "other" if event.get("type") in _OPENING_EVENTS else "content"
+
+    def continuation(self, sent: list[Json], held: list[Json], again: list[Json]) -> list[Json]:
+        start = max((event["output_index"] + 1 for event in sent if "output_index" in event), default=0)
+        items = {event["output_index"]: event["item"] for event in again if "item" in event}
+        dropped = ("reasoning", "compaction", "message" if any(map(_is_call, items.values())) else "")
+        kept = [index for index, item in items.items() if item["type"] not in dropped]
+        discarded = [event["item"] for event in held if event.get("type") == "response.output_item.added"]
+        events = [event for event in held if event.get("output_index", start) < start]
+        for position, index in enumerate(kept):
+            item_id = _continued_id(items[index], discarded[position : position + 1])
+            events += [_moved(e, start + position, item_id) for e in again if e.get("output_index") == index]
+        output = [event["item"] for event in (*sent, *events) if event.get("type") == "response.output_item.done"]
+        same = next(({"id": event["response"]["id"]} for event in sent if "response" in event), {})
+        for event in again:
+            if event.get("type") in _CLOSING_EVENTS:
+                events.append({**event, "response": {**event["response"], **same, "output": output}})
+        first = sent[-1].get("sequence_number", len(sent) - 1) + 1
+        return [{**event, "sequence_number": number} for number, event in enumerate(events, first)]
 
     def items(self, body: Json) -> list[Json]:
         given = body.get("input")
@@ -132,6 +208,26 @@ class Responses(Api):
 
     def truncating(self, body: Json) -> Json | None:
         return None if body.get("truncation") else {**body, "truncation": "auto"}
+
+
+def _is_call(item: Json) -> bool:
+    """Whether the application is to run it, or to let the provider do so."""
+    kind = str(item.get("type"))
+    return kind == "mcp_approval_request" or (kind.endswith("_call") and "call_id" in item)
+
+
+def _continued_id(item: Json, replaced: list[Json]) -> str | None:
+    """An item's id ties it to the reasoning before it. So it takes that of the item that it replaces, or has none."""
+    return next((old.get("id") for old in replaced if old["type"] == item["type"]), None)
+
+
+def _moved(event: Json, index: int, item_id: str | None) -> Json:
+    moved = {**event, "output_index": index}
+    if "item" in event:
+        moved["item"] = {key: value for key, value in event["item"].items() if key != "id"}
+    if item_id:
+        moved |= {"item": {**moved["item"], "id": item_id}} if "item" in event else {"item_id": item_id}
+    return moved
 
 
 def _input_of(get: Callable[[str, Json], Any], path: str) -> Steps[list[Json]]:

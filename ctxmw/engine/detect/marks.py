@@ -1,0 +1,60 @@
+"""Find, in any text, what reads like one of our placeholders. Whether it is one is for `placeholders` to judge."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+SHORTENED_ARGUMENT = "[sent whole, hidden here"
+
+_POINTER = r"; (?P<tool>recall\w*) ref=(?P<ref>\d+)"
+_NUMBER = r"\d[\d,]{0,14}"
+_FORMS = {
+    "hidden here": [rf"{re.escape(SHORTENED_ARGUMENT)}(?:{_POINTER}|\])"],
+    " characters cut": [rf"(?:{_NUMBER})? characters cut{_POINTER}(?: offset=\d+)?", rf"{_NUMBER} characters cut\]"],
+    "cleared": [
+        rf"cleared{_POINTER}",
+        # Without a pointer only the stub's exact form counts, since many a log says "[cache cleared]".
+        rf"\[(?:\w+, )?{_NUMBER} (?:token|image|document|audio|video)s?(?: and \d+ \w+)? cleared\]",
+    ],
+    "left out for its size": [r"\[left out for its size: [a-z, ]{1,100}\]"],
+}
+"""By the words that each has. Looking for those first keeps ordinary text away from the patterns, which are slow."""
+_PATTERNS = {words: list(map(re.compile, forms)) for words, forms in _FORMS.items()}
+_ESCAPE = re.compile(r"\\{1,8}u(00[2-7][0-9a-fA-F]|2026)")
+"""A JSON escape of ASCII or the ellipsis, as in an argument that is itself JSON."""
+
+
+class Mark(NamedTuple):
+    text: str
+    tool: str
+    """The name that it gives for recall, or "" if it has no pointer."""
+    ref: str
+    within: str
+    start: int
+    """The string that holds it, and where."""
+
+
+def marks_in(value: object) -> list[Mark]:
+    """The marks in a text, or in any key or value of plain data."""
+    marks = []
+    for text in _strings(value):
+        if "\\u" in text:
+            text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
+        for words, patterns in _PATTERNS.items():
+            for pattern in patterns if words in text else ():
+                for match in pattern.finditer(text):
+                    tool, ref = map(match.groupdict().get, ("tool", "ref"))
+                    marks.append(Mark(match[0], tool or "", ref or "", text, match.start()))
+    return marks
+
+
+def _strings(value: object) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict):
+            pending += (*item, *item.values())
+        elif isinstance(item, list | tuple):
+            pending += item

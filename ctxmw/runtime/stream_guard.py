@@ -1,0 +1,128 @@
+"""Keep a call that holds a placeholder out of a stream, where the application runs the tools.
+
+Text passes at once. From the first call on, the stream is held back until it ends. If its calls are sound it is then
+released as it came. If not, the model is asked again, and the new reply takes the place of whatever was held.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import aclosing, closing
+from typing import Any, Generic, Literal, TypeVar
+
+from msgspec.structs import replace
+
+from ctxmw.engine import accounts, placeholders
+from ctxmw.engine.effects import ContextOverflowError, Reply
+from ctxmw.runtime.call import ManagedCall
+from ctxmw.runtime.drivers import Steps, answering, arun, run
+from ctxmw.runtime.streams import Opened
+
+C = TypeVar("C")
+Kind = Literal["call", "content", "other"]
+"""Of a chunk. Those that open a stream are "other": they wait for content, so that the reply can still be replaced."""
+
+
+class StreamGuard(ABC, Generic[C]):
+    """One streamed reply on its way to the caller. Use it in place of `Opened.relay`."""
+
+    def __init__(self, call: ManagedCall[Any], reply: Reply, finish: Callable[[Reply], Steps[None]]) -> None:
+        self._call, self._reply, self._finish = call, reply, finish
+        self._sent: list[C] = []
+        self._held: list[C] = []
+        self._has_call = self._is_sound = False
+
+    @abstractmethod
+    def source(self, reply: Reply) -> Opened[C]: ...
+
+    @abstractmethod
+    def kind(self, chunk: C) -> Kind: ...
+
+    @abstractmethod
+    def complete(self, reply: Reply, chunks: Sequence[C]) -> None:
+        """Fill in the calls of a reply whose stream has ended. `chunks` are all from its first call on, or more."""
+
+    @abstractmethod
+    def continuation(self, sent: Sequence[C], held: Sequence[C], again: Sequence[C]) -> list[C]:
+        """Chunks that go on from those `sent` with the calls of the reply `again`, or with its text if it has none."""
+
+    def split(self, chunk: C) -> list[C]:
+        """A chunk as the smallest parts that can be held back."""
+        return [chunk]
+
+    def remainder(self) -> list[C]:
+        """What `split` still has when a stream ends."""
+        return []
+
+    def relay(self) -> Iterator[C]:
+        with closing(self.source(self._reply).relay(self._judge)) as chunks:  # type: ignore[type-var]
+            for chunk in chunks:
+                yield from self._admit(chunk)
+        yield from run(self._end())
+
+    async def arelay(self) -> AsyncIterator[C]:
+        async with aclosing(self.source(self._reply).arelay(self._judge)) as chunks:  # type: ignore[type-var]
+            async for chunk in chunks:
+                for admitted in self._admit(chunk):
+                    yield admitted
+        for chunk in await arun(self._end()):
+            yield chunk
+
+    def _admit(self, chunk: C) -> list[C]:
+        """What may go to the caller now."""
+        start = len(self._sent)
+        for part in self.split(chunk):
+            self._held.append(part)
+            if not self._has_call:
+                kind = self.kind(part)
+                self._has_call = kind == "call"
+                if kind == "content" or (self._sent and not self._has_call):
+                    self._release()
+        if self._is_sound:
+            self._release()
+        return self._sent[start:]
+
+    def _release(self) -> None:
+        self._sent += self._held
+        self._held.clear()
+
+    def _judge(self, reply: Reply) -> Steps[None]:
+        self.complete(reply, self._held)
+        if not placeholders.copied_in(self._call.draft, reply):
+            self._is_sound = True
+            yield from self._finish(reply)
+
+    def _end(self) -> Steps[list[C]]:
+        self._held += self.remainder()
+        if self._is_sound:
+            return self._held
+        call, draft = self._call, self._call.draft
+        edits = draft.plan.edits
+        try:
+            reply, again = yield from self._ask_again()
+        except BaseException as error:
+            call.keeper.remember(draft.plan, draft.history)
+            call.close()
+            if isinstance(error, ContextOverflowError):
+                raise call.host.overflow(error) from error.__cause__
+            raise
+        if self._sent:
+            again = self.continuation(self._sent, self._held, again)
+            if draft.binds_thinking and edits.summary == draft.plan.edits.summary:
+                # The caller keeps the first reply's thinking, which is valid only after the view that it was made for.
+                draft.restore(replace(draft.plan, edits=edits))
+                reply.delivered = False  # its count is of the other view, so nothing may be learned from it
+        yield from self._finish(reply)
+        return again
+
+    def _ask_again(self) -> Steps[tuple[Reply, list[C]]]:
+        """The turn has returned, so this takes up its loop again. The replies are read whole and never passed on."""
+        call, reply, chunks = self._call, self._reply, list[C]()
+        while placeholders.copied_in(call.draft, reply):
+            if (yield from answering(call._turn._accepts(reply), call._serve)):
+                raise placeholders.PlaceholderError
+            accounts.add_extra_call(call.draft, call.draft.setting.facts.prices, reply.usage)
+            reply = yield from answering(call._turn.send(), call._serve)
+            chunks = [part for chunk in (yield from self.source(reply).rest()) for part in self.split(chunk)]
+            chunks += self.remainder()
+            self.complete(reply, chunks)
+        return reply, chunks

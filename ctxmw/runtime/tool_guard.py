@@ -1,0 +1,29 @@
+"""Stop a call that holds a placeholder, in a host that runs the tools.
+
+It needs only what the host has stored, so it also works for a run that was paused and is resumed in another process.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ctxmw.engine import placeholders, plan
+from ctxmw.engine.detect.marks import marks_in
+from ctxmw.engine.history import History
+from ctxmw.runtime.host import Format, M
+
+
+def refusal(arguments: object, format: Format[M], messages: Sequence[M], stored: object, system: str = "") -> str:
+    """The error result to give in place of running a call, or "" if it may run. `stored` is the plan."""
+    if not (marks := marks_in(arguments)) or _hides_nothing(stored):
+        return ""
+    history = History(map(format.read, messages))  # slow, but only a call that looks suspect gets this far
+    copied = placeholders.copied(marks, history, system)
+    return placeholders.refusal(copied, history) if copied else ""
+
+
+def _hides_nothing(stored: object) -> bool:
+    """Every edit of a message moves the anchor. A plan that was lost may have hidden anything."""
+    with suppress(ValueError):
+        edits = plan.load(stored).edits
+        return not (edits.anchor.end or edits.whole_arguments)
+    return False
