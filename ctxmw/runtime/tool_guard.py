@@ -6,6 +6,8 @@ It needs only what the host has stored, so it also works for a run that was paus
 from collections.abc import Sequence
 from contextlib import suppress
 
+import msgspec
+
 from ctxmw.engine import placeholders, plan
 from ctxmw.engine.detect.marks import marks_in
 from ctxmw.engine.history import History
@@ -23,7 +25,7 @@ def refusal(arguments: object, format: Format[M], messages: Sequence[M], stored:
 
 def _hides_nothing(stored: object) -> bool:
     """Every edit of a message moves the anchor. A plan that was lost may have hidden anything."""
-    with suppress(ValueError):
+    with suppress(ValueError, msgspec.DecodeError):
         edits = plan.load(stored).edits
         return not (edits.anchor.end or edits.whole_arguments)
     return False

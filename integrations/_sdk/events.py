@@ -6,6 +6,8 @@ import re
 import struct
 import zlib
 
+import msgspec
+
 from ctxmw.formats.blocks import Json, parse_json
 
 DONE = b"[DONE]"
@@ -67,7 +69,7 @@ def parsed(data: bytes) -> Json:
     """What isn't a JSON object is for the SDK to complain of."""
     try:
         value = parse_json(data)
-    except ValueError:
+    except (ValueError, msgspec.DecodeError):  # in msgspec 0.19 that is no ValueError
         return {}
     return value if isinstance(value, dict) else {}
 

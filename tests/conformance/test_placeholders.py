@@ -103,7 +103,7 @@ def test_a_stream_goes_on_in_words_if_the_model_gives_up_the_call(play, provider
 
 @pytest.mark.matrix(api=["responses"], mode=["sync", "stream"], where=leaves_tools)
 def test_a_chain_never_goes_on_from_a_discarded_reply(play, provider, saved):
-    play(copying("Saving. "), calling("save", text="Sound."), chained=True)
+    play(copying("Saving. "), calling("save", text="Sound."), chained=True, model="claude-3-5-haiku")
     assert saved == ["Sound."] and not provider.refused
     assert [call.arguments for m in last(provider).messages[3:] for call in m.calls] == [{"text": "Sound."}]
 
