@@ -39,6 +39,8 @@ def measure_schema(schema: Any) -> Measured:
     # A deferred tool is not in the prompt until the model has searched for it.
     is_deferred = isinstance(schema, dict) and schema.get("defer_loading")
     tool = Tool.of(name, name, ToolKind.DEFERRED) if is_deferred else Tool.of(name, schema)
+    if isinstance(schema, dict) and schema.get("type") == "apply_patch":  # OpenAI's own, whose calls have no arguments
+        tool = tool._replace(name="apply_patch", kind=ToolKind.MAY_WRITE)
     _by_name[name] = measured = Measured(freeze(schema), tool, recall_name)
     return measured
 

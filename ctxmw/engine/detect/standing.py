@@ -22,8 +22,8 @@ _NOTICE = 100
 """Characters under which a result may be a notice, such as "already loaded", and so replaces no text."""
 _MOST_REFERENCE_TOKENS = 1_000
 """A reference to a deferred tool is little more than its name. A larger block is a screenshot or the like."""
-_MOST_UNCLOSED = 50
-"""Each kind of tag that is never closed costs a pass over the text, and a text with more is markup or code."""
+_MOST_TAGS = 100
+"""Each kind of tag costs a pass over the text, and a text with more kinds is markup or code."""
 
 _STANDING = ToolKind.INSTRUCTIONS | ToolKind.TODO_LIST | ToolKind.TODO_ITEM | ToolKind.QUESTION
 _REMARK_KEYS = word_set("description explanation reason reasoning thought justification timeout yield_time_ms merge")
@@ -112,13 +112,14 @@ def parts_of(message: Message) -> list[tuple[str, Range]]:
     parts: list[tuple[str, Range]] = []
     if "<" not in text and "Base directory" not in text:
         return parts
-    unclosed: set[str] = set()
-    while len(unclosed) < _MOST_UNCLOSED and (found := _BLOCK.search(text, position)):
+    closes: dict[str, bool] = {}
+    while len(closes) < _MOST_TAGS and (found := _BLOCK.search(text, position)):
         tag, position = found["tag"] or "INSTRUCTIONS", found.end()
         if found["folder"] is not None:
             return [*parts, (_topic("skill", found["folder"]), (found.start(), len(text)))]
-        if tag in unclosed or (end := _block_end(text, tag, position)) is None:
-            unclosed.add(tag)
+        end = _block_end(text, tag, position) if closes.get(tag, True) else None
+        closes[tag] = end is not None
+        if end is None:
             continue
         position = end
         if topic := _block_topic(found, end):

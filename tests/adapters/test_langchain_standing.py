@@ -1,0 +1,171 @@
+"""The standing text of LangChain and deepagents, and what their tools declare."""
+
+import functools
+
+import pytest
+from langchain.agents import middleware
+from langchain_core import messages
+from langchain_core.tools import StructuredTool, tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command, interrupt
+
+from tests.adapters import standing
+from tests.adapters.langchain_bots import THREAD, ask, bot, context, model
+from tests.adapters.playing import answers, calling, page
+from tests.adapters.standing import WORDS, assert_outlasts, playing
+from tests.hosts.process import on_the_loop
+
+marks_decisions = pytest.mark.skipif(
+    not hasattr(messages, "add_notification_metadata"), reason="this LangChain does not mark a reviewer's words"
+)
+ours = functools.partial(context, context_limit=standing.WINDOW)
+
+
+def ship(crate: str) -> str:
+    """Ship a crate."""
+    return "Shipped."
+
+
+def test_the_latest_todo_list_stays_and_the_one_before_goes():
+    older = ["Count the crates in the north yard.", "Count those in the south yard.", "Borrow a forklift."]
+    lists = [[{"content": text, "status": "pending"} for text in texts] for texts in (older, [WORDS])]
+    with playing(*(calling("write_todos", todos=todos) for todos in lists)) as provider:
+        agent = bot(provider, middleware.TodoListMiddleware(), ours())
+        ask(agent, "Plan it.")
+        assert_outlasts(provider, functools.partial(ask, agent))
+    assert "forklift" not in answers(provider)[-1].text
+
+
+@marks_decisions
+@pytest.mark.parametrize(
+    "decision",
+    [
+        {"type": "reject", "message": WORDS},
+        {"type": "respond", "message": WORDS},
+        {"type": "edit", "edited_action": {"name": "ship", "args": {"crate": WORDS}}},
+    ],
+    ids=lambda decision: decision["type"],
+)
+def test_a_reviewers_decision_stays(decision):
+    review = middleware.HumanInTheLoopMiddleware({"ship": True}, edit_notice="The foreman changed this.")
+    with playing(calling("ship", crate="c1")) as provider:
+        agent = bot(provider, review, ours(), tools=[page, ship])
+        ask(agent, "Ship it.")
+        agent.invoke(Command(resume={"decisions": [decision]}), THREAD)
+        assert_outlasts(provider, functools.partial(ask, agent))
+
+
+def test_the_answer_to_a_tools_own_interrupt_stays():
+    def foreman(topic: str) -> str:
+        """Check with the foreman."""
+        return interrupt(topic)
+
+    with playing(calling("foreman", topic="crates")) as provider:
+        agent = bot(provider, ours(), tools=[page, foreman])
+        ask(agent, "Check first.")
+        agent.invoke(Command(resume=WORDS), THREAD)
+        assert_outlasts(provider, functools.partial(ask, agent))
+
+
+@pytest.mark.skipif(not hasattr(middleware, "ToolSearchMiddleware"), reason="this LangChain has no tool search")
+def test_the_definitions_that_a_renamed_tool_search_found_stay():
+    hidden = StructuredTool.from_function(ship, description=f"Ship a crate. {WORDS}")
+    search = middleware.ToolSearchMiddleware(searchable_tools=["ship"], search_tool_name="catalog", loading="dispatch")
+    with playing(calling("catalog", query="ship a crate")) as provider:
+        agent = bot(provider, search, ours(), tools=[page, hidden])
+        ask(agent, "Find a way.")
+        assert_outlasts(provider, functools.partial(ask, agent))
+
+
+def test_a_reference_that_loads_a_deferred_tool_stays():
+    def catalog() -> list:
+        """Load more."""
+        return [{"type": "tool_reference", "tool_name": "ship"}]
+
+    deferred = tool(extras={"defer_loading": True})(ship)
+    with playing(calling("catalog")) as provider:
+        agent = bot(provider, ours(), model=model(provider, api="messages"), tools=[page, catalog, deferred])
+        ask(agent, "Find a way.")
+        assert_outlasts(provider, functools.partial(ask, agent), text="")
+    assert all("tool_reference" in str(request.body["messages"]) for request in answers(provider)[1:])
+
+
+def deep_agent(provider, folder, **settings):
+    deepagents = pytest.importorskip("deepagents")
+    (folder / "skills/crates").mkdir(parents=True)
+    (folder / "skills/crates/SKILL.md").write_text(f"---\nname: crates\ndescription: Shipping.\n---\n{WORDS}\nThe end.")
+    (folder / "AGENTS.md").write_text(WORDS)
+    backend = deepagents.backends.FilesystemBackend(root_dir=folder, virtual_mode=True)
+    settings |= {"backend": backend, "middleware": [ours()], "checkpointer": InMemorySaver()}
+    return deepagents.create_deep_agent(model(provider), [page, ship], system_prompt="Be brief.", **settings)
+
+
+def test_a_deepagents_skill_stays_when_its_next_page_is_read(tmp_path):
+    pages = [calling("read_file", file_path="/skills/crates/SKILL.md", offset=line, limit=5) for line in (0, 5)]
+    with playing(*pages) as provider:
+        agent = deep_agent(provider, tmp_path, skills=["/skills/"])
+        ask(agent, "Get ready.")
+        assert_outlasts(provider, functools.partial(ask, agent))
+
+
+def test_a_pinned_deepagents_skill_stays(tmp_path):
+    with playing() as provider:
+        agent = deep_agent(provider, tmp_path, skills=["/skills/"])
+        agent.invoke({"messages": ["Get ready."], "pinned_skills": ["crates"]}, THREAD)
+        assert_outlasts(provider, functools.partial(ask, agent))
+
+
+def test_deepagents_memory_stays(tmp_path):
+    with playing() as provider:
+        assert_outlasts(provider, functools.partial(ask, deep_agent(provider, tmp_path, memory=["/AGENTS.md"])))
+
+
+def test_a_refusal_at_a_deepagents_interrupt_stays(tmp_path):
+    with playing(calling("ship", crate="c1")) as provider:
+        agent = deep_agent(provider, tmp_path, interrupt_on={"ship": True})
+        ask(agent, "Ship it.")
+        agent.invoke(Command(resume={"decisions": [{"type": "reject", "message": WORDS}]}), THREAD)
+        assert_outlasts(provider, functools.partial(ask, agent))
+
+
+async def research(provider, tools):
+    agent = bot(provider, context(context_limit=standing.LARGE_WINDOW), tools=[standing.source, *tools])
+    await agent.ainvoke({"messages": ["Compare the depots."]}, {"recursion_limit": 500, **THREAD})
+
+
+@pytest.mark.parametrize(("name", "stays"), [("stock", True), ("restock", False)])
+def test_an_mcp_servers_annotations_decide_whether_a_turn_has_acted(name, stays):
+    pytest.importorskip("fastmcp")
+    from langchain.mcp import MCPAdapter
+
+    async def connect_and_research():
+        async with MCPAdapter(standing.depot_server()) as adapter:
+            await research(provider, await adapter.list_tools())
+
+    with standing.researching(name) as provider:
+        on_the_loop(connect_and_research())
+    assert standing.has_all_findings(provider) == stays
+
+
+@pytest.mark.parametrize(
+    ("metadata", "stays"),
+    [
+        ({"readOnlyHint": None, "destructiveHint": None}, True),
+        ({"readOnlyHint": None, "destructiveHint": True}, False),
+        ({"readOnlyHint": True, "destructiveHint": True}, True),
+        ({"mcp": {"tool": {"annotations": {"read_only_hint": False}}}}, False),
+    ],
+    ids=str,
+)
+def test_annotations_in_a_tools_metadata_decide_whether_a_turn_has_acted(metadata, stays):
+    stock = StructuredTool.from_function(lambda depot: "Fine.", name="stock", description="Stock.", metadata=metadata)
+    with standing.researching("stock") as provider:
+        on_the_loop(research(provider, [stock]))
+    assert standing.has_all_findings(provider) == stays
+
+
+def test_an_applications_tool_is_not_taken_for_deepagents_of_the_same_name():
+    delete = StructuredTool.from_function(lambda depot: "Fine.", name="delete", description="Preview a deletion.")
+    with standing.researching("delete") as provider:
+        on_the_loop(research(provider, [delete]))
+    assert standing.has_all_findings(provider)
