@@ -127,7 +127,7 @@ def test_events_reach_langgraphs_custom_stream(world):
 @on_every_host
 def test_a_background_summary_ends_though_no_call_follows(world, host, spans):
     bot = world.bot(host)
-    world.model.summary = Reply("The notes so far.", delay=0.05)
+    world.model.summary = Reply("## Goal\nThe notes so far.", delay=0.05)
     grow(bot, lambda: "compaction_start" in kinds(world.events))
     start, end = (event for event in world.events if event.kind != "warning")
     assert (end.kind, end.compaction) == ("compaction_end", start.compaction)

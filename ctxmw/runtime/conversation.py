@@ -1,12 +1,15 @@
 """A handle on one conversation: look at it, compact it, or pin text to it, without making the agent's call."""
 
+import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from ctxmw.engine import cuts
 from ctxmw.engine.effects import Request
+from ctxmw.engine.plan import Plan, Summary
 from ctxmw.engine.stages import compact
 from ctxmw.engine.status import Status, status_of
 from ctxmw.engine.summary import prompts
@@ -18,6 +21,7 @@ from ctxmw.runtime.drivers import Blocking, Steps, arun, run
 from ctxmw.runtime.host import Host
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.memory_protocol import MemoryLike
+from ctxmw.runtime.single_flight import SingleFlight
 
 T = TypeVar("T")
 
@@ -25,6 +29,8 @@ Opener = Callable[[bool], Steps[tuple[Manager, Host[Any]]]]
 """Given whether the caller is async, gets the host that the next model call would have."""
 Saver = Callable[[Host[Any], bool], Steps[None]]
 """Writes what the host was given to `keep` to its storage, outside a run."""
+
+_digests = SingleFlight[Plan]()
 
 
 class SummaryError(Exception):
@@ -66,11 +72,14 @@ class Conversation:
         return await arun(self._using(lambda call: _compact(call, instructions), True, saving=True))
 
     def digest(self) -> Digest:
-        """Where the conversation stands. The model reads only what is new since the last digest, if anything is."""
-        return run(self._using(_digest, False, saving=True))
+        """Where the conversation stands. The model reads only what is new since the last digest, if anything is.
+
+        Calls that overlap in one process share a model call. The next summary is told to keep what the digest says.
+        """
+        return run(self._using(partial(_digest, since=time.monotonic(), is_async=False), False, saving=True))
 
     async def adigest(self) -> Digest:
-        return await arun(self._using(_digest, True, saving=True))
+        return await arun(self._using(partial(_digest, since=time.monotonic(), is_async=True), True, saving=True))
 
     def end(self) -> int:
         """Say that the conversation is over, so that what is worth keeping goes to memory. Counts the new notes."""
@@ -164,17 +173,32 @@ def _compact(call: ManagedCall[Any], instructions: str) -> Steps[bool]:
     return True
 
 
-def _digest(call: ManagedCall[Any]) -> Steps[Digest]:
+def _digest(call: ManagedCall[Any], since: float, is_async: bool) -> Steps[Digest]:
+    history, keeper = call.draft.history, call.keeper
+    key = keeper.finder.key, None if keeper.has_id else history.anchor(history.end)
+    plan = yield from _digests.run(key, partial(_update_digest, call), since=since, is_async=is_async)
+    latest = _latest_summary(plan)
+    return prompts.read_digest(latest.text if latest else "")
+
+
+def _update_digest(call: ManagedCall[Any], other: Plan | None) -> Steps[Plan]:
+    """`other` is the plan as an overlapping call left it, perhaps after this one had loaded its own."""
     draft, history = call.draft, call.draft.history
-    known = [summary for summary in (draft.plan.digest, draft.plan.edits.summary) if summary]
-    latest = max(known, key=lambda summary: summary.anchor.end, default=None)
+    if other and other.digest and history.holds(other.digest.anchor):
+        totals = max(other.totals, draft.plan.totals, key=lambda totals: totals.input)  # it has that call's cost
+        draft.plan = replace(draft.plan, digest=other.digest, totals=totals)
+    latest = _latest_summary(draft.plan)
     start = history.ref(latest.anchor.end) if latest else 0
     if any(place & 1 for place in history.places[start:]):
         brief = compact.brief(draft, len(history), 0, "off")
-        outcome = yield from _summary(call, replace(brief, previous=latest, start=start, request=None, folds=False))
-        latest = outcome.summary
-        draft.plan = replace(draft.plan, digest=latest)
-    return prompts.read_digest(latest.text if latest else "")
+        brief = replace(brief, previous=latest, start=start, request=None, folds=False, digest="")
+        outcome = yield from _summary(call, brief)
+        draft.plan = replace(draft.plan, digest=outcome.summary)
+    return draft.plan
+
+
+def _latest_summary(plan: Plan) -> Summary | None:
+    return max(filter(None, (plan.digest, plan.edits.summary)), key=lambda summary: summary.anchor.end, default=None)
 
 
 def _end(call: ManagedCall[Any]) -> Steps[int]:

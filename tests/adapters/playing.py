@@ -4,7 +4,7 @@ import re
 
 from ctxmw.testing import Reply, ToolCall
 
-NOTES = "NOTES-OF-THE-MODEL"
+NOTES = "## NOTES-OF-THE-MODEL"
 
 
 def page(number: int) -> str:

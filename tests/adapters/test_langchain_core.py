@@ -263,7 +263,9 @@ def test_an_answer_that_is_a_legacy_call_gets_no_filler(provider):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_deleted_message_leaves_no_copy_in_the_plans_of_older_replies(provider, model, mode):
-    model.summary = lambda request: "The code is PELICAN." if "PELICAN" in request.text else "Nothing of note."
+    model.summary = lambda request: (
+        "## Goal\nThe code is PELICAN." if "PELICAN" in request.text else "## Goal\nNothing of note."
+    )
     bot = ChatModelBot(provider, mode=mode, options=OPTIONS)
     bot.add([*chat(1), Message("user", "Go on."), Message("assistant", "The code is PELICAN."), *chat(28)])
     for _ in range(4):
@@ -278,7 +280,9 @@ def test_a_deleted_message_leaves_no_copy_in_the_plans_of_older_replies(provider
 
 
 def test_a_message_removed_from_a_graph_leaves_no_copy_in_its_state(provider, model):
-    model.summary = lambda request: "The code is PELICAN." if "PELICAN" in request.text else "Nothing of note."
+    model.summary = lambda request: (
+        "## Goal\nThe code is PELICAN." if "PELICAN" in request.text else "## Goal\nNothing of note."
+    )
     agent = create_react_agent(manage(plain(provider), **OPTIONS), [], checkpointer=InMemorySaver())
     agent.invoke({"messages": ["Hello.", AIMessage("The code is PELICAN.", id="secret"), *long_talk()]}, THREAD)
     assert repr(agent.invoke({"messages": ["More."]}, THREAD)).count("PELICAN") == 3

@@ -16,7 +16,7 @@ keeps_plan = pytest.mark.matrix(where=lambda host: host.keeps_plan)
 
 @pytest.fixture(autouse=True)
 def faithful_summaries(model):
-    model.summary = lambda request: f"Notes{' on PELICAN' if 'PELICAN' in request.text else ''}. Go on."
+    model.summary = lambda request: f"## Goal\nNotes{' on PELICAN' if 'PELICAN' in request.text else ''}. Go on."
 
 
 @pytest.mark.parametrize("conversation_id", ["c1", None])

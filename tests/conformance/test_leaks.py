@@ -32,7 +32,7 @@ def test_no_stage_undoes_a_redaction(make_bot, provider, model, side):
 
 @pytest.mark.matrix(where=lambda host: "before" in host.redacts)
 def test_a_redactor_added_later_also_covers_the_stored_summary(compacted, provider, model):
-    model.summary = lambda request: f"The card is {CARD if CARD in request.text else 'unknown'}."
+    model.summary = lambda request: f"## Goal\nThe card is {CARD if CARD in request.text else 'unknown'}."
     bot = compacted(Message("user", "Which card?"), Message("assistant", f"It is {CARD}."))
     sent = len(provider.requests)
     bot.redact = "before", lambda text: text.replace(CARD, "[card]")
@@ -70,7 +70,7 @@ def test_conversations_that_run_at_once_and_look_alike_never_mix(make_bot, provi
 )
 def test_a_summary_is_not_shared_even_by_identical_histories(compacted, provider, model, differences):
     for number, own in enumerate(differences):
-        model.summary = f"Notes for user {number}."
+        model.summary = f"## Goal\nNotes for user {number}."
         compacted(**{"conversation_id": None, **own})
         assert model.summary in last(provider).text
 
@@ -85,7 +85,7 @@ def test_a_reused_id_does_not_bring_back_the_old_conversation(compacted, provide
 
 def test_events_and_logs_hold_no_text_of_the_conversation(compacted, provider, model, events, caplog):
     caplog.set_level("DEBUG", "ctxmw")
-    model.summary, model.pages["doc0"] = "Notes on PELICAN.", page("PELICAN", 9_000)
+    model.summary, model.pages["doc0"] = "## Notes on PELICAN.", page("PELICAN", 9_000)
     bot = compacted(Message("user", "PELICAN"), *exchange("PELICAN"))
     bot.ask("read doc x12")
     model.script = [calling("recall", query="PELICAN")]

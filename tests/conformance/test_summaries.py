@@ -62,7 +62,7 @@ def test_attempts_back_off_and_a_real_summary_follows_when_the_model_is_back(com
 
 
 def test_a_tool_call_in_place_of_a_summary_is_asked_again_without_tools(make_bot, provider, model):
-    model.summary = lambda request: calling("read", name="x") if request.tools else "Plain notes."
+    model.summary = lambda request: calling("read", name="x") if request.tools else "## Goal\nPlain notes."
     bot = make_bot(background=False)
     bot.add(chat(12))
     grow(bot, lambda: summaries(provider))
@@ -97,7 +97,7 @@ def test_the_second_summary_sees_the_first_and_replaces_it(make_bot, provider):
 
 
 def test_paths_and_ids_that_a_summary_invents_are_marked(compacted, provider, model):
-    model.summary = "We changed src/real.py and src/invented.py."
+    model.summary = "## Goal\nWe changed src/real.py and src/invented.py."
     compacted(Message("user", "Fix it."), Message("assistant", "I changed src/real.py."))
     notes = said_by("assistant", last(provider))
     assert re.search(r"src/invented\.py\W{1,3}unverified", notes)

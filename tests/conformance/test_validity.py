@@ -162,7 +162,7 @@ def test_a_lone_surrogate_does_not_keep_a_summary_from_being_written(compacted, 
 
 
 def test_control_characters_do_not_crash_a_compaction(make_bot, provider, model):
-    model.pages["doc0"], model.summary = "nul \0 and \x1b[31m colour " * 50, "Notes with \0 in them."
+    model.pages["doc0"], model.summary = "nul \0 and \x1b[31m colour " * 50, "## Goal\nNotes with \0 in them."
     model.script = [Reply(calls=[ToolCall("read", {"name": "doc0"})])]
     bot = make_bot()
     bot.ask("Go \0 on.")

@@ -26,7 +26,7 @@ def test_the_live_request_survives_a_compaction_in_its_own_run(make_bot, provide
         assert sent.messages[-1].role != "assistant"
 
 
-@pytest.mark.parametrize("summary", ["We talked about things.", Failure(500)], ids=["unhelpful", "failing"])
+@pytest.mark.parametrize("summary", ["## Goal\nWe talked about things.", Failure(500)], ids=["unhelpful", "failing"])
 def test_the_first_request_and_rules_outlive_many_compactions(make_bot, provider, model, summary):
     rule, withdrawal = "Never book a flight before 9 am.", "You can ignore the flight rule from now on."
     bot, model.summary = make_bot(), summary
@@ -79,7 +79,7 @@ def test_text_from_a_tool_never_takes_the_users_or_the_systems_role(compacted, p
 
 
 def test_the_checkpoint_shows_what_was_already_done(compacted, provider, model):
-    model.summary = "We talked."
+    model.summary = "## Goal\nWe talked."
     sent = exchange("ada@example.com", tool="send_email", tokens=10)
     compacted(FIRST, *sent, NOTED, write_tools=["send_email"])
     notes = said_by("assistant", last(provider))

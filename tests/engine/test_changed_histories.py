@@ -35,7 +35,7 @@ def test_a_checkpoint_that_was_kept_through_one_change_still_goes_with_the_next(
     agent.messages[-1] = replace(agent.messages[-1], text="Removed.")
     agent.call_model()
     cache.clear()
-    agent.summary_script = [Reply(text="Other notes.")] * 9
+    agent.summary_script = [Reply(text="## Goal\nOther notes.")] * 9
     agent.messages[1] = replace(agent.messages[1], text="Removed.")
     agent.call_model()
     assert NOTES not in agent.text
@@ -68,7 +68,7 @@ def test_a_summary_goes_with_a_change_that_leaves_the_text_as_it_was(change):
     agent = overgrown()
     agent.say("Hello again.")
     assert NOTES in agent.text
-    agent.summary_script = [Reply(text="Other notes.")] * 9
+    agent.summary_script = [Reply(text="## Goal\nOther notes.")] * 9
     agent.messages[2] = change(agent.messages[2])
     agent.call_model()
     assert NOTES not in agent.text
@@ -82,7 +82,7 @@ def test_a_summary_goes_when_a_calls_arguments_change(keys):
     agent = overgrown(Message("user", "Go."), asking("secret"), Message("tool", "Fine.", call_id="call_a"))
     agent.say("Hello again.")
     assert NOTES in agent.text
-    agent.summary_script = [Reply(text="Other notes.")] * 9
+    agent.summary_script = [Reply(text="## Goal\nOther notes.")] * 9
     agent.messages[1] = asking("removed")
     agent.call_model()
     assert NOTES not in agent.text and "secret" not in agent.text

@@ -117,9 +117,9 @@ def test_a_summary_outlasts_a_failed_call_whose_update_the_host_lost_even_for_a_
 
 def test_a_summary_of_messages_that_the_host_does_not_store_lasts_for_the_run_and_is_not_stored():
     agent = overgrown()
-    agent.summary_script = [Reply(text="The public notes.")] * 9
+    agent.summary_script = [Reply(text="## Goal\nThe public notes.")] * 9
     agent.say("Hello again.")
-    agent.storable, agent.summary_script = len(agent.messages), [Reply(text="The private notes.")] * 9
+    agent.storable, agent.summary_script = len(agent.messages), [Reply(text="## Goal\nThe private notes.")] * 9
     agent.work(1, 50)
     agent.answer(page("private", 9_000))
     agent.work(2, 50)

@@ -146,7 +146,7 @@ def test_a_background_summary_is_sent_the_messages_as_they_were_when_it_began():
 def test_the_first_part_of_a_summary_that_failed_is_not_shown_either_if_its_messages_were_edited():
     agent = Slow(10_000)
     agent.summary_target = Target("cheap-model", limit=3_000)
-    agent.summary_script = [Reply(text="The first part."), RuntimeError("The server is down.")]
+    agent.summary_script = [Reply(text="## Goal\nThe first part."), RuntimeError("The server is down.")]
     agent.chat_until(lambda: agent.pending).finish()
     agent.messages[1] = replace(agent.messages[1], text="Removed.")
     agent.chat(1, 50)

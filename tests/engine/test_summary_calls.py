@@ -4,8 +4,11 @@ from itertools import pairwise
 
 import pytest
 
-from ctxmw.engine.effects import Reply
+from ctxmw.engine.effects import Reply, Request
+from ctxmw.engine.history import History
 from ctxmw.engine.message import Message
+from ctxmw.engine.summary.summarise import Brief, summarise
+from ctxmw.runtime.drivers import answering, run
 from tests.engine.agent import NOTES, STATED, Agent, page
 
 
@@ -201,3 +204,23 @@ def test_a_hook_that_returns_no_text_adds_nothing_to_the_instructions(returned):
         agent.say("Hello again.")
     assert transcripts(hooked) == transcripts(plain)
     assert "Also:" not in transcripts(plain)[0]
+
+
+@pytest.mark.parametrize("cached", [True, False], ids=["cached", "flat"])
+def test_a_digest_is_quoted_as_what_to_keep_and_the_summary_covers_all_that_it_drew_on(cached):
+    history = History(Message(role, page(role, 300)) for role in ("user", "assistant") * 8)
+    request = Request(range(16), history.messages, aside=True) if cached else None
+    sizes = {"start": 0, "end": 10, "part_size": 4_000, "budget": 500}
+    digest = "## Decisions\nNo cranes."
+    brief = Brief(history=history, previous=None, request=request, instructions="", system="", digest=digest, **sizes)
+    asked = []
+
+    def answer(request):
+        yield from ()
+        asked.append(request.messages[-1].text)
+        return Reply(text=NOTES)
+
+    outcome = run(answering(summarise(brief), answer))
+    assert ["| ## Decisions\n| No cranes." in text for text in asked] == [False] * (len(asked) - 1) + [True]
+    assert (len(asked) == 1) == cached
+    assert outcome.summary.anchor.end == history.end

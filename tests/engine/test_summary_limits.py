@@ -173,7 +173,7 @@ def test_a_summary_may_be_shorter_than_the_last_but_may_not_wipe_out_a_long_one(
     agent = Agent(10_000)
     agent.summary_script = [Reply(text=page("earlier", earlier))]
     chat_until_a_summary(agent)
-    agent.summary_script = [Reply(text=page("later", later) if later else "middle of later\nFine.")] * 30
+    agent.summary_script = [Reply(text=page("later", later) if later else "## Goal\nmiddle of later\nFine.")] * 30
     agent.chat(14, 500)
     assert [name for name in ("earlier", "later") if agent.shows(name)] == [kept]
 

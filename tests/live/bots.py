@@ -43,7 +43,7 @@ BOTS = {"chat": LiveChat, "responses": LiveResponses, "messages": LiveMessages}
 def stand_in(request):
     """Does what the tests ask of a real model."""
     if is_summary(request):
-        return "The user is following a trail of pages."
+        return "## Goal\nThe user is following a trail of pages."
     thinking = "One step at a time." if request.body.keys() & {"thinking", "reasoning"} else ""
     if page := re.search(r"Read the page (\w+)", request.messages[-1].text):
         return Reply(calls=[ToolCall("read", {"name": page[1]})], thinking=thinking)

@@ -43,7 +43,7 @@ def echo_when_all_have_come(count):
             all_here.set()
         assert all_here.wait(200), f"only {len(arrived)} calls were under way at once"
         markers = " ".join(sorted(set(MARKER.findall(request.text))))
-        return f"The notes hold {markers}." if is_summary(request) else markers
+        return f"## Goal\nThe notes hold {markers}." if is_summary(request) else markers
 
     return model
 

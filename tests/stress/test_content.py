@@ -53,7 +53,7 @@ def test_any_result_is_sent_and_later_folded(fetching, name):
 
 
 def test_nul_in_the_users_words_and_the_summary_stays_out_of_the_plan(fetching, model):
-    bot, model.summary = fetching("ok"), "The notes\0 on `a\0b_c.py`."
+    bot, model.summary = fetching("ok"), "## Goal\nThe notes\0 on `a\0b_c.py`."
     bot.ask("Never touch a\0b_c.py.")
     assert "Never touch a\0b_c.py." in said_by("user", fold(bot))
     assert "\\x00" not in repr(bot.stored_plan())  # PostgreSQL's JSONB refuses it

@@ -4,7 +4,6 @@ This works on a snapshot, so it can run in the background while the conversation
 """
 
 import json
-import re
 from collections.abc import Callable, Generator
 
 from msgspec import Struct
@@ -18,6 +17,7 @@ from ctxmw.engine.plan import Summary
 from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify
 from ctxmw.engine.summary import prompts, quotes
 from ctxmw.engine.summary.checkpoint import fit
+from ctxmw.engine.summary.replies import Unusable, usable_text
 from ctxmw.engine.summary.verify import mark_unverified
 from ctxmw.engine.text import encodable
 from ctxmw.engine.tokens import estimate
@@ -27,12 +27,11 @@ _MOST_PARTS = 24
 _MOST_SHRINKS = 4
 _MOST_QUOTES = 300
 _LARGEST_PART = 150_000
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Brief(Struct, frozen=True, kw_only=True):
     history: History
-    """The history as far as `request` shows it, or else up to `end`."""
+    """The history as far as `request` shows it, or else up to `end` or the digest's end."""
     start: int
     """How many of them `previous` covers."""
     end: int
@@ -53,6 +52,8 @@ class Brief(Struct, frozen=True, kw_only=True):
     """The output allowance of the agent's own calls, if they give one."""
     free: int | None = None
     """What `request` leaves of the window, if the provider counts the allowance against it."""
+    digest: str = ""
+    """The application's latest digest, which the summary must keep. `history` must reach as far as it does."""
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
@@ -67,17 +68,13 @@ class Outcome(Struct, frozen=True, kw_only=True):
     cause: Exception | None = None
 
 
-class _Unusable(Exception):
-    """The model answered, but not with a summary."""
-
-
 def summarise(brief: Brief, on_part: Callable[[Outcome], object] = bool) -> Generator[Request, Reply, Outcome]:
     """`on_part` is told of each part that is done, since the caller may be cancelled before the last."""
     author = _Author(brief, on_part)
     try:
         yield from author.write()
     except Exception as error:
-        problem = str(error) if isinstance(error, _Unusable) else f"the call failed with {type(error).__name__}"
+        problem = str(error) if isinstance(error, Unusable) else f"the call failed with {type(error).__name__}"
         return replace(author.outcome(), problem=problem, cause=error)
     return author.outcome()
 
@@ -88,6 +85,9 @@ class _Author:
         self.brief, self.summary, self.window = brief, brief.previous, brief.part_size
         self.history = brief.history
         self.output_counts = brief.free is not None
+        self.digest = "" if brief.previous and brief.digest == brief.previous.text else brief.digest
+        # A summary's anchor must cover all that it draws on, or it would outlive the deletion of those messages.
+        self.end = len(self.history) if self.digest else brief.end
 
     def outcome(self) -> Outcome:
         brief = self.brief
@@ -100,7 +100,7 @@ class _Author:
         if request := self.brief.request:
             try:
                 request = self._with_instruction(request)
-                self._accept((yield request), request.max_output, len(self.history))
+                self._accept((yield request), request.max_output, len(self.history), self.brief.budget)
                 return
             except Exception as error:
                 if (verdict := classify(error)).kind == "rate_limit":
@@ -109,11 +109,14 @@ class _Author:
         yield from self._in_parts()
 
     def _with_instruction(self, request: Request) -> Request:
-        added = [Message("user", prompts.instruction(self.brief.budget, self.brief.instructions))]
+        brief = self.brief
+        digest = fit(self.digest, brief.budget)
+        added = [Message("user", encodable(prompts.instruction(brief.budget, brief.instructions, digest)))]
+        free = brief.free and max(brief.free - estimate(prompts.digest_block(digest)), brief.free // 2)
         if request.messages[-1].role != "assistant":
             added.insert(0, Message("assistant", prompts.BEFORE_INSTRUCTION))
         refs, messages = [*request.refs, *[OURS] * len(added)], [*request.messages, *added]
-        return replace(request, refs=refs, messages=messages, max_output=self._max_output(self.brief.free))
+        return replace(request, refs=refs, messages=messages, max_output=self._max_output(free))
 
     def _max_output(self, free: int | None) -> int | None:
         """The agent's allowance may be too small for a summary, or too large for the window."""
@@ -129,8 +132,11 @@ class _Author:
             budget = min(brief.budget, self.window // 5)
             previous = fit(self.summary.text, budget) if self.summary else ""
             room = min(self.window * 7 // 10, _LARGEST_PART) - estimate(previous) - prompts.INSTRUCTION_TOKENS
+            digest = fit(self.digest, budget)
+            room -= estimate(prompts.digest_block(digest))
             transcript, end = self._part(start, max(room, self.window // 8), parts_left)
-            text = encodable(prompts.flat_request(previous, transcript, budget, brief.instructions))
+            digest = digest if end >= self.end else ""  # an earlier part would seem to be newer than the digest
+            text = encodable(prompts.flat_request(previous, transcript, budget, brief.instructions, digest))
             max_output = self._max_output(self.window // 4 if self.output_counts else None)
             try:
                 reply = yield Request([OURS], [Message("user", text)], max_output=max_output, aside=True, bare=True)
@@ -140,11 +146,11 @@ class _Author:
                     raise
                 self._learn(verdict, estimate(text))
                 continue
-            self._accept(reply, max_output, end)
-            if (start := end) >= brief.end:
+            self._accept(reply, max_output, end, budget)
+            if (start := end) >= self.end:
                 return
             self.on_part(self.outcome())
-        raise _Unusable("the history needs more calls than one compaction may make")
+        raise Unusable("the history needs more calls than one compaction may make")
 
     def _learn(self, verdict: Verdict, refused: int) -> None:
         """Make the next part smaller than the one that was refused, unless the allowance may have been the cause."""
@@ -157,7 +163,7 @@ class _Author:
 
     def _part(self, start: int, room: int, parts_left: int) -> tuple[str, int]:
         """The next stretch of messages as text, each cut only as far as it takes to read them all."""
-        history, end = self.history, self.brief.end
+        history, end = self.history, self.end
         # A result's start and end say what it was; words are kept whole if they can be.
         longest = {"tool": max(room // 12, 60), "other": room}
         refs = range(start, end)
@@ -178,20 +184,16 @@ class _Author:
             entries.append(entry)
         return "\n".join(entries), end
 
-    def _accept(self, reply: Reply, max_output: int | None, end: int) -> None:
-        if reply.calls:
-            raise _Unusable("the model called a tool instead")
-        # Some servers give no sign of it but the count.
-        if reply.cut_off or reply.window_full or 0 < reply.usage.output == (max_output or self.brief.allowance):
-            raise _Unusable("the summary was cut off")
-        text, quoted = prompts.split_quotes(_UNSTORABLE.sub("", reply.text))
+    def _accept(self, reply: Reply, max_output: int | None, end: int, budget: int) -> None:
+        answer = usable_text(reply, max_output or self.brief.allowance, prompts.word_limit(budget))
+        text, quoted = prompts.split_quotes(answer)
         size, previous = estimate(text), estimate(self.summary.text) if self.summary else 0
         if not any(character.isalpha() for character in text):
-            raise _Unusable("the summary was empty")
+            raise Unusable("the summary was empty")
         if self.brief.folds and size >= previous + sum(self.history.tokens[self.brief.start : end]) > previous:
-            raise _Unusable("the summary was no smaller than what it would replace")
+            raise Unusable("the summary was no smaller than what it would replace")
         if size < min(previous, self.brief.budget) // 5 and previous > 100:
-            raise _Unusable("the summary would have lost most of the previous one")
+            raise Unusable("the summary would have lost most of the previous one")
         covered = self.history.messages[:end]
         text = mark_unverified(fit(text, self.brief.budget), covered, self.brief.system)
         self.summary = Summary(self.history.anchor(self.history.boundary(end)), text, self._rules(quoted, end))
