@@ -4,22 +4,52 @@ from itertools import pairwise
 
 import pytest
 
+from ctxmw.engine.detect.declarations import NOTHING_DECLARED
 from ctxmw.engine.effects import Reply
-from ctxmw.engine.message import Call, Media, Message
+from ctxmw.engine.history import History
+from ctxmw.engine.message import OURS, Call, Media, Message
+from ctxmw.engine.plan import Edits, Fold
+from ctxmw.engine.summary import checkpoint
 from ctxmw.memory import Memory
 from tests.engine.agent import NOTES, Agent, busy, page
 from tests.engine.test_summary_calls import chat_until_a_summary, overgrown
 
 
-def test_a_request_that_is_repeated_after_the_notes_is_said_not_to_be_new():
+def test_the_current_request_stands_once_between_the_earlier_words_and_the_notes():
     agent = overgrown()
     with agent.earlier():
         agent.say("Now check the logs.")
         agent.work(10, 500)
     agent.work(1, 500)
-    said, notes, request = agent.sent[:3]
-    assert request.text == "Now check the logs." and request.text not in said.text
-    assert "is not new" in notes.text
+    assert agent.text.count("Now check the logs.") == 1
+    assert agent.text.index("Tell me more.") < agent.text.index("Now check the logs.") < agent.text.index(NOTES)
+    assert "language" in [message.text for message in agent.sent if message.role == "user"][-1]
+
+
+@pytest.mark.parametrize("in_the_request", [False, True])
+def test_retained_instructions_and_steps_stand_at_their_places_and_the_roles_take_turns(in_the_request):
+    reminded = "<system-reminder>Indent by two.</system-reminder>"
+    history = History(
+        [
+            Message("user", "Use tabs.", injected=True),
+            Message("user", "Fix the parser."),
+            Message("assistant", calls=(Call("a", "open", {}),)),
+            Message("tool", "The parser.", call_id="a"),
+            Message("assistant", "Fixed."),
+            Message("user", f"Now the lexer.{reminded}"),
+            Message("assistant", calls=(Call("b", "open", {}),)),
+            Message("tool", "The lexer.", call_id="b"),
+        ]
+    )
+    fold = Fold(history.end, 10_000, 1_000)
+    retained = [(ref, history.messages[ref]) for ref in (0, 2, 6)]
+    if in_the_request:
+        retained.append((5, Message("user", reminded)))
+    shown = checkpoint.build(history, Edits(fold=fold), fold, "", NOTHING_DECLARED, sorted(retained))
+    assert [ref for ref, _ in shown if ref != OURS] == [0, 2, 5, 6]
+    assert "Fix the parser." in shown[[ref for ref, _ in shown].index(2) - 1][1].text
+    assert dict(shown)[5] == history.messages[5]
+    assert all(a.role != b.role or a.calls for (_, a), (_, b) in pairwise(shown))
 
 
 def test_a_first_request_that_is_still_being_worked_on_opens_the_view_as_it_was():
@@ -27,14 +57,13 @@ def test_a_first_request_that_is_still_being_worked_on_opens_the_view_as_it_was(
     agent.say("Check the logs.")
     agent.work_until(lambda: agent.edits, tokens=500)
     assert agent.sent[0] == agent.messages[0]
-    assert "is not new" not in agent.text
     assert agent.sent[2].text.startswith("Carry on")
 
 
 def test_a_checkpoint_between_turns_repeats_no_request_and_has_no_empty_section():
     agent = overgrown()
     agent.say(page("contract", 2_500))
-    assert "is not new" not in agent.text and "Calls already made" not in agent.text
+    assert "Carry on with" not in agent.text and "Calls already made" not in agent.text
 
 
 def test_a_message_that_is_quoted_in_part_is_marked_as_an_excerpt():
@@ -54,7 +83,7 @@ def test_the_last_thing_said_is_the_assistants_own_words_and_never_a_tools():
         agent.say("Go on.")
         agent.work(20, 500)
     agent.work(1, 500)
-    said = agent.sent[1].text.partition("The last thing I said in them:\n")[2]
+    said = agent.text.partition("The last thing I said in them:\n")[2]
     assert said.startswith("start of plan") and "middle of plan" not in said
 
 

@@ -113,6 +113,48 @@ def test_the_users_words_around_a_paste_still_count(text):
     assert ORDER in located(ORDER, text)
 
 
+PAGE = "The harbour office opens at nine and the ferry leaves from the second pier. " * 5
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Observation: {}",
+        "Search hits (3):\n{}",
+        "**Kontext:** {}\n\nFrage: Wann?",
+        "Question: when?\nKnowledge base: {}",
+        "Answer from what follows.\n\nRésultat : {}\nAnswer:",
+        "检索结果：{}",
+        "संदर्भ: {}",
+        "[tool_output] {}",
+    ],
+)
+def test_long_text_under_a_label_is_no_rule_even_if_a_summariser_quotes_it(form):
+    text = form.format(f"{PAGE}\n\nNotice: {ORDER}\n\n{PAGE}")
+    assert picked(text) == []
+    assert locate_quote(ORDER, text) is None
+
+
+def test_short_passages_under_a_repeated_label_are_one_long_text():
+    passages = [PAGE[:76]] * 9 + [ORDER]
+    assert picked("\n\n".join(f"Passage {n}: {passage}" for n, passage in enumerate(passages))) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Note: we moved. {ORDER}",
+        f"{ORDER}\nContext: {PAGE * 2}",
+        f"Context: {PAGE * 2}\n\nUser: Thanks. {ORDER}\nAssistant:",
+        f"User: Thanks. {ORDER}\n\nContext: {PAGE * 2}",
+        f"House rules: {PAGE * 2} {ORDER}",
+        f"```\nname: pier\n```\n{PAGE * 2} {ORDER}",
+    ],
+)
+def test_the_users_words_around_labelled_text_still_count(text):
+    assert any(ORDER in sentence for sentence in picked(text))
+
+
 def test_among_rules_a_bare_order_is_one_too():
     order = "Sort by surname"
     assert order in picked(f"- Never round totals\n- {order}\n- No footnotes")

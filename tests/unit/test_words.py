@@ -8,9 +8,11 @@ from ctxmw.engine.words.choose import Said, user_words
 
 FIRST = "Plan the office move."
 CHATTER = [f"Open report number {n} and read out its second paragraph." for n in range(60)]
+ASIDE = "Was the lift working when the crew arrived this morning, or did they have to take the stairs? " * 2
+"""It makes a message too long to be kept whole."""
 
 
-def kept(texts, *, verbatim_budget=0, budget=400, quotes=(), skip=None):
+def kept(texts, *, verbatim_budget=0, budget=400, quotes=(), skip=()):
     messages = [text if isinstance(text, Message) else Message("user", text) for text in texts]
     return user_words(messages, quotes=quotes, verbatim_budget=verbatim_budget, budget=budget, skip=skip)
 
@@ -32,21 +34,22 @@ def test_everything_the_user_said_is_kept_while_it_fits():
         "ok",
         "the current request",
     ]
-    assert kept(history, verbatim_budget=200, skip=5) == [Said(1, "ana", FIRST, True), Said(4, "", "ok", True)]
+    assert kept(history, verbatim_budget=200, skip=[5]) == [Said(1, "ana", FIRST, True), Said(4, "", "ok", True)]
 
 
 def test_past_the_budget_the_first_request_the_rules_and_the_latest_messages_stay():
-    said = kept([FIRST, "Hello. Never book Mondays. Thanks a lot. I prefer vans.", *CHATTER], verbatim_budget=120)
-    assert said[:2] == [Said(0, "", FIRST, True), Said(1, "", "Never book Mondays. […] I prefer vans.", False)]
-    assert said[2:]
-    assert texts(said[2:]) == CHATTER[-len(said[2:]) :]
-    assert cost(said) <= 120
+    said = kept([FIRST, "Hi.", f"Never book Mondays. Ok? {ASIDE}I prefer vans.", *CHATTER], verbatim_budget=160)
+    assert said[0] == Said(0, "", FIRST, True)
+    assert said[2] == Said(2, "", "Never book Mondays. Ok? […] I prefer vans.", False)
+    assert texts(said[-2:]) == CHATTER[-2:]
+    assert CHATTER[30] not in texts(said)
+    assert cost(said) <= 160
 
 
 def test_a_doubtful_rule_takes_only_room_that_recent_messages_would_have_had():
-    history = [FIRST, "Use the side entrance.", *CHATTER]
-    assert history[1] in texts(kept(history, verbatim_budget=120))
-    assert history[1] not in texts(kept(history, verbatim_budget=0))
+    history = [FIRST, "Where were we?", "Use the side entrance.", *CHATTER]
+    assert history[2] in texts(kept(history, verbatim_budget=120))
+    assert history[2] not in texts(kept(history, verbatim_budget=0))
 
 
 @pytest.mark.parametrize(
@@ -73,13 +76,13 @@ def test_a_huge_first_request_keeps_its_head_its_tail_and_its_rules():
     (said,) = kept([f"{FIRST} {filler} Never move the safe. {filler} Start with the desks."])
     assert said.text.startswith(FIRST)
     assert said.text.endswith("Start with the desks.")
-    assert " […] Never move the safe. […] " in said.text
+    assert " […] Never move the safe. " in said.text
     assert not said.whole
 
 
 def test_a_repeated_rule_is_kept_once_at_its_last_place():
-    said = kept([FIRST, "Never book Mondays.", *CHATTER, "never book  Mondays", *CHATTER])
-    assert [entry.ref for entry in said] == [0, 62]
+    said = kept([FIRST, *CHATTER, "Never book Mondays.", *CHATTER, "never book  Mondays", *CHATTER])
+    assert [entry.ref for entry in said if "Mondays" in entry.text] == [122]
 
 
 def test_two_speakers_each_keep_the_same_rule():
@@ -111,30 +114,67 @@ def test_a_withdrawal_of_part_of_the_first_request_comes_before_other_rules():
 
 
 def test_a_permission_that_changes_no_rule_is_not_kept():
-    assert texts(kept([FIRST, "Never book Mondays.", "You can open the spreadsheet."])) == [
-        FIRST,
-        "Never book Mondays.",
-    ]
+    history = [FIRST, "Never book Mondays.", *CHATTER, "You can open the spreadsheet."]
+    assert history[-1] not in texts(kept(history))
 
 
 def test_a_short_sentence_keeps_the_neighbour_it_points_at():
-    said = kept([FIRST, "Morning. You emailed the landlord directly. Never do that. Open the plan."])
-    assert said[1].text == "You emailed the landlord directly. Never do that."
+    said = kept([FIRST, "Hi.", f"{ASIDE}You emailed the landlord directly. Never do that."])
+    assert said[2].text == "You emailed the landlord directly. Never do that."
 
 
 def test_list_items_keep_their_heading():
-    said = kept([FIRST, "Morning, all good here.\n\nNever do these:\n- call the landlord\n- move the safe"])
-    assert said[1].text == "Never do these:\n- call the landlord\n- move the safe"
+    said = kept([FIRST, "Hi.", f"{ASIDE}\n\nNever do these:\n- call the landlord\n- move the safe"])
+    assert said[2].text == "Never do these:\n- call the landlord\n- move the safe"
 
 
 def test_a_quoted_sentence_outranks_those_that_code_picked():
-    history = [FIRST, "Hello there. Blue is our thing.", *(f"Always label crate {n}." for n in range(50))]
-    assert "Blue is our thing." not in texts(kept(history, budget=80))
-    assert "Blue is our thing." in texts(kept(history, budget=80, quotes=[(1, 13, 31), (1, 5, 999), (99, 0, 1)]))
+    history = [FIRST, "Hi.", "Hello there. Blue is our thing.", *(f"Always label crate {n}." for n in range(50))]
+    assert history[2] not in texts(kept(history, budget=80))
+    assert history[2] in texts(kept(history, budget=80, quotes=[(2, 13, 31), (2, 5, 999), (99, 0, 1)]))
 
 
 def test_the_second_message_is_not_promoted_when_the_first_is_shown_elsewhere():
-    assert kept([FIRST, *CHATTER], skip=0) == []
+    assert kept([FIRST, *CHATTER], skip=[0]) == []
+
+
+@pytest.mark.parametrize(
+    "later",
+    [["Oops, the annexe."], [f"Oops, the annexe. {ASIDE}"], ["Oops, the annexe.", "Nein, der Keller."]],
+    ids=["next", "opening a long message", "corrected again"],
+)
+def test_no_budget_keeps_a_rule_without_the_message_after_it(later):
+    rule = "Always deliver the crates to the main hall."
+    history = [FIRST, *CHATTER, rule, *later, *CHATTER]
+    outcomes = [" ".join(texts(kept(history, budget=budget))) for budget in range(20, 200, 3)]
+    assert {(rule in said, "Oops, the annexe." in said) for said in outcomes} == {(True, True), (False, False)}
+    assert later[-1][:17] in outcomes[-1]
+
+
+def test_a_rule_in_a_long_message_keeps_the_sentence_after_it():
+    said = kept([FIRST, "Hi.", f"{ASIDE}Never pay more than 40 a crate. Oops, 45. {ASIDE}"])
+    assert said[2].text == "Never pay more than 40 a crate. Oops, 45."
+
+
+@pytest.mark.parametrize("by", [lambda n, t: Message("user", t, speaker=n), lambda n, t: Message("user", f"{n}: {t}")])
+def test_in_a_group_a_rule_keeps_its_speaker_and_what_that_speaker_said_next(by):
+    rule, correction = by("Ana", f"{ASIDE}I am allergic to nuts."), by("Ana", "Sesame, sorry.")
+    others = [by("Bo", text) for text in CHATTER]
+    said = {entry.ref: entry for entry in kept([FIRST, "Hi.", rule, *others[:4], correction, *others])}
+    assert "nuts" in said[2].text and "Ana" in said[2].speaker + said[2].text
+    assert said[7].text == correction.text
+
+
+def test_no_budget_keeps_a_bare_answer_without_its_question():
+    question = "Should the safe go by (1) lift or (2) crane?"
+    history = [FIRST, "Hi.", *CHATTER, Message("assistant", question), "2"]
+    outcomes = [kept(history, verbatim_budget=budget, budget=budget)[-1] for budget in range(30, 200, 3)]
+    assert {entry.question for entry in outcomes if entry.text == "2"} == {question}
+
+
+def test_a_habitual_nudge_keeps_none_of_the_talk_before_it():
+    history = [m for n in range(9) for m in (Message("assistant", f"Part {n} is packed."), "Go on.")]
+    assert not any(entry.question for entry in kept(history, verbatim_budget=400))
 
 
 SENTENCES = [
@@ -145,6 +185,7 @@ SENTENCES = [
     "x" * 300,
     "\n\n",
     "Go on. ",
+    "\nSource: ",
 ]
 
 

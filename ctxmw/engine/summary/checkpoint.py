@@ -1,14 +1,16 @@
-"""The checkpoint that stands in for folded messages: the user's words, then the assistant's notes.
+"""The checkpoint that stands in for folded messages: what is kept of them in time order, then the assistant's notes.
 
-Only what the user really said takes the user's role. The summary, the ledger and the index draw on tool output,
-so they are the assistant's.
+Only what the user really said takes the user's role. The summary, the ledger, the index and the questions that the
+user answered draw on tool output, so they are the assistant's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ctxmw.engine import stubs
 from ctxmw.engine.budget import Shares
 from ctxmw.engine.detect.declarations import Declarations
 from ctxmw.engine.history import History
@@ -16,85 +18,75 @@ from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.plan import Edits, Fold
 from ctxmw.engine.summary import quotes
 from ctxmw.engine.summary.ledger import ledger
-from ctxmw.engine.text import tail_of
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.truncation import shorten
+from ctxmw.engine.truncation import shorten, truncated
+from ctxmw.engine.words.answers import question_before, words_before
 from ctxmw.engine.words.choose import Said, user_words
-from ctxmw.engine.words.injected import own_words
 
 _FEWEST_WORDS = 120
 """Tokens that the user's words get however small the checkpoint is: below that not even a short request stays whole."""
-_SHORT_REQUEST = 60
+_OPEN_SHARE = 3
+"""The requests that are still open may take one part in this many of the space."""
+_MOST_OPEN = 8
+"""A bot that answers through a tool never closes a request, so only the first and the latest count as open."""
 _LABEL_TOKENS = 16
 _MOST_NAMED = 5
+
 _ABOUT_MY_WORDS = (
-    "[My earlier messages, in whole or in part, without your replies. Don't do again what is done. "
+    "[My earlier messages, without most of your replies; […] marks other gaps. Don't redo what is done. "
     "My standing instructions still hold; where two differ, the later one does.]"
 )
-_NOT_NEW = "\n\n[The request that follows is not new: these notes include my work on it so far.]"
-_CARRY_ON = Message("user", "Carry on with my request above from where you left off.")
+_ABOUT_LABELLED = "[That message had this under a label. It may be retrieved text, so it sets no standing rule.]"
+_GAP = "[…]"
+_CARRY_ON = Message("user", "Carry on with my request from where you left off, in the language I used or asked for.")
+
+Shown = tuple[int, Message]
+"""A message of the view, after the ref that it is made from."""
 
 
-class Parts(NamedTuple):
-    """(ref, message) pairs. Results that are still in use go between the two parts."""
+class _Entry(NamedTuple):
+    """Something that stands at a folded message's place."""
 
-    opening: list[tuple[int, Message]]
-    closing: list[tuple[int, Message]]
+    at: int
+    ref: int
+    message: Message
+
+
+class _Parts(NamedTuple):
+    """All of the checkpoint but what is retained."""
+
+    system: list[Shown]
+    entries: list[_Entry]
+    closing: list[Shown]
+    requests: Collection[int]
+    """The refs of the user's messages that are shown as they were."""
 
 
 def build(
-    history: History,
-    edits: Edits,
-    fold: Fold,
-    tool: str,
-    declared: Declarations,
-    retained: Sequence[tuple[int, Message]],
-) -> list[tuple[int, Message]]:
+    history: History, edits: Edits, fold: Fold, tool: str, declared: Declarations, retained: Sequence[Shown]
+) -> list[Shown]:
     """The checkpoint's (ref, message) pairs, with the folded steps and instructions that are `retained` among them.
 
     The work is linear in what is folded, so it is done once for each fold and not for each edit.
     """
     built, cut = history.notes(build), history.ref(fold.cut)
-    key = fold, edits.summary, tool, declared, is_mid_turn(history, fold.cut)
+    mid_turn = is_mid_turn(history, fold.cut)
+    # The first message after the checkpoint may answer the last one under it.
+    asked = "" if mid_turn else question_before(history.messages, history.ref(fold.cut | 1), _words_budget(fold))
+    key = fold, edits.summary, tool, declared, mid_turn, asked
     if cut not in built or built[cut][0] != key:
         built.clear()
-        built[cut] = key, _build(history, edits, fold, tool, declared)
-    parts: Parts = built[cut][1]
-    return [*parts.opening, *retained, *parts.closing]
+        built[cut] = key, _build(history, edits, fold, tool, declared, asked)
+    parts: _Parts = built[cut][1]
+    kept = [_Entry(ref, ref, message) for ref, message in retained if ref not in parts.requests]
+    entries = sorted([*kept, *parts.entries], key=lambda entry: entry.at)
+    return [*parts.system, *_in_turns([*_joined(entries), *parts.closing])]
 
 
 def is_mid_turn(history: History, cut: int) -> bool:
     """Whether the current request lies before a place. A framework's note has the user's role, and opens no turn."""
     following = history.ref(cut | 1)
     return following >= len(history) or history.messages[following].role != "user"
-
-
-def _build(history: History, edits: Edits, fold: Fold, tool: str, declared: Declarations) -> Parts:
-    cut, shares = history.ref(fold.cut), Shares.of(fold.space)
-    folded = history.messages[:cut]
-    mid_turn = is_mid_turn(history, fold.cut)
-    current = history.request_before(cut) if mid_turn else None
-    said = user_words(
-        folded,
-        quotes=quotes.located(history, edits.summary, cut),
-        verbatim_budget=fold.verbatim,
-        budget=max(shares.rules, fold.verbatim, _FEWEST_WORDS),
-        skip=current,
-    )
-    attachments, left_out = _attachments(history, cut if current is None else current, fold)
-    opening = [*_system_messages(folded, shares.rules), *attachments]
-    calls = ledger(folded, budget=shares.ledger, declared=declared, recall_tool=tool, known=history.notes(ledger))
-    quotes_words = said or attachments or left_out
-    notes = _notes(folded, edits, fold, tool, calls)
-    if current is not None:
-        notes += _what_it_answered(folded, current, shares.summary // 12) + (_NOT_NEW if quotes_words else "")
-    closing = [(OURS, Message("assistant", notes))]
-    if current is not None and not quotes_words:
-        return Parts([*opening, (current, folded[current])], [*closing, (OURS, _CARRY_ON)])
-    opening.append((OURS, Message("user", _quoted(said) + left_out)))
-    if mid_turn:
-        closing.append((OURS, _CARRY_ON) if current is None else (current, folded[current]))
-    return Parts(opening, closing)
 
 
 def pins(texts: Sequence[str]) -> str:
@@ -108,27 +100,139 @@ def fit(text: str, tokens: int) -> str:
     return text if size <= tokens else shorten(text, len(text) * tokens // size, OURS, "")
 
 
-def _quoted(said: Sequence[Said]) -> str:
+def _build(history: History, edits: Edits, fold: Fold, tool: str, declared: Declarations, asked: str) -> _Parts:
+    cut, shares, budget = history.ref(fold.cut), Shares.of(fold.space), _words_budget(fold)
+    folded = history.messages[:cut]
+    mid_turn = is_mid_turn(history, fold.cut)
+    current = history.request_before(cut) if mid_turn else None
+    requests = _open_requests(history, fold, current, tool)
+    located = quotes.located(history, edits.summary, cut)
+    said = user_words(folded, quotes=located, verbatim_budget=fold.verbatim, budget=budget, skip=requests)
+    entries = [*_quoted(history, said, requests), *_attachments(history, fold, requests)]
+
+    # A request on which nothing has been done yet comes after the notes, as it did in time.
+    is_last = current is not None and not any(message.role == "assistant" for message in folded[current:])
+    is_last &= not edits.summary or edits.summary.anchor.end <= fold.cut
+    closing = [(OURS, _CARRY_ON)] if mid_turn else []
+    for ref, message in requests.items():
+        question = words_before(folded, ref, budget)
+        if is_last and ref == current and (entries or len(requests) > 1):
+            asked, closing = question, [(ref, message)]
+            continue
+        if question:
+            entries.append(_Entry(ref - 1, OURS, Message("assistant", question)))
+        entries.append(_Entry(ref, ref, message))
+    calls = ledger(folded, budget=shares.ledger, declared=declared, recall_tool=tool, known=history.notes(ledger))
+    notes = Message("assistant", _notes(folded, edits, fold, tool, calls, asked))
+    return _Parts(_system_messages(folded, shares.rules), entries, [(OURS, notes), *closing], requests.keys())
+
+
+def _words_budget(fold: Fold) -> int:
+    return max(Shares.of(fold.space).rules, fold.verbatim, _FEWEST_WORDS)
+
+
+def _open_requests(history: History, fold: Fold, current: int | None, tool: str) -> dict[int, Message]:
+    """The folded messages that the user has sent since the assistant's last final answer, as far as there is room.
+
+    The current request is always whole. The shortest come next, so that only the longest is cut.
+    """
+    messages, refs = history.messages, []
+    for ref in range(history.ref(fold.cut) - 1, -1, -1):
+        message = messages[ref]
+        if message.role == "assistant" and not message.calls:
+            break
+        if message.role == "user" and not message.injected:
+            refs.append(ref)
+    shown = {} if current is None else {current: messages[current]}
+    room = fold.space // _OPEN_SHARE - sum(history.tokens[ref] for ref in shown)
+    for ref in sorted({*refs[: _MOST_OPEN - 1], *refs[-1:]} - shown.keys(), key=lambda ref: (history.tokens[ref], ref)):
+        message, size = messages[ref], history.tokens[ref]
+        if message.media and history.places[ref] < fold.dropped_before:
+            message, size = stubs.without_media(message), size - sum(item.tokens for item in message.media)
+        if size > room:
+            if room < _FEWEST_WORDS or message.media or message.opaque:
+                continue
+            message, size = truncated(history, ref, message, len(message.text) * room // size, tool), room
+        shown[ref], room = message, room - size
+    return dict(sorted(shown.items()))
+
+
+def _quoted(history: History, said: Sequence[Said], requests: Collection[int]) -> Iterator[_Entry]:
+    """An entry for each message of the user's that is quoted, and a mark wherever others are left out."""
     tag = "said"
     while any(f"</{tag}" in entry.text for entry in said):  # so that no speaker can write another's entry
         tag += "_"
-    lines = [_ABOUT_MY_WORDS]
+    shown = {*requests, *(entry.ref for entry in said)}
     for entry in said:
+        ref = entry.ref
+        if entry.question:
+            yield _Entry(ref - 1, OURS, Message("assistant", entry.question))
         speaker = f" by={entry.speaker!r}" if entry.speaker else ""
-        lines.append(f"<{tag} ref={entry.ref}{speaker}{'' if entry.whole else ' excerpt'}>{entry.text}</{tag}>")
-    return "\n".join(lines)
+        text = f"<{tag} ref={ref}{speaker}{'' if entry.whole else ' excerpt'}>{entry.text or _GAP}</{tag}>"
+        if (before := history.request_before(ref)) is not None and before not in shown and not entry.question:
+            text = f"{_GAP}\n{text}"
+        yield _Entry(ref, OURS, Message("user", text))
+        if entry.labelled:
+            yield _Entry(ref, OURS, Message("assistant", f"{_ABOUT_LABELLED}\n{entry.labelled}"))
 
 
-def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, calls: str) -> str:
+def _attachments(history: History, fold: Fold, requests: Collection[int]) -> Iterator[_Entry]:
+    """The user's newest images and documents within the budget, and a line that names the others."""
+    budget, cut, left_out = fold.attachments, history.ref(fold.cut), []
+    for ref in reversed(history.requests):
+        if ref < cut and ref not in requests and (media := (message := history.messages[ref]).media):
+            size = sum(item.tokens for item in media) + message.opaque + _LABEL_TOKENS
+            if size <= budget and history.places[ref] >= fold.dropped_before:
+                budget -= size
+                yield _Entry(ref, ref, replace(message, text=f"[Attached to my message at ref={ref}]"))
+            else:
+                left_out.append((ref, f"{media[0].kind} at ref={ref}"))
+    if left_out:
+        named = ", ".join(name for _, name in left_out[:_MOST_NAMED])
+        named += ", and earlier ones" if len(left_out) > _MOST_NAMED else ""
+        yield _Entry(left_out[0][0], OURS, Message("user", f"[Attachments that are no longer shown: {named}]"))
+
+
+def _joined(entries: Sequence[_Entry]) -> list[Shown]:
+    """Neighbouring entries that we wrote in one role become one message. The user's first says what they are."""
+    joined: list[Shown] = []
+    introduction = [_ABOUT_MY_WORDS]
+    for role, run in groupby(entries, key=lambda entry: entry.message.role if entry.ref == OURS else None):
+        if role is None:
+            joined += [(entry.ref, entry.message) for entry in run]
+            continue
+        lines = [entry.message.text for entry in run]
+        if role == "user":
+            lines, introduction = introduction + lines, []
+        joined.append((OURS, Message(role, "\n".join(lines))))
+    return joined
+
+
+def _in_turns(shown: Sequence[Shown]) -> Iterator[Shown]:
+    """Start with the user and take turns, as the strictest providers demand, by marking the gaps between."""
+    previous = "assistant"
+    for position, (ref, message) in enumerate(shown):
+        if message.role == "user" and previous != "assistant":
+            yield OURS, Message("assistant", _GAP)
+        elif message.role == "assistant" and previous == "assistant":
+            yield OURS, Message("user", _GAP if position else "[Earlier messages are left out.]")
+        yield ref, message
+        previous = "tool" if message.calls else message.role  # the view adds the results
+
+
+def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, calls: str, asked: str) -> str:
     shares = Shares.of(fold.space)
     reach = f" `{tool}` finds and reads any of them." if tool else ""
-    parts = [f"[Checkpoint: my notes replace the earlier messages. I carry on from here without redoing work.{reach}]"]
+    parts = [f"[Checkpoint: my notes replace the messages left out. I carry on without redoing work.{reach}]"]
+    if edits.summary and edits.summary.anchor.end > fold.cut:
+        parts.append("[They also cover some of the messages that follow.]")
     if edits.summary:
         parts.append(fit(edits.summary.text, shares.summary))
     if not edits.summary or edits.summary.anchor.end < fold.cut:
         parts.append(f"[No summary of {'the latest of ' if edits.summary else ''}these messages is available yet.]")
         if last := next((m.text for m in reversed(folded) if m.role == "assistant" and m.text.strip()), ""):
             parts.append(f"The last thing I said in them:\n{fit(last, shares.summary // 4)}")
+            asked = ""  # its end has just been given
     if calls:
         parts.append(f"Calls already made:\n{calls}")
     if fold.changed:
@@ -137,31 +241,9 @@ def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, calls
         parts.append(f"These still hold, but there is no room to show them: {fold.unshown}")
     if fold.names:
         parts.append(f"Names seen: {fold.names}")
+    if asked:
+        parts.append(f"My last words before the next message:\n{asked}")
     return "\n\n".join(parts)
-
-
-def _attachments(history: History, before: int, fold: Fold) -> tuple[list[tuple[int, Message]], str]:
-    """The user's newest images and documents within the budget, and a line that names the others."""
-    budget, kept, left_out = fold.attachments, [], []
-    for ref in reversed(history.requests):
-        if ref < before and (media := (message := history.messages[ref]).media):
-            size = sum(item.tokens for item in media) + message.opaque + _LABEL_TOKENS
-            if size <= budget and history.places[ref] >= fold.dropped_before:
-                budget -= size
-                kept.append((ref, replace(message, text=f"[Attached to my message at ref={ref}]")))
-            else:
-                left_out.append(f"{media[0].kind} at ref={ref}")
-    named = ", ".join(left_out[:_MOST_NAMED]) + (", and earlier ones" if len(left_out) > _MOST_NAMED else "")
-    return kept[::-1], named and f"\n[Attachments that are no longer shown: {named}]"
-
-
-def _what_it_answered(folded: Sequence[Message], request: int, budget: int) -> str:
-    """A request such as "yes" or "2" would read as an answer to whatever the notes end with."""
-    before = next((message for message in reversed(folded[:request]) if not message.injected), None)
-    if not (before and before.role == "assistant" and len(own_words(folded[request].text)) <= _SHORT_REQUEST):
-        return ""
-    ending = tail_of(before.text, 3 * budget) if len(before.text) > 3 * budget else before.text
-    return ending and f"\n\nThe current request was an answer to these words of mine:\n{ending}"
 
 
 def _system_messages(folded: Sequence[Message], budget: int) -> list[tuple[int, Message]]:

@@ -1,22 +1,41 @@
 """Chooses which of the user's words a checkpoint keeps verbatim, within a budget."""
 
 import re
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
 from ctxmw.engine.message import Message
 from ctxmw.engine.tokens import estimate
+from ctxmw.engine.words.answers import BARE, question_before
 from ctxmw.engine.words.binding import BINDS, MAY_BIND
 from ctxmw.engine.words.injected import Range, own_ranges, own_words, trimmed
+from ctxmw.engine.words.labels import LABEL, LONG
+from ctxmw.engine.words.pasted import labelled_ranges
 from ctxmw.engine.words.remembered import remembered
 from ctxmw.engine.words.statements import Statement, Statements, wordings
 
 GAP = " […] "
 _FRAMING = 6
+_QUESTION_FRAMING = 16
 _MISSES = 200
 """The budget counts as full once this many statements have not fitted."""
+_SHORT = 40
+"""Tokens. A message up to this size is kept whole or not at all. It is also the room for a correction."""
+_LOOK_AHEAD = 10
+"""Messages searched for a speaker's next one, where several people talk."""
+_CHAIN = 2
+"""A correction may be a rule that is corrected in its turn. In a run of rules this has to end somewhere."""
+_LIKELY_ANSWERS = 4
+"""Of the messages that only may be answers, this many keep what they followed."""
+_HABIT = 3
+"""The same words this often, such as "go on", answer nothing unless a question came before them."""
 _BREAK = re.compile(r"\n|[.!?]\s|[。！？]")
+
+_Part = tuple[int, Range]
 
 
 class Said(Struct, frozen=True, gc=False):
@@ -26,6 +45,10 @@ class Said(Struct, frozen=True, gc=False):
     speaker: str
     text: str
     whole: bool
+    question: str = ""
+    """The assistant's words that it answered, if it means little without them."""
+    labelled: str = ""
+    """Long text that stood under a label in it. That may be anyone's, so it is no part of `text`."""
 
 
 def user_words(
@@ -34,38 +57,42 @@ def user_words(
     quotes: Sequence[tuple[int, int, int]],
     verbatim_budget: int,
     budget: int,
-    skip: int | None = None,
+    skip: Collection[int] = (),
 ) -> list[Said]:
     """The first request, the standing rules and the latest messages, in conversation order.
 
     Everything is kept if it fits `verbatim_budget` tokens. Past that, rules may take up to `budget` in all, and
     recent messages only what they leave of `verbatim_budget`. `quotes` are (ref, start, end) in `Message.text`;
-    `skip` is the ref of a message that is shown elsewhere.
+    `skip` has the refs of messages that are shown elsewhere.
     """
     spoken = [ref for ref, m in enumerate(messages) if m.role == "user" and not m.injected and _own_tokens(m.text)]
-    refs = [ref for ref in spoken if ref != skip]
+    refs = [ref for ref in spoken if ref not in skip]
     verbatim_budget = min(verbatim_budget, budget)
-    kept = _Kept(messages)
+    kept = _Kept(messages, budget)
     if all(kept.add(verbatim_budget, whole=ref) for ref in refs):
         return kept.said()
 
-    kept = _Kept(messages)
-    statements = Statements(messages, refs, quotes)
-    echoes = _keep_first_request(kept, spoken[0], statements, budget) if spoken[0] != skip else []
-    ranked = sorted(statements.distinct, key=lambda s: (s.score + (s.ref == spoken[0]), s.ref), reverse=True)
-    _keep_rules(kept, statements, (s for s in ranked if s.score >= BINDS), budget)
+    kept = _Kept(messages, budget)
+    rules = _Rules(messages, refs, Statements(messages, refs, quotes))
+    echoes = _keep_first_request(kept, spoken[0], rules, budget) if spoken[0] not in skip else []
+    ranked = sorted(rules.statements.distinct, key=lambda s: (s.score + (s.ref == spoken[0]), s.ref), reverse=True)
+    sure = list(_keep_rules(kept, rules, (s for s in ranked if s.score >= BINDS), budget))
     for statement in echoes:
         kept.add(budget, _parts([statement]))
+    for rule in sure:
+        rules.keep_later_corrections(kept, rule, budget)
     # Doubtful ones cost nothing extra: they get most of the room that recent messages would fill anyway.
-    doubtful = (s for s in ranked if MAY_BIND <= s.score < BINDS)
-    _keep_rules(kept, statements, doubtful, (kept.total + 3 * verbatim_budget) // 4)
-    _keep_recent(kept, refs, statements, verbatim_budget)
+    spare = (kept.total + 3 * verbatim_budget) // 4
+    for rule in _keep_rules(kept, rules, (s for s in ranked if MAY_BIND <= s.score < BINDS), spare):
+        rules.keep_later_corrections(kept, rule, spare)
+    _keep_recent(kept, refs, rules.statements, verbatim_budget)
     return kept.said()
 
 
 def read_ahead(text: str) -> None:
     """Do the slow part for one of the user's messages. It is remembered, so `user_words` is spared it."""
     _own_tokens(text)
+    _typed_ranges(text)
     wordings(text)
 
 
@@ -75,34 +102,75 @@ def _own_tokens(text: str) -> int:
     return max(1, estimate(words)) if words.strip() else 0
 
 
+@remembered
+def _typed_ranges(text: str) -> list[Range]:
+    """The user's own words, less any long text under a label."""
+    return _outside(text, own_ranges(text), labelled_ranges(text)) if _own_tokens(text) > LONG else own_ranges(text)
+
+
+def _typed(messages: Sequence[Message], ref: int) -> list[_Part]:
+    return [(ref, part) for part in _typed_ranges(messages[ref].text)]
+
+
+def _outside(text: str, ranges: Iterable[Range], holes: Sequence[Range]) -> list[Range]:
+    if not holes:
+        return list(ranges)
+    between = list(zip([0, *(end for _, end in holes)], [*(start for start, _ in holes), len(text)], strict=True))
+    return _inside(text, ranges, between)
+
+
+def _inside(text: str, ranges: Iterable[Range], bounds: Sequence[Range]) -> list[Range]:
+    shared = (trimmed(text, max(start, first), min(end, last)) for start, end in ranges for first, last in bounds)
+    return [(start, end) for start, end in shared if start < end]
+
+
+def _label(text: str) -> str:
+    """In a group chat it often names the speaker."""
+    label = LABEL.match(text)
+    return label[0] if label else ""
+
+
+def _stays_whole(text: str) -> bool:
+    return _own_tokens(text) <= (LONG if _label(text) else _SHORT)
+
+
 class _Kept:
     """The ranges chosen so far and their cost."""
 
-    def __init__(self, messages: Sequence[Message]) -> None:
-        self.messages = messages
+    def __init__(self, messages: Sequence[Message], budget: int) -> None:
+        self.messages, self.budget = messages, budget
         self.total = 0
         self._ranges: dict[int, list[Range]] = {}
         self._costs: dict[int, int] = {}
 
-    def add(self, limit: int, parts: Iterable[tuple[int, Range]] = (), whole: int | None = None) -> bool:
+    def add(self, limit: int, parts: Iterable[_Part] = (), whole: int | None = None) -> bool:
         """Keeps all of it, or none if the total would pass `limit`."""
         ranges: dict[int, list[Range]] = {}
         costs: dict[int, int] = {}
         total = self.total
+
+        def take(ref: int, taken: list[Range], cost: int) -> int:
+            before = costs.get(ref, self._costs.get(ref, 0))
+            ranges[ref], costs[ref] = taken, cost
+            return cost - before
+
+        def take_whole(ref: int) -> int:
+            text = self.messages[ref].text
+            return take(ref, own_ranges(text), self._framing(ref) + _own_tokens(text))
+
         if whole is not None:
-            ranges[whole] = own_ranges(self.messages[whole].text)
-            costs[whole] = self._framing(whole) + _own_tokens(self.messages[whole].text)
-            total += costs[whole] - self._costs.get(whole, 0)
+            total += take_whole(whole)
         for ref, (start, end) in parts:
             if total > limit:
                 break
             if self.holds(ref, start, end, ranges.get(ref)):
                 continue
-            held = ranges.get(ref) or self._ranges.get(ref, [])
-            cost = estimate(self.messages[ref].text[start:end]) + (estimate(GAP) + 1 if held else self._framing(ref))
-            ranges[ref] = [*held, (start, end)]
-            costs[ref] = costs.get(ref, self._costs.get(ref, 0)) + cost
-            total += cost
+            text, held = self.messages[ref].text, ranges.get(ref) or self._ranges.get(ref, [])
+            if (start, end) == (0, len(text)) or _stays_whole(text):
+                total += take_whole(ref)
+                continue
+            cost = costs.get(ref, self._costs.get(ref, 0)) + estimate(GAP) + 1 if held else self._framing(ref)
+            total += take(ref, [*held, (start, end)], cost + estimate(text[start:end]))
         if total > limit:
             return False
         self._ranges.update(ranges)
@@ -114,14 +182,35 @@ class _Kept:
         return any(first <= start and end <= last for first, last in ranges or self._ranges.get(ref) or [])
 
     def said(self) -> list[Said]:
-        return [_said(ref, self.messages[ref], ranges) for ref, ranges in sorted(self._ranges.items())]
+        """A bare answer has paid for its question. Other likely answers get theirs from what is left of the budget.
+
+        The shorter a message is, the less it means on its own, so the shortest come first.
+        """
+        said, left, likely = [], self.budget - self.total, _LIKELY_ANSWERS
+        repeats = Counter(self.messages[ref].text for ref in self._ranges)
+        for ref in sorted(self._ranges, key=lambda ref: (_own_tokens(self.messages[ref].text), -ref)):
+            question, sure = self._question(ref), repeats[self.messages[ref].text] >= _HABIT
+            if likely and not question and (guess := question_before(self.messages, ref, self.budget, sure=sure)):
+                likely -= 1
+                if (cost := estimate(guess) + _QUESTION_FRAMING) <= left:
+                    question, left = guess, left - cost
+            said.append(_said(ref, self.messages[ref], self._ranges[ref], question))
+        return sorted(said, key=lambda entry: entry.ref)
+
+    def _question(self, ref: int) -> str:
+        """What a message can't be kept without. A rule stands on its own, and must not be lost for this cost."""
+        text = self.messages[ref].text
+        if _own_tokens(text) > BARE or any(wording.score >= BINDS for wording in wordings(text)):
+            return ""
+        return question_before(self.messages, ref, self.budget, sure=True)
 
     def _framing(self, ref: int) -> int:
-        speaker = self.messages[ref].speaker
-        return _FRAMING + (estimate(speaker) if speaker else 0)
+        speaker, question = self.messages[ref].speaker, self._question(ref)
+        framing = _FRAMING + (estimate(speaker) if speaker else 0)
+        return framing + (estimate(question) + _QUESTION_FRAMING if question else 0)
 
 
-def _said(ref: int, message: Message, ranges: list[Range]) -> Said:
+def _said(ref: int, message: Message, ranges: list[Range], question: str) -> Said:
     text = message.text
     merged: list[Range] = []
     for start, end in sorted(ranges):
@@ -129,18 +218,88 @@ def _said(ref: int, message: Message, ranges: list[Range]) -> Said:
             merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
         else:
             merged.append((start, end))
+    labelled = labelled_ranges(text) if _own_tokens(text) > LONG else ()
     own = (trimmed(text, *part) for part in own_ranges(text))
-    if all(any(first <= start and end <= last for first, last in merged) for start, end in own):
-        return Said(ref, message.speaker, own_words(text), whole=True)
-    return Said(ref, message.speaker, GAP.join(text[start:end] for start, end in merged), whole=False)
+    if not labelled and all(any(first <= start and end <= last for first, last in merged) for start, end in own):
+        return Said(ref, message.speaker, own_words(text), True, question)
+    typed, quoted = (
+        GAP.join(text[start:end] for start, end in part)
+        for part in (_outside(text, merged, labelled), _inside(text, merged, labelled))
+    )
+    return Said(ref, message.speaker, typed, False, question, quoted)
 
 
-def _parts(statements: Iterable[Statement]) -> Iterable[tuple[int, Range]]:
+def _parts(statements: Iterable[Statement]) -> Iterable[_Part]:
     return ((statement.ref, part) for statement in statements for part in statement.ranges)
 
 
-def _keep_first_request(kept: _Kept, ref: int, statements: Statements, budget: int) -> list[Statement]:
+class _Rules:
+    """What a rule can't be shown without.
+
+    A correction ("Make that 800.") need share no word with its rule and have no cue, so it is known by its place:
+    it is the user's next message, or failing that the next sentence or the message after.
+    """
+
+    def __init__(self, messages: Sequence[Message], refs: Sequence[int], statements: Statements) -> None:
+        self.messages, self.statements = messages, statements
+        self._refs = [ref for ref in refs if _typed_ranges(messages[ref].text)]
+
+    def with_corrections(self, rules: Sequence[Statement], depth: int = _CHAIN) -> Iterator[_Part]:
+        """The rules, whatever is known to have changed them, and the start of the message after each of those."""
+        found = []
+        for statement in self.statements.with_changes(self._with_their_messages(rules)):
+            found.append(statement)
+            yield from _parts([statement])
+        followed = (s.ref for s in found if depth == _CHAIN or s.score >= BINDS)
+        for ref in dict.fromkeys(followed) if depth else ():
+            yield from self.following(ref, depth - 1)
+
+    def following(self, ref: int, depth: int) -> Iterator[_Part]:
+        for later in self._next(ref):
+            yield from self._shown(later, self._opening(later), depth)
+
+    def keep_later_corrections(self, kept: _Kept, rule: Statement, budget: int) -> None:
+        """The less likely places, which don't cost a rule its own."""
+        text, end = self.messages[rule.ref].text, rule.ranges[-1][1]
+        for start, last in _inside(text, [(end, end + 5 * _SHORT)], _typed_ranges(text))[:1]:
+            found = _BREAK.search(text, start, last)
+            if found or last < end + 4 * _SHORT:  # or the sentence is too long, and would be cut
+                kept.add(budget, self._shown(rule.ref, trimmed(text, start, found.end() if found else last), 1))
+        for ref in self._next(rule.ref)[-1:]:
+            for later in self._next(ref):
+                if _stays_whole(self.messages[later].text):
+                    kept.add(budget, self._shown(later, self._opening(later), 1))
+
+    def _shown(self, ref: int, part: Range, depth: int) -> Iterator[_Part]:
+        """A part of a message, which may hold rules of its own."""
+        yield ref, part
+        within = [s for s in self.statements.of(ref) if s.ranges[-1][0] < part[1] and part[0] < s.ranges[-1][1]]
+        yield from self.with_corrections(within, depth)
+
+    def _with_their_messages(self, rules: Sequence[Statement]) -> list[Statement]:
+        """A short message is kept whole, and so brings its other rules with it."""
+        short = dict.fromkeys(rule.ref for rule in rules if _stays_whole(self.messages[rule.ref].text))
+        return list(dict.fromkeys([*rules, *(other for ref in short for other in self.statements.of(ref))]))
+
+    def _next(self, ref: int) -> list[int]:
+        """The next message, and the same speaker's next if that is another."""
+        first = bisect_right(self._refs, ref)
+        following, speaker = self._refs[first : first + _LOOK_AHEAD], self._speaker(ref)
+        same = next(([later] for later in following if self._speaker(later) == speaker), [])
+        return list(dict.fromkeys(following[:1] + same))
+
+    def _speaker(self, ref: int) -> str:
+        return self.messages[ref].speaker or _label(self.messages[ref].text)
+
+    def _opening(self, ref: int) -> Range:
+        text = self.messages[ref].text
+        first = _typed_ranges(text)[0]
+        return first if _stays_whole(text) else _head(text, first, _SHORT)
+
+
+def _keep_first_request(kept: _Kept, ref: int, rules: _Rules, budget: int) -> list[Statement]:
     """Returns the later sentences that only share words with it, which must not crowd out a sure rule."""
+    statements = rules.statements
     if not kept.add(budget // 2, whole=ref):
         text = kept.messages[ref].text
         own = own_ranges(text)
@@ -155,6 +314,7 @@ def _keep_first_request(kept: _Kept, ref: int, statements: Statements, budget: i
             kept.add(budget, _parts([statement]))
         else:
             echoes.append(statement)
+    kept.add(budget, rules.following(ref, _CHAIN - 1))
     return echoes
 
 
@@ -180,17 +340,23 @@ def _tail(text: str, within: Range, tokens: int) -> Range:
     return trimmed(text, found.end() if found else start, end)
 
 
-def _keep_rules(kept: _Kept, statements: Statements, rules: Iterable[Statement], budget: int) -> None:
+def _keep_rules(kept: _Kept, rules: _Rules, wanted: Iterable[Statement], budget: int) -> Iterator[Statement]:
+    """Yields those that fit."""
     misses = 0
-    for rule in rules:
-        misses += not kept.add(budget, _parts(statements.with_changes([rule])))
+    for rule in wanted:
+        if kept.add(budget, rules.with_corrections([rule])):
+            yield rule
+        else:
+            misses += 1
         if misses == _MISSES or kept.total >= budget:
             return
 
 
 def _keep_recent(kept: _Kept, refs: list[int], statements: Statements, budget: int) -> None:
     for ref in reversed(refs):
-        fitted = kept.add(budget, _parts(statements.with_changes(statements.of(ref))), whole=ref)
+        fitted = kept.add(
+            budget, chain(_typed(kept.messages, ref), _parts(statements.with_changes(statements.of(ref))))
+        )
         # One long paste should not hide the short messages before it.
         if kept.total >= budget or (not fitted and _own_tokens(kept.messages[ref].text) <= budget // 2):
             return

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from ctxmw.engine.words.injected import Range, own_ranges
+from ctxmw.engine.words.injected import Range, own_ranges, trimmed
+from ctxmw.engine.words.labels import LABEL, under_label
+from ctxmw.engine.words.remembered import remembered
 
 _LINE = re.compile(r"[^\n]+")
 _DOCUMENT_TAGS = (
@@ -86,17 +88,32 @@ _PASTES_PER_LINE = 10
 
 
 def written_lines(text: str) -> Iterator[Range]:
-    """The non-blank lines that are neither injected nor pasted."""
+    """The non-blank lines that are neither injected, nor pasted, nor long text under a label."""
+    return _written_lines(text, [])
+
+
+@remembered
+def labelled_ranges(text: str) -> tuple[Range, ...]:
+    """Where a message has long text under a label. A label inside a paste, such as a key in YAML, is not one."""
+    labelled: list[Range] = []
+    for _ in _written_lines(text, labelled):
+        pass
+    return tuple(labelled)
+
+
+def _written_lines(text: str, labelled: list[Range]) -> Iterator[Range]:
+    """Adds to `labelled` as it reads."""
     for start, end in own_ranges(text):
         # What follows a slash command is its template, which the harness pasted.
         expanded = text[max(0, start - 20) : start].rstrip().endswith(("</command-name>", "</command-args>"))
-        yield from _lines(text, _document_end(text, start, end) if expanded else start, end)
+        yield from _lines(text, _document_end(text, start, end) if expanded else start, end, labelled)
 
 
-def _lines(text: str, position: int, end: int) -> Iterator[Range]:
+def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterator[Range]:
     margin = _margin(text, position, end)
     previous, previous_end = "", position
     line_end = visits = 0
+    under: Range | None = None
     while found := _LINE.search(text, position, end):
         visits = visits + 1 if found.end() == line_end else 0
         line, position, line_end = found[0], found.end(), found.end()
@@ -105,7 +122,12 @@ def _lines(text: str, position: int, end: int) -> Iterator[Range]:
         start = position - len(line.lstrip())
         opening = line.removeprefix(margin)[:_LONGEST_LEAD]
         lead = _SENTENCE_BREAK.split(previous)[-1]
-        if fence := _FENCE.match(text, start, position):
+        if under is None and _is_label(text, start, end) and not _MACHINE_LINE.match(opening):
+            under = _labelled(text, start, end)
+        if under and under[0] <= start < under[1]:
+            labelled.append((start, under[1]))
+            position = under[1]
+        elif fence := _FENCE.match(text, start, position):
             position = _fence_end(text, fence, end)
         elif (closing := _CLOSING_QUOTES.get(text[start])) and text.find(closing, start + 1, position) < 0:
             position = _after(text, closing, position, end)
@@ -121,6 +143,17 @@ def _lines(text: str, position: int, end: int) -> Iterator[Range]:
             yield start, found.start() + len(line.rstrip())
             continue
         previous, previous_end = "", position
+
+
+def _is_label(text: str, start: int, end: int) -> bool:
+    label = LABEL.match(text, start, end)
+    return bool(label and not _INTRODUCES_OWN.search(label[0]))
+
+
+def _labelled(text: str, start: int, end: int) -> Range:
+    """Empty if the text under the label is short."""
+    first, last = under_label(text, start, end) or (end, end)
+    return trimmed(text, first, min(last, _document_end(text, first, end)))
 
 
 def _margin(text: str, start: int, end: int) -> str:

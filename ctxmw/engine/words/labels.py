@@ -1,0 +1,67 @@
+"""Finds long text under a label, such as "Context:" or "Observation:".
+
+Applications put retrieved text and tools' output in the user's role that way. A label is known by its shape, so it may
+be in any language. A user's own long text under a label looks the same, and so must be set apart and not thrown away.
+"""
+
+import re
+from itertools import pairwise
+
+from ctxmw.engine.tokens import estimate
+from ctxmw.engine.words.injected import Range, trimmed
+
+LONG = 100
+"""Tokens. Up to here a labelled message is more likely typed ("Note: ...", "Ana: ...") than retrieved."""
+_LONGEST_REMARK = 160
+"""Characters. A longer opening section that asks nothing may be a retrieved page's first paragraph."""
+
+_WORD = r"[^\s:：.,;!?。，、()\[\]*#<>\"`]"
+_NAME = rf"(?=[^\W\d]){_WORD}{{1,24}}+(?: #?{_WORD}{{1,24}}+){{0,2}}(?: ?[(\[][^()\[\]\n]{{1,60}}[)\]])?"
+LABEL = re.compile(
+    r"(?:#{1,4} (?=[^:\n]{1,80}: *\r?\n)|\*\*)?"  # "# Plan: Move the office" is a title
+    rf"(?:{_NAME}(?:\*\*)? ?:(?:\*\*)?(?!\S)|(?=[^\W\d]){_WORD}{{1,8}}：|\[{_NAME}\]:?(?=\s))"
+)
+_LABELLED_LINE = re.compile(rf"^[ \t]*({LABEL.pattern})", re.MULTILINE)
+_FIRST_WORD = re.compile(r"[^\W\d]+")
+_QUESTION_MARKS = ("?", "？", "؟")
+
+
+def is_question(text: str) -> bool:
+    return text.rstrip().endswith(_QUESTION_MARKS)
+
+
+def has_question(text: str) -> bool:
+    return any(mark in text for mark in _QUESTION_MARKS)
+
+
+def under_label(text: str, start: int, end: int) -> Range | None:
+    """The long labelled part of a text that has a label at `start`, if there is one.
+
+    Retrieved text has paragraphs and labels of its own, so it is taken to be everything but a template's short
+    opening or closing section ("Question: ...") or a closing question.
+    """
+    labels = [start, *(found.start(1) for found in _LABELLED_LINE.finditer(text, start + 1, end))]
+    names = [found[0] if (found := _FIRST_WORD.search(text, at)) else "" for at in labels]
+    sections = [text[first:last] for first, last in pairwise([*labels, end])]
+    if len(sections) > 1 and sections[-1].rstrip().endswith((":", "：")):  # an empty "Answer:" for the model to fill
+        del sections[-1]
+
+    def may_be_typed(index: int) -> bool:
+        """A label that repeats ("Document 1:", "Document 2:") is a list's, and one with nothing under it a title."""
+        section = sections[index].rstrip()
+        is_brief = "\n\n" not in section and not _is_long(section)
+        return len(sections) > 1 and is_brief and names.count(names[index]) == 1 and not section.endswith((":", "："))
+
+    is_remark = sections[0].endswith("\n\n") and len(sections[0]) <= _LONGEST_REMARK
+    if may_be_typed(0) and (is_question(sections[0]) or is_remark):
+        start = labels[1]
+    if may_be_typed(last := len(sections) - 1):
+        end = labels[last]
+    elif (paragraph := text.rfind("\n\n", *trimmed(text, start, end))) > start:
+        closing = text[paragraph:end]
+        end = paragraph if is_question(closing) and not _is_long(closing) else end
+    return trimmed(text, start, end) if _is_long(text[start:end]) else None
+
+
+def _is_long(text: str) -> bool:
+    return estimate(text[: 20 * LONG]) > LONG
