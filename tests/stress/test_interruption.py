@@ -44,7 +44,7 @@ class Stages:
 
     def answer(self, request):
         if is_summary(request):
-            return self._at("summary" if self.answers else "background summary", "These are the notes.")
+            return self._at("summary" if self.answers else "background summary", "## Goal\nThese are the notes.")
         if self.reached.is_set():
             return "Done."
         stage = next(iter(self.answers))

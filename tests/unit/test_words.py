@@ -140,8 +140,8 @@ def test_the_second_message_is_not_promoted_when_the_first_is_shown_elsewhere():
 
 @pytest.mark.parametrize(
     "later",
-    [["Oops, the annexe."], [f"Oops, the annexe. {ASIDE}"], ["Oops, the annexe.", "Nein, der Keller."]],
-    ids=["next", "opening a long message", "corrected again"],
+    [["Oops, the annexe."], ["Oops, the annexe.", "Nein, der Keller."]],
+    ids=["next", "corrected again"],
 )
 def test_no_budget_keeps_a_rule_without_the_message_after_it(later):
     rule = "Always deliver the crates to the main hall."
@@ -149,6 +149,19 @@ def test_no_budget_keeps_a_rule_without_the_message_after_it(later):
     outcomes = [" ".join(texts(kept(history, budget=budget))) for budget in range(20, 200, 3)]
     assert {(rule in said, "Oops, the annexe." in said) for said in outcomes} == {(True, True), (False, False)}
     assert later[-1][:17] in outcomes[-1]
+
+
+def test_a_rule_keeps_the_opening_of_a_long_message_after_it_but_is_not_lost_for_it():
+    rule = "Always deliver the crates to the main hall."
+    history = [FIRST, "Hi.", rule, f"Oops, the annexe. {ASIDE * 3}", *CHATTER]
+    assert kept(history)[3].text.startswith("Oops, the annexe.")
+    assert rule in texts(kept(history, budget=45))
+
+
+def test_a_rule_is_not_lost_for_all_that_the_message_after_it_is_linked_to():
+    linked = [f"Never stack crates of kind{n} on crates of kind{n + 1}." for n in range(40)]
+    rule = "From now on, always lock the gate."
+    assert rule in texts(kept([FIRST, "Hi.", rule, *linked], budget=60, quotes=[(2, 0, len(rule))]))
 
 
 def test_a_rule_in_a_long_message_keeps_the_sentence_after_it():

@@ -247,12 +247,20 @@ class _Rules:
     def with_corrections(self, rules: Sequence[Statement], depth: int = _CHAIN) -> Iterator[_Part]:
         """The rules, whatever is known to have changed them, and the start of the message after each of those."""
         found = []
-        for statement in self.statements.with_changes(self._with_their_messages(rules)):
+        others = (other for rule in rules for other in self._rules_kept_with(rule.ref))
+        for statement in self.statements.with_changes(dict.fromkeys([*rules, *others])):
             found.append(statement)
             yield from _parts([statement])
-        followed = (s.ref for s in found if depth == _CHAIN or s.score >= BINDS)
-        for ref in dict.fromkeys(followed) if depth else ():
+        for ref in dict.fromkeys(statement.ref for statement in found) if depth else ():
             yield from self.following(ref, depth - 1)
+
+    def with_fewest_corrections(self, rule: Statement) -> Iterator[_Part]:
+        """For a sure rule that would otherwise be lost: a following message counts only if it is short."""
+        yield from _parts(self.statements.with_changes([rule]))
+        short = [ref for ref in self._next(rule.ref) if _stays_whole(self.messages[ref].text)]
+        yield from ((ref, self._opening(ref)) for ref in short)
+        others = (other for ref in (rule.ref, *short) for other in self._rules_kept_with(ref))
+        yield from _parts(later for later in self.statements.with_changes(others) if later.change)
 
     def following(self, ref: int, depth: int) -> Iterator[_Part]:
         for later in self._next(ref):
@@ -271,15 +279,15 @@ class _Rules:
                     kept.add(budget, self._shown(later, self._opening(later), 1))
 
     def _shown(self, ref: int, part: Range, depth: int) -> Iterator[_Part]:
-        """A part of a message, which may hold rules of its own."""
+        """A part of a message, with what any sure rule in it needs."""
         yield ref, part
-        within = [s for s in self.statements.of(ref) if s.ranges[-1][0] < part[1] and part[0] < s.ranges[-1][1]]
+        sure = (statement for statement in self.statements.of(ref) if statement.score >= BINDS)
+        within = [s for s in sure if s.ranges[-1][0] < part[1] and part[0] < s.ranges[-1][1]]
         yield from self.with_corrections(within, depth)
 
-    def _with_their_messages(self, rules: Sequence[Statement]) -> list[Statement]:
+    def _rules_kept_with(self, ref: int) -> list[Statement]:
         """A short message is kept whole, and so brings its other rules with it."""
-        short = dict.fromkeys(rule.ref for rule in rules if _stays_whole(self.messages[rule.ref].text))
-        return list(dict.fromkeys([*rules, *(other for ref in short for other in self.statements.of(ref))]))
+        return self.statements.of(ref) if _stays_whole(self.messages[ref].text) else []
 
     def _next(self, ref: int) -> list[int]:
         """The next message, and the same speaker's next if that is another."""
@@ -344,7 +352,8 @@ def _keep_rules(kept: _Kept, rules: _Rules, wanted: Iterable[Statement], budget:
     """Yields those that fit."""
     misses = 0
     for rule in wanted:
-        if kept.add(budget, rules.with_corrections([rule])):
+        fits = kept.add(budget, rules.with_corrections([rule]))
+        if fits or (rule.score >= BINDS and kept.add(budget, rules.with_fewest_corrections(rule))):
             yield rule
         else:
             misses += 1

@@ -147,7 +147,10 @@ def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterato
 
 def _is_label(text: str, start: int, end: int) -> bool:
     label = LABEL.match(text, start, end)
-    return bool(label and not _INTRODUCES_OWN.search(label[0]))
+    if not label or _INTRODUCES_OWN.search(label[0]):
+        return False
+    # Brackets have many other uses, so they make a label only where a paragraph begins.
+    return text[start] != "[" or not start or text.endswith("\n\n", 0, start)
 
 
 def _labelled(text: str, start: int, end: int) -> Range:
