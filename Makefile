@@ -21,7 +21,8 @@ test-lowest: test-lowest-frameworks test-lowest-sdks
 # The langchain-openai of that time drops a stream's `response.failed`, so ctxmw never hears of that overflow.
 test-lowest-frameworks: .venv-lowest/ready
 	.venv-lowest/bin/python -m pytest -n auto tests/adapters/test_agno*.py tests/adapters/test_langchain.py \
-		tests/adapters/test_langchain_middleware.py tests/adapters/test_langchain_core.py \
+		tests/adapters/test_langchain_middleware.py tests/adapters/test_langchain_standing.py \
+		tests/adapters/test_langchain_core.py \
 		tests/unit/test_catalog.py tests/unit/test_extras.py \
 		-k 'not (test_a_chain_recovers and (responses-stream or responses-astream))'
 

@@ -89,6 +89,6 @@ class RetentionPolicy(NamedTuple):
 _USUAL_WAIT = 9
 _UNLINGERING = 0.2
 _POLICIES = {
-    "thrifty": RetentionPolicy(tail=2_000, in_use=18_000, patience=15, verbatim=6_000),
+    "thrifty": RetentionPolicy(tail=1_000, in_use=18_000, patience=15, verbatim=6_000),
     "cautious": RetentionPolicy(tail=16_000, in_use=50_000, patience=50, verbatim=12_000),
 }

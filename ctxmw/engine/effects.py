@@ -49,8 +49,6 @@ class Request(Struct, frozen=True):
     """It is ours, not the agent's: no forced tool or output schema, and nothing of it reaches the caller."""
     bare: bool = False
     """An aside that goes without the agent's system prompt and tools, and to `summary_model` if there is one."""
-    has_placeholders: bool = False
-    """Some of its text stands in for hidden text, so the model may copy that into a call."""
 
 
 class Delivered(Exception):

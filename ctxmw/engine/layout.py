@@ -1,7 +1,8 @@
-"""A shorter layout for a result that is JSON. Every key and value stays, in its order and as it was written.
+"""A shorter layout for a result that is JSON. Every key and value stays, and every number as it was written.
 
-Indentation and escapes go, a list of like records names its keys once, and a document that was wrapped in an object
-is shown as plain text. Tools often cut their own output short, so JSON that breaks off is laid out as far as it goes.
+Indentation and escapes go, a list of like records gives what they share once, and a document that was wrapped in an
+object is shown as plain text. Tools often cut their own output short, so JSON that breaks off is laid out as far as it
+goes.
 """
 
 import json
@@ -17,14 +18,14 @@ from ctxmw.engine.tokens import estimate
 
 _SHORTEST = 1_000
 """Characters. Below this there is little to gain, and the model might as well see what the tool returned."""
-_WORTH_IT = 0.9
-"""The most that the new layout may take of the old one's tokens."""
+_LEAST_SAVED = 200
+"""Tokens."""
 _FEWEST_ROWS = 4
 _MOST_COLUMNS = 12
 """A model matches a value to its key by counting, which it does badly in a wide row."""
-_TABLES = "[JSON, with each list of like objects written as table(keys) and a row of values for each object]\n"
-_LAST_RECORD = 3_000
-"""Characters before a break in which to look for the end of the last whole record."""
+_TABLES = "[JSON. objects(...)[...] is a list of objects, with their shared fields and keys given once.]\n"
+_LAST_RECORD = 0.9
+"""The share of a text that breaks off after which the end of its last whole record is looked for."""
 # A redactor that runs after ctxmw knows a secret by the key beside it, so such a key never moves to a header.
 _SECRET_KEY = re.compile(r"secret|passw|token|key|auth|credential|ssn", re.IGNORECASE)
 _NEVER_JSON = re.compile(r"\.(?:xls\w?|ods|[ct]sv|pdf|docx?|pptx?|db|sqlite3?|parquet)$", re.IGNORECASE)
@@ -58,7 +59,7 @@ def of_file(result: Message) -> str | None:
 
 
 def _if_shorter(original: str, text: str) -> str | None:
-    return text if text is not original and estimate(text) <= estimate(original) * _WORTH_IT else None
+    return text if text is not original and estimate(original) - estimate(text) >= _LEAST_SAVED else None
 
 
 def _laid_out(text: str, *, keeps_text: bool) -> str:
@@ -82,7 +83,7 @@ def _compact(text: str) -> str:
         end, closing = _last_whole_record(text, error.pos)
         value = _parse(text[:end] + closing)
     tables: list[object] = []
-    body = _encode(_with_tables(value, tables)).decode()
+    body = _encode(_with_tables(value, tables, len(closing))).decode()
     return (_TABLES if tables else "") + body[: len(body) - len(closing)] + text[end:]
 
 
@@ -94,7 +95,7 @@ def _last_whole_record(text: str, broken_at: int) -> tuple[int, str]:
             closing = _CLOSING[token[0]] + closing
         elif token[0] == closing[:1]:
             closing = closing[1:]
-            if best[0] < broken_at - _LAST_RECORD or len(closing) <= len(best[1]) or not best[0]:
+            if best[0] < broken_at * _LAST_RECORD or len(closing) <= len(best[1]):
                 best = token.end(), closing
     return best
 
@@ -109,23 +110,33 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _with_tables(value: Any, tables: list[object]) -> Any:
-    """`tables` collects the lists that became tables."""
-    if isinstance(value, dict):
-        return {key: _with_tables(item, tables) for key, item in value.items()}
-    if not isinstance(value, list):
+def _with_tables(value: Any, tables: list[object], unclosed: int = 0) -> Any:
+    """`tables` collects the lists that were rewritten. `unclosed` counts the brackets at its end that we supplied."""
+    if not isinstance(value, dict | list):
         return value
-    items = [_with_tables(item, tables) for item in value]
-    if not _is_table(items):
+    children = list(value.values() if isinstance(value, dict) else value)
+    items = [_with_tables(item, tables, (unclosed - 1) * (n == len(children))) for n, item in enumerate(children, 1)]
+    if isinstance(value, dict):
+        return dict(zip(value, items, strict=True))
+    # A record that breaks off must stay as it is, since its text goes on after it.
+    if unclosed > 1 or len(items) < _FEWEST_ROWS or not all(isinstance(item, dict) for item in items):
+        return items
+    if (table := _table(items)) is None:
         return items
     tables.append(value)
-    rows = b",\n".join([_encode(list(item.values())) for item in items])
-    return msgspec.Raw(b"table(%s)[\n%s]" % (_encode(list(items[0]))[1:-1], rows))
+    return msgspec.Raw(table)
 
 
-def _is_table(items: list[Any]) -> bool:
-    if len(items) < _FEWEST_ROWS or not all(isinstance(item, dict) for item in items):
-        return False
-    keys = list(items[0])
+def _table(records: list[dict[str, Any]]) -> bytes | None:
+    """The records with what they have in common said once: their keys, or whole fields. None if that is nothing."""
+    rows = [{key: msgspec.Raw(_encode(item)) for key, item in record.items()} for record in records]
+    common = {key: item for key, item in rows[0].items() if all(row.get(key) == item for row in rows)}
+    rows = [{key: item for key, item in row.items() if key not in common} for row in rows]
+    keys, header = list(rows[0]), [b"each_has=" + _encode(common)] if common else []
     is_plain = 0 < len(keys) <= _MOST_COLUMNS and not any(map(_SECRET_KEY.search, keys))
-    return is_plain and all(list(item) == keys for item in items)
+    if is_plain and all(list(row) == keys for row in rows):
+        header.append(b"columns=" + _encode(keys))
+        lines = [_encode(list(row.values())) for row in rows]
+    else:
+        lines = list(map(_encode, rows))
+    return b"objects(%s)[\n%s]" % (b", ".join(header), b",\n".join(lines)) if header else None

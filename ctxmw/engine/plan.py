@@ -37,6 +37,7 @@ class Notes(_Part, frozen=True):
 
     anchor: Anchor
     text: str
+    """Empty once it stands in the view, as earlier notes or as the summary."""
     places: tuple[int, ...]
 
 
@@ -76,8 +77,8 @@ class Edits(_Part, frozen=True):
     """The model's notes on cleared results, each opening one of its own messages."""
     noted: int = 0
     """The model had seen the history up to this place when it wrote those."""
-    laid_out_from: int | None = None
-    """From this place on, results that are JSON are shown in a shorter layout."""
+    raw_json: bool = False
+    """Results that are JSON are shown as they are, not in the shorter layout."""
     whole_arguments: bool = False
     """The model has copied the mark of a shortened argument, so it is shown no more of them."""
     names: tuple[tuple[int, str], ...] = ()

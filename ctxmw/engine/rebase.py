@@ -59,7 +59,7 @@ def cleared_of_history(edits: Edits) -> Edits:
         pins=edits.pins,
         alternate=edits.alternate,
         whole_arguments=edits.whole_arguments,
-        laid_out_from=edits.laid_out_from,
+        raw_json=edits.raw_json,
     )
 
 

@@ -11,10 +11,16 @@ from ctxmw.engine.message import Call, Message
 
 def ref_recalled(call: Call) -> int | None:
     """The message that a call to recall reads back from its start, if that is what it does."""
-    if call.arguments.get("query") or call.arguments.get("offset"):
+    ref, offset = whole_number(call.arguments.get("ref")), whole_number(call.arguments.get("offset"))
+    return None if call.arguments.get("query") or offset or ref is None or ref < 0 else ref
+
+
+def whole_number(value: object) -> int | None:
+    """Models write 12 as "12", 12.0, "#12" or "ref=12"."""
+    try:
+        return int(float(str(value).strip("[]\"' ").removeprefix("ref").lstrip("=:# ")))
+    except (ValueError, OverflowError):
         return None
-    ref = str(call.arguments.get("ref"))
-    return int(ref) if ref.isdecimal() and len(ref) < 12 else None
 
 
 def recalled_media(history: History, call: Call, result: int, answer: Message) -> tuple[Message, Message | None]:

@@ -16,7 +16,7 @@ from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.options import SMALLEST_LIMIT, Economy
 from ctxmw.engine.plan import Edits, Sent
 from ctxmw.engine.policy import brake, economy
-from ctxmw.engine.policy.economy import Wanted
+from ctxmw.engine.policy.economy import Wanted, Writing
 from ctxmw.engine.refusals.classify import ABOUT_SIZE, classify
 from ctxmw.engine.stages import compact, prune, recover, truncate
 from ctxmw.engine.summary.notes import NotesRequest
@@ -50,29 +50,28 @@ class Turn:
         self._follow_frame()
         if (pins := (*options.pinned, *draft.plan.pins)) != draft.plan.edits.pins:
             draft.edit(None, "", pins=pins)
+        if (raw_json := options.economy == "off" or not options.prune) != draft.plan.edits.raw_json:
+            draft.edit(None, "", raw_json=raw_json)
         self._follow_recall()
         room.follow_limit(draft)
         edits = draft.plan.edits
         if edits.earlier and edits.summary and not compact.covers_current_request(draft.history, edits.summary):
             draft.edit(None, "", earlier=None)
-        if draft.view.shortens_arguments:
-            placeholders.after_stream(draft)
+        placeholders.after_stream(draft)
         if draft.saves_money:
             brake.note_rereads(draft)
-            prune.start_laying_out(draft)
         if options.cap:
             truncate.cap_new_results(draft)
-        may_ask, may_summarise = self._may_ask_for_notes(), self._may_summarise()
         if draft.saves_money and (draft.cold or not self.summary_pending):
-            self._want(economy.save_money(draft, may_ask=may_ask, may_summarise=may_summarise), options.economy)
+            self._want(economy.save_money(draft, self._writing()), options.economy)
         self._want(economy.relieve_pressure(draft), "off")
         self._want(Wanted(summary=compact.lacks_summary(draft)), "off")
         if self._wanted and self._inline:
             yield from self._summarise_now(self._wanted, "the history had grown long")
-        elif self._notes_on and self._inline and not draft.cold:
-            prune.adopt_notes(draft, (yield prune.ask_for_notes(draft, self._notes_on, draft.cached)))
+        elif self._notes_on and self._inline:
+            prune.adopt_notes(draft, (yield self._ask_for_notes(draft.cached)))
             if draft.saves_money:
-                economy.save_money(draft, may_ask=False, may_summarise=False)
+                economy.prune_if_due(draft)
         yield from self._make_room(refused=False)
 
     def send(self) -> Generator[Request | Brief, Any, Reply]:
@@ -118,24 +117,29 @@ class Turn:
         if self._set_aside and self._set_aside.summary == draft.plan.edits.summary:
             draft.plan = replace(draft.plan, edits=self._set_aside)
             return None
-        may_ask, may_summarise = self._may_ask_for_notes(), self._may_summarise()
         if draft.saves_money and not (reply.calls or self._wanted or self._inline):
-            self._want(economy.before_pause(draft, may_ask=may_ask, may_summarise=may_summarise), draft.options.economy)
-        if self._wanted and may_summarise:
+            self._want(economy.before_pause(draft, self._writing()), draft.options.economy)
+        if self._wanted and self._may_summarise():
             return self._brief(self._wanted, len(draft.history))
-        if self._notes_on and may_ask and not self._inline:
-            return prune.ask_for_notes(draft, self._notes_on, len(draft.history))
+        if self._notes_on and not self._inline:
+            return self._ask_for_notes(len(draft.history))
         return None
 
     def _want(self, wanted: Wanted, setting: Economy) -> None:
         if wanted.summary and self._may_summarise():
             self._wanted = self._wanted or setting
-        if wanted.notes_on and self._may_ask_for_notes():
+        if wanted.notes_on and self._writing().notes:
             self._notes_on = wanted.notes_on
 
-    def _may_ask_for_notes(self) -> bool:
-        plan = self.draft.plan
-        return not self.summary_pending and plan.totals.calls >= plan.notes_backoff.until
+    def _writing(self) -> Writing:
+        draft, plan = self.draft, self.draft.plan
+        notes = not self.summary_pending and plan.totals.calls >= plan.notes_backoff.until
+        # A cold call warms the cache for what follows it, unless caching is opt-in and was not asked for.
+        stays_cold = draft.setting.adds_breakpoints and not breakpoints(draft) if draft.cold else False
+        return Writing(notes, self._may_summarise(), from_cache=not (stays_cold or (draft.cold and self._inline)))
+
+    def _ask_for_notes(self, cached: int) -> NotesRequest:
+        return prune.ask_for_notes(self.draft, self._notes_on, cached if self._writing().from_cache else 0)
 
     def _follow_frame(self) -> None:
         """A new system prompt or tool list spoils all thinking, and so does a history rewritten upstream."""
@@ -187,8 +191,7 @@ class Turn:
         if sent.frame and sent.offered_recall != offers_recall and draft.binds_thinking:
             draft.drop_thinking()  # it is bound to the tools too
         view = draft.view
-        allowance, marks = recover.max_output(draft), breakpoints(draft)
-        return Request(view.refs, view.messages, offers_recall, allowance, marks, has_placeholders=view.hides)
+        return Request(view.refs, view.messages, offers_recall, recover.max_output(draft), breakpoints(draft))
 
     def _recover_from(self, error: Exception) -> Generator[Brief, Outcome, None]:
         """Change the draft so that the call is worth repeating, or else raise."""
@@ -213,7 +216,7 @@ class Turn:
             if recover.filled_the_window(draft, reply) and not (reply.text or reply.calls):
                 accounts.add_extra_call(draft, draft.setting.facts.prices, reply.usage)
                 raise self._give_up(draft.limit)
-        elif placeholders.prepare_to_ask_again(draft, reply):
+        if placeholders.prepare_to_ask_again(draft, reply):
             yield from self._make_room(refused=False)
             return False
         return True

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ctxmw.engine import layout, stubs
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED, Declarations
 from ctxmw.engine.detect.standing import parts_of, topic_of
-from ctxmw.engine.history import History, tokens_of
+from ctxmw.engine.history import History, call_tokens, tokens_of
 from ctxmw.engine.message import OURS, Call, Message
 from ctxmw.engine.plan import Edits, Fold
 from ctxmw.engine.recalled_media import recalled_media
@@ -134,7 +134,7 @@ class View:
                 continue
             if history.pairs.new_ids and (new_id := history.pairs.new_ids.get((ref, slot))):
                 call = replace(call, id=new_id, alias="")
-            if not live and self._is_worth_clearing(ref, place) and not self.edits.whole_arguments:
+            if not (live or self.edits.whole_arguments) and self._is_long(call, ref, place):
                 call = stubs.shorten_arguments(call, ref, self.tool)
                 if call.arguments is not message.calls[slot].arguments:
                     self.hides = self.shortens_arguments = True
@@ -169,18 +169,23 @@ class View:
             return stubs.stub(message, ref, self.tool, self._names.get(place, ""))
         if place in self._changed:
             return self._edited(ref, message)
-        start = self.edits.laid_out_from
-        if start is not None and place >= start and (text := self._shorter_layout(ref)):
+        if not self.edits.raw_json and (text := self._shorter_layout(ref)):
             return replace(message, text=text)
         return message
 
     def _is_cleared(self, ref: int) -> bool:
         place = self.history.places[ref]
-        return place < self.edits.cleared and place not in self._kept and self._is_worth_clearing(ref, place)
+        return (
+            place < self.edits.cleared and place not in self._kept and self.history.tokens[ref] > self._smallest(place)
+        )
 
-    def _is_worth_clearing(self, ref: int, place: int) -> bool:
-        smallest = stubs.TINY_RESULT if place < self.edits.small_cleared else stubs.SMALL_RESULT
-        return self.history.tokens[ref] > smallest
+    def _is_long(self, call: Call, ref: int, place: int) -> bool:
+        smallest = self._smallest(place)
+        return self.history.tokens[ref] > smallest and call_tokens(call) > smallest
+
+    def _smallest(self, place: int) -> int:
+        """The size up to which a result or a call stays as it is, though the steps around it are cleared."""
+        return stubs.TINY_RESULT if place < self.edits.small_cleared else stubs.SMALL_RESULT
 
     def _shorter_layout(self, ref: int) -> str | None:
         history, message = self.history, self.history.messages[ref]

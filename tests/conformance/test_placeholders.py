@@ -58,11 +58,11 @@ def play(make_bot, model, saved):
 
 
 @pytest.mark.matrix(api=APIS, mode=MODES)
-def test_a_copied_mark_never_reaches_a_tool_even_when_repeated(play, provider, saved):
+def test_a_copied_mark_never_reaches_a_tool_even_when_repeated(play, provider, saved, events):
     answer = play(copying(), copying(), calling("save", text="Sound."))
 
     assert saved == ["Sound."] and answer == "Done." and not provider.refused
-    assert "not run" in answered(provider)[2].messages[-1].text
+    assert "not run" in answered(provider)[2].messages[-1].text and "recovery" in kinds(events)
 
 
 @pytest.mark.matrix(mode=["sync", "astream"])

@@ -105,7 +105,7 @@ def test_project_instructions_in_the_users_role_are_in_every_request(make_bot, o
 
 def test_a_list_is_replaced_by_a_whole_list_and_not_by_an_update_or_a_failure(make_bot, model, outlast):
     bot = make_bot(tools=[*model.tools, *TOOLS])
-    old = todos(STEPS[0], STEPS[2], OLD_STEP)
+    old = todos(STEPS[0], *STEPS[2:], OLD_STEP)
     model.script = [old, todos(*STEPS), calling("update_todo", id=1, status="done"), todos("locked", "out")]
     bot.ask("Get ready.")
     requests = outlast(bot)

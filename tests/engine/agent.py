@@ -1,5 +1,6 @@
 """A scripted agent on the real runtime, with no sockets, threads or clock, for conversations of hundreds of steps."""
 
+import dataclasses
 import functools
 import uuid
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from ctxmw import Prices
 from ctxmw.cli.simulation import ClockedManager
 from ctxmw.cli.transcript import NEUTRAL
 from ctxmw.engine.draft import RECALL_TOKENS
@@ -40,6 +42,8 @@ class Agent(Host):
         self.messages, self.events = [], []
         self.requests, self.summaries = [], []
         """The agent's own requests that were answered, and all requests for a summary."""
+        self.notes, self.notes_script = [], []
+        """Requests for notes, and errors or replies to give to them before the usual one."""
         self.script, self.summary_script = [], []
         """Errors to raise or replies to give, before the usual ones."""
         self.window, self.refusal = float("inf"), STATED
@@ -63,7 +67,7 @@ class Agent(Host):
         self._store(Message("assistant", calls=calls, thinking=self.thinking), *answers)
 
     def shell(self, name, tokens=1_000):
-        self.use("shell", page(name, tokens), command="cat log")
+        self.use("shell", page(name, tokens), command=f"show {name}")
 
     def read(self, name, tokens=1_000):
         self.use("open", page(name, tokens), path=f"src/{name}.py")
@@ -93,9 +97,19 @@ class Agent(Host):
         self.manager.now += seconds
 
     def come_back(self):
-        """One more step, after a pause that has emptied the cache. Whatever is stale goes now."""
+        """One more step, after a pause, on which notes are free and written at once. Whatever is spent goes now."""
+        usual, free = self.manager, Prices(cache_read=0, cache_write=1.25, output=0)
         self.wait()
+        self.manager = ClockedManager(dataclasses.replace(usual.options, prices=free, background=False))
+        self.manager.now = usual.now
         self.work(1, 3_000)
+        self.manager = usual
+
+    def get_busy(self):
+        """Act often enough that nothing in this turn counts as evidence."""
+        with self.earlier():
+            for number in range(3):
+                self.use("put", "Saved.", path=f"scratch{number}.txt", text="")
 
     @contextmanager
     def earlier(self):
@@ -144,14 +158,16 @@ class Agent(Host):
         yield from ()
         request = replace(request, messages=list(messages))
         size = self._count(request)
+        is_for_notes = request.aside and '"## Notes"' in messages[-1].text
         if request.aside:
-            self.summaries.append(request)
+            (self.notes if is_for_notes else self.summaries).append(request)
         else:
             self.tried.append(size)
         if size > self.window:
             raise ValueError(self.refusal.format(size=size, window=self.window))
-        script = self.summary_script if request.aside else self.script
-        reply = script.pop(0) if script else Reply(text=NOTES, usage=Usage(size, output=10))
+        script = self.notes_script if is_for_notes else self.summary_script if request.aside else self.script
+        text = f"## Notes\nBatch {len(self.notes)} held nothing new." if is_for_notes else NOTES
+        reply = script.pop(0) if script else Reply(text=text, usage=Usage(size, output=10))
         if isinstance(reply, Exception):
             raise reply
         if not request.aside:
@@ -178,7 +194,7 @@ class Agent(Host):
 
 
 def busy(**options):
-    """An agent in a turn that has changed a file, after an earlier one long enough for there to be money to save."""
+    """An agent in a turn that keeps changing files, after an earlier one long enough for there to be money to save."""
     agent = Agent(**options)
     with agent.earlier():
         agent.say("Look at the logs.")
@@ -186,6 +202,6 @@ def busy(**options):
         agent.shell("second", 20_000)
         agent.answer()
         agent.say("Now fix it.")
-        agent.write("scratch")
+    agent.get_busy()
     agent.shell("third", 3_000)
     return agent

@@ -146,6 +146,14 @@ def test_a_result_that_is_copied_twice_is_shown_whole_if_it_fits():
     assert page("large", 90_000) in agent.sent[-1].text
 
 
+def test_a_reply_that_filled_the_window_is_checked_although_nothing_can_shrink(monkeypatch):
+    agent = hiding()
+    monkeypatch.setattr("ctxmw.engine.turn._MOST_RETRIES", 0)
+    agent.script = [Reply(calls=[{"text": agent.sent[-1].text}], window_full=True)]
+    agent.call_model()
+    assert "A call was not run" in agent.sent[-1].text
+
+
 def test_calls_that_are_shown_whole_again_do_not_make_the_request_too_large():
     agent = writing()
     agent.script = [Reply(calls=[agent.sent[1].calls[0].arguments], usage=Usage(agent.size))]

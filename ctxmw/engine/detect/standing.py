@@ -70,13 +70,14 @@ def _instructions_topic(call: Call, result: Message) -> str:
 
 
 def _list_topic(call: Call) -> str:
-    """The arguments beside the list say whose list it is."""
+    """The strings beside the list say whose list it is. A number, unless it is an id, is a version or a count."""
     words, keys = set(words_of(call.name)), set(list_keys(call.arguments)) - _REMARK_KEYS
     keys = keys & _ITEM_LISTS or {key for key in keys if not isinstance(call.arguments[key], str)}
     # An update that names its items by id may leave the others as they were.
     lists = [value for key in sorted(keys) if "update" in words and isinstance(value := call.arguments[key], list)]
     ids = [item["id"] for items in lists for item in items if isinstance(item, Mapping) and "id" in item]
-    return _topic("list", sorted(words - REWRITES), sorted(keys), ids, _subject(call, keys))
+    counts = {key for key, value in call.arguments.items() if isinstance(value, int) and "id" not in words_of(key)}
+    return _topic("list", sorted(words - REWRITES), sorted(keys), ids, _subject(call, keys | counts))
 
 
 def _subject(call: Call, ignored: Collection[str]) -> list[tuple[str, object]]:

@@ -11,7 +11,7 @@ from ctxmw.engine.budget import RetentionPolicy, Shares
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.policy import rent_or_buy
 from ctxmw.engine.policy.brake import policy_for_money
-from ctxmw.engine.policy.rent_or_buy import Offer
+from ctxmw.engine.policy.rent_or_buy import Offer, Outlook
 from ctxmw.engine.policy.retention import Batch, Candidate, find_batch, find_superseded, limited_to
 from ctxmw.engine.stages.prune import prune, supersede
 from ctxmw.engine.summary import notes
@@ -22,6 +22,8 @@ _WORTH_A_SUMMARY = 4_000
 _TYPICAL_SUMMARY = 1_000
 _WORTH_NOTES = 8_000
 """Tokens that a prune under pressure must hide for notes to be asked for. On a small window they would crowd it."""
+_INSTRUCTION = 400
+"""Tokens of a request for notes or a summary that no cache holds."""
 _MOST_OFFERS = 200
 
 
@@ -33,31 +35,34 @@ class Wanted(NamedTuple):
     summary: bool = False
 
 
+class Writing(NamedTuple):
+    """What the model can be asked to write just now."""
+
+    notes: bool
+    summary: bool
+    from_cache: bool = True
+    """The conversation is read at the cache's price. If not, notes are written from a copy of their results."""
+
+
 NOTHING = Wanted()
 
 
-def save_money(draft: Draft, *, may_ask: bool, may_summarise: bool) -> Wanted:
+def save_money(draft: Draft, writing: Writing) -> Wanted:
     """Make the edit that pays now, if its notes are ready or it needs none. Otherwise say what one is waiting for."""
     history, plan = draft.history, draft.plan
     if not draft.cold and abs(history.total - plan.surveyed) < _SEARCH_EVERY:
         return NOTHING
     draft.plan = replace(plan, surveyed=history.total)
-    policy = policy_for_money(draft)
-    if draft.options.prune and _prune_if_due(draft, policy):
+    if draft.options.prune and prune_if_due(draft):
         return NOTHING
-    if may_summarise and cuts.is_long_chat(draft):
+    if writing.summary and cuts.is_long_chat(draft):
         return Wanted(summary=True)
-    # Where caching is opt-in, a cold call may leave no cache for the notes to be written from.
-    if not draft.options.prune or not (may_ask or may_summarise) or (draft.cold and draft.setting.opt_in_cache):
-        return NOTHING
-    return _worth_writing(draft, policy, may_ask, may_summarise, answered=False)
+    return _worth_writing(draft, writing, answered=False)
 
 
-def before_pause(draft: Draft, *, may_ask: bool, may_summarise: bool) -> Wanted:
+def before_pause(draft: Draft, writing: Writing) -> Wanted:
     """At the end of a turn: what to have written while the cache is warm, if the next turn may find it cold."""
-    if not (draft.options.prune and draft.plan.totals.pauses):
-        return NOTHING
-    return _worth_writing(draft, policy_for_money(draft), may_ask, may_summarise, answered=True)
+    return _worth_writing(draft, writing, answered=True) if draft.plan.totals.pauses else NOTHING
 
 
 def relieve_pressure(draft: Draft) -> Wanted:
@@ -66,14 +71,15 @@ def relieve_pressure(draft: Draft) -> Wanted:
         return Wanted(summary=draft.crowding > budget.SUMMARISE_AT)
     spare, notes_on = 0, tuple[int, ...]()
     if draft.options.prune:
-        policy = RetentionPolicy.under_pressure(draft.space)
         batch = gentlest_batch(draft)
         if draft.view.tokens > draft.space * budget.PRUNE_AT and batch.freed > draft.space // 10:
             prune(draft, batch, "the window was nearly full")
         else:
             spare = batch.freed
-            if spare >= _WORTH_NOTES and not draft.plan.ready_notes:
-                notes_on = tuple(item.ref for item in find_batch(draft, policy, before=len(draft.history)).going)
+            if spare >= _WORTH_NOTES and not (draft.plan.ready_notes and draft.plan.ready_notes.text):
+                # By the time of the prune, the newest results will have joined the batch.
+                soon = find_batch(draft, RetentionPolicy.under_pressure(draft.space), before=len(draft.history))
+                notes_on = tuple(item.ref for item in soon.going)
     if draft.view.tokens - spare > draft.space * budget.SUMMARISE_AT and cuts.frees_enough(draft):
         return Wanted(summary=True)
     return Wanted(notes_on)
@@ -87,49 +93,66 @@ def gentlest_batch(draft: Draft) -> Batch:
     return batch if is_enough else find_batch(draft, policy)
 
 
-def _prune_if_due(draft: Draft, policy: RetentionPolicy) -> bool:
-    prices, ready = draft.setting.facts.prices, draft.plan.ready_notes
-    superseded = find_superseded(draft, policy)
+def prune_if_due(draft: Draft) -> bool:
+    """Hide what has notes, and what is superseded, if that pays now. True if it was more than the superseded."""
+    policy, prices, ready = policy_for_money(draft), draft.setting.facts.prices, draft.plan.ready_notes
+    superseded, outlook = find_superseded(draft, policy), Outlook(cold=draft.cold)
     if ready and (batch := limited_to(draft, find_batch(draft, policy), ready.places)).going:
-        others = [item for item in superseded if item.ref not in {going.ref for going in batch.going}]
-        *_, (_, offer) = _offers(draft, sorted([*batch.going, *others], key=lambda item: item.ref), draft.cached)
-        if choice := rent_or_buy.choose([offer], prices, size=draft.size, cold=draft.cold):
+        going = {item.ref for item in batch.going}
+        others = [item for item in superseded if item.ref not in going]
+        *_, (_, whole) = _offers(draft, sorted([*batch.going, *others], key=lambda item: item.ref), draft.cached)
+        if choice := rent_or_buy.choose([whole], prices, draft.size, outlook):
             prune(draft, batch, choice.reason)
-            supersede(draft, others, "a later result showed the same")
+            supersede(draft, others)
             return True
     if superseded:
         starts, offers = zip(*_offers(draft, superseded, draft.cached), strict=True)
-        if choice := rent_or_buy.choose(offers, prices, size=draft.size, cold=draft.cold):
-            supersede(draft, superseded[starts[choice.offer] :], "a later result showed the same")
+        if choice := rent_or_buy.choose(offers, prices, draft.size, outlook):
+            supersede(draft, superseded[starts[choice.offer] :])
     return False
 
 
-def _worth_writing(draft: Draft, policy: RetentionPolicy, may_ask: bool, may_summarise: bool, answered: bool) -> Wanted:
+def _worth_writing(draft: Draft, writing: Writing, *, answered: bool) -> Wanted:
     """Whether an edit would pay, the price of its notes or summary included. By then this request will be cached."""
-    history, prices, totals = draft.history, draft.setting.facts.prices, draft.plan.totals
+    if not (draft.options.prune and (writing.notes or writing.summary)):
+        return NOTHING
+    history, prices, totals, ready = (
+        draft.history,
+        draft.setting.facts.prices,
+        draft.plan.totals,
+        draft.plan.ready_notes,
+    )
+    policy, noted = policy_for_money(draft), frozenset(ready.places if ready else ())
     batch = find_batch(draft, policy, answered=answered)
-    ready = frozenset(draft.plan.ready_notes.places if draft.plan.ready_notes else ())
-    if all(history.places[item.ref] in ready for item in batch.going):
-        return NOTHING
-    starts, pruning = zip(*_offers(draft, batch.going, len(history)), strict=True)
-    offers = [offer._replace(freed=offer.freed - notes.TOKENS, written=notes.TOKENS) for offer in pruning] * may_ask
-    if may_summarise and (fold := _folding_offer(draft, batch, pruning[-1])):
+    # What has notes already can go on a cold cache without more, so a pause is no reason to write again.
+    going = [item for item in batch.going if not (answered and history.places[item.ref] in noted)]
+    starts, pruning = zip(*_offers(draft, going, len(history)), strict=True) if going else ((), ())
+    offers = [_with_notes(draft, offer, writing) for offer in pruning if writing.notes]
+    prunes = len(offers)
+    if writing.summary and writing.from_cache and (fold := _folding_offer(draft, batch, going)):
         offers.append(fold)
-    chance = min(1.0, totals.pauses / len(history.requests or [0])) if answered else totals.cold_steps
-    if ready and answered:
-        offers = [
-            offer._replace(freed=offer.freed - sum(i.tokens for i in batch.going if history.places[i.ref] in ready))
-            for offer in offers
-        ]
-    choice = rent_or_buy.choose(offers, prices, size=draft.size, cold=False, chance_of_cold=chance, calls=totals.calls)
-    if not choice:
+    chance = min(1.0, totals.pauses / max(1, len(history.requests))) if answered else totals.cold_steps
+    outlook = Outlook(max(chance, not writing.from_cache), totals.cold_steps, totals.calls)
+    if not (choice := rent_or_buy.choose(offers, prices, draft.size, outlook)):
         return NOTHING
-    if choice.offer >= len(starts) * may_ask:
+    if choice.offer == prunes:
         return Wanted(summary=True)
     # The notes also cover the newest results, which will be spent by the time the notes are there.
-    first = batch.going[starts[choice.offer]].ref
-    spent_soon = find_batch(draft, policy, before=len(history), answered=answered).going
-    return Wanted(tuple(sorted({item.ref for item in (*batch.going, *spent_soon) if item.ref >= first})))
+    soon = find_batch(draft, policy, before=len(history), answered=answered).going
+    refs = {item.ref for item in (*going, *soon) if item.ref >= going[starts[choice.offer]].ref}
+    is_new = any(history.places[ref] not in noted for ref in refs)
+    return Wanted(tuple(sorted(refs))) if is_new else NOTHING
+
+
+def _with_notes(draft: Draft, offer: Offer, writing: Writing) -> Offer:
+    from_cache = writing.from_cache and not draft.setting.summary_limit
+    reading = draft.size * draft.setting.facts.prices.cache_read if from_cache else offer.freed
+    return offer._replace(freed=offer.freed - notes.TOKENS, fee=_fee(draft, reading, notes.TOKENS))
+
+
+def _fee(draft: Draft, reading: float, written: int) -> float:
+    prices = draft.setting.facts.prices
+    return reading + _INSTRUCTION * prices.cache_write + written * prices.output
 
 
 def _offers(draft: Draft, going: Sequence[Candidate], cached_refs: int) -> Iterator[tuple[int, Offer]]:
@@ -153,7 +176,7 @@ def _offers(draft: Draft, going: Sequence[Candidate], cached_refs: int) -> Itera
         yield start, Offer(freed, carried, max(0, cached[-1] - cached[served] - freed - thinking), thinking)
 
 
-def _folding_offer(draft: Draft, batch: Batch, pruning: Offer) -> Offer | None:
+def _folding_offer(draft: Draft, batch: Batch, items: Sequence[Candidate]) -> Offer | None:
     """The whole batch, and with it the stubs, small results and talk that lie between its items."""
     view, history = draft.view, draft.history
     end = history.ref(batch.cleared)
@@ -175,5 +198,8 @@ def _folding_offer(draft: Draft, batch: Batch, pruning: Offer) -> Offer | None:
     if work + talk < _WORTH_A_SUMMARY or talk > 2 * work:
         return None
     first_checkpoint = 0 if view.tail else Shares.of(draft.space).summary
-    freed = pruning.freed + work + talk
-    return Offer(freed, pruning.carried + carried, staying + first_checkpoint, pruning.thinking, _TYPICAL_SUMMARY)
+    freed = work + talk + sum(item.tokens for item in items)
+    rent = carried + sum(item.tokens * item.calls for item in items)
+    thinking = sum(m.thinking for m in view.messages[view.position_of(end) :]) * draft.binds_thinking
+    fee = _fee(draft, draft.size * draft.setting.facts.prices.cache_read, _TYPICAL_SUMMARY)
+    return Offer(freed, rent, staying + first_checkpoint, thinking, fee)

@@ -12,12 +12,10 @@ from ctxmw.engine.model import Prices
 
 SMALLEST_BATCH = 2_000
 """Even a free edit waits for this much, so that the model doesn't see the past change on every call."""
-_NEAR_TIER = 0.92
-_INSTRUCTION = 400
-"""Tokens of a request for notes or a summary that no cache holds."""
-_LIFE_LEFT = 1.0
-"""A conversation is expected to go on for this many times the calls that it has had."""
-_EAGER = 1.0
+_NEAR_TIER = 0.85
+"""Early enough for the notes to be written before the tier is reached."""
+_LIFE_LEFT = 0.5
+"""A conversation is expected to go on for this share of the calls that it has had, so a young one buys little."""
 
 
 class Offer(NamedTuple):
@@ -30,8 +28,19 @@ class Offer(NamedTuple):
     """Cached tokens that stay, and would have to be written again."""
     thinking: int
     """Tokens of thinking that it would spoil."""
-    written: int = 0
-    """Tokens of notes or summary that the model must write first."""
+    fee: float = 0
+    """The cost of the notes or summary that must be written first."""
+
+
+class Outlook(NamedTuple):
+    """What is expected of the cache and of the conversation."""
+
+    cold: float
+    """The chance that the edit finds the cache cold. Then it rewrites nothing, and its text is spared being written."""
+    usually_cold: float = 0
+    """The share of calls that do, and so pay the full price for spent text."""
+    calls: float = float("inf")
+    """How many the conversation has had."""
 
 
 class Choice(NamedTuple):
@@ -39,38 +48,21 @@ class Choice(NamedTuple):
     reason: str
 
 
-def choose(
-    offers: Iterable[Offer],
-    prices: Prices,
-    *,
-    size: int,
-    cold: bool,
-    chance_of_cold: float = 0,
-    calls: float = float("inf"),
-) -> Choice | None:
-    """The edit that is most overdue, if any is due. Offers come smallest first, and a tie goes to the larger.
-
-    An edit that is made later may find the cache cold, and then it rewrites nothing and spares the writing of its text.
-    `calls` is how many the conversation has had.
-    """
+def choose(offers: Iterable[Offer], prices: Prices, size: int, outlook: Outlook) -> Choice | None:
+    """The edit that is most overdue, if any is due. Offers come smallest first, and a tie goes to the larger."""
     best, choice = 0.0, None
+    rate = prices.cache_read + outlook.usually_cold * max(0, prices.cache_write - prices.cache_read)
     # With no cache an edit costs nothing, but one on every call would take text that is about to be needed.
     rewriting = max(prices.cache_write - prices.cache_read, prices.cache_read)
     for number, offer in enumerate(offers):
         if offer.freed < SMALLEST_BATCH:
             continue
-        rent = min(offer.carried * _EAGER, offer.freed * calls * _LIFE_LEFT) * prices.cache_read
-        price = 0.0 if cold else (offer.rewritten * rewriting + offer.thinking) * (1 - chance_of_cold)
-        reason = "the cache was cold anyway" if cold else "spent text had cost as much as removing it"
+        rent = min(offer.carried, offer.freed * outlook.calls * _LIFE_LEFT) * rate
+        rent += outlook.cold * offer.freed * prices.cache_write
+        price = (offer.rewritten * rewriting + offer.thinking) * (1 - outlook.cold) + offer.fee
+        reason = "the cache was cold anyway" if outlook.cold == 1 else "spent text had cost as much as removing it"
         if prices.tier_tokens and size > prices.tier_tokens * _NEAR_TIER >= size - offer.freed:
-            rent, price, reason = (
-                rent + size * (prices.tier_factor - 1),
-                0.0,
-                "the request was nearing a dearer price tier",
-            )
-        if offer.written:
-            price += size * prices.cache_read + _INSTRUCTION * prices.cache_write + offer.written * prices.output
-        gain = rent + chance_of_cold * offer.freed * prices.cache_write - price
-        if gain >= best:
-            best, choice = gain, Choice(number, reason)
+            price, reason = 0.0, "the request was nearing a dearer price tier"
+        if rent - price >= best:
+            best, choice = rent - price, Choice(number, reason)
     return choice

@@ -18,11 +18,10 @@ from msgspec import Struct
 
 from ctxmw.engine import stubs
 from ctxmw.engine.budget import RetentionPolicy
-from ctxmw.engine.detect.side_effects import is_action
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.history import CALL_FRAMING, call_tokens
 from ctxmw.engine.message import OURS
-from ctxmw.engine.policy import standing
+from ctxmw.engine.policy import evidence, standing
 from ctxmw.engine.policy.superseded import superseded_by
 from ctxmw.engine.policy.working_set import steps_left
 from ctxmw.engine.view import unread_from
@@ -77,6 +76,8 @@ def find_batch(draft: Draft, policy: RetentionPolicy, *, before: int | None = No
         history.places[i.ref] for i in items if i.step != i.ref and draft.declared.protects(history.call_of(i.ref))
     )
     results = [(i.ref, i.tokens) for i in old if i.step != i.ref and history.places[i.ref] not in staying]
+    replaced = standing.replaced(draft)
+    results = [result for result in results if result[0] not in replaced]
     left = steps_left(draft, results, policy) if policy.in_use else {}
     kept = {history.places[ref] for ref, steps in left.items() if steps > 0}
     kept.update(place for place in staying if place < cleared)
@@ -127,28 +128,20 @@ def _newest_from(draft: Draft, items: list[Candidate], policy: RetentionPolicy) 
 
 
 def _calls_since_spent(draft: Draft, policy: RetentionPolicy, answered: bool) -> tuple[dict[int, int], int]:
-    """For each step in view, the model calls since the agent acted or answered on it; and where the evidence begins."""
+    """For each step in view, the model calls since it stopped being evidence; and the ref where the evidence begins."""
     history, view = draft.history, draft.view
+    releasing = evidence.releasing_steps(history, draft.declared) if policy.keeps_evidence else None
     ages: dict[int, int] = {}
     evidence_from = len(history) if answered else None
     calls = age = 0
     for ref in reversed(view.refs[view.floor :]):
-        if ref == OURS:
-            continue
-        if history.messages[ref].role == "assistant":
+        if ref != OURS and history.messages[ref].role == "assistant":
             calls += 1
-            if not policy.keeps_evidence or _acts_or_answers(draft, ref):
+            if releasing is None or ref in releasing:
                 age = calls
                 evidence_from = evidence_from or ref + 1 + len(history.messages[ref].calls)
         ages[ref] = age
     return ages, evidence_from or view.cut
-
-
-def _acts_or_answers(draft: Draft, ref: int) -> bool:
-    known, calls = draft.history.notes((_acts_or_answers, draft.declared)), draft.history.messages[ref].calls
-    if ref not in known:
-        known[ref] = not calls or any(is_action(call, draft.declared) for call in calls)
-    return bool(known[ref])
 
 
 def _candidates(draft: Draft, policy: RetentionPolicy) -> list[Candidate]:
@@ -166,9 +159,9 @@ def _candidates(draft: Draft, policy: RetentionPolicy) -> list[Candidate]:
             continue
         step, slot = callers.get(ref, (ref, 0))
         tokens = view.sizes[position] - stubs.STUB_TOKENS if size > smallest else 0
-        if is_live and step != ref and history.tokens[step] > stubs.SMALL_RESULT and not edits.whole_arguments:
+        if is_live and step != ref and history.tokens[step] > smallest and not edits.whole_arguments:
             arguments = call_tokens(history.messages[step].calls[slot])
-            tokens += arguments - _SHORT_ARGUMENTS if arguments > stubs.SMALL_RESULT else 0
+            tokens += max(0, arguments - _SHORT_ARGUMENTS) if arguments > smallest else 0
         if tokens > 0 or place in kept:
             items.append(Candidate(ref, step, tokens))
     return items

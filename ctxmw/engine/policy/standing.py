@@ -14,6 +14,11 @@ def current(draft: Draft) -> list[int]:
     return sorted(set(latest.values()))
 
 
+def replaced(draft: Draft) -> set[int]:
+    """The refs of the standing text that a newer piece has replaced."""
+    return _topics(draft).keys() - current(draft)
+
+
 def within(draft: Draft, refs: Iterable[int], budget: int) -> list[int]:
     """The newest that fit. One that is too large does not keep out a smaller, older one."""
     chosen = []

@@ -6,6 +6,7 @@ A wrong guess loses no text, since the stub of a superseded result keeps the lin
 import re
 from collections.abc import Sequence
 
+from ctxmw.engine.detect.side_effects import command_of
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.stubs import STUB_TOKENS, lines_not_in
@@ -75,7 +76,7 @@ def repeat_keys(history: History, ref: int) -> tuple[object, ...]:
     known = history.notes(repeat_keys)
     if ref not in known:
         message, call = history.messages[ref], history.call_of(ref)
-        subject = "screen" if drives_screen(call) else hash((call.name, repr(call.arguments)))
+        subject = "screen" if drives_screen(call) else hash((call.name, command_of(call) or repr(call.arguments)))
         known[ref] = hash((call.name, message.text, message.attached)), subject
     keys: tuple[object, ...] = known[ref]
     return keys

@@ -9,13 +9,17 @@ from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
 from ctxmw.engine.history import History
 from ctxmw.engine.options import Economy
-from ctxmw.engine.plan import Backoff, Fold, Summary
+from ctxmw.engine.plan import Backoff, Fold, Notes, Summary
 from ctxmw.engine.policy import carry
 from ctxmw.engine.policy.brake import policy_for_money
 from ctxmw.engine.rebase import after_failure, after_loss
 from ctxmw.engine.summary import names, prompts
 from ctxmw.engine.summary.summarise import Brief, Outcome
+from ctxmw.engine.tokens import estimate
+from ctxmw.engine.words.injected import own_words
 
+_QUOTE_FRAMING = 6
+_LATEST_SHARE = 4
 _SMALLEST_SPACE = 400
 """A checkpoint is sized for at least this much, or its parts would be little but the marks of their cuts."""
 
@@ -102,7 +106,7 @@ def fold(
     folded = Fold(
         cut=place,
         space=space,
-        verbatim=policy.verbatim,
+        verbatim=policy.verbatim if economy == "off" else _verbatim(history, cut, policy),
         names=names.index(history, hidden, shown, "", Shares.of(space).names),
         attachments=attachments,
         dropped_before=_dropped_before(draft, place),
@@ -130,6 +134,12 @@ def fold(
     totals = replace(draft.plan.totals, compactions=draft.plan.totals.compactions + 1)
     ready = draft.plan.ready_notes
     ready = ready if ready and min(ready.places) >= place else None
+    if summary:  # it serves as notes on the results that it read and that are not folded yet
+        read = (
+            ref for ref in shown if history.places[ref] < summary.anchor.end and history.messages[ref].role == "tool"
+        )
+        places = tuple(history.places[ref] for ref in read)
+        ready = Notes(summary.anchor, "", places) if places else None
     draft.plan = replace(draft.plan, surveyed=history.total, totals=totals, ready_notes=ready)
 
 
@@ -151,6 +161,14 @@ def fold_last_step(draft: Draft) -> None:
     rigid = sum(size - sum(item.tokens for item in message.media) for message, size in step)
     if rigid > max(draft.space // 2, draft.limit // 6):
         fold(draft, len(draft.history), "the last step alone was too large to send", shrink=2)
+
+
+def _verbatim(history: History, cut: int, policy: RetentionPolicy) -> int:
+    """All of the user's words are worth far more than a part: once some must go, the rules and the latest will do."""
+    said = sum(
+        estimate(own_words(history.messages[ref].text)) + _QUOTE_FRAMING for ref in history.requests if ref < cut
+    )
+    return policy.verbatim if said <= policy.verbatim else policy.verbatim // _LATEST_SHARE
 
 
 def _dropped_before(draft: Draft, place: int) -> int:

@@ -9,7 +9,7 @@ from ctxmw.engine.budget import Shares
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
 from ctxmw.engine.message import OURS
-from ctxmw.engine.plan import Backoff
+from ctxmw.engine.plan import Backoff, Notes
 from ctxmw.engine.policy.retention import Batch, Candidate
 from ctxmw.engine.rebase import after_failure
 from ctxmw.engine.summary import names
@@ -31,8 +31,11 @@ def prune(draft: Draft, batch: Batch, reason: str) -> None:
     gone = {history.places[item.ref] for item in batch.going}
     notes, noted = edits.step_notes, edits.noted
     if ready and not gone.isdisjoint(ready.places):
-        notes = (*notes, (_place_for_notes(draft, max(gone.intersection(ready.places))), ready.text))
-        noted, ready = max(noted, ready.anchor.end), None
+        if ready.text:
+            notes = (*notes, (_place_for_notes(draft, max(gone.intersection(ready.places))), ready.text))
+            noted = max(noted, ready.anchor.end)
+        still_shown = tuple(place for place in ready.places if place not in gone)
+        ready = Notes(ready.anchor, "", still_shown) if still_shown else None
     draft.plan = replace(draft.plan, ready_notes=ready, surveyed=history.total)
     draft.edit(
         "prune",
@@ -49,25 +52,20 @@ def prune(draft: Draft, batch: Batch, reason: str) -> None:
     )
 
 
-def supersede(draft: Draft, items: Sequence[Candidate], reason: str) -> None:
+def supersede(draft: Draft, items: Sequence[Candidate]) -> None:
     """Hide what later results show again."""
     if items:
         places = draft.history.places
         pairs = [(places[item.ref], places[item.superseded_by or item.ref]) for item in items]
         refs = tuple(item.ref for item in items)
-        draft.edit("prune", reason, refs, superseded=tuple(sorted({*draft.plan.edits.superseded, *pairs})))
-
-
-def start_laying_out(draft: Draft) -> None:
-    """Give JSON its shorter layout from the first message that no cache holds yet."""
-    if draft.plan.edits.laid_out_from is None and draft.options.prune:
-        unsent = [] if draft.cold else draft.history.places[draft.cached : draft.cached + 1] or [draft.history.end]
-        draft.edit(None, "", laid_out_from=min(unsent, default=0))
+        superseded = tuple(sorted({*draft.plan.edits.superseded, *pairs}))
+        draft.edit("prune", "a later result showed the same", refs, superseded=superseded)
 
 
 def ask_for_notes(draft: Draft, refs: Sequence[int], cached: int) -> NotesRequest:
-    """Describe the notes on these results. `cached` is how many messages the provider's cache holds."""
+    """Describe the notes on these results. `cached` is how many messages the provider's cache holds, if any."""
     view, history, setting = draft.view, draft.history, draft.setting
+    from_cache, cached = bool(cached and not setting.summary_limit), cached or len(history)
     count = view.position_of(cached) if cached < len(history) else len(view.refs)
     covered = max([cached, *(ref + 1 for ref in view.refs[:count])])
     request = Request(
@@ -82,7 +80,7 @@ def ask_for_notes(draft: Draft, refs: Sequence[int], cached: int) -> NotesReques
     return NotesRequest(
         history=history.beginning(covered),
         results=results,
-        request=None if setting.summary_limit else request,
+        request=request if from_cache else None,
         flat_limit=setting.summary_limit or draft.limit,
         allowance=None if setting.summary_limit else setting.max_output,
         system=setting.system,
@@ -98,7 +96,9 @@ def adopt_notes(draft: Draft, result: NotesResult) -> None:
     # Notes written before a second user joined may draw on what memory showed of the first.
     is_private = plan.remembered.several and not result.several
     if result.notes and draft.history.holds(result.notes.anchor) and not is_private:
-        draft.plan = replace(plan, ready_notes=result.notes, notes_backoff=Backoff(), surveyed=0)
+        written = plan.ready_notes.places if plan.ready_notes and not plan.ready_notes.text else ()
+        notes = replace(result.notes, places=tuple(sorted({*written, *result.notes.places})))
+        draft.plan = replace(plan, ready_notes=notes, notes_backoff=Backoff(), surveyed=0)
     else:
         draft.plan = replace(plan, notes_backoff=after_failure(plan.notes_backoff, plan.totals.calls))
 

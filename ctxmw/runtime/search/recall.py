@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from ctxmw.engine.message import Message
+from ctxmw.engine.recalled_media import whole_number
 from ctxmw.engine.records import page_end
 from ctxmw.engine.stages.truncate import WHOLE_UP_TO
 from ctxmw.engine.tokens import estimate
@@ -43,8 +44,8 @@ class Recall:
 
 
 def _answer(archive: Archive, arguments: Mapping[str, Any], budget: int) -> str:
-    query, ref = _query(arguments.get("query")), _number(arguments.get("ref"))
-    offset = _number(arguments.get("offset")) or 0
+    query, ref = _query(arguments.get("query")), whole_number(arguments.get("ref"))
+    offset = whole_number(arguments.get("offset")) or 0
     readable = ref is not None and 0 <= ref < len(archive.messages) and archive.messages[ref].role != "system"
     if ref is not None and readable and (offset or not query):
         return _read(archive, ref, offset, budget)
@@ -104,11 +105,3 @@ def _read(archive: Archive, ref: int, offset: int, budget: int) -> str:
 def _query(value: object) -> str:
     parts = value if isinstance(value, list) else [value]
     return " ".join(str(part) for part in parts if isinstance(part, str | int | float)).strip()
-
-
-def _number(value: object) -> int | None:
-    """Models write 12 as "12", 12.0, "#12" or "ref=12"."""
-    try:
-        return int(float(str(value).strip("[]\"' ").removeprefix("ref").lstrip("=:# ")))
-    except (ValueError, OverflowError):
-        return None
