@@ -182,3 +182,10 @@ def test_digests_on_one_event_loop_share_a_call_and_survive_a_cancellation(bot, 
     digests = on_the_loop(both([handle(), handle()]))
     assert {digest.goal for digest in digests} == {"Help the user."}
     assert len(summaries(provider)) == 1 + (cancelled == 0)
+
+
+@with_handle
+def test_a_digest_steers_the_next_summary(bot, provider):
+    bot.on_demand("digest")
+    bot.on_demand("compact")
+    assert "| These are notes number 1." in summaries(provider)[-1].messages[-1].text

@@ -37,12 +37,15 @@ def brief(draft: Draft, cut: int, upto: int, economy: Economy, instructions: str
     end = max(cut, start)
     budget = Shares.of(max(draft.space, _SMALLEST_SPACE)).summary
     wanted = "\n".join(filter(None, [draft.options.summary_instructions.strip(), instructions.strip()]))
+    digest = draft.plan.digest
+    digested = history.ref(digest.anchor.end) if digest else 0
+    upto = max(upto, digested)
     cached = None
     if not setting.summary_limit and not lacks_summary(draft):
         if draft.plan.sent.rewrites and history.requests:  # the current request may not be stored as it is now
             upto = min(upto, history.requests[-1])
         cached = _cached_request(draft, max(end, upto), budget) or _cached_request(draft, end, budget)
-    request, covered = cached or (None, end)
+    request, covered = cached or (None, max(end, digested))
     free = max(draft.limit - draft.size - draft.limit // 30 - prompts.INSTRUCTION_TOKENS, draft.limit // 16)
     return Brief(
         history=history.beginning(covered),
@@ -53,6 +56,7 @@ def brief(draft: Draft, cut: int, upto: int, economy: Economy, instructions: str
         part_size=setting.summary_limit or draft.limit,
         budget=budget,
         instructions=wanted,
+        digest=digest.text if digest and start < digested <= covered else "",
         system=setting.system,
         economy=economy,
         several=draft.plan.remembered.several,
