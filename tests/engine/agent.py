@@ -96,13 +96,13 @@ class Agent(Host):
     def wait(self, seconds=3_600):
         self.manager.now += seconds
 
-    def come_back(self):
+    def come_back(self, result=None):
         """One more step, after a pause, on which notes are free and written at once. Whatever is spent goes now."""
-        usual, free = self.manager, Prices(cache_read=0, cache_write=1.25, output=0)
+        usual, free = self.manager, Prices(cache_read=0, cache_write=10, output=0)
         self.wait()
         self.manager = ClockedManager(dataclasses.replace(usual.options, prices=free, background=False))
         self.manager.now = usual.now
-        self.work(1, 3_000)
+        self.use("shell", result) if result else self.work(1, 3_000)
         self.manager = usual
 
     def get_busy(self):

@@ -55,8 +55,11 @@ def test_a_name_is_listed_once_and_not_while_it_can_be_seen():
 
 def test_the_index_is_far_smaller_than_what_it_stands_for():
     names = [f"name_{a}{b}{c}" for a in "abcdefghijkl" for b in "abcdefghijkl" for c in "abcdefghijkl"]
-    listed = set(hiding(" ".join(names)).text.split()).intersection(names)
-    assert 10 < len(listed) < len(names) / 4
+    agent = busy()
+    agent.come_back()
+    agent.use("shell", " ".join(names))
+    agent.come_back()
+    assert 10 < len(set(agent.text.split()).intersection(names)) < len(names) / 4
 
 
 def test_a_checkpoint_lists_the_names_of_what_it_folded():
@@ -88,10 +91,9 @@ def test_names_are_listed_though_the_last_thing_hidden_is_a_frameworks_note():
 def test_a_name_in_the_newest_result_is_not_listed_and_a_stub_with_no_names_has_no_list():
     agent = busy(compact=False)
     agent.use("shell", f"parse_header\n{page('output', 3_000)}")
-    agent.wait()
-    agent.use("shell", f"parse_header\n{page('newest', 3_000)}")
+    agent.come_back(f"parse_header\n{page('newest', 3_000)}")
     assert not agent.shows("output") and agent.text.count("parse_header") == 1
-    assert agent.sent[2].text == "[cleared; recall ref=2]"
+    assert agent.sent[2].text.endswith("cleared; recall ref=2]")
 
 
 def test_the_index_stops_growing_where_nothing_is_ever_folded():

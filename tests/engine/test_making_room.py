@@ -185,7 +185,7 @@ def test_the_newest_results_that_were_read_are_cleared_before_anything_is_folded
         agent.read("parser", 1_900)
         agent.shell("log", 1_700)
     agent.shell("newest", 200)
-    assert "[cleared" in agent.text
+    assert "cleared; recall" in agent.text
     assert (agent.sent[0], agent.sent[-1]) == (agent.messages[0], agent.messages[-1])
     assert len(agent.sent) == len(agent.messages)
 

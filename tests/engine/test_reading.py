@@ -106,7 +106,7 @@ def test_the_applications_word_makes_a_note_of_a_users_message_but_not_of_the_as
     agent.answer(page("opinion", 3_000))
     agent.chat(1, 2_500)
     agent.say("And now?")
-    assert agent.sent[1].text.startswith("[cleared")
+    assert agent.sent[1].text.endswith("tokens cleared; recall ref=1]")
     assert agent.sent[2:] == agent.messages[2:]
 
 

@@ -72,12 +72,12 @@ def test_an_edit_spoils_only_the_thinking_after_it():
     agent.say("Fix it.")
     agent.answer()
     agent.say("Go on.")
-    agent.write("scratch")
+    agent.get_busy()
     with agent.earlier():
         agent.shell("log", 40_000)
     agent.come_back()
     assert not agent.shows("log")
-    assert [message.thinking for message in agent.sent if message.role == "assistant"] == [200, 200, 200, 0]
+    assert [message.thinking for message in agent.sent if message.role == "assistant"] == [200] * 5 + [0]
 
 
 def test_thinking_is_left_out_when_a_changed_history_brings_hidden_text_back():
@@ -103,10 +103,11 @@ def test_caching_is_asked_for_only_once_a_request_has_extended_another():
 
 def test_a_breakpoint_lies_just_before_the_step_where_the_next_edit_can_start():
     agent = busy()
+    agent.come_back()
     agent.opt_in_cache = True
     agent.work(1, 50)
     settled = agent.requests[-1].breakpoints[-1]
-    assert agent.sent[settled : settled + 2] == agent.messages[-4:-2]
+    assert agent.requests[-1].refs[settled] == len(agent.messages) - 4
 
 
 def test_a_result_that_comes_late_takes_the_place_of_interrupted():
@@ -121,6 +122,7 @@ def test_a_result_that_comes_late_takes_the_place_of_interrupted():
 
 def test_stubs_do_not_point_to_recall_on_a_call_that_cannot_have_it():
     agent = busy()
+    agent.come_back()
     assert "recall ref=" in agent.text
     agent.recall_tool = ""
     agent.work(1, 50)
@@ -225,11 +227,12 @@ def test_caching_is_still_asked_for_after_a_new_system_prompt_once_it_has_paid()
 
 def test_an_edit_asks_again_for_the_last_breakpoint_if_the_prompt_up_to_there_is_unchanged():
     agent = busy(compact=False)
+    agent.come_back()
     agent.opt_in_cache = True
     agent.read("parser", 4_000)
-    agent.work(40, 2_000)
+    agent.work(60, 2_000)
     outcomes = set()
-    for last, request in pairwise(agent.requests[1:]):
+    for last, request in pairwise(agent.requests[2:]):
         mark = last.breakpoints[-1]
         is_intact = request.messages[:mark] == last.messages[:mark]
         assert (mark in request.breakpoints) == is_intact or request.breakpoints[-1] == mark

@@ -35,19 +35,55 @@ def test_a_turn_that_only_gathers_keeps_its_evidence_and_earlier_turns_do_not():
     assert not agent.shows("third")
 
 
-@pytest.mark.parametrize(
-    ("tool", "arguments"),
-    [("put", {"text": page("report", 100)}), ("send_email", {"to": "the team"})],
-    ids=["body", "act"],
-)
-def test_evidence_goes_once_the_turn_has_acted(tool, arguments):
-    agent = Agent()
+STEPS = {
+    "write": ("put", {"path": "report.md", "text": "Done."}, True),
+    "command": ("shell", {"command": "git commit -m fix"}, True),
+    "declared": ("send_email", {"to": "the team"}, True),
+    "name": ("exchange_rate", {"currency": "EUR"}, False),
+    "thought": ("think", {"thought": page("thought", 300)}, False),
+}
+
+
+@pytest.mark.parametrize(("tool", "arguments", "acts"), STEPS.values(), ids=STEPS)
+def test_evidence_goes_once_the_agent_is_known_to_have_acted_on_it(tool, arguments, acts):
+    agent = Agent(write_tools=["send_email"])
     agent.say("Why did it fail?")
     agent.shell("evidence")
     agent.work(15, 3_000)
     agent.use(tool, "Done.", **arguments)
     agent.come_back()
-    assert not agent.shows("evidence")
+    assert agent.shows("evidence") != acts
+
+
+@pytest.mark.parametrize(("drafts", "stays"), [(1, True), (2, True), (3, False)])
+def test_what_is_read_after_a_draft_or_two_is_still_evidence(drafts, stays):
+    agent = Agent()
+    agent.say("Compare the offers.")
+    for _ in range(drafts):
+        agent.write("draft")
+    agent.shell("evidence")
+    agent.work(15, 3_000)
+    agent.come_back()
+    assert agent.shows("evidence") == stays
+
+
+def test_a_remark_in_mid_turn_does_not_end_the_evidence():
+    agent = Agent()
+    agent.say("Compare the offers.")
+    agent.shell("evidence")
+    agent.work(15, 3_000)
+    agent.say("In euros, please.")
+    agent.come_back()
+    assert agent.shows("evidence")
+
+
+def test_a_turn_that_keeps_running_one_command_is_watching_and_not_gathering():
+    agent = Agent()
+    agent.say("Wait for the build.")
+    for number in range(15):
+        agent.use("shell", page(f"status{number}", 3_000), command="build --status")
+    agent.come_back()
+    assert not agent.shows("status5")
 
 
 def test_cautious_keeps_output_and_files_that_thrifty_lets_go():
@@ -120,7 +156,7 @@ def test_a_read_goes_when_a_later_one_shows_the_same_lines():
 def new_turn(agent, answer="Done.", request="Go on."):
     agent.answer(answer)
     agent.say(request)
-    agent.write("scratch")
+    agent.get_busy()
 
 
 def steps_kept(agent, name):
@@ -155,8 +191,8 @@ USES = {
 @pytest.mark.parametrize("use", USES.values(), ids=USES)
 def test_a_file_stays_for_as_long_as_it_is_named_or_quoted(use):
     agent = busy(compact=False)
-    for name in ("parser", "lexer"):
-        agent.read(name)
+    agent.read("parser")
+    agent.read("lexer", 3_000)
     for _ in range(8):
         agent.work(6, 100)
         use(agent)
@@ -198,15 +234,15 @@ def test_a_protected_tools_results_stay_among_stubs():
     assert not agent.shows("tests")
 
 
-def test_a_stub_keeps_the_error_flag_and_a_tiny_result_needs_none():
+def test_a_stub_tells_the_outcome_and_the_size_and_a_small_result_needs_none():
     agent = busy()
     agent.use("shell", page("trace", 1_000), failed=True, command="cat log")
     failed = len(agent.messages) - 1
-    agent.use("shell", "3 passed", command="cat log")
+    agent.use("shell", small := page("small", 150), command="cat log")
     agent.come_back()
     assert agent.sent[failed].failed
-    assert agent.sent[failed].text.startswith(f"[error, cleared; recall ref={failed}]")
-    assert agent.sent[failed + 2].text == "3 passed"
+    assert agent.sent[failed].text.startswith(f"[failed, 860 tokens cleared; recall ref={failed}]")
+    assert agent.sent[failed + 2].text == small
 
 
 def test_an_old_calls_long_arguments_are_cut_but_keep_their_keys_and_paths():
@@ -294,7 +330,7 @@ def test_a_write_is_shown_whole_while_its_file_is_in_use_and_until_a_read_shows_
 
 def test_a_file_that_only_the_framework_names_is_not_in_use():
     agent = busy(compact=False)
-    agent.read("parser")
+    agent.read("parser", 3_000)
     for _ in range(8):
         agent.work(6, 100)
         agent.say("Open in the editor: parser.py", injected=True)
@@ -324,15 +360,20 @@ def test_a_prune_reports_what_it_hid_and_nothing_else():
     agent.use("shell", "Fine.")
     agent.answer(page("opinion", 500))
     agent.say(page("request", 500))
-    agent.use("send_email", "Sent.", to="the team")
+    agent.get_busy()
     agent.work(3)
     agent.come_back()
-    reported = sorted(ref for event in agent.events for ref in event.refs)
-    assert reported and reported == [ref for ref, message in enumerate(agent.messages) if agent.sent[ref] != message]
+    reported = sorted(ref for event in agent.events if event.kind == "prune" for ref in event.refs)
+    assert reported and reported == [
+        ref
+        for ref, message in enumerate(agent.messages)
+        if "cleared" in agent.sent[ref].text[:40] and message.role == "tool"
+    ]
+    assert len(agent.sent) == len(agent.messages)
 
 
 def test_a_history_with_no_word_from_the_user_is_pruned_too():
     agent = Agent(20_000, compact=False)
     agent.messages.append(Message("system", "Watch the logs."))
     agent.work(45)
-    assert "[cleared" in agent.text and agent.size < 20_000
+    assert "cleared; recall" in agent.text and agent.size < 20_000

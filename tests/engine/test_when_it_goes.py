@@ -46,32 +46,59 @@ def test_thinking_that_an_edit_would_spoil_puts_it_off():
     assert not any(message.thinking for message in thoughtful.sent)
 
 
+def after_a_turn(**options):
+    """A user who has paused before has just had an answer, drawn from "stale"."""
+    agent = busy(compact=False, **options)
+    agent.come_back()
+    agent.answer()
+    agent.wait()
+    agent.say("Go on.")
+    with agent.earlier():
+        agent.shell("stale", 60_000)
+    agent.say(page("remark", 7_000))
+    agent.answer()
+    return agent
+
+
 @pytest.mark.parametrize(("pause", "goes"), [(50, False), (70, True)])
-def test_stale_text_goes_at_once_when_the_cache_has_expired(pause, goes):
-    agent = with_stale_output(prices=Prices(cache_seconds=60))
-    agent.work(1, 3_000)
+def test_notes_written_at_the_end_of_a_turn_let_text_go_once_the_cache_has_expired(pause, goes):
+    agent = after_a_turn(prices=Prices(cache_seconds=60))
+    assert agent.notes[-1].messages[: len(agent.sent)] == agent.sent and agent.shows("stale")
     agent.wait(pause)
-    agent.work(1, 50)
+    agent.say("Thanks.")
     assert agent.shows("stale") != goes
+    assert ("cold" in agent.events[-1].reason) == goes
 
 
 @pytest.mark.parametrize(
     "change", [{"system": "It is noon."}, {"target": Target("other-model")}], ids=["prompt", "model"]
 )
-def test_stale_text_goes_at_once_when_the_system_prompt_or_the_model_changes(change):
-    agent = with_stale_output()
-    agent.work(1, 3_000)
-    assert agent.shows("stale")
+def test_text_with_notes_goes_at_once_when_the_system_prompt_or_the_model_changes(change):
+    agent = after_a_turn()
     vars(agent).update(change)
-    agent.work(1, 50)
+    agent.say("Thanks.")
     assert not agent.shows("stale")
 
 
-def test_an_event_says_whether_an_edit_was_free_or_overdue():
+def test_a_cold_cache_hides_nothing_that_has_no_notes():
     agent = with_stale_output()
-    assert "cold" in agent.events[0].reason
+    agent.wait()
+    agent.work(1, 3_000)
+    assert agent.shows("stale")
+
+
+def test_no_notes_are_written_for_a_pause_in_a_conversation_that_has_had_none():
+    agent = Agent()
+    agent.say("What do the logs say?")
+    agent.work(5, 10_000)
+    assert not agent.notes and not agent.summaries
+
+
+def test_an_event_says_that_an_edit_was_overdue():
+    agent = with_stale_output()
     steps_to_edit(agent)
-    assert "stale text had cost" in agent.events[-1].reason
+    assert [event.kind for event in agent.events[-2:]] == ["notes", "prune"]
+    assert "spent text had cost" in agent.events[-1].reason
 
 
 def test_a_free_edit_still_waits_for_enough_to_remove():
@@ -107,7 +134,7 @@ def test_an_edit_before_the_breakpoint_loses_the_whole_cache_and_so_waits_longer
         agent.opt_in_cache = opt_in_cache
         agent.answer()
         agent.say(page("manual", 12_000))
-        agent.write("scratch")
+        agent.get_busy()
         agent.read("stale", 10_000)
         agent.write("stale")
         agent.work(1, 3_000)
@@ -119,11 +146,13 @@ def test_an_edit_before_the_breakpoint_loses_the_whole_cache_and_so_waits_longer
 
 def test_an_edit_starts_late_so_that_the_prompt_before_it_stays_cached():
     agent = busy(compact=False)
-    agent.shell("early", 100)
+    agent.come_back()
+    agent.shell("early", 300)
     agent.answer(page("explanation", 20_000))
     with agent.earlier():
         agent.say("Go on.")
-    agent.write("scratch")
+    agent.get_busy()
+    agent.call_model()
     cached = agent.sent
     agent.shell("late", 8_000)
     agent.work_until(lambda: not agent.shows("late"))
@@ -227,10 +256,11 @@ def test_without_thrift_results_go_only_when_the_window_is_nearly_full():
 
 def test_a_stale_file_ahead_of_much_text_goes_once_its_rent_has_added_up():
     agent = busy(compact=False)
+    agent.come_back()
     agent.read("stale", 5_000)
     agent.answer()
     agent.say(page("manual", 30_000))
-    agent.write("scratch")
+    agent.get_busy()
     assert agent.work_until(lambda: not agent.shows("stale"), tokens=500) > 40
 
 
@@ -268,7 +298,7 @@ def test_a_chat_with_many_small_steps_is_not_summarised_to_save_money():
             agent.work(5, 100)
             agent.answer()
     agent.say("Now fix it.")
-    agent.write("scratch")
+    agent.get_busy()
     agent.work(10)
     assert agent.edits
     assert not agent.summaries
@@ -293,7 +323,7 @@ def test_without_the_prune_stage_a_summary_is_written_though_pruning_would_have_
     agent.say("Fix it.")
     agent.work(40)
     assert NOTES in agent.text
-    assert not any("[cleared" in message.text for request in agent.requests for message in request.messages)
+    assert not any("cleared" in message.text for request in agent.requests for message in request.messages)
 
 
 def test_a_checkpoint_made_to_save_money_keeps_every_file_in_use():

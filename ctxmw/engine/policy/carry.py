@@ -29,7 +29,8 @@ def carried(draft: Draft, cut: int, policy: RetentionPolicy, shrink: int) -> Car
     sendable = [ref for ref in folded if ref not in callers or not _shares_server_work(history, callers[ref][0])]
     chosen = standing.within(draft, sendable, policy.standing)
     sizes = dict(zip(view.refs, view.sizes, strict=True))
-    in_use = {ref for ref in map(history.ref, find_batch(draft, policy, before=cut).kept) if ref < cut}
+    kept = find_batch(draft, policy._replace(clears_small=True), before=cut).kept  # a small file may be in use too
+    in_use = {ref for place in kept for ref in history.refs_at(place) if ref < cut}
     left = draft.space // (2 * shrink**2) - sum(sizes.get(ref, history.tokens[ref]) for ref in chosen if ref in callers)
     for ref in sorted(in_use.intersection(callers, sizes).difference(chosen), reverse=True):
         size = max(sizes[ref] + history.tokens[callers[ref][0]], 4 * draft.least_size)

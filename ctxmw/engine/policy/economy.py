@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ctxmw.engine import budget, cuts
+from ctxmw.engine import budget, cuts, stubs
 from ctxmw.engine.budget import RetentionPolicy, Shares
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.policy import rent_or_buy
@@ -123,7 +123,7 @@ def _worth_writing(draft: Draft, writing: Writing, *, answered: bool) -> Wanted:
         draft.plan.ready_notes,
     )
     policy, noted = policy_for_money(draft), frozenset(ready.places if ready else ())
-    batch = find_batch(draft, policy, answered=answered)
+    batch = find_batch(draft, policy, before=len(history) if answered else None, answered=answered)
     # What has notes already can go on a cold cache without more, so a pause is no reason to write again.
     going = [item for item in batch.going if not (answered and history.places[item.ref] in noted)]
     starts, pruning = zip(*_offers(draft, going, len(history)), strict=True) if going else ((), ())
@@ -181,7 +181,7 @@ def _folding_offer(draft: Draft, batch: Batch, items: Sequence[Candidate]) -> Of
     view, history = draft.view, draft.history
     end = history.ref(batch.cleared)
     going = {item.ref: item.tokens for item in batch.going}
-    steps = work = talk = carried = staying = 0
+    steps = work = talk = calling = carried = staying = 0
     for position in reversed(range(len(view.refs))):
         ref, message, size = view.refs[position], view.messages[position], view.sizes[position]
         size -= going.get(ref, 0)
@@ -192,10 +192,11 @@ def _folding_offer(draft: Draft, batch: Batch, items: Sequence[Candidate]) -> Of
         carried += size * steps
         if message.calls or message.role == "tool":
             work += size
+            calling += size if message.calls else min(size, stubs.STUB_TOKENS)
         else:
             talk += size
     # A chat is the user's and the agent's own words: it is summarised only once it is very long.
-    if work + talk < _WORTH_A_SUMMARY or talk > 2 * work:
+    if work + talk < _WORTH_A_SUMMARY or talk > 2 * calling:
         return None
     first_checkpoint = 0 if view.tail else Shares.of(draft.space).summary
     freed = work + talk + sum(item.tokens for item in items)

@@ -65,16 +65,13 @@ def find_batch(draft: Draft, policy: RetentionPolicy, *, before: int | None = No
     history, edits = draft.history, draft.plan.edits
     items = _candidates(draft, policy)
     ages, evidence_from = _calls_since_spent(draft, policy, answered)
-    frontier = before or max(_newest_from(draft, items, policy), history.ref(edits.cleared))
+    frontier = before or max(_newest_from(draft, policy), history.ref(edits.cleared))
     if policy.keeps_evidence:
         frontier = min(frontier, evidence_from)
     cleared = max(history.boundary(frontier), edits.cleared)
     # A framework's note just before the frontier shares its place, and so stays.
     old = [item for item in items if history.places[item.ref] < cleared and (not before or item.ref < before)]
-    staying = standing.places_in_view(draft, policy.standing)
-    staying.update(
-        history.places[i.ref] for i in items if i.step != i.ref and draft.declared.protects(history.call_of(i.ref))
-    )
+    staying = _staying(draft, policy)
     results = [(i.ref, i.tokens) for i in old if i.step != i.ref and history.places[i.ref] not in staying]
     replaced = standing.replaced(draft)
     results = [result for result in results if result[0] not in replaced]
@@ -96,13 +93,12 @@ def find_superseded(draft: Draft, policy: RetentionPolicy) -> list[Candidate]:
     items = [item for item in _candidates(draft, policy) if history.places[item.ref] not in replaced]
     later = superseded_by(history, [item.ref for item in items])
     steps = [ref for ref, m in zip(draft.view.refs[:read], draft.view.messages, strict=False) if m.role == "assistant"]
-    staying = standing.places_in_view(draft, policy.standing) if later else set()
+    staying = _staying(draft, policy) if later else set()
     found = []
     for item in items:
         if item.ref in later and history.places[item.ref] not in staying and item.ref < max(steps, default=0):
             by, left = later[item.ref]
-            is_protected = item.step != item.ref and draft.declared.protects(history.call_of(item.ref))
-            if not is_protected and (freed := min(item.tokens, history.tokens[item.ref]) - left) > 0:
+            if (freed := min(item.tokens, history.tokens[item.ref]) - left) > 0:
                 found.append(Candidate(item.ref, item.step, freed, sum(step > by for step in steps), by))
     return found
 
@@ -114,16 +110,25 @@ def limited_to(draft: Draft, batch: Batch, places: Collection[int]) -> Batch:
     return batch._replace(kept=batch.kept.union(staying), going=[i for i in batch.going if where[i.ref] in chosen])
 
 
-def _newest_from(draft: Draft, items: list[Candidate], policy: RetentionPolicy) -> int:
+def _staying(draft: Draft, policy: RetentionPolicy) -> set[int]:
+    """The places that no edit touches: standing text, and the results of the application's protected tools."""
+    history, declared = draft.history, draft.declared
+    results = (ref for ref in draft.view.refs if ref in history.pairs.callers) if declared.protected_tools else ()
+    protected = (history.places[ref] for ref in results if declared.protects(history.call_of(ref)))
+    return standing.places_in_view(draft, policy.standing).union(protected)
+
+
+def _newest_from(draft: Draft, policy: RetentionPolicy) -> int:
     """The ref from which everything stays: the unread step, and the newest results."""
-    unread = unread_from(draft.view)
-    frontier = max(draft.view.refs[unread - 1] if unread else 0, draft.view.cut)
-    tail = 0
-    for item in reversed(items):
-        tail += item.tokens
+    view, unread = draft.view, unread_from(draft.view)
+    frontier, tail = max(view.refs[unread - 1] if unread else 0, view.cut), 0
+    for position in range(len(view.refs) - 1, view.tail - 1, -1):
+        message = view.messages[position]
+        tail += view.sizes[position] if message.calls or message.role == "tool" or message.injected else 0
         if tail > policy.tail:
             break
-        frontier = min(frontier, item.step)
+        if message.calls or message.injected:
+            frontier = min(frontier, view.refs[position])
     return frontier
 
 
