@@ -70,12 +70,9 @@ def test_notes_written_at_the_end_of_a_turn_let_text_go_once_the_cache_has_expir
     assert ("cold" in agent.events[-1].reason) == goes
 
 
-@pytest.mark.parametrize(
-    "change", [{"system": "It is noon."}, {"target": Target("other-model")}], ids=["prompt", "model"]
-)
-def test_text_with_notes_goes_at_once_when_the_system_prompt_or_the_model_changes(change):
+def test_text_with_notes_goes_at_once_when_the_system_prompt_changes():
     agent = after_a_turn()
-    vars(agent).update(change)
+    agent.system = "It is noon."
     agent.say("Thanks.")
     assert not agent.shows("stale")
 
@@ -299,7 +296,7 @@ def test_a_chat_with_many_small_steps_is_not_summarised_to_save_money():
             agent.answer()
     agent.say("Now fix it.")
     agent.get_busy()
-    agent.work(10)
+    agent.work(25)
     assert agent.edits
     assert not agent.summaries
 

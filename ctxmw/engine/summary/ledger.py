@@ -80,6 +80,12 @@ def ledger(
     return "\n".join(lines)
 
 
+def described(call: Call) -> str:
+    """The tool and the arguments that tell most, on one line."""
+    real = unwrapped(call)
+    return f"{_value(real.name)}({_target(real, Impact.READ)})"
+
+
 def _overflow(entries: list[_Entry], recall_tool: str) -> str:
     calls = sum(entry.count for entry in entries)
     changes = sum(entry.count for entry in entries if entry.impact)

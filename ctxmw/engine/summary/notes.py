@@ -3,7 +3,6 @@
 Like a summary, this works on a snapshot, so it can run in the background.
 """
 
-import json
 from collections.abc import Generator, Sequence
 
 from msgspec import Struct
@@ -16,9 +15,10 @@ from ctxmw.engine.plan import Notes
 from ctxmw.engine.refusals.classify import classify
 from ctxmw.engine.summary import prompts
 from ctxmw.engine.summary.checkpoint import fit
+from ctxmw.engine.summary.ledger import described
 from ctxmw.engine.summary.replies import Unusable, usable_text
 from ctxmw.engine.summary.verify import mark_unverified
-from ctxmw.engine.text import encodable, head_of
+from ctxmw.engine.text import encodable
 
 WORDS = 200
 TOKENS = 330
@@ -27,7 +27,6 @@ TOKENS = 330
 _MOST_TOKENS = 700
 """Notes that are all figures and paths take far more tokens than prose."""
 _MOST_LISTED = 20
-_CALL_CHARACTERS = 70
 _LARGEST_COPY = 60_000
 """Tokens of results in a request of its own, which is paid for in full."""
 _TASK = (
@@ -82,7 +81,7 @@ def write_notes(wanted: NotesRequest) -> Generator[Request, Reply, NotesResult]:
 def _from_cache(wanted: NotesRequest) -> Request | None:
     if not (request := wanted.request):
         return None
-    calls = [_described(call) for _, call in wanted.results if call]
+    calls = [described(call) for _, call in wanted.results if call]
     if len(calls) > _MOST_LISTED:
         calls[_MOST_LISTED // 2 : -_MOST_LISTED // 2] = [f"… {len(calls) - _MOST_LISTED} more, between these …"]
     listed = prompts.transcript_entry("The calls", "\n".join(calls))
@@ -97,7 +96,7 @@ def _from_copy(wanted: NotesRequest) -> Request:
     """The current request and the results, each cut only as far as it takes to show them all."""
     history, left = wanted.history, min(wanted.flat_limit // 2, _LARGEST_COPY)
     sources = [(ref, "The user's request") for ref in history.requests[-1:]]
-    sources += [(ref, f"Result of {_described(call)}" if call else "Framework note") for ref, call in wanted.results]
+    sources += [(ref, f"Result of {described(call)}" if call else "Framework note") for ref, call in wanted.results]
     entries = {}
     for done, (ref, label) in enumerate(sorted(sources, key=lambda source: history.tokens[source[0]])):
         share = min(history.tokens[ref], left // (len(sources) - done))
@@ -106,12 +105,6 @@ def _from_copy(wanted: NotesRequest) -> Request:
     intro = "[Context checkpoint] Below, quoted, are results of your tool calls that are about to be cleared."
     text = "\n".join([intro, *(entries[ref] for ref in sorted(entries)), "End of the results.", _TASK])
     return Request([OURS], [Message("user", encodable(text))], aside=True, bare=True)
-
-
-def _described(call: Call) -> str:
-    arguments = json.dumps(call.arguments, ensure_ascii=False, default=str)
-    shown = head_of(arguments, _CALL_CHARACTERS)
-    return f"{call.name} {shown}{'…' if shown != arguments else ''}"
 
 
 def _result(wanted: NotesRequest, text: str) -> NotesResult:
