@@ -52,7 +52,7 @@ class RetentionPolicy(NamedTuple):
     """Model calls for which a file's text stays after its last use."""
     verbatim: int
     """Tokens of the user's messages that a checkpoint keeps whole."""
-    standing: int = 40_000
+    standing: int = 30_000
     """Tokens of standing text."""
     keeps_evidence: bool = True
     clears_small: bool = False
@@ -89,6 +89,6 @@ class RetentionPolicy(NamedTuple):
 _USUAL_WAIT = 9
 _UNLINGERING = 0.2
 _POLICIES = {
-    "thrifty": RetentionPolicy(tail=1_000, in_use=18_000, patience=15, verbatim=6_000),
+    "thrifty": RetentionPolicy(tail=1_000, in_use=18_000, patience=13, verbatim=6_000),
     "cautious": RetentionPolicy(tail=16_000, in_use=50_000, patience=50, verbatim=12_000),
 }

@@ -4,7 +4,7 @@ from ctxmw.engine.draft import Draft
 from ctxmw.engine.message import OURS
 from ctxmw.engine.options import Economy
 from ctxmw.engine.policy.brake import policy_for_money
-from ctxmw.engine.policy.retention import find_batch
+from ctxmw.engine.policy.retention import frontier
 from ctxmw.engine.summary import checkpoint
 from ctxmw.engine.view import unread_from
 
@@ -20,7 +20,7 @@ _LONGEST_TALK = 10_000
 def usual_cut(draft: Draft, economy: Economy = "off") -> int:
     if economy == "off":
         return cut_keeping(draft, draft.space // 5)
-    cut = last_cut_before(draft, draft.history.ref(find_batch(draft, policy_for_money(draft)).cleared))
+    cut = last_cut_before(draft, draft.history.ref(frontier(draft, policy_for_money(draft))))
     return min(cut, cut_keeping(draft, _RECENT_TALK)) if _talk(draft, len(draft.history)) > _LONG_CHAT else cut
 
 

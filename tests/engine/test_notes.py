@@ -138,4 +138,4 @@ def test_a_conversation_that_keeps_reading_again_hides_less():
         agent.write("parser")
         return steps_shown(agent, "parser")
 
-    assert steps(0) == steps(2) < steps(5) / 1.5
+    assert steps(0) == steps(2) < steps(6) / 1.5

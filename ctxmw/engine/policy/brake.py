@@ -8,11 +8,11 @@ from ctxmw.engine.draft import Draft
 from ctxmw.engine.policy.superseded import repeat_keys, tokens_left
 from ctxmw.engine.recalled_media import ref_recalled
 
-_LOOK_BACK = 300
+_LOOK_BACK = 120
 """Messages within which a repeat is looked for, and for which it eases the economy."""
 _TOLERATED = 2
 """Re-reads that are no sign of anything: agents also repeat calls whose results they can see."""
-_EASING = 0.5
+_EASING = 0.25
 """By how much each further one raises the amounts that stay."""
 _MOST_COUNTED = 8
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from ctxmw.engine.detect.declarations import Declarations
 from ctxmw.engine.detect.side_effects import command_of, is_action
 from ctxmw.engine.history import History
+from ctxmw.engine.message import Message
 
 _FEW_ACTIONS = 2
 """A turn that gathers may save a draft or install a package on its way. One that acts more often is a loop of reading
@@ -20,15 +21,26 @@ class _Turn(Struct):
     commands: set[str] = set()
 
 
+def evidence_from(history: History, declared: Declarations) -> int:
+    """The ref of the first result that is evidence, or that would be."""
+    releasing, ref = releasing_steps(history, declared), len(history)
+    while ref and not (ref - 1 in releasing or _is_answer(history.messages[ref - 1])):
+        ref -= 1
+    return ref + len(history.messages[ref - 1].calls) if ref else 0
+
+
 def releasing_steps(history: History, declared: Declarations) -> Container[int]:
-    """The refs of the steps after which nothing earlier is evidence: answers, actions, and the steps of a busy turn."""
+    """The refs of the steps that end the evidence, as an answer does: actions, and the steps of a busy turn.
+
+    Turns that had ended before the history was first read are not judged, since their answers have ended it all.
+    """
     releasing, progress = history.notes((releasing_steps, declared)), history.notes((is_action, declared))
-    last, turn = progress.popitem() if progress else (-1, _Turn())
+    last, turn = progress.popitem() if progress else (_last_answer(history), _Turn())
     for ref in range(last + 1, len(history)):
-        if (message := history.messages[ref]).role != "assistant":
+        if _is_answer(message := history.messages[ref]):
+            turn = _Turn()
+        elif not message.calls:
             continue
-        if not message.calls:
-            releasing[ref], turn = True, _Turn()
         elif turn.actions > _FEW_ACTIONS or any(is_action(call, declared) for call in message.calls):
             releasing[ref] = True
             turn.actions += 1
@@ -38,3 +50,11 @@ def releasing_steps(history: History, declared: Declarations) -> Container[int]:
             turn.commands |= commands
     progress[len(history) - 1] = turn
     return releasing
+
+
+def _last_answer(history: History) -> int:
+    return next((ref for ref in reversed(range(len(history))) if _is_answer(history.messages[ref])), -1)
+
+
+def _is_answer(message: Message) -> bool:
+    return message.role == "assistant" and not message.calls

@@ -62,13 +62,9 @@ def find_batch(draft: Draft, policy: RetentionPolicy, *, before: int | None = No
 
     `answered` says that the reply to this call, which the history does not hold yet, has ended the turn.
     """
-    history, edits = draft.history, draft.plan.edits
-    items = _candidates(draft, policy)
-    ages, evidence_from = _calls_since_spent(draft, policy, answered)
-    frontier = before or max(_newest_from(draft, policy), history.ref(edits.cleared))
-    if policy.keeps_evidence:
-        frontier = min(frontier, evidence_from)
-    cleared = max(history.boundary(frontier), edits.cleared)
+    history, items = draft.history, _candidates(draft, policy)
+    cleared = frontier(draft, policy._replace(keeps_evidence=policy.keeps_evidence and not answered), before)
+    ages = _calls_since_spent(draft, policy)
     # A framework's note just before the frontier shares its place, and so stays.
     old = [item for item in items if history.places[item.ref] < cleared and (not before or item.ref < before)]
     staying = _staying(draft, policy)
@@ -84,6 +80,15 @@ def find_batch(draft: Draft, policy: RetentionPolicy, *, before: int | None = No
         if history.places[item.ref] not in kept and item.tokens > 0
     ]
     return Batch(cleared, frozenset(kept), going, policy.clears_small)
+
+
+def frontier(draft: Draft, policy: RetentionPolicy, before: int | None = None) -> int:
+    """The place up to which an edit may clear: a given ref's, or else that of the newest results."""
+    history = draft.history
+    ref = before or _newest_from(draft, policy)
+    if policy.keeps_evidence:
+        ref = min(ref, evidence.evidence_from(history, draft.declared))
+    return max(history.boundary(ref), draft.plan.edits.cleared)
 
 
 def find_superseded(draft: Draft, policy: RetentionPolicy) -> list[Candidate]:
@@ -132,21 +137,19 @@ def _newest_from(draft: Draft, policy: RetentionPolicy) -> int:
     return frontier
 
 
-def _calls_since_spent(draft: Draft, policy: RetentionPolicy, answered: bool) -> tuple[dict[int, int], int]:
-    """For each step in view, the model calls since it stopped being evidence; and the ref where the evidence begins."""
+def _calls_since_spent(draft: Draft, policy: RetentionPolicy) -> dict[int, int]:
+    """For each step in view, the model calls since it stopped being evidence."""
     history, view = draft.history, draft.view
     releasing = evidence.releasing_steps(history, draft.declared) if policy.keeps_evidence else None
     ages: dict[int, int] = {}
-    evidence_from = len(history) if answered else None
     calls = age = 0
     for ref in reversed(view.refs[view.floor :]):
-        if ref != OURS and history.messages[ref].role == "assistant":
+        if ref != OURS and (message := history.messages[ref]).role == "assistant":
             calls += 1
-            if releasing is None or ref in releasing:
+            if releasing is None or ref in releasing or not message.calls:
                 age = calls
-                evidence_from = evidence_from or ref + 1 + len(history.messages[ref].calls)
         ages[ref] = age
-    return ages, evidence_from or view.cut
+    return ages
 
 
 def _candidates(draft: Draft, policy: RetentionPolicy) -> list[Candidate]:
