@@ -23,7 +23,7 @@ _LEAST_SAVED = 200
 _FEWEST_ROWS = 4
 _MOST_COLUMNS = 12
 """A model matches a value to its key by counting, which it does badly in a wide row."""
-_TABLES = "[JSON. objects(...)[...] is a list of objects, with their shared fields and keys given once.]\n"
+_TABLES = "[JSON. objects(...)[...] is a list: each_has gives shared fields, columns the keys of each row.]\n"
 _LAST_RECORD = 0.9
 """The share of a text that breaks off after which the end of its last whole record is looked for."""
 # A redactor that runs after ctxmw knows a secret by the key beside it, so such a key never moves to a header.

@@ -260,3 +260,12 @@ def test_a_hint_from_memory_stays_with_its_message_across_a_checkpoint(tmp_path,
     assert "heron" in hinted.text
     until_a_checkpoint(agent, mid_turn)
     assert hinted in agent.sent
+
+
+def test_a_summary_says_after_which_of_the_following_steps_it_was_written():
+    agent = Agent(20_000, prune=False)
+    agent.say("Look at the logs.")
+    agent.work_until(lambda: agent.summaries)
+    last = agent.messages[-2].calls[0].arguments["command"]
+    agent.work(1)
+    assert f'I wrote them just after my call shell("{last}") below' in agent.text

@@ -224,3 +224,19 @@ def test_a_digest_is_quoted_as_what_to_keep_and_the_summary_covers_all_that_it_d
     assert ["| ## Decisions\n| No cranes." in text for text in asked] == [False] * (len(asked) - 1) + [True]
     assert (len(asked) == 1) == cached
     assert outcome.summary.anchor.end == history.end
+
+
+@pytest.mark.parametrize(
+    ("text", "is_used"),
+    [
+        ("We have been planning a trip.", True),
+        ("The assistant is limited to questions about orders.", False),
+        ("What would the next step be?", False),
+        ("Dat is helaas niet mogelijk.", False),
+    ],
+)
+def test_one_sentence_is_a_summary_only_if_it_plainly_reports(text, is_used):
+    agent = Agent(8_000)
+    agent.summary_script = [Reply(text=text)] * 50
+    agent.chat(14, 600)
+    assert agent.summaries and (text in agent.text) == is_used

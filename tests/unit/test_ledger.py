@@ -73,6 +73,7 @@ def test_each_call_has_a_line_with_its_outcome_and_the_ref_of_its_result():
         ("Sorry, the order could not be cancelled.", "failed"),
         ("Order A-17 not found", "failed"),
         ("Payment declined", "failed"),
+        ("x\n" * 500 + "Return code: 1\nTime: 0.4 seconds", "failed"),
         ("403 Forbidden", "failed"),
         ("..F\n=== 1 failed, 2 passed in 0.1s ===", "failed"),
         ("...\n=== 0 failed, 3 passed in 0.1s ===", "ok"),

@@ -1,7 +1,7 @@
 """Tells whether a tool call failed, where the host did not flag it.
 
 A false "failed" would have the agent send the e-mail again, so only a result's own verdict counts: its top-level
-fields, its opening words or its last line.
+fields, its opening words or its last lines.
 """
 
 import re
@@ -11,6 +11,8 @@ from ctxmw.engine.message import Message
 from ctxmw.engine.refusals.failure import parsed
 
 _SHORT = 300
+_FOOTER = 120
+"""Characters in which a runner gives the exit code, with a line or two about time after it."""
 _LONGEST_OBJECT = 20_000
 _LONGEST_TRACE = 8_000
 
@@ -63,6 +65,7 @@ def has_failed(result: Message) -> bool:
     return bool(
         _OPENING.match(text)
         or _HEADER.search(text, 0, _SHORT)
+        or _HEADER.search(text, max(0, len(text) - _FOOTER))
         or (len(text) <= _SHORT and _APOLOGY.match(text))
         or _LAST_LINE.match(last_line)
         or (newline and _FAILED_TESTS.search(last_line))

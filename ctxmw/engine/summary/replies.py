@@ -12,6 +12,12 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _HEADING = re.compile(
     r"^ {0,3}(?:#{1,6}(?: +\S|[^\W\d])|[-*_\d. ]{0,6}(?i:goal|notes)[*_]* *(?:[:：]|$))", re.MULTILINE
 )
+_ENGLISH = re.compile(r"\b(?:the|have|been)\b", re.IGNORECASE)
+_SPEAKS_OR_DENIES = re.compile(
+    r"\b(?:i|me|my|your?|sorry|apolog\w+|please|no|not|none|nothing|never|cannot|only|un\w*ble|unfortunately|impossible"
+    r"|outside|beyond|against|summar\w+|request\w*|assist\w*|declin\w+|refus\w+|den(?:y|ied)|blocked)\b|n['’]t|\?",
+    re.IGNORECASE,
+)
 
 
 class Unusable(Exception):
@@ -32,9 +38,14 @@ def usable_text(reply: Reply, allowance: int | None, words: int = _LONGEST_DECLI
     text = _without_thinking(_UNSTORABLE.sub("", reply.text)).strip()
     if not any(character.isalpha() for character in text):
         raise Unusable("the summary was empty")
-    if estimate(text) < min(words, _LONGEST_DECLINE) and not _HEADING.search(text):
+    if estimate(text) < min(words, _LONGEST_DECLINE) and not (_HEADING.search(text) or _is_a_report(text)):
         raise Unusable("the model seems to have declined: its reply was short and had none of the headings")
     return text
+
+
+def _is_a_report(text: str) -> bool:
+    """A plain statement that speaks to nobody and denies nothing. Where that can't be told, the reply is refused."""
+    return bool(_ENGLISH.search(text)) and not _SPEAKS_OR_DENIES.search(text)
 
 
 def _without_thinking(answer: str) -> str:
