@@ -18,7 +18,7 @@ from ctxmw.engine.plan import Edits, Sent
 from ctxmw.engine.policy import brake, economy
 from ctxmw.engine.policy.economy import Wanted, Writing
 from ctxmw.engine.refusals.classify import ABOUT_SIZE, classify
-from ctxmw.engine.stages import compact, prune, recover, truncate
+from ctxmw.engine.stages import compact, mend, prune, recover, truncate
 from ctxmw.engine.summary.notes import NotesRequest
 from ctxmw.engine.summary.summarise import Brief, Outcome
 
@@ -196,7 +196,7 @@ class Turn:
     def _recover_from(self, error: Exception) -> Generator[Brief, Outcome, None]:
         """Change the draft so that the call is worth repeating, or else raise."""
         draft = self.draft
-        if self._retries < _MOST_RETRIES and recover.mend_form(draft, self._request, error):
+        if self._retries < _MOST_RETRIES and mend.mend_form(draft, self._request, error):
             return
         verdict = classify(error)
         if verdict.kind not in ABOUT_SIZE:

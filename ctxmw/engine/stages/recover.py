@@ -6,17 +6,8 @@ from ctxmw.engine import counting
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.plan import Lesson
-from ctxmw.engine.refusals.classify import (
-    ABOUT_SIZE,
-    Verdict,
-    classify,
-    refuses_media_count,
-    refuses_message_count,
-    refuses_role_order,
-    refuses_tools,
-)
+from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify, refuses_message_count
 from ctxmw.engine.stages import truncate
-from ctxmw.engine.view import unread_from
 
 _PROOF = 2
 _FEWEST_MESSAGES = 12
@@ -25,31 +16,6 @@ _FEWEST_MESSAGES = 12
 
 def is_about_size(error: BaseException) -> bool:
     return classify(error).kind in ABOUT_SIZE
-
-
-def mend_form(draft: Draft, request: Request, error: Exception) -> bool:
-    """Handle a refusal of something that ctxmw can leave out or put right. False if it is none of those."""
-    lesson = draft.lesson
-    if request.breakpoints and "cache_control" in str(error):
-        draft.learn(replace(lesson, refuses_breakpoints=True))
-        draft.report("recovery", "the provider refused our cache breakpoints")
-    elif request.offer_recall and not draft.setting.tool_tokens and refuses_tools(error):
-        draft.learn(replace(lesson, refuses_tools=True))
-        draft.edit("recovery", "the model takes no tools, so it goes without recall")
-    elif draft.view.thinking and classify(error).kind == "thinking_binding":
-        size = draft.size
-        if draft.view.hides:
-            draft.learn(replace(lesson, binds_thinking=True))
-        draft.drop_thinking()
-        draft.report("recovery", "the provider refused replayed thinking, which is now left out", size)
-    elif draft.options.cap and _holds_seen_media(draft) and refuses_media_count(error):
-        truncate.drop_media(draft, "the provider takes fewer images or pages in one request")
-    elif not draft.plan.edits.alternate and refuses_role_order(error):
-        draft.edit("recovery", "the provider demands that roles alternate", alternate=True)
-        return len(draft.view.messages) > len(request.messages)
-    else:
-        return False
-    return True
 
 
 def learn_message_cap(draft: Draft, error: Exception) -> bool:
@@ -160,10 +126,6 @@ def cannot_fit(draft: Draft, limit: int) -> ContextOverflowError:
         f"for the system prompt and tools, and the limit is about {limit:,}. {fix}"
     )
     return ContextOverflowError(message, limit=limit, size=draft.size, fixed=fixed)
-
-
-def _holds_seen_media(draft: Draft) -> bool:
-    return any(message.media for message in draft.view.messages[: unread_from(draft.view)])
 
 
 def _is_much_media(draft: Draft) -> bool:
