@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from ctxmw.engine import cuts
+from ctxmw.engine import cuts, layout
 from ctxmw.engine.effects import Request
 from ctxmw.engine.plan import Plan, Summary
 from ctxmw.engine.stages import compact
@@ -155,7 +155,8 @@ def _is_visible(call: ManagedCall[Any], wanted: object) -> Steps[bool]:
         return False
     shown, whole = view.messages[view.refs.index(ref)], history.messages[ref]
     same_calls = [c.arguments for c in shown.calls] == [c.arguments for c in whole.calls]
-    return whole.text in shown.text and shown.media == whole.media and same_calls
+    has_text = whole.text in shown.text or shown.text in (layout.of_data(whole), layout.of_file(whole))
+    return has_text and shown.media == whole.media and same_calls
 
 
 def _compact(call: ManagedCall[Any], instructions: str) -> Steps[bool]:

@@ -103,3 +103,10 @@ def test_what_would_not_come_back_the_same_or_gains_little_is_left_alone(text):
 def test_a_secret_stays_beside_its_key():
     text = sent(json.dumps([{"user": n, "password": f"pw{n}"} for n in range(200)], indent=2))
     assert '"password":"pw7"' in text
+
+
+def test_a_result_in_the_shorter_layout_counts_as_visible():
+    agent = Agent()
+    agent.say("Look.")
+    agent.use("fetch", PRETTY)
+    assert agent.sent[2].text != PRETTY and agent.conversation.is_visible(2)
