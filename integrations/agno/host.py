@@ -52,6 +52,8 @@ class AgnoHost(Host[AgnoMessage]):
         if request.breakpoints and not parameters.has_own_breakpoints(model):
             add_breakpoints(messages, request.breakpoints, mark_for_cache)
         tools = self.keywords.get("tools") if request.offer_recall else self._own_tools
+        if tools and hasattr(model, "_format_tool_params"):
+            tools = list(map(_expendable, tools))
         keywords = {
             **self.keywords,
             "messages": self._prompts + gemini.for_model(model, messages),
@@ -168,6 +170,17 @@ def _scope(run: Any, binding: Binding, credentials: str) -> Scope:
     brings_history = not binding.is_member and isinstance(run.input and run.input.input_content, list)
     starts_afresh = not (binding.replays_history or brings_history)
     return Scope(session, run.user_id or "", agent, credentials, starts_afresh, binding.is_member)
+
+
+def _expendable(schema: Any) -> Any:
+    """A copy for the Responses class, which edits schemas in place. The next call would take that for new tools."""
+    if not (isinstance(schema, dict) and isinstance(function := schema.get("function"), dict)):
+        return schema
+    function = dict(function)
+    if properties := (function.get("parameters") or {}).get("properties"):
+        copied = {name: copy.copy(value) for name, value in properties.items()}
+        function["parameters"] = {**function["parameters"], "properties": copied}
+    return {**schema, "function": function}
 
 
 def _is_dropped(message: AgnoMessage, binding: Binding) -> bool:

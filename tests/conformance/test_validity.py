@@ -73,7 +73,7 @@ def test_stale_thinking_is_left_out_and_newer_thinking_is_kept(make_bot, provide
     bot.ask("read doc x2")
     bot.add(chat(12))
     bot.ask("read more x6")
-    assert summaries(provider) or "[cleared" in last(provider).text
+    assert summaries(provider) or "tokens cleared" in last(provider).text
     model.thinking = "A new thought."
     bot.ask("Think again.")
     if bot.keeps_plan:
@@ -84,6 +84,14 @@ def test_stale_thinking_is_left_out_and_newer_thinking_is_kept(make_bot, provide
     assert last(provider).extends(answered(provider)[-2])
     if bot.api == "messages":
         assert "A new thought." in last(provider).text
+
+
+@pytest.mark.matrix(api=["messages", "responses"])
+def test_thinking_is_kept_while_nothing_is_edited(make_bot, setup, provider, model):
+    bot, model.thinking = make_bot(model="gpt-5" if setup[1] == "responses" else "test-model"), "A thought."
+    bot.ask("read doc x2")
+    bot.ask("Again.")
+    assert sum(part.kind == "thinking" for part in last(provider).parts) == 3
 
 
 @pytest.mark.matrix(api=["messages"])
