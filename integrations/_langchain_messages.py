@@ -65,6 +65,8 @@ class LangChainFormat:
         changes: dict[str, Any] = {"content": rewrite_content(original.content, was, wanted)}
         if wanted.call_id != was.call_id:
             changes["tool_call_id"] = wanted.call_id
+        if wanted.media_of is not None and isinstance(original, ToolMessage):
+            changes["name"] = None  # it now answers recall, and Gemini matches a result to its call by name
         if isinstance(original, AIMessage) and wanted.calls != was.calls:
             changes |= _rewritten_calls(original, wanted.calls)
         if was.thinking and not wanted.thinking:

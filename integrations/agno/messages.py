@@ -49,6 +49,8 @@ class AgnoFormat:
         changes: dict[str, Any] = {"content": rewrite_content(original.content, was, wanted)}
         if wanted.call_id != was.call_id:
             changes["tool_call_id"] = wanted.call_id
+        if wanted.media_of is not None:
+            changes["tool_name"] = None  # it now answers recall, and Gemini matches a result to its call by name
         if wanted.calls != was.calls:
             changes["tool_calls"] = rewrite_calls(original.tool_calls or [], was, wanted)
         if was.media and not wanted.media:
