@@ -29,7 +29,8 @@ def change(saving: float) -> str:
 
 
 def edit_counts(record: Record) -> str:
-    counts = Counter(edit.event.kind for edit in record.edits)
+    # Notes change nothing until the prune that they are for, which is counted.
+    counts = Counter(edit.event.kind for edit in record.edits if edit.event.kind != "notes")
     return ", ".join(counted(count, kind) for kind, count in counts.most_common()) or "none"
 
 

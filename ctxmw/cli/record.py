@@ -11,7 +11,7 @@ from ctxmw.engine.events import Event
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message
 
-EDITS = ("cap", "prune", "checkpoint", "fallback", "recovery", "recall", "compaction_failed")
+EDITS = ("cap", "notes", "prune", "checkpoint", "fallback", "recovery", "recall", "compaction_failed")
 """The events that the page marks."""
 
 

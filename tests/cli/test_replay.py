@@ -39,6 +39,13 @@ def test_recorded_pauses_are_the_runtimes_clock(write, replayed):
     assert any("cold" in edit["reason"] for edit in replayed(write(messages))["edits"])
 
 
+def test_notes_are_listed_ahead_of_the_prune_that_they_are_for(write, replayed, tmp_path):
+    edits = replayed(write(session(20, 3, 3_000)), "--context-limit", 400_000, "--html", "page.html")["edits"]
+    assert [edit["kind"] for edit in edits[:2]] == ["notes", "prune"]
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert '<span class="kind notes">' in page and ">0 → 0<" not in page
+
+
 def test_a_known_model_gives_the_limit_and_dollars(write, replayed):
     found = replayed(write(session()), "--model", "gpt-4o")
     assert (found["limit"], found["limit_is_assumed"]) == (128_000, False)
