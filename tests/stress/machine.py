@@ -7,7 +7,7 @@ import json
 import marshal
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from types import SimpleNamespace
 
@@ -23,7 +23,7 @@ from ctxmw.runtime.manager import Manager
 from ctxmw.testing import Failure, FakeProvider, Reply, ToolCall
 from tests.hosts.process import forget_everything
 from tests.stress import promises
-from tests.stress.texts import RULE, STYLES, TAG, counter, filler
+from tests.stress.texts import RULE, STYLES, TAG, counter, filler, table
 from tests.stress.wires import WIRES, WireHost
 
 NO_YES = (False, True)
@@ -82,6 +82,7 @@ class Entry:
     text: str
     items: list
     tags: set
+    standing: promises.Standing | None = None
 
 
 @dataclass
@@ -127,7 +128,9 @@ class World:
         )
         self.branches = [Branch("c0")]
         self.system, self.summaries, self.disturbed = "You are a careful assistant.", "good", False
-        self.provider_compacted = False
+        self.provider_compacted = self.was_cramped = self.was_over_budget = False
+        self.unsure = set()
+        """The topics of standing text that an edit or a deletion has mangled."""
         self._numbers, self._tags, self.reply = count(), defaultdict(count), None
         forget_everything()
         self.manager = _Manager(self.options, self)
@@ -186,6 +189,36 @@ class World:
             self.store("a", "", self.wire.step(self._text("a", 0) if steps % 2 else "", calls))
             self._answer(call_ids, size / max(1, width // 2), style, images, results)
 
+    @move(5, kind=("skill", "to-do list", "AGENTS.md", "answer"), which=(0, 0, 1), size=(0, 0, 0.01, 0.03, 0.03, 0.3))
+    def stand(self, kind, which=0, size=0):
+        """Store standing text. It replaces any of the same `kind` and `which`, but for a person's answer."""
+        number = next(self._numbers)
+        topic, call_id = (kind, number if kind == "answer" else which), f"id_{number}"
+        text = self._text({"AGENTS.md": "f", "to-do list": "a"}.get(kind, "t"), size)
+        text += f"\nWhatever else happens, point number {number} of this text holds until all of the work is done."
+        if kind == "AGENTS.md":
+            block = f"# AGENTS.md instructions for /repo{which}\n\n<INSTRUCTIONS>\n{text}\n</INSTRUCTIONS>"
+            self.store("f", text, self.wire.turn("user", block))
+        else:
+            name, arguments, result = {
+                "skill": ("load_skill", {"name": f"skill{which}"}, text),
+                "to-do list": ("write_todos", {"list_id": f"list{which}", "todos": [text]}, "Saved."),
+                "answer": ("ask_user", {"question": "Which one?"}, text),
+            }[kind]
+            self.store("a", "", self.wire.step("", [(call_id, name, arguments)]))
+            self.branch.entries[-1].standing = promises.Standing(topic)
+            self.store("t", result * (result == text), self.wire.result(call_id, result))
+        self.branch.entries[-1].standing = promises.Standing(topic, text)
+
+    @move(2, times=(1, 2, 5), size=SIZES[3:-2], is_json=NO_YES)
+    def query(self, times=1, size=0.1, is_json=False):
+        """The same call, with much the same result each time."""
+        for _ in range(times):
+            call_id, text = f"id_{next(self._numbers)}", self._text("t", size * (not is_json))
+            text = table(text, int(size * self.setup.window)) if is_json else text
+            self.store("a", "", self.wire.step("", [(call_id, "read", {"table": "orders"})]))
+            self.store("t", text, self.wire.result(call_id, text))
+
     @move(1, size=SIZES, late=NO_YES)
     def add_stray_result(self, size=0, late=False):
         self._answer([self.unanswered.pop() if late and self.unanswered else "nobodys"], size)
@@ -200,6 +233,14 @@ class World:
         if response := self._call(Failure(503, "Overloaded.") if fails else reply):
             self.store("a", "", self.wire.answer(response))
             self._answer([call.id for call in calls], size, style)
+
+    @move(1, turns=(2, 4), pause=(0, 400))
+    def go_on(self, turns=2, pause=0):
+        """Turns that leave time for notes to be written, and used."""
+        for _ in range(turns):
+            self.call()
+            self.finish_background_work()
+            self.wait(pause)
 
     @move(1, size=SIZES[:-2], then=(0, 1))
     def let_the_provider_compact(self, size=0, then=0):
@@ -269,7 +310,7 @@ class World:
 
     @move(1, where=WHERE)
     def fork(self, where):
-        entries = [Entry(e.author, e.text, copied(e.items), e.tags) for e in self.branch.entries]
+        entries = [replace(entry, items=copied(entry.items)) for entry in self.branch.entries]
         self.branches.append(Branch(f"c{len(self.branches)}", entries, list(self.branch.plans)))
         self.rewind(where)
 
@@ -280,6 +321,7 @@ class World:
     @move(1, where=WHERE, size=SIZES)
     def edit_in_place(self, where, size=0):
         if (entry := self._entry(where)) and entry.author in "ut" and entry.text:
+            self._mangle([entry])
             entry.text = self._text(entry.author, size)
             entry.items[0]["output" if "output" in entry.items[0] else "content"] = entry.text
             entry.tags = {TAG.match(entry.text)[0]}
@@ -288,6 +330,7 @@ class World:
     @move(1, where=WHERE, many=(1, 1, 4))
     def delete(self, where, many=1):
         start = int(where * (len(self.branch.entries) - 1))
+        self._mangle(self.branch.entries[start : start + many])
         del self.branch.entries[start : start + many]
         self._disturb(self.branch)
 
@@ -435,6 +478,9 @@ class World:
     def _entry(self, where):
         entries = self.branch.entries
         return entries[int(where * (len(entries) - 1))] if entries else None
+
+    def _mangle(self, entries):
+        self.unsure.update(entry.standing.topic for entry in entries if entry.standing)
 
     def _disturb(self, branch):
         branch.last, self.disturbed = None, True

@@ -1,11 +1,15 @@
-"""The eight promises, each judged from what the provider received in one model call."""
+"""The nine promises, each judged from what the provider received in one model call."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from ctxmw.engine import plan as plans
 from ctxmw.engine.effects import ContextOverflowError
+from ctxmw.engine.stages.truncate import NO_ROOM
+from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
 from ctxmw.runtime.reader import Reader
 from ctxmw.runtime.recall_tool import answer_budget
@@ -13,11 +17,19 @@ from ctxmw.testing import Failure
 from tests.stress.texts import RULE, TAG
 
 _EDITS = ("cap", "prune", "checkpoint", "fallback", "recovery")
+_STANDING_FRAME = 50
+"""Tokens of the call or the tags around standing text, at most."""
 _ABOUT_SIZE = ("overflow", "output_budget")
 
 
 class Cancelled(BaseException):
     pass
+
+
+class Standing(NamedTuple):
+    topic: tuple
+    text: str = ""
+    """Empty on the call that brought it."""
 
 
 @dataclass
@@ -71,12 +83,14 @@ def check(attempt):
     it_fits(attempt)
     errors_pass_unchanged(attempt)
     nothing_leaks(attempt)
+    note_lack_of_room(attempt)
     if not attempt.error:
         the_stored_plan_gives_the_same_view(attempt)
     if not (attempt.error or attempt.world.provider_compacted):  # then the provider chooses what the model sees
         nothing_is_out_of_reach(attempt)
         the_users_words_stay(attempt)
         the_prefix_holds(attempt)
+        standing_text_stays(attempt)
 
 
 def it_fits(attempt):
@@ -132,6 +146,45 @@ def the_users_words_stay(attempt):
         assert pin in attempt.from_user, "a pin is gone"
 
 
+def note_lack_of_room(attempt):
+    """What had to go may stay hidden until the next checkpoint, so an excuse lasts."""
+    world, draft = attempt.world, attempt.call.draft
+    latest = _current_standing(attempt)
+    mangled = [e.text or str(e.items) for e in attempt.entries if e.standing and e.standing.topic in world.unsure]
+    size = sum(estimate(text) + _STANDING_FRAME for text in [*latest.values(), *mangled])
+    # On Responses, an unknown block may be an item of the same answer as the call, and is sent with it.
+    size += sum(m.opaque for m in draft.history.messages if any(call.name != "read" for call in m.calls))
+    world.was_over_budget |= size > min(draft.space // 4, 30_000)
+    # The window forces it where the request and the last step, which have to be sent, leave little room beside them.
+    history = draft.history
+    step = max((ref for ref, message in enumerate(history.messages) if message.role == "assistant"), default=0)
+    needed = sum(history.tokens[ref] for ref in {*history.requests[-1:], *range(step, len(history))})
+    was_short = any(event.kind == "fallback" or event.reason == NO_ROOM for event in world.events)
+    world.was_cramped |= was_short and size + needed > draft.space // 3
+    # An image that fills the window, and was taken for a small one, makes the text beside it seem far too large.
+    world.was_cramped |= world.setup.image_tokens > world.setup.window // 2 and any(
+        request.refusal and any(message.media for message in request.messages) for request in attempt.own
+    )
+
+
+def standing_text_stays(attempt):
+    world, sent, history = attempt.world, attempt.sent, attempt.call.draft.history
+    arguments = [str(todo) for m in sent.messages for call in m.calls for todo in call.arguments.get("todos", ())]
+    shown = "\n".join([*(message.text for message in sent.messages), *arguments])
+    for topic, text in _current_standing(attempt).items():
+        if topic in world.unsure or text in shown or world.was_cramped or not world.has_every_stage:
+            continue
+        assert world.was_over_budget, f"standing text is gone: {topic[0]}"
+        tag = TAG.match(text)[0]
+        ref = next(ref for ref, m in enumerate(history.messages) if tag in m.text + str(m.calls))
+        is_named = re.search(rf"ref=({ref}|{ref + bool(history.messages[ref].calls)})\b", sent.text)
+        assert is_named or not world.setup.recall, f"standing text is past its budget, and not named: {topic[0]}"
+
+
+def _current_standing(attempt):
+    return dict(entry.standing for entry in attempt.entries if entry.standing and entry.standing.text)
+
+
 def the_prefix_holds(attempt):
     last = attempt.world.branch.last
     edited = any(event.kind in _EDITS for event in attempt.world.events)
@@ -171,5 +224,5 @@ def the_stored_plan_gives_the_same_view(attempt):
     reader = Reader(host.format, None)
     reader.sync(host.messages, answer_budget(draft.setting.context_limit or 128_000), None)
     assert reader.history.holds(plan.edits.anchor), "the plan does not match its own history"
-    view = View(reader.history, plan.edits, draft.tool)
+    view = View(reader.history, plan.edits, draft.tool, draft.declared)
     assert (view.refs, view.messages) == (host.request.refs, host.request.messages), "a fresh view differs"

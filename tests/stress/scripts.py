@@ -9,6 +9,8 @@ from collections import Counter
 
 from tests.stress.machine import MOVES, SETUP, World
 
+LONG_EVERY = 20
+"""Seeds that are a multiple of this open with enough work for there to be money to save."""
 _NAMES, _WEIGHTS = list(MOVES), [weight for weight, _ in MOVES.values()]
 
 
@@ -20,7 +22,18 @@ def script_of(seed, **setup):
         return {name: rng.choice(values) for name, values in choices.items()}
 
     names = rng.choices(_NAMES, _WEIGHTS, k=rng.choice((3, 4, 4, 5, 6, 6, 8, 8, 12, 30)))
-    return pick(SETUP) | setup, [(name, pick(MOVES[name][1])) for name in [*names, "call"]]
+    chosen, moves = pick(SETUP), [(name, pick(MOVES[name][1])) for name in [*names, "call"]]
+    if seed % LONG_EVERY:
+        return chosen | setup, moves
+    # Nothing is hidden for money below 32,000 tokens, which conversations in small windows seldom reach.
+    opening = [
+        ("say", {}),
+        *(("stand", pick(MOVES["stand"][1]) | {"size": 0.01}) for _ in range(2)),
+        ("work", {"steps": 8, "size": 0.04, "arguments": rng.choice(("none", "none", "body"))}),
+        ("query", {"times": 3, "size": 0.03, "is_json": rng.random() < 0.5}),
+        ("go_on", {"turns": 4, "pause": rng.choice((0, 400, 400))}),
+    ]
+    return chosen | {"window": 100_000, "claimed": 1, "economy": "thrifty"} | setup, opening + moves
 
 
 def play(setup, moves):

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
+from ctxmw.engine.policy import standing
 from tests.stress.conftest import LONG, cases
 from tests.stress.machine import MOVES, SETUP, World
-from tests.stress.scripts import fault_in, script_of, shrunk
+from tests.stress.scripts import LONG_EVERY, fault_in, play, script_of, shrunk
 from tests.stress.wires import WIRES
 
 pytestmark = pytest.mark.timeout(0 if LONG else 300)
@@ -19,13 +20,13 @@ def one_of_each(choices):
 def rule_for(name, choices):
     """Hypothesis picks rules evenly, so any of them may be followed by a call."""
 
-    def play(self, then_call, **arguments):
+    def step(self, then_call, **arguments):
         getattr(self.world, name)(**arguments)
         if then_call:
             self.world.call()
 
-    play.__name__ = name
-    return rule(then_call=st.booleans(), **one_of_each(choices))(play)
+    step.__name__ = name
+    return rule(then_call=st.booleans(), **one_of_each(choices))(step)
 
 
 @pytest.mark.parametrize("wire", WIRES)
@@ -45,12 +46,21 @@ def test_the_promises_hold_in_seeded_conversations(batch):
         assert_sound(*script_of(seed))
 
 
-@pytest.mark.parametrize("seed", range(500 if LONG else 10))
-def test_the_promises_hold_when_there_is_money_to_save(seed):
-    """Nothing is hidden for thrift below 32,000 tokens, which conversations in small windows seldom reach."""
-    setup, moves = script_of(seed, window=32_000, claimed=1, economy="thrifty")
-    opening = [("say", {}), ("work", {"steps": 12, "size": 0.1, "arguments": "body"}), ("call", {})]
-    assert_sound(setup, opening + moves)
+def test_the_seeded_conversations_reach_the_edits_that_save_money():
+    unseen = {"[My notes on", "A later result has all", "[JSON. objects"}
+    for seed in range(0, 400, LONG_EVERY):
+        requests = play(*script_of(seed)).provider.requests
+        if not (unseen := {mark for mark in unseen if not any(mark in request.text for request in requests)}):
+            return
+    pytest.fail(f"never sent: {unseen}")
+
+
+@pytest.mark.parametrize("kind", MOVES["stand"][1]["kind"])
+def test_the_machine_notices_standing_text_that_is_gone(monkeypatch, kind):
+    moves = [("say", {}), ("stand", {"kind": kind}), ("chat", {"turns": 12, "size": 0.1}), ("call", {})]
+    assert_sound({}, moves)
+    monkeypatch.setattr(standing, "current", lambda draft: [])
+    assert "standing text is gone" in fault_in({}, moves)
 
 
 def assert_sound(setup, moves):

@@ -1,4 +1,4 @@
-"""Short scripts in which the machine once found a promise broken. Every call in them is judged by all eight."""
+"""Short scripts in which the machine once found a promise broken. Every call in them is judged by all nine."""
 
 import pytest
 

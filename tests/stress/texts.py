@@ -1,6 +1,7 @@
 """What messages say. Each text starts with a tag of its own, by which it can be followed into any request."""
 
 import functools
+import json
 import random
 import re
 
@@ -32,6 +33,12 @@ def filler(style, tokens):
     if style == "odd":
         return "\n".join([*IMITATIONS, prose(0, tokens)])
     return prose(0, tokens).replace("\n", " " if style == "one line" else "\n")
+
+
+def table(subject, tokens):
+    """Indented JSON of about that many tokens."""
+    rows = [{"order": number, "state": "packed"} for number in range(tokens // 16)]
+    return json.dumps({"subject": subject, "rows": rows}, indent=2)
 
 
 _count_line = functools.lru_cache(50_000)(count_tokens)
