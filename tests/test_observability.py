@@ -62,7 +62,7 @@ def do_everything(world, ask):
     ask("harbour: read doc x14")
     model.script = [calling("recall", query="harbour")]
     ask("harbour?")
-    for model.summary in ("The harbour is dealt with.", Failure(500, "harbour")):
+    for model.summary in ("## Goal\nThe harbour is dealt with.", Failure(500, "harbour")):
         for turn in range(7):
             ask(f"harbour {prose(turn, 500)}")
     world.provider.fail_next(Failure(400, "The harbour prompt is too long.", code="context_length_exceeded"))

@@ -144,7 +144,7 @@ def only_page(request, handler):
 def test_with_recall_a_long_history_is_pruned_for_money(provider):
     provider.window = 200_000
     bot(provider, context(context_limit=200_000)).invoke({"messages": [*pages_read(90), "Hello"]}, THREAD)
-    assert "recall ref=" in provider.requests[0].text
+    assert "recall ref=" in answers(provider)[0].text
 
 
 def test_behind_an_allow_list_nothing_is_hidden_for_money(provider, side):
@@ -153,7 +153,7 @@ def test_behind_an_allow_list_nothing_is_hidden_for_money(provider, side):
     agent.invoke({"messages": [*pages_read(90), "Hello"]}, THREAD)
     forget_everything()
     ask(agent, "Again")
-    assert [request.text.count("Page ") for request in provider.requests] == [90, 90]
+    assert [request.text.count("Page ") for request in answers(provider)] == [90, 90]
 
 
 @pytest.mark.parametrize("tools", [[page], []])
@@ -169,13 +169,14 @@ def test_once_recall_is_refused_the_hidden_text_comes_back(provider, side, caplo
         call = request.tool_call
         return handler(request) if call["name"] == "page" else ToolMessage("Not allowed.", tool_call_id=call["id"])
 
-    provider.window, provider.model = 200_000, [calling("recall", ref=2), "Sorry.", "Noted."]
+    script = iter([calling("recall", ref=2), "Sorry.", "Noted."])
+    provider.window, provider.model = 200_000, lambda request: NOTES if is_summary(request) else next(script)
     agent = bot(provider, *beside(guard, side, context_limit=200_000))
     agent.invoke({"messages": [*pages_read(90), "Hello"]}, THREAD)
     assert caplog.text.count("refused ctxmw's recall tool") == 1
     forget_everything()
     ask(agent, "Again")
-    assert [r.text.count("Page ") == 90 for r in provider.requests] == [False, True, True]
+    assert [r.text.count("Page ") == 90 for r in answers(provider)] == [False, True, True]
     assert provider.requests[-1].tools == ["page"]
 
 

@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from ctxmw.testing import FakeProvider, Reply, ToolCall
-from tests.conformance.world import is_summary
+from tests.conformance.world import answered, is_summary
 from tests.environment import point_clients_at
 from tests.hosts.process import finish_background_work
 
@@ -20,7 +20,9 @@ def provider(monkeypatch):
     days = iter(range(1, 31))
 
     def model(request):
-        day = None if is_summary(request) or not request.tools else next(days, None)
+        if is_summary(request):
+            return "## Notes\nJob 96 is the slowest so far."
+        day = next(days, None) if request.tools else None
         return Reply(calls=[ToolCall("read_log", {"day": day})]) if day else "Job 96."
 
     with FakeProvider(model, window=16_000) as provider:
@@ -34,7 +36,7 @@ def test_an_example_finishes(provider, name, capsys):
     exec((ROOT / "examples" / name).read_text("utf-8"), {"__name__": "__main__"})
 
     assert capsys.readouterr().out == "Job 96.\n"
-    assert "day 30, job 0" in provider.accepted[-1].text
+    assert "day 30, job 0" in answered(provider)[-1].text
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

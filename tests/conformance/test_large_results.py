@@ -49,13 +49,18 @@ def test_a_cut_falls_between_records_and_counts_the_missing(make_bot, provider, 
     assert mark.startswith(f"[… {900 - len(shown['shipments'])} rows, ")
 
 
-def test_the_rest_of_a_huge_result_takes_one_call_and_little_is_sent_twice(make_bot, provider, model):
-    provider.window, model.pages["manifest"] = 1_000_000, json.dumps(shipments(3_200))
+@pytest.mark.parametrize(
+    ("title", "count", "calls"), [("Manifest: ", 3_200, 1), ("", 4_000, 2)], ids=["text", "huge in any layout"]
+)
+def test_the_rest_of_a_huge_result_takes_a_call_or_two_and_little_is_sent_twice(
+    make_bot, provider, model, title, count, calls
+):
+    provider.window, model.pages["manifest"] = 1_000_000, title + json.dumps(shipments(count))
     read_to_the_end(model)
     make_bot().ask("Check the manifest.")
-    _, cut, rest = (request.messages[-1].text for request in answered(provider))
-    assert "characters cut" in cut and "characters cut" not in rest
-    assert set(seen := ids_in(cut + rest)) == set(range(3_200)) and len(seen) < 3_200 * 1.05
+    _, cut, *rest = (request.messages[-1].text for request in answered(provider))
+    assert "characters cut" in cut and len(rest) == calls and "characters cut" not in "".join(rest)
+    assert set(seen := ids_in("".join([cut, *rest]))) == set(range(count)) and len(seen) < count * 1.05
 
 
 @pytest.mark.parametrize("is_known", [True, False], ids=["known window", "learned window"])

@@ -40,7 +40,7 @@ def test_the_prefix_holds_across_a_restart(compacted, provider):
     sent = len(provider.requests)
     bot.restart()
     bot.ask("Hello.")
-    assert "[cleared" in last(provider).text
+    assert "tokens cleared; recall ref=" in last(provider).text
     assert len(provider.requests) == sent + 1
     assert last(provider).extends(provider.requests[-2])
 

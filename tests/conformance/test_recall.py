@@ -94,15 +94,15 @@ def test_the_applications_own_recall_keeps_its_name(make_bot, provider, model):
 @pytest.mark.parametrize(("options", "hides"), [({}, True), ({"recall": False}, False), ({"economy": "off"}, False)])
 def test_only_what_can_be_recalled_is_hidden_to_save_money(make_bot, provider, options, hides):
     provider.window = 400_000
-    bot = make_bot(**options)
-    bot.add(work(40, tokens=2_000))
+    bot = make_bot(background=False, **options)
+    bot.add(work(5, tokens=8_000))
     bot.ask("Something else now.")
-    assert any(f"middle of old{step}\n" not in last(provider).text for step in range(40)) == hides
+    assert any(f"middle of old{step}\n" not in last(provider).text for step in range(5)) == hides
 
 
 def test_without_recall_no_stub_or_checkpoint_names_it(compacted, provider):
     compacted(recall=False).ask("read doc x14")
-    assert any("[cleared]" in request.text for request in provider.requests)
+    assert any("tokens cleared]" in request.text for request in provider.requests)
     assert not any("recall" in request.text or "recall" in request.tools for request in provider.requests)
 
 

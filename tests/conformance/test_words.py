@@ -105,7 +105,7 @@ def test_old_framework_text_is_pruned_like_a_result(make_bot, provider):
         bot.add([Message("user", f"<system-reminder>{prose(turn, 600)}</system-reminder>"), *chat(1, 20, f"t{turn}")])
     bot.ask("Go on.")
     assert not provider.refused
-    assert "[cleared" in said_by("user", last(provider))
+    assert "tokens cleared; recall ref=0]" in said_by("user", last(provider))
 
 
 def test_pinned_text_is_in_every_request_once(make_bot, provider):

@@ -11,6 +11,7 @@ from PIL import Image
 from ctxmw.testing import Message, Reply, ToolCall
 
 WINDOW = 4_000
+NOTES = "The ferry to the island leaves at dawn."
 _VOCABULARY = """river stone market window garden letter engine harbour winter candle bridge forest copper meadow signal
 the a of and to in with from over near was had kept found made took left saw"""
 _ORDER = re.compile(r"read (\w+) x(\d+)(?: by (\d+))?")
@@ -23,11 +24,20 @@ def prose(seed, tokens):
 
 
 def is_summary(request):
+    """Whether ctxmw asks for a summary, or for notes."""
     return request.messages[-1].role == "user" and request.messages[-1].text.startswith("[Context checkpoint]")
 
 
+def is_for_notes(request):
+    return is_summary(request) and "are about to be cleared" in request.messages[-1].text[:120]
+
+
 def summaries(provider):
-    return [request for request in provider.requests if is_summary(request)]
+    return [request for request in provider.requests if is_summary(request) and not is_for_notes(request)]
+
+
+def asked_for_notes(provider):
+    return [request for request in provider.requests if is_for_notes(request)]
 
 
 def answered(provider):
@@ -100,6 +110,16 @@ def grow(bot, until, tokens=200, most=60):
     raise AssertionError(f"it did not happen in {most} turns")
 
 
+def ask_until(bot, condition, wait=True, most=20):
+    """Ask questions until a condition holds. Some are long, since only growth starts a search for spent text."""
+    for turn in range(1, most + 1):
+        more = "" if turn % 6 else prose(turn, 1_300)
+        assert bot.ask(f"Question {len(bot.provider.requests)}?{more}", wait=wait) == "Done."
+        if condition():
+            return
+    raise AssertionError(f"it did not happen in {most} turns")
+
+
 class Model:
     """Answers "Done.". Told "read doc x6 by 2", it first reads doc0 to doc5, two a step."""
 
@@ -112,8 +132,10 @@ class Model:
         """Replies, or functions of the request, to play before anything else."""
         self.summary = self.numbered_summary
         """A reply to a request for a summary, or a function of that request."""
+        self.notes = f"## Notes\n{NOTES}"
+        """The same for a request for notes."""
         self.gate = threading.Event()
-        """Summaries wait until it is set."""
+        """Summaries and notes wait until it is set."""
         self.gate.set()
         self.ran = []
         self._summaries, self._orders, self._steps = 0, set(), []
@@ -132,7 +154,8 @@ class Model:
     def __call__(self, request):
         if is_summary(request):
             assert self.gate.wait(60), "the agent waited for a summary"
-            return self.summary(request) if callable(self.summary) else self.summary
+            reply = self.notes if is_for_notes(request) else self.summary
+            return reply(request) if callable(reply) else reply
         if self.script:
             step = self.script.pop(0)
             return step(request) if callable(step) else step

@@ -16,6 +16,7 @@ from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.run.agent import RunContentEvent, RunOutput
 from agno.run.base import RunStatus
 from agno.session import AgentSession
+from agno.tools.function import ToolResult
 from agno.utils.log import agent_logger, use_agent_logger
 
 from ctxmw.integrations import agno
@@ -95,6 +96,9 @@ class AgnoBot(Bot):
         for message, run in self._stored()[start:stop]:
             (run.messages if run else self.listed).remove(message)
             self._save(run)
+
+    def with_image(self, text, png):
+        return ToolResult(content=text, images=[Image(content=png, format="png", mime_type="image/png")])
 
     def conversation(self):
         return agno.conversation(self.agent, self.conversation_id)

@@ -92,6 +92,10 @@ class Bot(ABC):
     def delete(self, start, stop=None):
         """Remove `history()[start:stop]` from storage."""
 
+    @abstractmethod
+    def with_image(self, text, png):
+        """What a tool returns to show the model an image."""
+
     def conversation(self):
         """The `ctxmw.Conversation` handle."""
         raise NotImplementedError

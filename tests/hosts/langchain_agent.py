@@ -75,6 +75,9 @@ class LangChainBot(Bot):
             self._update(messages=[RemoveMessage(message.id) for message in self._stored()[start:stop]])
         del self.listed[start:stop]
 
+    def with_image(self, text, png):
+        return question(text, [png]).content
+
     def conversation(self):
         return conversation(self.agent, self.config, messages=None if self.saver else self.listed)
 

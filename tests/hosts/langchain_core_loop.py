@@ -58,6 +58,9 @@ class ChatModelBot(Bot):
     def delete(self, start, stop=None):
         del self.stored[start:stop]
 
+    def with_image(self, text, png):
+        return question(text, [png]).content
+
     def conversation(self):
         return conversation(self.bound, self.prompt, self.config)
 

@@ -61,6 +61,10 @@ class SdkBot(Bot):
         del self.stored[start:stop]
         self.chain = None
 
+    def with_image(self, text, png):
+        (item,) = self.write(Message("user", text), [base64.b64encode(png).decode()])
+        return item["content"]
+
     def conversation(self):
         # An async client can't write a summary for the handle's sync methods.
         client = self.adapter.manage(self.make_client(), **self.options) if self.is_async else self.client
@@ -97,7 +101,8 @@ class SdkBot(Bot):
                 received = received + streamed if self.streams else answer.text
                 if not answer.calls:
                     return received
-                self.add([Message("tool", str(functions[c.name](**c.arguments)), call_id=c.id) for c in answer.calls])
+                results = [(call.id, functions[call.name](**call.arguments)) for call in answer.calls]
+                self.add([Message("tool", r if isinstance(r, list) else str(r), call_id=i) for i, r in results])
         except BaseException:
             self.stored[before:], self.chain = [], chain
             raise
