@@ -10,7 +10,7 @@ from tests.engine.agent import Agent, busy, page
 SAID = "Batch 1 held nothing new."
 
 
-def test_notes_are_written_from_the_cached_prompt_and_stand_where_the_batch_stood():
+def test_notes_are_written_from_the_cached_prompt_and_stand_where_they_were_written():
     agent = busy()
     agent.work_until(lambda: agent.notes)
     assert agent.shows("first") and agent.notes[0].messages[: len(agent.sent)] == agent.sent
@@ -18,7 +18,7 @@ def test_notes_are_written_from_the_cached_prompt_and_stand_where_the_batch_stoo
     assert asked.startswith("[Context checkpoint]") and "at most 200 words" in asked and "show first" in asked
     agent.work(1)
     (position,) = [n for n, message in enumerate(agent.sent) if SAID in message.text]
-    assert agent.sent[position].role == "assistant" and "cleared" in agent.sent[position - 1].text
+    assert agent.sent[position].role == "assistant" and position == len(agent.notes[0].messages) - 2
     assert not agent.shows("first")
 
 

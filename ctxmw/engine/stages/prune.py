@@ -32,7 +32,7 @@ def prune(draft: Draft, batch: Batch, reason: str) -> None:
     notes, noted = edits.step_notes, edits.noted
     if ready and not gone.isdisjoint(ready.places):
         if ready.text:
-            notes = (*notes, (_place_for_notes(draft, max(gone.intersection(ready.places))), ready.text))
+            notes = (*notes, (_place_for_notes(draft, ready.anchor.end - 1), ready.text))
             noted = max(noted, ready.anchor.end)
         still_shown = tuple(place for place in ready.places if place not in gone)
         ready = Notes(ready.anchor, "", still_shown) if still_shown else None
@@ -103,15 +103,15 @@ def adopt_notes(draft: Draft, result: NotesResult) -> None:
         draft.plan = replace(plan, notes_backoff=after_failure(plan.notes_backoff, plan.totals.calls))
 
 
-def _place_for_notes(draft: Draft, last_cleared: int) -> int:
-    """Notes open the assistant's next message after the batch, so that no turn has to be made up for them."""
+def _place_for_notes(draft: Draft, last_seen: int) -> int:
+    """Notes open the assistant's first message after all that their writer saw, so that they read in time order."""
     view, places = draft.view, draft.history.places
     shown = zip(view.refs[view.tail :], view.messages[view.tail :], strict=True)
     steps = [(places[ref], message) for ref, message in shown if message.role == "assistant" and ref != OURS]
-    later = [step for step in steps if step[0] > last_cleared] or steps[-1:]
+    later = [step for step in steps if step[0] > last_seen] or steps[-1:]
     # A provider's own blocks may depend on the text beside them, and reasoning on the item that follows it.
     plain = (place for place, m in later if not (m.opaque or m.continues) and (m.text or not m.thinking))
-    return next(plain, later[0][0] if later else last_cleared)
+    return next(plain, later[0][0] if later else last_seen)
 
 
 def _index(draft: Draft, batch: Batch) -> tuple[tuple[int, str], ...]:
