@@ -47,6 +47,7 @@ class Turn:
     def prepare(self) -> Generator[Brief | NotesRequest, Any, None]:
         """Run the stages: cap, prune, compact."""
         draft, options = self.draft, self.draft.options
+        compact.carry_again(draft)
         self._follow_frame()
         if (pins := (*options.pinned, *draft.plan.pins)) != draft.plan.edits.pins:
             draft.edit(None, "", pins=pins)

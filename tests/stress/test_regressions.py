@@ -238,3 +238,23 @@ def test_a_small_request_that_is_refused_loses_its_old_images_and_none_of_its_wo
     world.say(size=0.03, style="cjk")
     world.call()
     assert all(entry.text in sent(world).text for entry in world.branch.entries)
+
+
+def test_standing_text_stays_under_its_checkpoint_when_later_messages_are_taken_back(world):
+    world.say()
+    world.stand(kind="skill")
+    world.chat(turns=12, size=0.1)
+    world.call()
+    world.work(steps=6, size=0.15)
+    world.call()
+    world.rewind(where=0.8)
+    world.call()
+    assert "[Checkpoint" in sent(world).text and "point number 0" in sent(world).text
+
+
+def test_standing_text_beside_a_block_that_cannot_fit_is_not_carried():
+    world = World(wire="responses")
+    world.call(unknown=1.5)
+    world.stand(kind="to-do list")
+    world.call()
+    assert "write_todos ref=" in sent(world).text

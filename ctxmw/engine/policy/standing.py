@@ -44,7 +44,9 @@ def places_in_view(draft: Draft, budget: int) -> set[int]:
 def _size(draft: Draft, ref: int) -> int:
     history, message = draft.history, draft.history.messages[ref]
     if message.role == "tool":
-        return history.tokens[ref] + call_tokens(history.call_of(ref))
+        # A provider's own blocks beside the call are sent with it, and can't be cut.
+        step = history.messages[history.pairs.callers[ref][0]]
+        return history.tokens[ref] + call_tokens(history.call_of(ref)) + step.opaque
     return sum(estimate(message.text[start:end]) for _, (start, end) in parts_of(message))
 
 

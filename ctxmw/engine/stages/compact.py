@@ -147,6 +147,17 @@ def fold(
     draft.plan = replace(draft.plan, surveyed=history.total, totals=totals, ready_notes=ready)
 
 
+def carry_again(draft: Draft) -> None:
+    """A checkpoint outlives a change to the messages after it, but which standing text is current depends on them."""
+    if not (draft.lost_edits and (folded := draft.plan.edits.fold)):
+        return
+    policy = RetentionPolicy.only_standing(folded.space)
+    kept, unshown = carry.carried(draft, draft.view.cut, policy, 1)
+    if kept or unshown != folded.unshown:
+        changed = carry.changed_since(draft, kept, draft.view.cut)
+        draft.edit(None, "", kept=kept, fold=replace(folded, unshown=unshown, changed=changed))
+
+
 def covers_current_request(history: History, summary: Summary) -> bool:
     return bool(history.requests) and history.requests[-1] < history.ref(summary.anchor.end)
 
