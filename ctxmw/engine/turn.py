@@ -137,7 +137,8 @@ class Turn:
         notes = not self.summary_pending and plan.totals.calls >= plan.notes_backoff.until
         # A cold call warms the cache for what follows it, unless caching is opt-in and was not asked for.
         stays_cold = draft.setting.adds_breakpoints and not breakpoints(draft) if draft.cold else False
-        return Writing(notes, self._may_summarise(), from_cache=not (stays_cold or (draft.cold and self._inline)))
+        from_cache = not (stays_cold or (draft.cold and self._inline))
+        return Writing(notes, self._may_summarise(), from_cache, at_once=self._inline)
 
     def _ask_for_notes(self, cached: int) -> NotesRequest:
         return prune.ask_for_notes(self.draft, self._notes_on, cached if self._writing().from_cache else 0)

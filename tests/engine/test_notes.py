@@ -139,3 +139,25 @@ def test_a_conversation_that_keeps_reading_again_hides_less():
         return steps_shown(agent, "parser")
 
     assert steps(0) == steps(2) < steps(6) / 1.5
+
+
+@pytest.mark.parametrize("opt_in_cache", [False, True])
+def test_a_single_call_on_a_long_history_pays_for_no_notes(opt_in_cache):
+    agent = Agent()
+    agent.opt_in_cache = opt_in_cache
+    with agent.earlier():
+        agent.say("Look at the logs.")
+        agent.work(10, 6_000)
+        agent.answer()
+    agent.say("Was that answer right?")
+    assert not agent.notes and not agent.summaries
+
+
+def test_short_turns_after_much_spent_text_bring_notes_too():
+    agent = Agent()
+    agent.say("Look at the logs.")
+    agent.work(4, 10_000)
+    for _ in range(12):
+        agent.answer("Yes.")
+        agent.say("Sure?")
+    assert not agent.shows("log1")

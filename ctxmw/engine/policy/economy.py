@@ -18,6 +18,8 @@ from ctxmw.engine.summary import notes
 
 _SEARCH_EVERY = 1_000
 """New tokens between two searches for spent text, so that most calls skip the search."""
+_SEARCH_CALLS = 8
+"""Rent grows with calls, however short their messages are, so one call in this many searches in any case."""
 _WORTH_A_SUMMARY = 4_000
 _TYPICAL_SUMMARY = 1_000
 _WORTH_NOTES = 8_000
@@ -42,6 +44,8 @@ class Writing(NamedTuple):
     summary: bool
     from_cache: bool = True
     """The conversation is read at the cache's price. If not, notes are written from a copy of their results."""
+    at_once: bool = False
+    """The call waits for it, so its edit is made before the call."""
 
 
 NOTHING = Wanted()
@@ -50,7 +54,7 @@ NOTHING = Wanted()
 def save_money(draft: Draft, writing: Writing) -> Wanted:
     """Make the edit that pays now, if its notes are ready or it needs none. Otherwise say what one is waiting for."""
     history, plan = draft.history, draft.plan
-    if not draft.cold and abs(history.total - plan.surveyed) < _SEARCH_EVERY:
+    if not draft.cold and abs(history.total - plan.surveyed) < _SEARCH_EVERY and plan.totals.calls % _SEARCH_CALLS:
         return NOTHING
     draft.plan = replace(plan, surveyed=history.total)
     if draft.options.prune and prune_if_due(draft):
@@ -132,7 +136,7 @@ def _worth_writing(draft: Draft, writing: Writing, *, answered: bool) -> Wanted:
     if writing.summary and writing.from_cache and (fold := _folding_offer(draft, batch, going)):
         offers.append(fold)
     chance = min(1.0, totals.pauses / max(1, len(history.requests))) if answered else totals.cold_steps
-    outlook = Outlook(max(chance, not writing.from_cache), totals.cold_steps, totals.calls)
+    outlook = Outlook(max(chance, writing.at_once and draft.cold), totals.cold_steps, totals.calls)
     if not (choice := rent_or_buy.choose(offers, prices, draft.size, outlook)):
         return NOTHING
     if choice.offer == prunes:
