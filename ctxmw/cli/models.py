@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ctxmw.engine.budget import DEFAULT_LIMIT
 from ctxmw.engine.model import ModelFacts, Prices
-from ctxmw.runtime import catalog
+from ctxmw.runtime.models import catalog
 
 
 class Model(NamedTuple):
@@ -22,4 +22,5 @@ class Model(NamedTuple):
 def look_up(name: str, limit: int | None = None) -> Model:
     facts = catalog.facts(name) if name else ModelFacts()
     known = limit or facts.limit
-    return Model(name, known or DEFAULT_LIMIT, not known, facts.prices, facts.binds_thinking)
+    may_bind = facts.reasoning in ("bound", "unknown")  # a repaired file gets no second try
+    return Model(name, known or DEFAULT_LIMIT, not known, facts.prices, may_bind)

@@ -1,6 +1,23 @@
 """What the engine needs to know about a model."""
 
+from typing import Literal
+
 from msgspec import Struct
+
+Reasoning = Literal["bound", "required", "harmless", "unknown"]
+"""What an edit means for the reasoning that is replayed after it.
+
+bound: it is signed with all that preceded it, so it must be dropped. required: it must come back with its calls.
+harmless: it may stay or go. unknown: it stays, unless the provider then refuses it.
+"""
+Caching = Literal["automatic", "breakpoints", "cache_point", "none", "unknown"]
+"""How the prompt cache is switched on.
+
+breakpoints: by `cache_control`. cache_point: by `cachePoint` blocks on Bedrock's Converse API. A host that speaks
+Anthropic's Messages API can use `cache_control` whatever this says, since it is part of that API.
+"""
+Feature = Literal["built_in_tools", "json_mode", "chat_completions"]
+"""Something that a request uses, and that some providers refuse to combine with function tools."""
 
 
 class Prices(Struct, frozen=True, kw_only=True):
@@ -20,14 +37,29 @@ class Prices(Struct, frozen=True, kw_only=True):
 
 
 class ModelFacts(Struct, frozen=True, kw_only=True):
-    """What is published about a model."""
+    """What is published about a model where it is served. The defaults are for one that nothing is known of."""
 
     limit: int | None = None
     """The most input it takes."""
     output_shares_limit: bool = True
     """False where `limit` is an input cap that the output allowance does not count against."""
-    prices: Prices = Prices()
-    binds_thinking: bool = True
-    """False where reasoning stays valid after an edit, and may be demanded back."""
     hosted: bool = False
     """A provider known to refuse an oversized request rather than cut it silently."""
+    prices: Prices = Prices()
+    """`prices.cache_seconds` is the cache's default lifetime."""
+    reasoning: Reasoning = "unknown"
+    most_tools: int | None = None
+    no_functions_with: tuple[Feature, ...] = ()
+    """A request that uses any of these, and has no function tool of its own, must not be given one."""
+    caching: Caching = "unknown"
+    cache_minimum: int = 1_024
+    """The shortest prefix that is cached."""
+    cache_key_field: str = ""
+    """The field of the request's body that routes requests with one value to one cache."""
+    cache_key_header: str = ""
+    """The header that does so, where there is no such field."""
+
+    @property
+    def binds_thinking(self) -> bool:
+        """Whether an edit spoils the reasoning that follows it."""
+        return self.reasoning == "bound"

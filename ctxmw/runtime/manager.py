@@ -10,10 +10,10 @@ from ctxmw.engine.draft import Setting
 from ctxmw.engine.model import ModelFacts
 from ctxmw.engine.options import Options, for_model
 from ctxmw.engine.plan import Lesson, Plan
-from ctxmw.runtime import catalog
 from ctxmw.runtime.declaring import Declarer, stable_name
 from ctxmw.runtime.host import Host, Target, digest, measure_frame
 from ctxmw.runtime.memory_protocol import MemoryLike
+from ctxmw.runtime.models import catalog
 from ctxmw.runtime.reporting import say_once
 from ctxmw.runtime.search.embedding import as_embedder
 from ctxmw.runtime.store import PlanStore

@@ -158,6 +158,7 @@ def test_requests_with_notes_are_valid_with_thinking(make_bot, setup, provider, 
     provider.require_reasoning = True
     # Agno goes by the model's name, and takes a call to be bound to its reasoning only where responses are stored.
     on_agno = {"model": "gpt-5", "chained": True} if (setup[0].name, setup[1]) == ("agno", "responses") else {}
+    provider.bind_thinking = not on_agno  # gpt-5 keeps its reasoning after an edit
     bot = make_bot(tools=[*model.tools, deploy], **on_agno)
     model.thinking, model.page_tokens = "A thought.", 10_000
     steps = [("read", {"name": f"old{number}"}) for number in range(4)] + [("deploy", {"stage": "live"})] * (not speaks)

@@ -68,7 +68,7 @@ def chat_model(provider):
 
 
 def job_none():
-    from ctxmw.runtime.catalog import facts
+    from ctxmw.runtime.models.catalog import facts
 
     assert all(getattr(ctxmw, name) for name in ctxmw.__all__)
     assert ctxmw.classify(ValueError("prompt is too long: 9000 tokens > 8000 maximum")).limit == 8_000

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from ctxmw.engine.model import ModelFacts, Prices
-from ctxmw.runtime.catalog import facts
+from ctxmw.runtime.models.catalog import facts
 
 SONNET = "claude-sonnet-4-5-20250929"
 
@@ -57,9 +57,9 @@ def test_an_input_cap_leaves_the_output_its_own_room():
 
 
 @pytest.mark.parametrize("model", ["", "acme-9000", "a/b:c@d", "\ud800\0", "x" * 10_000_000], ids=len)
-@pytest.mark.parametrize("provider", ["", "OpenRouter", "AzureChatOpenAI"])
+@pytest.mark.parametrize("provider", ["", "ChatOpenAI"])
 def test_an_unknown_model_gets_the_defaults(model, provider):
-    assert facts(model, provider=provider) == ModelFacts()
+    assert facts(model, provider=provider, base_url="https://llm.example.com") == ModelFacts()
 
 
 def test_prices_are_multiples_of_the_input_price():
@@ -85,16 +85,16 @@ def test_tiers_and_cache_lifetimes_are_known():
         ("anthropic/claude-sonnet-5.5", True),
         ("claude-5-5-haiku", True),
         ("claude-opus-7", True),
-        ("gpt-6-sol", True),
+        ("gpt-6-sol", False),
     ],
 )
-def test_only_earlier_claude_models_keep_their_thinking_after_an_edit(model, binds):
+def test_only_newer_claude_models_lose_their_thinking_after_an_edit(model, binds):
     assert facts(model).binds_thinking is binds
 
 
 def test_the_price_data_is_loaded_only_when_needed():
     script = (
-        "import sys; from ctxmw.runtime.catalog import facts; facts('qwen3', provider='Ollama');"
+        "import sys; from ctxmw.runtime.models.catalog import facts; facts('qwen3', provider='Ollama');"
         "assert 'genai_prices' not in sys.modules; facts('gpt-4o'); assert 'genai_prices' in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -19,6 +19,7 @@ _BY_WORD = {
         OLLAMA: "ollama",
         LOCAL: "lmstudio llamacpp vllm",
         "openrouter": "openrouter",
+        "litellm": "litellm",
         "aws": "bedrock aws",
         "azure": "azure",
         "google": "vertex google gemini",

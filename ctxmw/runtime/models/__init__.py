@@ -1,0 +1,1 @@
+"""What is published about models and those who serve them. `catalog.facts` looks one up."""
