@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from ctxmw.testing.script import Json, ToolCall
 
@@ -37,7 +37,17 @@ class Part:
     """The id of the reasoning item that this part was made with."""
     marked: bool = False
     """Carries a cache breakpoint."""
+    for_an_hour: bool = False
+    """The breakpoint asks for the one-hour cache."""
+    block: Json | None = None
+    """On Messages, the content block as it was sent."""
     tokens: int = 0
+
+    def mark(self, holder: Json) -> Self:
+        """Take the breakpoint of a block, message or request, unless the part has one."""
+        if not self.marked and (control := holder.get("cache_control")):
+            self.marked, self.for_an_hour = True, control.get("ttl") == "1h"
+        return self
 
 
 HEAD = -1
@@ -72,13 +82,13 @@ def as_blocks(content: str | list[Json] | None) -> list[Json]:
 
 def definition_parts(body: Json) -> Iterator[Part]:
     for index, tool in enumerate(body.get("tools") or ()):
-        value, marked = unmarked(tool), bool(tool.get("cache_control"))
-        yield Part("system", "definition", HEAD, f"tools.{index}", value, _canonical(value), marked=marked)
+        value = unmarked(tool)
+        yield Part("system", "definition", HEAD, f"tools.{index}", value, _canonical(value)).mark(tool)
 
 
 def content_part(role: Role, turn: int, path: str, block: Json) -> Part:
     """Read text or media. A block of any other type costs what its JSON does."""
-    part = Part(role, "other", turn, path, unmarked(block), marked=bool(block.get("cache_control")))
+    part = Part(role, "other", turn, path, unmarked(block)).mark(block)
     source = block.get("source")
     if block["type"] in _TEXT:
         part.kind, part.text = "text", block["text"]
@@ -118,4 +128,5 @@ def result_part(turn: int, path: str, call_id: str, content: str | list[Json] | 
         media=sum(part.media for part in inner),
         call_id=call_id,
         marked=any(part.marked for part in inner),
+        for_an_hour=any(part.for_an_hour for part in inner),
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from threading import Event, Lock
-from typing import Self
+from typing import Any, Self
 
 from ctxmw.testing.apis.base import Api, Usage, arguments_json, new_id, openai_error
 from ctxmw.testing.apis.chat import Chat
@@ -14,12 +14,13 @@ from ctxmw.testing.apis.messages import Messages
 from ctxmw.testing.apis.responses import Responses
 from ctxmw.testing.cache import PromptCache
 from ctxmw.testing.checks import check
+from ctxmw.testing.families import FAMILIES
 from ctxmw.testing.parts import since_compaction
 from ctxmw.testing.request import Request
 from ctxmw.testing.rules import Rules
 from ctxmw.testing.script import Failure, Json, Refusal, Reply
 from ctxmw.testing.server import Answer, Server
-from ctxmw.testing.thinking import check_thought_signatures, without_stale_thinking
+from ctxmw.testing.thinking import check_reasoning_content, check_thought_signatures, without_stale_thinking
 from ctxmw.testing.window import check_output_allowance, overflow_answer, truncate_if_silent
 
 Step = Reply | Failure | str | Callable[[Request], Reply | Failure | str]
@@ -42,7 +43,7 @@ class FakeProvider(Rules):
         super().__post_init__()
         self.requests: list[Request] = []
         self._count = cache(self.count)
-        self._cache = PromptCache()
+        self._cache = PromptCache(self)
         self._held: dict[str, list[Json]] = {}
         self._apis: dict[str, Api] = {
             "completions": Chat(self),
@@ -55,6 +56,13 @@ class FakeProvider(Rules):
         self._lock = Lock()
         self._closed = Event()
         self._server: Server | None = None
+
+    @classmethod
+    def like(cls, family: str, model: Step | Sequence[Step] = "OK", **rules: Any) -> Self:
+        """A provider with the rules of one of `FAMILIES`. Keywords override them."""
+        if family not in FAMILIES:
+            raise ValueError(f"There is no family named {family!r}. Choose from {', '.join(FAMILIES)}.")
+        return cls(model, **{**FAMILIES[family].rules, **rules})
 
     def __enter__(self) -> Self:
         self._closed.clear()
@@ -152,8 +160,10 @@ class FakeProvider(Rules):
             check(request, self)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise Refusal("malformed", f"A field is missing or of the wrong type: {error!r}") from error
-        if self.thought_signatures and request.api == "chat":
-            check_thought_signatures(request)
+        if (self.thought_signatures or self.reasoning_details) and request.api == "chat":
+            check_thought_signatures(request, self.handwritten_calls)
+        if self.require_reasoning_content and request.api == "chat":
+            check_reasoning_content(request, self.handwritten_calls)
         if self.bind_thinking:
             request.parts = without_stale_thinking(request)
         if not counting:
@@ -169,7 +179,7 @@ class FakeProvider(Rules):
         request.parts = parts
 
     def _generate(self, request: Request) -> Reply | Failure:
-        entries = self._cache.read(request, self.cache_minimum)
+        entries = self._cache.read(request)
         step = self._next_step()
         answer = step(request) if callable(step) else step
         if isinstance(answer, str):
@@ -218,4 +228,10 @@ class FakeProvider(Rules):
         if not self.report_usage:
             return None
         written = (reply.thinking, reply.text, *(f"{call.name} {arguments_json(call)}" for call in reply.calls))
-        return Usage(min(request.tokens, self.window_of(request.model)), sum(map(self._count, written)))
+        usage = Usage(min(request.tokens, self.window_of(request.model)), sum(map(self._count, written)))
+        if not self.usage_iterations:
+            return usage
+        summaries = [self._count(block.get("content") or "") for block in reply.blocks if block["type"] == "compaction"]
+        if summaries:
+            return usage._replace(compaction=summaries[-1], itemized=True)
+        return usage._replace(itemized=bool(reply.searches) and "anthropic-beta" in request.headers)

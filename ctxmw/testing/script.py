@@ -34,6 +34,8 @@ class Reply:
     """Raw Anthropic blocks or Responses items to send ahead of the text, such as server tools or a compaction."""
     usage: Json | None = None
     """Raw fields to put over the response's usage, such as Anthropic's `iterations`."""
+    searches: int = 0
+    """Web searches run on the server. The model reads the prompt again after each, and usage sums all passes."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.text, str) or not isinstance(self.calls, Sequence):

@@ -3,7 +3,7 @@
 A signature holds all that is needed to check it, so a history made with one provider is valid with the next.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Self
 
 from ctxmw.testing.parts import Part, digest
@@ -98,14 +98,28 @@ def thought_signature(tool: str) -> str:
     return _short(("thought", tool))
 
 
-def check_thought_signatures(request: Request) -> None:
+def check_thought_signatures(request: Request, exempt: Collection[str]) -> None:
     """Gemini wants the first call of each step since the user last spoke to keep its signature."""
     for message in reversed(turns(request.parts)):
         if message[0].role == "user":
             return
         first = next((part for part in message if part.call), None)
-        if first and first.call and first.signature not in (thought_signature(first.call.name), _SKIP_VALIDATION):
+        if not first or not first.call or first.call.id in exempt:
+            continue
+        if first.signature not in (thought_signature(first.call.name), _SKIP_VALIDATION):
             raise Refusal("thinking_binding", f"{first.path}: the function call is missing its thought_signature.")
+
+
+def check_reasoning_content(request: Request, exempt: Collection[str]) -> None:
+    """DeepSeek and Kimi want the field on each message that made calls, in earlier turns too. It may be empty."""
+    if (request.body.get("thinking") or {}).get("type") == "disabled":
+        return
+    for part in request.parts:
+        if not part.call or part.call.id in exempt:
+            continue
+        if request.body["messages"][part.turn].get("reasoning_content") is None:
+            message = f"messages.{part.turn}: in thinking mode, tool calls must keep their `reasoning_content`."
+            raise Refusal("thinking_binding", message)
 
 
 def _short(value: object) -> str:

@@ -16,6 +16,10 @@ class Usage(NamedTuple):
     prompt: int
     """All input tokens, cached or not."""
     output: int
+    compaction: int | None = None
+    """The tokens of the summary, where a compaction is reported as a pass of its own."""
+    itemized: bool = False
+    """List the passes."""
 
 
 class Api(Protocol):

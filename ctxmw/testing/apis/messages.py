@@ -49,8 +49,8 @@ class Messages:
         ]
         for part in parts:  # a thread does not keep earlier requests' breakpoints
             part.marked &= part.turn >= len(history) - len(body["messages"])
-        if parts and body.get("cache_control"):
-            parts[-1].marked = True
+        if parts:
+            parts[-1].mark(body)
         yield from parts
 
     def write(self, request: Request, reply: Reply, usage: Usage | None) -> Json:
@@ -63,7 +63,7 @@ class Messages:
             "content": list(_write_blocks(request, reply)),
             "stop_reason": _STOPS.get(stop, stop),
             "stop_sequence": None,
-            "usage": _write_usage(request, usage) if usage else {"input_tokens": 0, "output_tokens": 0},
+            "usage": _write_usage(request, reply, usage) if usage else {"input_tokens": 0, "output_tokens": 0},
             **({"input_transformations": request.dropped_thinking} if request.dropped_thinking else {}),
         }
 
@@ -130,8 +130,8 @@ def _read_block(role: Role, turn: int, path: str, block: Json) -> Part:
             part = Part(role, "compaction", turn, path, block["content"], block["content"])
         case _:
             part = content_part(role, turn, path, block)
-    part.marked |= bool(block.get("cache_control"))
-    return part
+    part.block = block
+    return part.mark(block)
 
 
 def _write_blocks(request: Request, reply: Reply) -> Iterator[Json]:
@@ -149,12 +149,29 @@ def _write_blocks(request: Request, reply: Reply) -> Iterator[Json]:
         yield {"type": "tool_use", "id": call.id or new_id("toolu_"), "name": call.name, "input": arguments}
 
 
-def _write_usage(request: Request, usage: Usage) -> Json:
+def _write_usage(request: Request, reply: Reply, usage: Usage) -> Json:
+    """The totals sum the model's passes but for a compaction's (anthropic/types/beta/beta_usage.py)."""
+    prompt, read, written = usage.prompt, request.cached_tokens, request.cache_write_tokens
+    compactions = []
+    if usage.compaction is not None:
+        compactions.append(_pass(prompt, read, written) | {"type": "compaction", "output_tokens": usage.compaction})
+        prompt, read, written = usage.compaction + sum(part.tokens for part in request.parts if part.turn == HEAD), 0, 0
+    passes = [_pass(prompt, read, written), *(_pass(prompt, read + written, 0) for _ in range(reply.searches))]
+    passes[-1]["output_tokens"] = usage.output
+    totals: Json = {name: sum(each[name] for each in passes) for name in passes[0]}
+    if reply.searches:
+        totals["server_tool_use"] = {"web_search_requests": reply.searches, "web_fetch_requests": 0}
+    if usage.itemized:
+        totals["iterations"] = [*compactions, *({"type": "message", "model": request.model, **each} for each in passes)]
+    return totals
+
+
+def _pass(prompt: int, read: int, written: int) -> Json:
     return {
-        "input_tokens": usage.prompt - request.cached_tokens - request.cache_write_tokens,
-        "cache_read_input_tokens": request.cached_tokens,
-        "cache_creation_input_tokens": request.cache_write_tokens,
-        "output_tokens": usage.output,
+        "input_tokens": prompt - read - written,
+        "cache_read_input_tokens": read,
+        "cache_creation_input_tokens": written,
+        "output_tokens": 0,
     }
 
 

@@ -28,16 +28,21 @@ class Responses:
 
     def __init__(self, held: dict[str, list[Json]]) -> None:
         self._held = held
+        self._made_with: dict[str, str] = {}
+        """The reasoning that each scripted item came with. Their ids are the script's, so they can't carry the link."""
 
     def read(self, body: Json) -> Iterator[Part]:
         yield from definition_parts(body)
         yield from content_parts("system", HEAD, "instructions", body.get("instructions") or None)
-        previous = None
-        for index, item in enumerate(self._items(body)):
+        previous, items = None, self._items(body)
+        for index, item in enumerate(items):
             parts = _read_item(index, f"input.{index}", item)
             turn = previous.turn if previous and _same_answer(previous, parts[0]) else index
+            item_id = item.get("id") or ""
             for part in parts:
-                part.turn, part.needs = turn, (item.get("id") or "").partition(_AFTER)[2]
+                part.turn, part.needs = turn, item_id.partition(_AFTER)[2] or self._made_with.get(item_id, "")
+            if index == len(items) - 1:
+                parts[-1].mark(body)
             yield from parts
             previous = parts[-1]
 
@@ -56,10 +61,16 @@ class Responses:
             "tools": [],
             "previous_response_id": request.body.get("previous_response_id"),
             "input_transformations": request.dropped_thinking or None,
-            "usage": usage and _write_usage(request, usage),
+            "usage": usage and _write_usage(request, usage, 1 + reply.searches),
         }
 
     def hold(self, request: Request, response: Json) -> None:
+        reasoning = ""
+        for item in response["output"]:
+            if item["type"] == "reasoning":
+                reasoning = item.get("id") or ""
+            elif reasoning and "id" in item:
+                self._made_with[item["id"]] = reasoning
         history = [*self._items(request.body), *response["output"]]
         if request.body.get("store") is not False:
             self._held[response["id"]] = history
@@ -150,13 +161,14 @@ def _write_items(request: Request, reply: Reply) -> Iterator[Json]:
         }
 
 
-def _write_usage(request: Request, usage: Usage) -> Json:
+def _write_usage(request: Request, usage: Usage, passes: int) -> Json:
+    read, written = request.cached_tokens * passes, request.cache_write_tokens
     return {
-        "input_tokens": usage.prompt,
-        "input_tokens_details": {"cached_tokens": request.cached_tokens, "cache_write_tokens": 0},
+        "input_tokens": usage.prompt * passes,
+        "input_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
         "output_tokens": usage.output,
         "output_tokens_details": {"reasoning_tokens": 0},
-        "total_tokens": usage.prompt + usage.output,
+        "total_tokens": usage.prompt * passes + usage.output,
     }
 
 
