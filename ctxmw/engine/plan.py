@@ -104,6 +104,18 @@ class Edits(_Part, frozen=True):
     """Some were made while money was being saved, and so count on recall."""
 
 
+class Guess(_Part, frozen=True):
+    """The range in which a limit that nobody stated must lie, in the provider's tokens."""
+
+    accepted: int = 0
+    refused: int = 0
+    """The smallest request that was refused, or 0."""
+    refused_calls: int = 0
+    """How many model calls have met a refusal."""
+    refused_at: int = 0
+    """The number of the last of them."""
+
+
 class Lesson(_Part, frozen=True):
     """What one model's replies and refusals have shown."""
 
@@ -115,7 +127,8 @@ class Lesson(_Part, frozen=True):
     """How many tokens `scale` rests on."""
     limit: int | None = None
     stated: bool = False
-    """The provider named `limit`; otherwise it is a guess."""
+    """The provider named `limit`; otherwise it is a guess, or was measured."""
+    guess: Guess | None = None
     learned_at: float = 0.0
     output_counts: bool = False
     """It refuses a request whose input and output allowance together pass `limit`."""
@@ -253,4 +266,5 @@ def _is_sane(plan: Plan) -> bool:
     for lesson in plan.lessons.values():
         sizes += [lesson.estimated, lesson.reported, lesson.weight, lesson.most_messages]
         sizes += [(lesson.limit or 1) - 1, lesson.scale - 0.1, 10 - lesson.scale]
+        sizes += msgspec.structs.astuple(lesson.guess or Guess())
     return all(0 <= place <= edits.anchor.end for place in places) and all(0 <= size < 2**62 for size in sizes)
