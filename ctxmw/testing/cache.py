@@ -66,7 +66,7 @@ def _positions(request: Request, at_breakpoints: bool) -> tuple[Sequence[int], S
 
 
 def _keys(request: Request) -> list[bytes]:
-    anthropic = request.api == "messages"
+    anthropic = request.api in ("messages", "converse")
     settings = [request.body.get(name) for name in (_ANTHROPIC_SETTINGS if anthropic else _OPENAI_SETTINGS)]
     has_media = anthropic and any(part.media for part in request.parts)
     scope = digest((request.api, request.model, settings, has_media))

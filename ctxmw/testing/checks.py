@@ -97,8 +97,8 @@ def _asks_for_json(request: Request) -> bool:
 def _check_content(request: Request, messages: list[list[Part]]) -> None:
     if not messages:
         raise Refusal("empty", "At least one message is required.")
-    # Anthropic refuses any blank block; the others only a message with nothing else in it.
-    for group in ([part] for part in request.parts) if request.api == "messages" else messages:
+    # Anthropic and Bedrock refuse any blank block; the others only a message with nothing else in it.
+    for group in ([part] for part in request.parts) if request.api in ("messages", "converse") else messages:
         if all(part.kind == "text" and not part.text.strip() for part in group):
             raise Refusal("empty", f"{group[0].path}: content must not be empty.")
 
@@ -127,7 +127,9 @@ def _check_pairs(request: Request, messages: list[list[Part]]) -> None:
             if not waiting.pop(first.call_id, None):
                 raise Refusal("pairing", f"{first.path}: the tool result {first.call_id} answers no open tool call.")
         # Responses pairs by id alone, and Anthropic merges neighbouring turns of one role.
-        elif request.api == "chat" or (request.api == "messages" and not first.role == previous == "assistant"):
+        elif request.api in ("chat", "converse") or (
+            request.api == "messages" and not first.role == previous == "assistant"
+        ):
             _refuse_unanswered(waiting)
         waiting.update((part.call.id, part) for part in message if part.call)
         previous = first.role

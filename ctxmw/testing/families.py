@@ -37,7 +37,7 @@ _STREAM_OPTIONS = "stream_options"
 
 FAMILIES: Mapping[str, Family] = {
     "anthropic": Family(
-        "claude-opus-4-8",
+        "claude-opus-5-5",
         ("messages",),
         {
             **_CLAUDES_CACHE,
@@ -47,6 +47,11 @@ FAMILIES: Mapping[str, Family] = {
             "check_citations": True,
             "usage_iterations": True,
         },
+    ),
+    "bedrock": Family(  # Claude through Converse
+        "us.anthropic.claude-opus-5-5",
+        ("converse",),
+        {**_CLAUDES_CACHE, "require_tools": True},  # langgenius/dify#17545
     ),
     "openai": Family(
         "gpt-5.6",
@@ -103,15 +108,15 @@ FAMILIES: Mapping[str, Family] = {
             "known_parameters": (*_GROQS_PARAMETERS.split(), _STREAM_OPTIONS),
             "max_tools": 128,
             "reasoning_field": "reasoning",  # groq/types/chat/chat_completion_assistant_message_param.py
-            "refuse_tools_in_json_mode": True,
+            "refuse_tools_in_json_mode": True,  # vercel/ai#16540
             "overflow": "plain",  # thepersonalaicompany/amurex-backend#51
         },
     ),
-    "xai": Family("grok-4", ("chat", "responses"), {}),  # no rule of its own was found
+    "xai": Family("grok-4", ("chat", "responses"), {"bind_thinking": False}),  # no rule of its own was found
     "ollama": Family(  # through its OpenAI-compatible endpoint
         "qwen3:32b",
         ("chat",),
-        {"overflow": "truncate", "cache": "none", "reasoning_field": "reasoning"},
+        {"overflow": "truncate", "cache": "none", "reasoning_field": "reasoning"},  # ollama/ollama#14259
     ),
     "vllm": Family(
         "Qwen/Qwen3-32B",

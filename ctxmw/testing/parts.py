@@ -1,4 +1,4 @@
-"""A prompt as a flat list of parts, so that each rule is written once for all three APIs."""
+"""A prompt as a flat list of parts, so that each rule is written once for all the APIs."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from threading import Event, Lock
 from typing import Any, Self
+from urllib.parse import unquote
 
 from ctxmw.testing.apis.base import Api, Usage, arguments_json, new_id, openai_error
 from ctxmw.testing.apis.chat import Chat
+from ctxmw.testing.apis.converse import Converse
 from ctxmw.testing.apis.messages import Messages
 from ctxmw.testing.apis.responses import Responses
 from ctxmw.testing.cache import PromptCache
@@ -49,6 +51,7 @@ class FakeProvider(Rules):
             "completions": Chat(self),
             "responses": Responses(self._held),
             "messages": Messages(self._held),
+            "converse": Converse(),
         }
         self._failures: deque[Failure] = deque()
         self._script, self._played = self.model, 0
@@ -81,7 +84,7 @@ class FakeProvider(Rules):
 
     @property
     def anthropic_url(self) -> str:
-        """The `base_url` of an Anthropic client, and the `azure_endpoint` of an Azure one."""
+        """The `base_url` of an Anthropic client, the `azure_endpoint` of an Azure one, and boto3's `endpoint_url`."""
         if not self._server:
             raise RuntimeError("The provider is not listening. Use it as `with FakeProvider(...) as provider:`.")
         return self._server.url
@@ -131,6 +134,8 @@ class FakeProvider(Rules):
             return 404, openai_error(Failure(404, f"Nothing is served at {path}."))
         api = self._apis[endpoint]
         request = Request(api.name, {}, {name.lower(): value for name, value in headers.items()})
+        if api.name == "converse":  # /model/{id}/converse
+            request.model = unquote(path.removesuffix("/converse").partition("/model/")[2])
         try:
             self._admit(api, request, sent, counting)
         except Refusal as refusal:
@@ -172,7 +177,7 @@ class FakeProvider(Rules):
 
     def _read(self, api: Api, request: Request, sent: bytes) -> None:
         request.body = {**json.loads(sent)}
-        request.model = request.body["model"]
+        request.model = request.model or request.body["model"]
         parts = since_compaction(list(api.read(request.body)))
         for part in parts:
             part.tokens = _FRAMING_TOKENS + self._count(part.text) + part.media * self.media_tokens

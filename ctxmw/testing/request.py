@@ -9,7 +9,7 @@ from typing import Literal
 from ctxmw.testing.parts import HEAD, Part, Role, prefixes
 from ctxmw.testing.script import Failure, Json, Reply, ToolCall
 
-ApiName = Literal["chat", "responses", "messages"]
+ApiName = Literal["chat", "responses", "messages", "converse"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,8 @@ class Request:
     @property
     def max_output(self) -> int | None:
         names = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-        return next((self.body[name] for name in names if self.body.get(name) is not None), None)
+        nested = (self.body.get("inferenceConfig") or {}).get("maxTokens")
+        return next((self.body[name] for name in names if self.body.get(name) is not None), nested)
 
     @property
     def tokens(self) -> int:

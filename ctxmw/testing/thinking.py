@@ -69,10 +69,10 @@ def without_stale_thinking(request: Request) -> list[Part]:
 def _verify(request: Request, part: Part) -> _Binding | None:
     """Read a signature. Reasoning items of unknown origin are let through; their summary is not signed."""
     fields, _, seal = part.signature.removeprefix(REASONING_ID).rpartition("_")
-    if seal == _short((fields, part.text if request.api == "messages" else "")):
+    if seal == _short((fields, "" if request.api == "responses" else part.text)):
         model, prefix, previous, depth = fields.split("_")
         return _Binding(model, prefix, previous, int(depth))
-    if request.api == "messages":
+    if request.api != "responses":
         raise Refusal("thinking_binding", f"{part.path}: Invalid `signature` in `thinking` block.")
     return None
 

@@ -49,7 +49,7 @@ def overflow_answer(request: Request, rules: Rules) -> Reply | Failure | None:
     if rules.overflow in ("plain", "stream"):
         plain = Failure(400, "The input is longer than the context window of this model.", code=_CODE)
         return replace(plain, in_stream=rules.overflow == "stream")
-    if request.api == "messages":
+    if request.api in ("messages", "converse"):
         return Failure(400, f"The prompt is too long: {size} tokens > {window} maximum.")
     message = f"The maximum context length of this model is {window} tokens, but the messages came to {size} tokens."
     return Failure(400, message, code=_CODE)

@@ -34,7 +34,7 @@ def with_results(client, answer):
     return [user("Hi"), *answer.turn, *(client.result(call[0]) for call in answer.calls)]
 
 
-@under(*FAMILIES)
+@under(*(name for name in FAMILIES if name != "bedrock"))
 def test_each_family_takes_back_what_it_gave(provider, family, stream):
     for api in FAMILIES[family].apis:
         client = {"chat": Chat, "responses": Responses, "messages": Messages}[api](provider)
