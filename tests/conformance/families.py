@@ -1,0 +1,77 @@
+"""The hosts as they are used with each family of providers."""
+
+from importlib import import_module
+
+from ctxmw.testing import FAMILIES
+from tests.hosts.agno_agent import AgnoBot
+from tests.hosts.bot import MODES
+from tests.hosts.langchain_agent import LangChainBot
+from tests.hosts.langchain_core_loop import ChatModelBot
+from tests.testing.bedrock import bedrock_client
+
+_AGNO_CLASSES = {
+    "gemini": "openai.like.OpenAILike",
+    "openrouter-claude": "openrouter.OpenRouter",
+    "openrouter-gemini": "openrouter.OpenRouter",
+    "deepseek": "deepseek.DeepSeek",
+    "kimi": "moonshot.MoonShot",
+    "groq": "groq.Groq",
+    "xai": "xai.xAI",
+    "ollama": "openai.like.OpenAILike",
+    "vllm": "vllm.VLLM",
+}
+_LANGCHAIN_HOSTS = (LangChainBot, ChatModelBot)
+# These tool loops fail without ctxmw too. `ChatOpenAI` drops the reasoning that the provider demands back, and Agno's
+# classes for OpenAI's API rewrite a call's id.
+_UNREACHED = {
+    **dict.fromkeys(["gemini", "openrouter-gemini", "deepseek", "kimi"], _LANGCHAIN_HOSTS),
+    "mistral": (AgnoBot,),
+}
+
+
+def apis_of(host, family):
+    """The APIs by which the host reaches the family."""
+    if host in _UNREACHED.get(family, ()):
+        return []
+    served = (*host.apis, "converse") if host in (AgnoBot, *_LANGCHAIN_HOSTS) else host.apis
+    return [api for api in FAMILIES[family].apis if api in served]
+
+
+def modes_of(host, family):
+    if family == "bedrock":  # it is served without streaming, and Agno's async calls need another package
+        return ("sync",)
+    if family == "gemini" and host is AgnoBot:  # which loses the signature of a streamed call
+        return ("sync", "async")
+    return MODES
+
+
+def fitted(host, family):
+    """The host with the framework's own model class for the family, where one is installed."""
+
+    class Fitted(host):
+        def make_model(self, model_id):
+            if self.api == "converse":
+                return _bedrock_model(self, model_id)
+            settings = {"api_key": "unused", "max_retries": 0, "max_tokens": self.allowance}
+            url = self.provider.anthropic_url if family == "groq" else self.provider.openai_url  # Groq's adds a path
+            if host is AgnoBot and self.api == "chat" and family in _AGNO_CLASSES:
+                module, _, name = f"agno.models.{_AGNO_CLASSES[family]}".rpartition(".")
+                return getattr(import_module(module), name)(id=model_id, base_url=url, **settings)
+            if host in _LANGCHAIN_HOSTS and family == "groq":
+                return import_module("langchain_groq").ChatGroq(model=model_id, base_url=url, **settings)
+            return super().make_model(model_id)
+
+        def add(self, messages):
+            made_up = [call.id for message in messages for call in message.calls]
+            self.provider.handwritten_calls = {*self.provider.handwritten_calls, *made_up}
+            super().add(messages)
+
+    return Fitted
+
+
+def _bedrock_model(bot, model_id):
+    client = bedrock_client(bot.provider)
+    if isinstance(bot, AgnoBot):
+        return import_module("agno.models.aws").AwsBedrock(id=model_id, client=client, max_tokens=bot.allowance)
+    settings = {"client": client, "bedrock_client": client, "region_name": "us-east-1", "max_tokens": bot.allowance}
+    return import_module("langchain_aws").ChatBedrockConverse(model=model_id, **settings)
