@@ -32,7 +32,7 @@ _NEVER_JSON = re.compile(r"\.(?:xls\w?|ods|[ct]sv|pdf|docx?|pptx?|db|sqlite3?|pa
 _OPENS = re.compile(r"\s*[\[{]")
 _STRING_BODY = r'(?:[^"\\]++|\\["\\/nrt]|\\u(?!00[01])[\da-fA-F]{4})*+'
 _WRAPPER = re.compile(rf'(?P<before>\s*\{{[^{{\[]{{0,200}}?": ?)"(?=[^"]{{200}}|[^"]*\\)(?P<text>{_STRING_BODY})"?')
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}]')
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]')  # the text may break off within a string
 _CLOSING = {"[": "]", "{": "}"}
 _encode = msgspec.json.Encoder().encode
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 from hypothesis import given
@@ -110,3 +111,10 @@ def test_a_result_in_the_shorter_layout_counts_as_visible():
     agent.say("Look.")
     agent.use("fetch", PRETTY)
     assert agent.sent[2].text != PRETTY and agent.conversation.is_visible(2)
+
+
+def test_json_that_breaks_off_within_a_string_of_json_is_laid_out_in_linear_time():
+    text = json.dumps([*ORDERS, {"body": json.dumps([{"k": "v"}] * 12_000)}], indent=2)[:-40] + "\n[truncated]"
+    start = time.process_time()
+    assert layout.of_data(Message("tool", text)).endswith(text[-100_000:])
+    assert time.process_time() - start < 3
