@@ -58,3 +58,30 @@ def test_old_screenshots_go_and_other_images_stay(tool, goes):
     shown = [bool(message.media) for message in agent.sent if message.role == "tool"]
     assert all(shown[-3:]) and (sum(shown) < 25 if goes else all(shown))
     assert "Number 0." in agent.text
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("plot", lambda n: {"x": "month", "y": f"measure{n}"}),
+        ("take_screenshot", lambda n: {"url": f"https://shop{n}.example"}),
+        ("get_press_photo", lambda n: {"id": n}),
+        ("get_camera_snapshot", lambda n: {"camera": n}),
+    ],
+)
+def test_images_of_different_subjects_are_not_taken_for_one_screen(tool, arguments):
+    agent = gathering([])
+    for n in range(45):
+        agent.messages.append(Message("assistant", calls=(Call(f"c{n}", tool, arguments(n)),)))
+        agent.messages.append(Message("tool", call_id=f"c{n}", media=(Media("image", 1_500, 9_000),), attached=str(n)))
+        agent.call_model()
+    assert agent.sent == agent.messages
+
+
+def test_a_changed_value_is_not_lost_because_another_record_has_the_same_line():
+    def tickets(closed):
+        return "\n".join(f"ticket: {n}\nstatus: {'open' if n > closed else 'closed'}" for n in range(300))
+
+    agent = gathering(("list_tickets", tickets(n), {}) for n in range(30))
+    assert agent.size > 40_000
+    assert agent.sent == agent.messages

@@ -3,10 +3,10 @@
 A wrong guess loses no text, since the stub of a superseded result keeps the lines that the later one lacks.
 """
 
-import re
 from collections.abc import Sequence
 
 from ctxmw.engine.detect.side_effects import command_of
+from ctxmw.engine.detect.verbs import word_set, words_of
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.stubs import STUB_TOKENS, lines_not_in
@@ -18,43 +18,27 @@ _SCREENSHOTS_KEPT = 3
 """The model compares the screen with the last ones to see what its action did."""
 # Nothing in an image tells a screenshot from a scan or a design, which nothing supersedes. So this goes by what tools
 # that drive a screen, and their arguments, are usually called.
-_SCREEN_WORDS = frozenset(
-    [
-        "screen",
-        "screenshot",
-        "snapshot",
-        "browser",
-        "computer",
-        "desktop",
-        "click",
-        "tap",
-        "scroll",
-        "swipe",
-        "drag",
-        "hover",
-        "press",
-        "keypress",
-        "type",
-        "navigate",
-        "mouse",
-        "keyboard",
-        "coordinate",
-        "selector",
-    ]
+_SCREEN_WORDS = word_set(
+    "screenshot browser computer desktop click tap scroll swipe drag hover keypress navigate mouse keyboard selector"
 )
-_WORD = re.compile(r"[A-Z]?[a-z]+")
+_MAYBE_SCREEN_WORDS = word_set("screen snapshot type press coordinate")
+"""These count only in a name that has no other subject, as get_press_photo and portfolio_snapshot have."""
+_PLAIN_WORDS = _MAYBE_SCREEN_WORDS | word_set("take get capture read page window key keys button text mobile ui")
 
 
 def superseded_by(history: History, refs: Sequence[int]) -> dict[int, tuple[int, int]]:
     """For results and framework's messages in order: the later one that supersedes each, and the tokens left of it."""
     found: dict[int, tuple[int, int]] = {}
     latest: dict[object, int] = {}
-    screenshots: list[int] = []
+    screens: dict[str, list[int]] = {}
     for ref in reversed(refs):
         message, call = history.messages[ref], _call_behind(history, ref)
         if not call or message.opaque:
             continue
         if message.media and drives_screen(call):
+            screenshots = screens.setdefault(
+                str(call.arguments.get("url") or ""), []
+            )  # a page named is its own subject
             if len(screenshots) >= _SCREENSHOTS_KEPT:
                 found[ref] = screenshots[-_SCREENSHOTS_KEPT], estimate(message.text) + STUB_TOKENS
             screenshots.append(ref)
@@ -92,11 +76,12 @@ def tokens_left(history: History, ref: int, later: int) -> int | None:
 
 
 def drives_screen(call: Call) -> bool:
-    words = {word.lower() for word in _WORD.findall(call.name)}
+    words = set(words_of(call.name.replace("__", "_")))  # the server's name counts too
     return (
         not _SCREEN_WORDS.isdisjoint(words)
+        or (not _MAYBE_SCREEN_WORDS.isdisjoint(words) and _PLAIN_WORDS.issuperset(words_of(call.name)))
         or bool({"coordinate", "selector"} & call.arguments.keys())
-        or {"x", "y"} <= call.arguments.keys()
+        or all(isinstance(call.arguments.get(axis), int | float) for axis in "xy")  # a chart's are names of columns
     )
 
 
@@ -104,7 +89,15 @@ def _tokens_left(old: Message, new: Message) -> int | None:
     if old.attached != new.attached:
         return None
     left = lines_not_in(new.text, old.text)
-    return estimate(left) if len(left) <= len(old.text) * _MOST_DIFFERENT else None
+    is_alike = len(left) <= len(old.text) * _MOST_DIFFERENT and _shares_lines_in_order(old.text, new.text)
+    return estimate(left) if is_alike else None
+
+
+def _shares_lines_in_order(old: str, new: str) -> bool:
+    """A line means what its place says: another record's "status: open" does not show that this one was open."""
+    lines = new.splitlines()
+    shared, rest = frozenset(lines), iter(lines)
+    return all(line in rest for line in old.splitlines() if line in shared)
 
 
 def _call_behind(history: History, ref: int) -> Call | None:
