@@ -377,3 +377,22 @@ def test_a_history_with_no_word_from_the_user_is_pruned_too():
     agent.messages.append(Message("system", "Watch the logs."))
     agent.work(45)
     assert "cleared; recall" in agent.text and agent.size < 20_000
+
+
+@pytest.mark.parametrize("rows", [200, 1_500])
+@pytest.mark.parametrize(
+    "arguments",
+    [lambda n: {"query": f"UPDATE dues SET sent = 1 WHERE id = 'C{4_000 + n}'"}, lambda n: {"to": f"Firm {n} Ltd"}],
+    ids=["id", "cell"],
+)
+def test_a_table_stays_while_the_agent_works_through_its_records_and_no_longer(rows, arguments):
+    table = "\n".join(f"C{4_000 + n},Firm {n} Ltd,{n * 13}.50 due since March" for n in range(rows))
+    agent = busy()
+    agent.use("run_sql", table, query="SELECT * FROM dues")
+    for n in range(80):
+        agent.use("remind", page(f"reminder{n}", 800), **arguments(n))
+    assert table in agent.text
+    assert not agent.shows("reminder0")
+    agent.work(20)
+    agent.come_back()
+    assert table not in agent.text

@@ -6,6 +6,9 @@ from ctxmw.engine.message import Call, Message, has_body, strings_in
 
 _PATH = re.compile(r"(?:[A-Za-z]:)?[\w./\\~@+\[\]()-]{0,300}[\w\])]\.[A-Za-z]\w{0,7}")
 _FILE_NAME = re.compile(r"(?<![\w.-])[\w.-]{1,80}\.[A-Za-z]\w{0,7}\b(?![/.(]\w)")
+_ID = re.compile(r"(?<![\w@.-])(?=[\w.-]{0,80}[\d@])\w[\w@.-]{2,80}\w")
+_FIELD = re.compile(r"""[^"',;|\t\n\\]+""")
+_FIELD_LENGTHS = range(4, 80)
 _SCANNED = 600
 _LINE_PREFIX = "0123456789→:|+- \t"
 _DISTINCTIVE = 24
@@ -42,3 +45,16 @@ def lines_of(message: Message) -> frozenset[int]:
     texts = [message.text, *strings_in([call.arguments for call in message.calls])]
     lines = "\n".join([text[:_LONGEST] for text in texts if "\n" in text]).splitlines()
     return frozenset([hash(bare) for line in lines if len(bare := line.lstrip(_LINE_PREFIX).rstrip()) >= _DISTINCTIVE])
+
+
+def keys_named(message: Message) -> frozenset[int]:
+    """Hashes of what its calls may have taken from a record: ids, addresses and short values. Files don't count."""
+    texts = (text[:_SCANNED] for call in message.calls for text in strings_in(call.arguments))
+    keys = (key for text in texts for key in (text, *_ID.findall(text)))
+    return frozenset(hash(key) for key in keys if len(key) in _FIELD_LENGTHS and ("@" in key or not is_path(key)))
+
+
+def keys_held(result: Message) -> frozenset[int]:
+    """Hashes of its ids, addresses and cells."""
+    text = result.text[:_LONGEST]
+    return frozenset(map(hash, [*_ID.findall(text), *map(str.strip, _FIELD.findall(text))]))

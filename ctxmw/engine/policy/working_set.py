@@ -2,14 +2,16 @@
 
 Command output and searches are acted on at once or never. Files are different: they are read, and edited many steps
 later. So a file's text stays for a while after it was last read, named or quoted, unless a later result shows it too.
+So does a table or a list, for as long as the agent is working through its records.
 """
 
 from bisect import bisect_right
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ctxmw.engine.budget import RetentionPolicy
-from ctxmw.engine.detect.subjects import lines_of, mentions, subjects, target, written
+from ctxmw.engine import stubs
+from ctxmw.engine.budget import SUMMARISE_AT, RetentionPolicy
+from ctxmw.engine.detect.subjects import keys_held, keys_named, lines_of, mentions, subjects, target, written
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message, has_body
@@ -17,6 +19,10 @@ from ctxmw.engine.message import Message, has_body
 _MOST_WEIGHED = 100
 _SUPERSEDED = 0.7
 _QUOTE_LINES = 3
+_RECORDS_TAKEN = 3
+"""Steps that must each have taken something new from a result for it to count as being worked through."""
+_LARGEST_TABLES = 65_000
+"""Tokens of such results that stay beside the files while there is room. Notes can't stand in for a table."""
 _AHEAD = 2.0
 """Patience for a file that this turn has read and not yet changed: that work is still to come."""
 _QUOTED = 1.5
@@ -43,15 +49,18 @@ def steps_left(draft: Draft, results: Sequence[tuple[int, int]], policy: Retenti
     A result that has not been in use lately has no entry.
     """
     history, rereads = draft.history, draft.plan.rereads
-    results = results[-_MOST_WEIGHED:]
+    large = [result for result in results if history.tokens[result[0]] > stubs.SMALL_RESULT]
+    results = sorted({*large[-_MOST_WEIGHED:], *results[-_MOST_WEIGHED:]})
     steps = _recent_steps(history, 3 * policy.patience)
     edited = frozenset[str]().union(*(history.feature(written, step.ref) for step in steps))
     quoted = frozenset[int]().union(*(step.lines for step in steps))
     refs = [step.ref for step in reversed(steps)]
     named = {file: ago for ago, step in reversed(list(enumerate(steps))) for file in step.named}
+    first_named = {key: ago for ago, step in enumerate(steps) for key in history.feature(keys_named, step.ref)}
     turn = history.requests[-1] if history.requests else 0
     shown_later: set[int] = set()
     left: dict[int, float] = {}
+    tables: set[int] = set()
     for ref, _ in reversed(results):
         caller, slot = history.pairs.callers[ref]
         call = history.feature(_shapes, caller)[slot]
@@ -62,6 +71,11 @@ def steps_left(draft: Draft, results: Sequence[tuple[int, int]], policy: Retenti
         since = steps[: len(steps) - bisect_right(refs, caller)]
         quoting = enumerate(since) if len(own & quoted) >= _QUOTE_LINES else ()
         spans = [policy.patience * _QUOTED - n for n, step in quoting if len(own & step.lines) >= _QUOTE_LINES]
+        if first_named and len(since) >= _RECORDS_TAKEN:
+            taken = {first_named[key] for key in history.feature(keys_held, ref).intersection(first_named)}
+            if sum(ago < len(since) for ago in taken) >= _RECORDS_TAKEN:
+                spans.append(policy.patience - min(taken))
+                tables.update([ref] if spans[-1] > 0 else [])
         # What lasts: a file's text, a sub-agent's report (known by the body of text that briefs it), and what the model
         # took the trouble to recall. A command counts if it shows a file that is being edited.
         is_edited = not call.files.isdisjoint(edited)
@@ -75,7 +89,10 @@ def steps_left(draft: Draft, results: Sequence[tuple[int, int]], policy: Retenti
             left[ref] = max(spans)
             if left[ref] > 0:
                 shown_later |= lines
-    return _within(policy.in_use, left, results)
+    room = min(_LARGEST_TABLES, draft.space // 2) if draft.view.tokens <= draft.space * SUMMARISE_AT else 0
+    fitting = _within(room, dict(left), [result for result in results if result[0] in tables])
+    others = [(ref, tokens) for ref, tokens in results if not (ref in tables and fitting[ref] > 0)]
+    return _within(policy.in_use, left, others)
 
 
 def _shapes(message: Message) -> list[_Shape]:
