@@ -396,3 +396,13 @@ def test_a_table_stays_while_the_agent_works_through_its_records_and_no_longer(r
     agent.work(20)
     agent.come_back()
     assert table not in agent.text
+
+
+def test_a_tool_that_is_taken_for_standing_text_and_called_often_pushes_out_no_skill():
+    agent = busy()
+    agent.use("load_skill", page("skill", 2_000), name="audit")
+    for n in range(90):
+        agent.use("get_checklist", page(f"site{n}", 700), site=n)
+    agent.come_back()
+    assert agent.shows("skill") and agent.shows("site89")
+    assert not agent.shows("site0")

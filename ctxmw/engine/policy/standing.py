@@ -1,7 +1,9 @@
 """Which standing text is current, and how much of it fits its budget."""
 
+from collections import Counter
 from collections.abc import Iterable
 
+from ctxmw.engine.detect.declarations import unwrapped
 from ctxmw.engine.detect.standing import parts_of, topic_of
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.history import call_tokens
@@ -20,13 +22,22 @@ def replaced(draft: Draft) -> set[int]:
 
 
 def within(draft: Draft, refs: Iterable[int], budget: int) -> list[int]:
-    """The newest that fit. One that is too large does not keep out a smaller, older one."""
-    chosen = []
+    """The newest that fit, from each tool alike, so that a tool that is called for every record pushes out no skill.
+
+    One that is too large does not keep out a smaller, older one.
+    """
+    history, asked = draft.history, Counter[str]()
+    pieces, chosen = [], []
     for ref in sorted(refs, reverse=True):
-        if (size := max(_size(draft, ref), 2 * draft.least_size)) <= budget:
+        tool = unwrapped(history.call_of(ref)).name if ref in history.pairs.callers else ""
+        size = max(_size(draft, ref), 2 * draft.least_size)
+        pieces.append((asked[tool], ref, size))
+        asked[tool] += size
+    for _, ref, size in sorted(pieces, key=lambda piece: piece[0]):
+        if size <= budget:
             budget -= size
             chosen.append(ref)
-    return chosen[::-1]
+    return sorted(chosen)
 
 
 def places_in_view(draft: Draft, budget: int) -> set[int]:
