@@ -406,3 +406,12 @@ def test_a_tool_that_is_taken_for_standing_text_and_called_often_pushes_out_no_s
     agent.come_back()
     assert agent.shows("skill") and agent.shows("site89")
     assert not agent.shows("site0")
+
+
+def test_a_question_about_a_file_is_no_action():
+    agent = Agent()
+    agent.say("Compare the contracts.")
+    for n in range(20):
+        agent.use("ask_document", page(f"terms{n}", 3_000), file_path=f"{n}.pdf", text="What is the notice period?")
+    agent.come_back()
+    assert agent.sent == agent.messages

@@ -22,6 +22,7 @@ def items(*texts):
         ("Skill", {"skill": "crates"}),
         ("mcp__yard__activateSkill", {"name": "crates"}),
         ("load_skills", {"names": ["crates"]}),
+        ("read_file", {"file_path": "/skills/crates/references/labels.md"}),
         ("get_project_instructions", {}),
         ("open", {"where": "C:\\skills\\crates\\SKILL.md"}),
         ("read_many_files", {"paths": ["a.py", "GEMINI.md"]}),

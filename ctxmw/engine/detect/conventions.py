@@ -15,6 +15,7 @@ from ctxmw.engine.message import Call
 
 _INSTRUCTION_FILE = re.compile(
     r"(?:^|[/\\])(?:(?:SKILL|skill|AGENTS?|CLAUDE|GEMINI|QWEN)(?:\.local|\.override)?\.md"
+    r"|skills[/\\][\w.-]+[/\\][\w./\\-]+\.md"  # the documents that a skill refers to
     r"|(?:copilot-|[\w-]+\.)instructions\.md|\.(?:cursor|windsurf|cline)rules"
     r"|\.(?:cursor|claude|windsurf)[/\\]rules[/\\][\w./\\-]+\.mdc?)$"
 )

@@ -27,7 +27,7 @@ VERBS = {
         Impact.READ,
         """get list read search find fetch query view show describe look lookup check inspect browse retrieve count
         calculate compute think analyze analyse summarize translate validate verify preview grep glob ls cat diff log
-        status details info history wait poll test lint plan help""",
+        status details info history wait poll test lint plan help ask extract""",
     ),
     **with_impact(
         Impact.EDIT,
