@@ -101,7 +101,9 @@ def _last_whole_record(text: str, broken_at: int) -> tuple[int, str]:
 
 
 def _parse(text: str) -> Any:
-    return json.loads(text, object_pairs_hook=_object, parse_float=msgspec.Raw, parse_constant=msgspec.Raw)
+    return json.loads(
+        text, object_pairs_hook=_object, parse_int=msgspec.Raw, parse_float=msgspec.Raw, parse_constant=msgspec.Raw
+    )
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

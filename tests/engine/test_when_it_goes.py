@@ -229,7 +229,7 @@ def test_a_chat_is_not_summarised_to_save_money_though_it_uses_a_tool_now_and_th
     agent.say("Thanks.")
     assert agent.edits
     assert not agent.summaries
-    assert all(message in agent.sent for message in agent.messages if message.role != "tool")
+    assert all(message.text in agent.text for message in agent.messages if message.role != "tool")
 
 
 def test_a_chat_is_summarised_when_it_nears_the_limit():

@@ -137,3 +137,9 @@ def test_a_skills_folder_opens_a_block_that_runs_to_the_end():
 
 def test_a_users_own_markup_is_not_standing():
     assert parts("<skill>welding</skill>\n<INSTRUCTIONS>Be brief.</INSTRUCTIONS>") == []
+
+
+def test_other_usual_names_for_questions_and_lists_stand_too():
+    assert topic("clarify", "The northern office.", question="Which office?")
+    assert topic("confirm_action", "No, wait until Friday.", action="Delete the rows")
+    assert topic("update_tasks", "Saved.", tasks=["Read the contract", "Draft the reply"])

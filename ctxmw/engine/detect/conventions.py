@@ -29,9 +29,13 @@ _RUNS = word_set("run execute script")
 _INSTRUCTIONS = _LOADS | word_set("get project agent initial instructions")
 
 _PEOPLE = word_set("user human operator person customer client manager supervisor reviewer owner admin")
-_ANSWERS = word_set("input approval confirmation clarification assistance feedback permission review choice confirm")
-_ASKING = word_set("ask request get prompt seek wait await for from with tool question questions followup clarifying")
-_QUESTION_KEYS = word_set("question questions options choices follow_up context")
+_ANSWERS = word_set(
+    "input approval confirmation clarification assistance feedback permission review choice confirm clarify"
+)
+_ASKING = word_set(
+    "ask request get prompt seek wait await for from with tool question questions followup clarifying action"
+)
+_QUESTION_KEYS = word_set("question questions options choices follow_up context prompt")
 
 _TODOS = word_set("todo todos todolist tasklist checklist")
 _PLANS = word_set("plan planning planner")
@@ -122,7 +126,8 @@ def _names_instructions(values: Iterable[object]) -> bool:
 def _list_kind(call: Call, words: set[str]) -> ToolKind:
     if call.name in _CLAUDE_TASKS:
         return ToolKind.TODO_ITEM
-    is_for_todos = bool(words & _TODOS or words >= {"to", "do"} or (words >= {"task", "list"} and words & REWRITES))
+    is_for_tasks = words >= {"task", "list"} or words - REWRITES == {"tasks"}
+    is_for_todos = bool(words & _TODOS or words >= {"to", "do"} or (is_for_tasks and words & REWRITES))
     if not (is_for_todos or words & _PLANS):
         return NO_KIND
     if (words & REWRITES or words <= _TODOS | _PLANS | {"list"}) and list_keys(call.arguments):

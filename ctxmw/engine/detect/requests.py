@@ -19,7 +19,6 @@ _SQL_WRITE = re.compile(
 )
 _SQL_READ = re.compile(rf"{_COMMENTS}\(?(?:select|with|show|explain|describe|pragma)\b", re.IGNORECASE | re.DOTALL)
 _LITERAL = re.compile(r"'[^']*+'")
-_QUERY = re.compile(r"search|query|graphql", re.IGNORECASE)
 _SCANNED = 4_000
 """Characters of a statement that are read. One that writes says so near its start."""
 
@@ -35,7 +34,7 @@ def is_sql(text: str) -> bool:
 
 
 def is_http_write(method: str, request: str) -> bool:
-    """`request` is its address and body. Searches and GraphQL queries are sent by POST too."""
+    """`request` is its address and body. Many APIs take reads by POST too, so its effect is unknown."""
     if method == "POST":
-        return "mutation" in request or not _QUERY.search(request)
+        return "mutation" in request
     return method in ("PUT", "PATCH", "DELETE")
