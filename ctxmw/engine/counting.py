@@ -10,6 +10,16 @@ _MOST_SCALE = 3.0
 SMALLEST_WINDOW = 1_800
 _UNTESTED = 1.1
 """Until a provider has counted something, assume that the estimate is a little low."""
+_LEAST_SHARE = 0.5
+"""Of our estimate, the least that a tokenizer counts for the same text."""
+_LEAST_SHARE_AT_A_WINDOW = 0.75
+"""Less benefit of the doubt goes to a count that is just what a cut would leave."""
+_NOISE = 150
+"""Tokens by which chat templates differ."""
+_UNFILLED = 0.08
+"""The share of its window that a server leaves empty by dropping whole messages."""
+_KEPT_START = 8
+"""Ollama cuts one long message to half of its window and its first few tokens (ollama/ollama#17427)."""
 
 
 def size(lesson: Lesson, estimated: int) -> int:
@@ -58,17 +68,36 @@ def was_truncated(lesson: Lesson, estimated: int, reported: int, *, limit: int, 
     that is merely low proves nothing: the estimate can be far off, and other middleware can trim the prompt too.
     """
     expected = size(lesson, estimated)
-    if reported < SMALLEST_WINDOW or expected - reported < 150:
+    if reported < SMALLEST_WINDOW or expected - reported < _NOISE:
         return False
     if reported == lesson.reported > lesson.estimated * _MOST_SCALE:
         return False  # it was far too high when it first appeared, so it is a gateway's constant and not a window
     if not (extends and lesson.reported):
-        return reported < min(expected, estimated) / 2 and _is_just_under_a_window(reported, limit, 0.08)
+        return reported < min(expected, estimated) / 2 and _is_just_under_a_window(reported, limit, _UNFILLED)
     # Servers keep at least half of their window.
     fell = lesson.reported * 0.45 < reported < lesson.reported
     return reported == lesson.reported or (fell and _is_just_under_a_window(lesson.reported, limit, 0.2))
 
 
+def least_count(lesson: Lesson, estimated: int, reported: int, *, extends: bool) -> int:
+    """The lowest count that the whole of a request could have. `extends`: the last request only grew."""
+    if not lesson.reported and reported < SMALLEST_WINDOW // 2:
+        return 0  # a placeholder: a server that cuts keeps half of its window
+    window = usual_window(reported)
+    is_telling = reported >= window * (1 - _UNFILLED) or reported <= window // 2 + _KEPT_START
+    share = _LEAST_SHARE_AT_A_WINDOW if is_telling else _LEAST_SHARE
+    if not lesson.reported:
+        return int(estimated * share)
+    if not extends:
+        return int(size(lesson, estimated) * share)
+    growth = lesson.scale * (estimated - lesson.estimated)
+    return lesson.reported + int(min(growth, max(1, growth * _LEAST_SHARE - _NOISE)))
+
+
+def usual_window(count: int) -> int:
+    """The smallest power of two that holds `count`. The windows of local servers are nearly always such."""
+    return 1 << (count - 1).bit_length()
+
+
 def _is_just_under_a_window(count: int, limit: int, margin: float) -> bool:
-    """Servers that cut silently are local ones, whose windows are nearly always powers of two."""
-    return any(window * (1 - margin) <= count <= window for window in (limit, 1 << (count - 1).bit_length()))
+    return any(window * (1 - margin) <= count <= window for window in (limit, usual_window(count)))

@@ -45,6 +45,8 @@ class ModelFacts(Struct, frozen=True, kw_only=True):
     """False where `limit` is an input cap that the output allowance does not count against."""
     hosted: bool = False
     """A provider known to refuse an oversized request rather than cut it silently."""
+    cuts_silently: bool = False
+    """A server known to do the opposite, so that a low count is most likely a cut."""
     prices: Prices = Prices()
     """`prices.cache_seconds` is the cache's default lifetime."""
     reasoning: Reasoning = "unknown"

@@ -30,7 +30,7 @@ def rebase(plan: Plan, history: History) -> Plan:
 def forget_old_limits(plan: Plan, now: float) -> Plan:
     """A server can be given a larger window, and nothing but a larger request would show it."""
     old = {
-        model: replace(lesson, limit=None, stated=False, output_counts=False, most_messages=0)
+        model: replace(lesson, limit=None, stated=False, guess=None, output_counts=False, most_messages=0)
         for model, lesson in plan.lessons.items()
         if (lesson.limit or lesson.most_messages) and now - lesson.learned_at > _LESSON_SECONDS
     }

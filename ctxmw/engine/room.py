@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ctxmw.engine import cuts
+from ctxmw.engine import cuts, limits
 from ctxmw.engine.budget import SUMMARISE_AT, RetentionPolicy
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.policy.economy import gentlest_batch
@@ -14,10 +14,13 @@ from ctxmw.engine.view import unread_from
 _MOST_OVERESTIMATE = 1.5
 _FAR_LARGER = 2
 _LARGEST_WINDOW = 2_000_000
+_WORTH_ANOTHER_TRY = 0.9
+"""The share of a refused request's size below which another has a fair chance."""
 
 
 def follow_limit(draft: Draft) -> None:
     """What was cut for a small window must not stay cut under a far larger one, as after a fallback or a router."""
+    limits.try_higher(draft)
     if draft.limit > _FAR_LARGER * draft.plan.edits.limit > 0:
         show_again(draft, "the limit has risen, so what was hidden for a lower one is shown again")
     _use_spare_summary(draft)
@@ -65,7 +68,7 @@ def force(draft: Draft, *, summary_pending: bool, refused: bool) -> None:
     for policy in last_resort, last_resort._replace(standing=0):
         if options.prune and not draft.fits and (policy.standing or not options.cap):
             prune(draft, find_batch(draft, policy), truncate.NO_ROOM)
-    if options.cap and not draft.fits and (refused or not _may_pass_whole(draft)):
+    if options.cap and not draft.fits and not _may_pass_whole(draft, refused):
         truncate.squeeze(draft)
 
 
@@ -89,7 +92,7 @@ def _fold_unsummarised(draft: Draft, tail: int, shrink: int) -> None:
             draft.undo(before)
 
 
-def _may_pass_whole(draft: Draft) -> bool:
+def _may_pass_whole(draft: Draft, refused: bool) -> bool:
     """Whether only our margins, or our guesses, stand against a large new message of the user's.
 
     A refusal costs one round trip. An answer to part of a document is wrong, and the user is never told.
@@ -98,6 +101,11 @@ def _may_pass_whole(draft: Draft) -> bool:
     unread = range(unread_from(view), len(view.refs))
     if sum(view.sizes[p] for p in unread if view.refs[p] in draft.history.requests[-1:]) <= draft.space // 2:
         return False
+    guess = draft.lesson.guess
+    if refused:  # with the history gone from before it, the message itself has not been tried yet
+        return bool(guess and draft.size <= guess.refused * _WORTH_ANOTHER_TRY)
+    if guess:
+        return draft.size <= (setting.context_limit or setting.facts.limit or _LARGEST_WINDOW)
     if setting.context_limit or draft.lesson.limit or (setting.facts.limit and not setting.facts.hosted):
         return draft.size <= draft.limit
     return draft.size <= (draft.limit * _MOST_OVERESTIMATE if setting.facts.limit else _LARGEST_WINDOW)

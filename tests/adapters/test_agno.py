@@ -379,7 +379,7 @@ def test_an_agent_built_for_each_request_adopts_its_background_summary(provider,
         (lambda: OpenRouter(id="openai/gpt-4o", base_url=NOWHERE), 128_000),
         (lambda: Groq(id="llama-3.3-70b-versatile", base_url=NOWHERE), 131_072),
         (lambda: AwsBedrock(id="us.amazon.nova-pro-v1:0"), 300_000),
-        (lambda: Ollama(id="llama3.1:8b", host=NOWHERE), 4_096),
+        (lambda: Ollama(id="llama3.1:8b", host=NOWHERE), 128_000),
         (lambda: Ollama(id="llama3.1:8b", host=NOWHERE, options={"num_ctx": 16_384}), 16_384),
     ],
 )

@@ -255,7 +255,7 @@ def bedrock():
         (lambda: ChatOpenAI(model="openai/gpt-4o", base_url=f"{NOWHERE}/openrouter/v1", api_key="unused"), 128_000),
         (lambda: ChatGroq(model="llama-3.3-70b-versatile", base_url=NOWHERE, api_key="unused"), 131_072),
         (bedrock, 300_000),
-        (lambda: ChatOllama(model="llama3.1:8b", base_url=NOWHERE), 4_096),
+        (lambda: ChatOllama(model="llama3.1:8b", base_url=NOWHERE), 128_000),
         (lambda: ChatOllama(model="llama3.1:8b", base_url=NOWHERE, num_ctx=16_384), 16_384),
     ],
 )

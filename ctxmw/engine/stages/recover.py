@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine import counting
+from ctxmw.engine import counting, limits
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
-from ctxmw.engine.plan import Lesson
+from ctxmw.engine.plan import Guess, Lesson
 from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify, refuses_message_count
 from ctxmw.engine.stages import truncate
 
@@ -40,53 +40,62 @@ def learn_size(draft: Draft, request: Request, verdict: Verdict, attempt: int) -
     allowance = request.max_output or draft.setting.max_output or 0
     if verdict.kind == "output_budget" and not verdict.limit and allowance > draft.size // 4:
         draft.learn(replace(draft.lesson, output_counts=True))
-        _lower_limit(draft, draft.size + allowance // 2)
+        both = draft.size + allowance // 2
+        limits.lower(draft, both, Guess(refused=both))
         draft.report("recovery", "the provider refused the output allowance; it stated no limit")
         return
     lesson, estimated = draft.lesson, draft.fixed + draft.view.tokens
     if verdict.actual:
         lesson = counting.observe(lesson, estimated, verdict.actual)
     if verdict.limit:
-        lesson = replace(lesson, limit=verdict.limit, stated=True, learned_at=draft.setting.now)
+        lesson = replace(lesson, limit=verdict.limit, stated=True, guess=None, learned_at=draft.setting.now)
     # The allowance may be part of the cause whatever the wording, and lowering it to what is free costs nothing.
     draft.learn(replace(lesson, output_counts=lesson.output_counts or bool(verdict.limit and draft.setting.max_output)))
     size = draft.size
     lowered = (max_output(draft) or allowance) < allowance
     if draft.fits and not lowered:
-        _lower_limit(draft, size * (4 if attempt == 0 else 3) // 5 if verdict.limit else _guess(draft, attempt))
+        limits.lower_after_refusal(draft, attempt, size * (4 if attempt == 0 else 3) // 5 if verdict.limit else None)
     stated = f"its limit is {verdict.limit:,} tokens" if verdict.limit else "it stated no limit"
     draft.report("recovery", f"the provider refused the request ({verdict.kind}); {stated}", size)
 
 
 def learn_from_reply(draft: Draft, reply: Reply) -> bool:
     """Calibrate on a reply's usage. True if it shows an overflow that the provider didn't refuse."""
-    usage, lesson, estimated, size = reply.usage, draft.lesson, draft.fixed + draft.view.tokens, draft.size
+    usage, size = reply.usage, draft.size
     if filled_the_window(draft, reply):
         if usage.input > size:  # a lower count may be that of the window rather than of the prompt
-            draft.learn(counting.observe(lesson, estimated, usage.input))
-        _lower_limit(draft, (usage.input or size) + usage.output)
+            draft.learn(counting.observe(draft.lesson, draft.fixed + draft.view.tokens, usage.input))
+        limits.lower(draft, (usage.input or size) + usage.output)
         draft.report("recovery", "the reply was stopped by a full window", size)
         return True
-    if not usage.input or lesson.count_is_constant or lesson.partial_counts >= _PROOF:
-        return False
-    if _counts_only_what_is_new(draft, usage.input):
-        draft.learn(replace(lesson, partial_counts=lesson.partial_counts + 1))
-        return False
-    if lesson.partial_counts:
-        lesson = replace(lesson, partial_counts=0)
-    if usage.input == lesson.reported == lesson.limit and not lesson.stated and draft.plan.sent.edited_since:
-        draft.learn(Lesson(count_is_constant=True))  # it was taken for a window, but a smaller request counts the same
-        return False
-    if _was_truncated(draft, usage.input):
-        _lower_limit(draft, max(usage.input, lesson.reported if lesson.reported < size else 0))
+    if window := _calibrate(draft, usage.input):
+        limits.lower(draft, window)
         draft.report("recovery", "the server cut the prompt without saying so", size)
         return True
-    lesson, setting = counting.observe(lesson, estimated, usage.input), draft.setting
-    is_assumed = not (setting.context_limit or setting.facts.limit or lesson.limit)
-    if is_assumed and not draft.fits and usage.input > draft.limit // 2:
-        lesson = replace(lesson, limit=2 * usage.input, learned_at=setting.now)  # or the next call would fold it
-    draft.learn(lesson)
+    limits.note_accepted(draft)
     return False
+
+
+def _calibrate(draft: Draft, reported: int) -> int | None:
+    """Learn from the provider's count, unless it shows that the prompt was cut. Then return the window."""
+    lesson = draft.lesson
+    if not reported or lesson.count_is_constant or lesson.partial_counts >= _PROOF:
+        return None
+    held = max(reported, lesson.reported if lesson.reported < draft.size else 0)
+    if draft.setting.facts.cuts_silently and not lesson.partial_counts and _fell_short(draft, reported):
+        # It drops whole messages, or half of its window, so the count may be far below that window.
+        window = counting.usual_window(held)
+        return window if window < draft.size and not lesson.limit else held
+    if _counts_only_what_is_new(draft, reported):
+        draft.learn(replace(lesson, partial_counts=lesson.partial_counts + 1))
+    elif reported == lesson.reported == lesson.limit and not lesson.stated and draft.plan.sent.edited_since:
+        draft.learn(Lesson(count_is_constant=True))  # it was taken for a window, but a smaller request counts the same
+    elif _was_truncated(draft, reported):
+        return held
+    else:
+        lesson = replace(lesson, partial_counts=0) if lesson.partial_counts else lesson
+        draft.learn(counting.observe(lesson, draft.fixed + draft.view.tokens, reported))
+    return None
 
 
 def filled_the_window(draft: Draft, reply: Reply) -> bool:
@@ -134,19 +143,6 @@ def _is_much_media(draft: Draft) -> bool:
     return not all(item.bytes for item in media) or sum(item.bytes + item.tokens for item in media) >= draft.view.tokens
 
 
-def _guess(draft: Draft, attempt: int) -> int:
-    """With no limit stated, go back to the last size that worked, or else halve."""
-    sent = draft.plan.sent
-    size, worked = draft.size, draft.lesson.reported or (sent.size if sent.model == draft.setting.model else 0)
-    return worked if attempt == 0 and size // 2 < worked < size else size // 2
-
-
-def _lower_limit(draft: Draft, limit: int) -> None:
-    draft.learn(
-        replace(draft.lesson, limit=max(1, min(limit, draft.limit)), stated=False, learned_at=draft.setting.now)
-    )
-
-
 def _counts_only_what_is_new(draft: Draft, reported: int) -> bool:
     if not draft.extends or reported > draft.size * 0.8:
         return False
@@ -155,13 +151,34 @@ def _counts_only_what_is_new(draft: Draft, reported: int) -> bool:
 
 
 def _was_truncated(draft: Draft, reported: int) -> bool:
-    setting, view, messages = draft.setting, draft.view, draft.history.messages
+    setting, view = draft.setting, draft.view
     if setting.facts.hosted or setting.server_edits or view.thinking or view.floor:
         return False
-    # Chat templates drop a tool loop's reasoning when the next turn begins, so an honest count can fall there.
-    loop_ended = draft.seen and messages[draft.seen - 1].role == "tool" and messages[-1].role == "user"
-    extends = draft.extends and view is draft.unedited and not (loop_ended or draft.plan.sent.edited_since)
     suspect = counting.was_truncated(
-        draft.lesson, draft.fixed + view.tokens, reported, limit=draft.limit, extends=extends
+        draft.lesson, draft.fixed + view.tokens, reported, limit=draft.limit, extends=_only_grew(draft)
     )
     return suspect and not any(message.media for message in view.messages)
+
+
+def _fell_short(draft: Draft, reported: int) -> bool:
+    """For a server that is known to cut: whether its count is too low for all of the prompt to have been read."""
+    lesson, view, estimated = draft.lesson, draft.view, draft.fixed + draft.view.tokens
+    if draft.size <= (draft.setting.facts.limit or counting.SMALLEST_WINDOW):
+        return False
+    extends = _only_grew(draft)
+    if reported >= counting.least_count(lesson, estimated, reported, extends=extends):
+        return False
+    # Chat templates leave out old reasoning, and each model prices media in its own way. What the last count left out
+    # is already allowed for, so where the request only grew, only what is new is in doubt.
+    start = draft.seen if extends and lesson.reported else 0
+    doubtful = [message for ref, message in zip(view.refs, view.messages, strict=True) if ref >= start]
+    unsure = sum(message.thinking + sum(item.tokens for item in message.media) for message in doubtful)
+    return reported < counting.least_count(lesson, estimated - unsure, reported, extends=extends)
+
+
+def _only_grew(draft: Draft) -> bool:
+    """Whether an honest count of this request must be above that of the last."""
+    messages = draft.history.messages
+    # Chat templates drop a tool loop's reasoning when the next turn begins, so an honest count can fall there.
+    loop_ended = draft.seen and messages[draft.seen - 1].role == "tool" and messages[-1].role == "user"
+    return draft.extends and draft.view is draft.unedited and not (loop_ended or draft.plan.sent.edited_since)

@@ -14,9 +14,6 @@ from ctxmw.runtime.models.providers import LOCAL, OLLAMA, Address, is_generic, n
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-OLLAMA_DEFAULT_LIMIT = 4_096
-"""What Ollama loads a model with on its smallest machines, whatever the model could take."""
-
 _LONGEST_ID = 512
 
 
@@ -33,8 +30,7 @@ def _facts(model_id: str, hint: str, base_url: str) -> ModelFacts:
     address, hinted = Address(base_url), named_in(hint)
     server, model_id = _server(model_id, hinted, address)
     if server == LOCAL or (server == OLLAMA and not _in_ollama_cloud(model_id, address)):
-        limit = OLLAMA_DEFAULT_LIMIT if server == OLLAMA else None
-        return _with(ModelFacts(limit=limit, prices=Prices(cache_write=1.0)), table.look_up(server, [model_id]))
+        return _with(ModelFacts(prices=Prices(cache_write=1.0)), table.look_up(server, [model_id]))
 
     names = listings.spellings(model_id)
     maker = listings.maker_of(names)

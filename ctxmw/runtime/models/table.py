@@ -25,6 +25,7 @@ class Facts(TypedDict, total=False):
     """By window, the part of it that input may use."""
     refuses_overflow: bool
     """An oversized request is answered with an error, never cut or compressed."""
+    cuts_silently: bool
     reasoning: Reasoning
     most_tools: int
     no_functions_with: tuple[Feature, ...]
@@ -137,6 +138,7 @@ ROWS = (
     ),
     # Servers that the user runs
     Row({"caching": "automatic"}, "docs.vllm.ai/en/latest/features/automatic_prefix_caching", at=f"{LOCAL} {OLLAMA}"),
+    Row({"cuts_silently": True}, "ollama/ollama#3839", at=OLLAMA),
     # OpenRouter may compress an oversized request, Z.ai may accept it, and Ollama cuts it.
     Row(
         {"refuses_overflow": True},
