@@ -37,6 +37,9 @@ SONNET = "claude-sonnet-4-5-20250929"
         ("gpt-oss:20b", "ChatOllama", "", None, False),
         ("ollama:llama3.1:8b", "", "", None, False),
         ("deepseek-r1:8b", "OpenAILike", "http://localhost:11434/v1", None, False),
+        ("ollama_chat/gpt-oss:20b", "LiteLLM", "", None, False),
+        ("groq/openai/gpt-oss-120b", "ChatLiteLLM", "", 131_072, False),
+        ("mistral-small-latest", "Mistral", "", 262_144, True),
         ("gpt-oss-20b", "LMStudio", "", None, False),
         ("Qwen/Qwen3-32B", "ChatOpenAI", "http://gpu:8000/v1", None, False),
     ],
@@ -90,6 +93,71 @@ def test_tiers_and_cache_lifetimes_are_known():
 )
 def test_only_newer_claude_models_lose_their_thinking_after_an_edit(model, binds):
     assert facts(model).binds_thinking is binds
+
+
+@pytest.mark.parametrize(
+    "model", ["deepseek-v4-pro", "moonshotai/kimi-k2.6", "google/gemini-3-pro-preview", "vertex_ai/gemini-2.5-pro"]
+)
+@pytest.mark.parametrize("provider", ["OpenAI", "OpenRouter", "ChatLiteLLM"])
+def test_reasoning_that_must_come_back_is_known_behind_any_gateway(model, provider):
+    assert facts(model, provider=provider, base_url="https://llm.example.com").reasoning == "required"
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "base_url", "caching", "key"),
+    [
+        ("gpt-5", "OpenAI", "https://api.openai.com/v1/", "automatic", "prompt_cache_key"),
+        ("gpt-5", "ChatOpenAI", "", "automatic", "prompt_cache_key"),
+        ("gpt-5", "OpenAIResponses", "", "automatic", "prompt_cache_key"),
+        ("gpt-5", "AzureOpenAI", "https://acme.openai.azure.com/openai/", "automatic", ""),
+        ("gpt-5", "ChatOpenAI", "https://llm.example.com/v1", "automatic", ""),
+        ("gpt-5", "LangDB", "", "automatic", ""),
+        ("acme-9000", "OpenAI", "https://api.openai.com/v1/", "unknown", ""),
+        (SONNET, "Anthropic", "https://api.anthropic.com", "breakpoints", ""),
+        (SONNET, "AzureFoundry", "", "breakpoints", ""),
+        ("claude-sonnet-4-5@20250929", "VertexAI", "", "breakpoints", ""),
+        (f"us.anthropic.{SONNET}-v1:0", "ChatBedrockConverse", "", "cache_point", ""),
+        ("us.amazon.nova-pro-v1:0", "AwsBedrock", "", "cache_point", ""),
+        ("anthropic.claude-3-haiku-20240307-v1:0", "AwsBedrock", "", "unknown", ""),
+        ("us.meta.llama3-3-70b-instruct-v1:0", "AwsBedrock", "", "unknown", ""),
+        ("anthropic/claude-sonnet-4.5", "OpenAI", "https://openrouter.ai/api/v1", "breakpoints", "session_id"),
+        ("anthropic/claude-sonnet-4.5", "ChatOpenRouter", "", "breakpoints", "session_id"),
+        ("openrouter/anthropic/claude-sonnet-4.5", "ChatOpenAI", "https://llm.example.com", "unknown", ""),
+        (f"bedrock/us.anthropic.{SONNET}-v1:0", "LiteLLM", "", "breakpoints", ""),
+        (SONNET, "OpenAI", "http://litellm:4000", "breakpoints", ""),
+        ("gemini-2.5-pro", "ChatGoogleGenerativeAI", "", "automatic", ""),
+        ("deepseek-v4-pro", "ChatDeepSeek", "https://api.deepseek.com/v1", "automatic", ""),
+        ("kimi-k2.6", "Moonshot", "https://api.moonshot.ai/v1", "automatic", ""),
+        ("mistral-large-latest", "ChatMistralAI", "https://api.mistral.ai/v1", "automatic", "prompt_cache_key"),
+        ("grok-4", "ChatXAI", "", "automatic", "x-grok-conv-id"),
+        ("grok-4", "FlexAI", "https://api.flex.ai/v1", "unknown", ""),
+    ],
+)
+def test_a_cache_is_asked_for_only_in_terms_that_the_recipient_knows(model, provider, base_url, caching, key):
+    found = facts(model, provider=provider, base_url=base_url)
+    assert (found.caching, found.cache_key_field or found.cache_key_header) == (caching, key)
+
+
+def test_a_client_that_the_environment_redirects_is_at_an_unknown_gateway(monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://llm.example.com/v1")
+    found = facts("gpt-5", provider="ChatOpenAI")
+    assert (found.limit, found.hosted, found.cache_key_field) == (272_000, False, "")
+
+
+@pytest.mark.parametrize(
+    ("model", "provider", "most", "clashes"),
+    [
+        ("gpt-5.5", "ChatOpenAI", 128, ()),
+        ("gpt-5.6-sol", "Azure", 128, ("chat_completions",)),
+        ("openai/gpt-5.6-sol", "OpenRouter", None, ()),
+        ("gemini-2.5-flash", "Google", None, ("built_in_tools", "json_mode")),
+        ("gemini-3-flash-preview", "ChatVertexAI", None, ("built_in_tools",)),
+        ("openai/gpt-oss-120b", "ChatGroq", 128, ("json_mode",)),
+    ],
+)
+def test_where_a_tool_may_not_be_added_is_known(model, provider, most, clashes):
+    found = facts(model, provider=provider)
+    assert (found.most_tools, found.no_functions_with) == (most, clashes)
 
 
 def test_the_price_data_is_loaded_only_when_needed():

@@ -9,7 +9,17 @@ from msgspec.structs import replace
 
 from ctxmw.engine.model import ModelFacts, Prices
 from ctxmw.runtime.models import listings, table
-from ctxmw.runtime.models.providers import LOCAL, OLLAMA, Address, is_generic, named_in, split_prefix
+from ctxmw.runtime.models.providers import (
+    LITELLM,
+    LOCAL,
+    OLLAMA,
+    UNKNOWN,
+    Address,
+    default_url,
+    is_generic,
+    named_in,
+    split_prefix,
+)
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
@@ -22,7 +32,7 @@ def facts(model_id: str, *, provider: str = "", base_url: str = "") -> ModelFact
 
     `provider` is a hint, such as the name of the client's class; `base_url` outranks it.
     """
-    return _facts(model_id[:_LONGEST_ID].strip().lower(), provider, base_url)
+    return _facts(model_id[:_LONGEST_ID].strip().lower(), provider, base_url or default_url(named_in(provider)))
 
 
 @lru_cache(maxsize=512)
@@ -36,17 +46,18 @@ def _facts(model_id: str, hint: str, base_url: str) -> ModelFacts:
     maker = listings.maker_of(names)
     own = list(listings.listed_by(server, names))
     found = own + list(listings.listed_by(maker, names) if maker != server else ())
-    first_hand = not base_url or listings.provider_at(address.host, address.path)
-    # A prefix or a path tells where a gateway sends a request, but not which fields the gateway itself takes.
-    recipient = (server or hinted or maker) if first_hand else "" if is_generic(hinted) else hinted
-    known = table.look_up(recipient, names)
+    addressed = listings.provider_at(address.host, address.path)
+    recipient = _recipient(hinted, address, addressed) if hint or base_url else server or maker
+    known = table.look_up(recipient or UNKNOWN, names)
+    if not found:  # nothing says that a model which nobody lists takes the provider's usual fields
+        known |= {"cache_key_field": "", "cache_key_header": ""}
     listed = next((model.context_window for model in found if model.context_window), None)
     window = known.get("window") or listed or known.get("unlisted_window")
     # Open weights at an address we don't know could have been loaded with any window.
     if not window and server and not is_generic(server):
         window = listings.window_elsewhere(names)
     input_cap = window if known.get("window_is_input") else known.get("input_caps", {}).get(window or 0)
-    is_listed = bool(window and first_hand and (own if server else found))
+    is_listed = bool(window and (addressed or not base_url) and (own if server else found))
     published = ModelFacts(
         limit=input_cap or window,
         output_shares_limit=input_cap is None,
@@ -65,13 +76,22 @@ def _server(model_id: str, hinted: str, address: Address) -> tuple[str, str]:
     """Who serves the model, if that can be told, and the id that they know it by."""
     prefixed, rest = split_prefix(model_id)
     addressed = OLLAMA if address.is_ollama else address.host and listings.provider_at(address.host, address.path)
-    server = addressed or named_in(address.path.replace("/openai", "")) or ("" if is_generic(hinted) else hinted)
+    dedicated = "" if is_generic(hinted) else hinted
+    named = (addressed, named_in(address.path.replace("/openai", "")), dedicated)
+    server = next((provider for provider in named if provider and provider != LITELLM), "")
     if server:
         # Here a slash is part of the id, as in Groq's "openai/gpt-oss-120b".
         return server, rest if prefixed == server and model_id[-len(rest) - 1] == ":" else model_id
     if model_id.startswith("arn:") or re.match(r"(?:[a-z-]+\.)?(?:anthropic|amazon|meta|mistral|cohere)\.", model_id):
         return "aws", model_id
     return prefixed, rest
+
+
+def _recipient(hinted: str, address: Address, addressed: str) -> str:
+    """Who reads the request's own fields. A prefix or a path says only where a gateway sends it next."""
+    if LITELLM in (hinted, named_in(address.host)):
+        return LITELLM
+    return addressed or ("" if address.host and is_generic(hinted) else hinted)
 
 
 def _in_ollama_cloud(model_id: str, address: Address) -> bool:

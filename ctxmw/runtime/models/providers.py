@@ -1,12 +1,16 @@
 """Who serves a model, worked out from its address, its client class and its id."""
 
 import ipaddress
+import os
 import re
 from urllib.parse import urlsplit
 
 OLLAMA = "ollama"
 LOCAL = "local"
 """A model server run by the user, whose window is a start-up setting."""
+LITELLM = "litellm"
+"""A library or proxy that sends a request on to the provider named by the id's prefix."""
+UNKNOWN = "unknown"
 
 _OLLAMA_PORT = 11434
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".svc", ".home.arpa")
@@ -19,7 +23,7 @@ _BY_WORD = {
         OLLAMA: "ollama",
         LOCAL: "lmstudio llamacpp vllm",
         "openrouter": "openrouter",
-        "litellm": "litellm",
+        LITELLM: "litellm",
         "aws": "bedrock aws",
         "azure": "azure",
         "google": "vertex google gemini",
@@ -38,23 +42,29 @@ _BY_WORD = {
         "minimax": "minimax",
         "anthropic": "anthropic claude",
         "openai": "openai",
-        "x-ai": "xai",
+        "x-ai": "(?<!e)xai",  # not FlexAI
     }.items()
     for word in words.split()
 }
-_CLIENTS_FOR_ANYONE = ("openai", "anthropic")
+_CLIENTS_FOR_ANYONE = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL"}
+"""With the variable from which each SDK takes its address, if it is given none."""
 _PREFIX = re.compile(r"([a-z_-]+)[:/](.+)")
 
 
 def named_in(hint: str) -> str:
     """The provider that a class name or a prefix names, or an empty string."""
     letters = re.sub(r"[^a-z]", "", hint.lower())
-    return next((provider for word, provider in _BY_WORD.items() if word in letters), "")
+    return next((provider for word, provider in _BY_WORD.items() if re.search(word, letters)), "")
 
 
 def is_generic(provider: str) -> bool:
     """Whether this provider's client is also the usual way to reach other servers, so that its name proves little."""
     return provider in _CLIENTS_FOR_ANYONE
+
+
+def default_url(provider: str) -> str:
+    """Where the environment sends this provider's client, which a framework's model does not show."""
+    return os.environ.get(_CLIENTS_FOR_ANYONE[provider], "") if is_generic(provider) else ""
 
 
 def split_prefix(model_id: str) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypedDict
 
 from ctxmw.engine.model import Caching, Feature, Reasoning
-from ctxmw.runtime.models.providers import LOCAL, OLLAMA
+from ctxmw.runtime.models.providers import OLLAMA, UNKNOWN
 
 
 class Facts(TypedDict, total=False):
@@ -40,13 +40,13 @@ class Facts(TypedDict, total=False):
 class Row(NamedTuple):
     facts: Facts
     source: str
-    """A public address, a GitHub issue, or a file of a package."""
+    """A public address, a GitHub issue, a file of a package, or the provider's own error."""
     model: str = ""
     """A pattern for the start of the model's bare id. Empty for any model."""
     since: tuple[int, int] = (0, 0)
     """The first version that the row holds for. An alias that names no version is taken for the newest."""
     at: str = ""
-    """The providers that the request must go straight to. Empty for any, an unknown gateway included."""
+    """The providers that the request must go straight to. Empty for any. `UNKNOWN` is any other address."""
 
 
 _MINUTES, _HOURS = 60.0, 3_600.0
@@ -55,6 +55,10 @@ _OPENAI = "developers.openai.com/api/docs/"
 _OPENAI_SDK = "openai/types/chat/completion_create_params.py"
 _OPENROUTER = "openrouter.ai/docs/guides/best-practices/prompt-caching"
 _BEDROCK = "docs.aws.amazon.com/bedrock/latest/userguide/prompt-caching.html"
+_UNCONFIRMED = "unconfirmed"
+"""Only for windows, which a refusal corrects."""
+_GATEWAYS = f"openrouter litellm {UNKNOWN}"
+"""They most likely pass a maker's own id on to the maker, whose cache then serves it."""
 _CLAUDE = r"claude-(?!instant|v?[12]\b)"
 _GPT = r"gpt-\d"
 
@@ -66,11 +70,11 @@ ROWS = (
     Row({"reasoning": "bound"}, _ANTHROPIC + "preserved-thinking", "claude.*(fable|mythos)", since=(5, 1)),
     Row({"cache_minimum": 4_096}, _ANTHROPIC + "prompt-caching", r"claude-(opus-4[.-][56]|haiku-4[.-]5)"),
     Row({"cache_minimum": 2_048}, _ANTHROPIC + "prompt-caching", r"claude-opus-4[.-]7"),
-    Row({"cache_minimum": 512}, _ANTHROPIC + "prompt-caching", "claude-(opus|fable)", since=(5, 0)),
+    Row({"cache_minimum": 512}, _ANTHROPIC + "prompt-caching", "claude-(opus|fable|mythos)", since=(5, 0)),
     Row({"caching": "breakpoints"}, _ANTHROPIC + "prompt-caching", _CLAUDE, at="anthropic google azure"),
     # OpenAI and Azure
     Row({"unlisted_window": 128_000}, "langchain_openai/data/_profiles.py", r"gpt-4o|gpt-4\.5"),
-    Row({"window": 128_000}, "langchain_openai/data/_profiles.py", r"gpt-5(\.\d+)?-chat"),
+    Row({"window": 128_000}, _UNCONFIRMED, r"gpt-5(\.\d+)?-chat"),
     Row(
         {"input_caps": {400_000: 272_000, 1_000_000: 922_000, 1_050_000: 922_000}},
         _OPENAI + "models/gpt-6.2-sol",
@@ -82,9 +86,9 @@ ROWS = (
     Row({"caching": "automatic"}, _OPENAI + "guides/prompt-caching", r"gpt-(4o|4\.|[5-9])|o\d"),
     Row({"cache_key_field": "prompt_cache_key"}, _OPENAI_SDK, at="openai"),
     # The longest that it is kept. An organisation with zero data retention has minutes, which only usage can show.
-    Row({"cache_seconds": 24 * _HOURS}, _OPENAI_SDK, r"gpt-(4\.1(?!-mini|-nano)|5(?!-mini|-nano))"),
+    Row({"cache_seconds": 24 * _HOURS}, _OPENAI_SDK, r"gpt-(4\.1|5)(?!-mini|-nano)", at=f"openai {_GATEWAYS}"),
     Row({"cache_seconds": 30 * _MINUTES}, _OPENAI_SDK, _GPT, since=(5, 6)),
-    Row({"most_tools": 128}, "OpenAI's error array_above_max_length", at="openai azure"),
+    Row({"most_tools": 128}, "julep-ai/julep#330", at="openai azure"),
     Row({"no_functions_with": ("chat_completions",)}, "BerriAI/litellm#34569", _GPT, since=(5, 6), at="openai azure"),
     # Gemini, on its own API, on Vertex and behind gateways
     Row({"window_is_input": True}, "langchain_google_genai/data/_profiles.py", "gemini"),
@@ -95,8 +99,8 @@ ROWS = (
     ),
     Row({"reasoning": "required"}, "ai.google.dev/gemini-api/docs/thought-signatures", "gemini"),
     Row({"caching": "automatic"}, _OPENROUTER, "gemini", since=(2, 5)),
-    Row({"no_functions_with": ("built_in_tools", "json_mode")}, "googleapis/go-genai#323", "gemini"),
-    Row({"no_functions_with": ("built_in_tools",)}, "cloudwego/eino-ext#761", "gemini", since=(3, 0)),
+    Row({"no_functions_with": ("built_in_tools", "json_mode")}, "googleapis/python-genai#867", "gemini"),
+    Row({"no_functions_with": ("built_in_tools",)}, "googleapis/go-genai#323", "gemini", since=(3, 0)),
     # Bedrock
     Row({"caching": "cache_point"}, _BEDROCK, r"claude-3-(7|5-haiku)|nova-", at="aws"),
     Row({"caching": "cache_point"}, _BEDROCK, "claude", since=(4, 0), at="aws"),
@@ -105,16 +109,16 @@ ROWS = (
     Row({"cache_key_field": "session_id"}, _OPENROUTER, at="openrouter"),
     Row({"caching": "breakpoints"}, "docs.litellm.ai/docs/completion/prompt_caching", _CLAUDE, at="litellm"),
     # DeepSeek and Kimi
-    Row({"window": 128_000}, "api-docs.deepseek.com/quick_start/pricing", "deepseek-(chat|reasoner)$"),
+    Row({"window": 128_000}, _UNCONFIRMED, "deepseek-(chat|reasoner)$"),
     Row({"reasoning": "required"}, "api-docs.deepseek.com/guides/thinking_mode", "deepseek"),
     Row({"caching": "automatic", "cache_minimum": 64}, "api-docs.deepseek.com/guides/kv_cache", at="deepseek"),
-    # "A few hours to a few days". A gateway most likely sends DeepSeek's own ids on to DeepSeek.
-    Row({"cache_seconds": 3 * _HOURS}, "api-docs.deepseek.com/guides/kv_cache", "deepseek"),
-    Row({"reasoning": "required"}, "platform.moonshot.ai/docs/guide/use-kimi-k2-thinking-model", "kimi"),
+    # The low end of "a few hours to a few days".
+    Row({"cache_seconds": 3 * _HOURS}, "api-docs.deepseek.com/guides/kv_cache", "deepseek", at=f"deepseek {_GATEWAYS}"),
+    Row({"reasoning": "required"}, "agno/models/moonshot/moonshot.py", "kimi"),
     Row({"caching": "automatic"}, _OPENROUTER, at="moonshotai"),
     # Mistral
-    Row({"unlisted_window": 32_768}, "docs.mistral.ai/getting-started/models", "mixtral-8x7b"),
-    Row({"unlisted_window": 128_000}, "docs.mistral.ai/getting-started/models", "pixtral-large-latest"),
+    Row({"unlisted_window": 32_768}, _UNCONFIRMED, "mixtral-8x7b"),
+    Row({"unlisted_window": 128_000}, _UNCONFIRMED, "pixtral-large-latest"),
     Row({"window": 262_144}, "genai_prices/data.py, for the dated ids", "mistral-(large|medium|small)-latest"),
     Row(
         {"caching": "automatic", "cache_minimum": 64, "cache_key_field": "prompt_cache_key"},
@@ -127,9 +131,13 @@ ROWS = (
         "langchain_groq/data/_profiles.py",
         r"llama-3\.[13]-\d+b-(versatile|instant|instruct)|llama-4-",
     ),
-    Row({"unlisted_window": 8_192}, "langchain_groq/data/_profiles.py", "llama3-.*8192|gemma2-9b-it"),
+    Row({"unlisted_window": 8_192}, _UNCONFIRMED, "llama3-.*8192|gemma2-9b-it"),
     Row({"most_tools": 128}, "groq/types/chat/completion_create_params.py", at="groq"),
-    Row({"no_functions_with": ("json_mode",)}, "console.groq.com/docs/structured-outputs", at="groq"),
+    Row(
+        {"no_functions_with": ("json_mode",)},
+        "its error: json mode cannot be combined with tool",
+        at="groq",
+    ),
     # xAI
     Row(
         {"caching": "automatic", "cache_key_header": "x-grok-conv-id"},
@@ -137,12 +145,11 @@ ROWS = (
         at="x-ai",
     ),
     # Servers that the user runs
-    Row({"caching": "automatic"}, "docs.vllm.ai/en/latest/features/automatic_prefix_caching", at=f"{LOCAL} {OLLAMA}"),
     Row({"cuts_silently": True}, "ollama/ollama#3839", at=OLLAMA),
     # OpenRouter may compress an oversized request, Z.ai may accept it, and Ollama cuts it.
     Row(
         {"refuses_overflow": True},
-        "their errors, as quoted in tests/unit/test_refusal.py",
+        "their errors, which engine/refusals reads",
         at="anthropic openai azure aws google groq cerebras deepseek mistral x-ai",
     ),
 )
