@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from ctxmw.engine.detect.declarations import PERSON
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Message, Role
+from ctxmw.formats import anthropic_messages, server_tools
 from ctxmw.formats.blocks import parse_arguments, read_content, rewrite_content, thinking_tokens
 from ctxmw.formats.caching import with_breakpoint
 from ctxmw.formats.openai_chat import ROLES, note_stop, output_tokens, with_other_output
@@ -23,6 +24,8 @@ _ROLES: dict[str, Role] = {
     "SystemMessageChunk": "system",
 }
 _STOP_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
+_SERVER_OUTPUT = ("tool_outputs", "executed_tools")
+"""Where OpenAI's class, in its older form, and Groq's keep what the provider's own tools did."""
 _HUMAN_DECISION = "hitl_interrupt_decision"
 """How HumanInTheLoopMiddleware marks a rejection or a response that stands in for a tool's result."""
 _REASONING_KEYS = ("reasoning", "__openai_function_call_ids__")
@@ -103,8 +106,7 @@ def read_reply(reply: Reply, message: BaseMessage) -> Reply:
         if not reply.delivered:  # the rest of the caller's stream is not ours to keep
             reply.text += text_of(message)
         reply.calls += (*message.tool_calls, *message.invalid_tool_calls)
-        if usage := message.usage_metadata:
-            reply.usage = _with_usage(reply.usage, usage)
+        _read_usage(reply, message)
     return reply
 
 
@@ -117,6 +119,22 @@ def read_stop(reply: Reply, metadata: Mapping[str, Any]) -> None:
 
 def last_reply(messages: Sequence[BaseMessage]) -> BaseMessage | None:
     return next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+
+
+def _read_usage(reply: Reply, message: AIMessage) -> None:
+    metadata = message.response_metadata
+    raw = metadata.get("usage") or metadata.get("token_usage")  # the provider's own, which a stream lacks
+    reply.ran_server_tools = (
+        reply.ran_server_tools
+        or server_tools.in_content(message.content)
+        or server_tools.in_usage(raw)
+        or any(map(message.additional_kwargs.get, _SERVER_OUTPUT))
+    )
+    if isinstance(raw, dict) and raw.get("iterations"):
+        reply.usage = anthropic_messages.read_usage(raw)
+    elif usage := message.usage_metadata:
+        total = _with_usage(reply.usage, usage)
+        reply.usage = total.as_sum() if reply.ran_server_tools else total
 
 
 def _with_usage(known: Usage, usage: Mapping[str, Any]) -> Usage:
@@ -134,6 +152,7 @@ def _with_usage(known: Usage, usage: Mapping[str, Any]) -> Usage:
         known.cached + cached,
         known.output + output_tokens(usage["input_tokens"], usage["output_tokens"], usage.get("total_tokens")),
         known.cache_written + (written or by_lifetime),
+        known.other_passes,
     )
 
 

@@ -13,19 +13,22 @@ _RECENT = 10
 
 def cost(prices: Prices, usage: Usage) -> float:
     """In plain input tokens. A provider that charges for writing to its cache says how much it wrote."""
-    plain = max(0, usage.input - usage.cached - usage.cache_written)
-    input_cost = plain + usage.cached * prices.cache_read + usage.cache_written * prices.cache_write
     tier = prices.tier_factor if prices.tier_tokens and usage.input > prices.tier_tokens else 1.0
-    return input_cost * tier + usage.output * prices.output
+    bill = 0.0
+    for each in usage, *usage.other_passes:
+        plain = max(0, each.input - each.cached - each.cache_written)
+        bill += (plain + each.cached * prices.cache_read + each.cache_written * prices.cache_write) * tier
+        bill += each.output * prices.output
+    return bill
 
 
 def _spend(totals: Totals, prices: Prices, usage: Usage) -> Totals:
-    bill = cost(prices, usage)
+    bill, passes = cost(prices, usage), (usage, *usage.other_passes)
     return replace(
         totals,
-        input=totals.input + usage.input,
-        cached=totals.cached + usage.cached,
-        output=totals.output + usage.output,
+        input=totals.input + sum(each.input for each in passes),
+        cached=totals.cached + sum(each.cached for each in passes),
+        output=totals.output + sum(each.output for each in passes),
         bill=totals.bill + bill,
         usd=totals.usd + bill * (prices.usd_per_million or 0.0) / 1e6,
     )
@@ -40,7 +43,7 @@ def after_call(draft: Draft, usage: Usage) -> Totals:
     """Add one of the agent's calls, and what the same call would have cost with the whole history."""
     totals, prices = draft.plan.totals, draft.setting.facts.prices
     if not usage.input:
-        usage = replace(usage, input=draft.size)
+        usage = _with_prompt(usage, draft.size)
     unmanaged = _sending_everything(draft, usage)
     is_cold, opens_turn = draft.cold and totals.calls > 0, draft.history.requests[-1:] >= [draft.seen]
     return replace(
@@ -56,6 +59,19 @@ def after_call(draft: Draft, usage: Usage) -> Totals:
     )
 
 
+def _with_prompt(usage: Usage, size: int) -> Usage:
+    """Put our own count where the provider gave none. If it gave a sum, that much of the sum is the first pass."""
+    if not usage.other_passes:
+        return replace(usage, input=size)
+    *others, whole = usage.other_passes
+    share = min(1.0, size / max(1, whole.input))
+    first = Usage(round(whole.input * share), int(whole.cached * share), usage.output, int(whole.cache_written * share))
+    rest = Usage(
+        whole.input - first.input, whole.cached - first.cached, whole.output, whole.cache_written - first.cache_written
+    )
+    return replace(first, other_passes=(*others, rest))
+
+
 def _sending_everything(draft: Draft, usage: Usage) -> Usage:
     """No recall tool, nothing hidden, and a cache that no edit has spoiled."""
     totals = draft.plan.totals
@@ -67,7 +83,7 @@ def _sending_everything(draft: Draft, usage: Usage) -> Usage:
     else:
         cached = min(whole, totals.history) if (totals.cached or usage.cached) and not draft.cold else 0
     written = max(0, usage.cache_written + (whole - cached) - (usage.input - usage.cached))
-    return Usage(whole, cached, usage.output, written if usage.cache_written else 0)
+    return Usage(whole, cached, usage.output, written if usage.cache_written else 0, usage.other_passes)
 
 
 def _follows_recall(draft: Draft) -> bool:

@@ -10,10 +10,19 @@ from ctxmw.engine.message import Message
 
 class Usage(Struct, frozen=True):
     input: int = 0
-    """The whole prompt, cached or not."""
+    """The whole prompt, cached or not. 0 if its size is not known."""
     cached: int = 0
     output: int = 0
     cache_written: int = 0
+    other_passes: tuple["Usage", ...] = ()
+    """Also billed, but no measure of the prompt: the rounds of the provider's own tools, and its own compaction."""
+
+    def as_sum(self) -> "Usage":
+        """For figures that add up several passes over the prompt."""
+        if not self.input:
+            return self
+        passes = Usage(self.input, self.cached, 0, self.cache_written)
+        return Usage(output=self.output, other_passes=(*self.other_passes, passes))
 
 
 class Reply(Struct):
@@ -33,6 +42,8 @@ class Reply(Struct):
     """It stopped because the context window was full."""
     delivered: bool = False
     """Part of it has reached the caller, or will as the stream goes on, so it can't be asked for again."""
+    ran_server_tools: bool = False
+    """For a host that reads a stream, in which the usage comes after the signs that it is a sum."""
 
 
 class Request(Struct, frozen=True):

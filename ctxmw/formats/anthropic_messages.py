@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine.effects import Usage
 from ctxmw.engine.message import Call, Message
+from ctxmw.formats import server_tools
 from ctxmw.formats.blocks import Json, parse_arguments, read_content, rewrite_content
 from ctxmw.formats.caching import with_breakpoint
 from ctxmw.formats.openai_chat import ROLES
@@ -15,6 +16,7 @@ _JOINS = "ctxmw_joins"
 """Marks a unit that shares a turn with the one before it."""
 _LATE = "ctxmw_late"
 """Marks a further result of a call that was left running. It holds that call."""
+_ANSWERS = ("message", "fallback_message")
 
 
 def split(messages: list[Json]) -> list[Json]:
@@ -101,14 +103,22 @@ def marked(unit: Json) -> Json | None:
     return {**unit, "content": content} if content and unit.get("role") != "system" else None
 
 
-def read_usage(usage: Mapping[str, Any] | None) -> Usage:
-    """With server tools or compaction the totals cover several prompts, of which the last is the context."""
+def read_usage(usage: Mapping[str, Any] | None, content: object = None) -> Usage:
+    """With server tools or compaction there are several prompts, of which the last answer's is the context."""
     usage = usage or {}
-    last = next((step for step in reversed(usage.get("iterations") or ()) if step.get("type") == "message"), usage)
-    cached, written = last.get("cache_read_input_tokens") or 0, last.get("cache_creation_input_tokens") or 0
-    is_a_sum = last is usage and any((usage.get("server_tool_use") or {}).values())
-    prompt = 0 if is_a_sum else (last.get("input_tokens") or 0) + cached + written
-    return Usage(prompt, min(cached, prompt), usage.get("output_tokens") or 0, min(written, prompt))
+    steps = usage.get("iterations") or ()
+    # The totals cover the answers alone, and leave out a compaction or an advisor.
+    answers = [replace(_one_pass(step), output=0) for step in steps if step.get("type") in _ANSWERS]
+    apart = tuple(_one_pass(step) for step in steps if step.get("type") not in _ANSWERS)
+    total = replace(_one_pass(usage), other_passes=apart)
+    if answers:
+        return replace(answers[-1], output=total.output, other_passes=(*apart, *answers[:-1]))
+    return total.as_sum() if server_tools.in_usage(usage) or server_tools.in_content(content) else total
+
+
+def _one_pass(usage: Mapping[str, Any]) -> Usage:
+    cached, written = usage.get("cache_read_input_tokens") or 0, usage.get("cache_creation_input_tokens") or 0
+    return Usage((usage.get("input_tokens") or 0) + cached + written, cached, usage.get("output_tokens") or 0, written)
 
 
 def _pieces(message: Json) -> list[Json]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Message, Role
 from ctxmw.engine.tokens import estimate
+from ctxmw.formats import server_tools
 from ctxmw.formats.blocks import dump_arguments, parse_arguments, read_content, rewrite_content, thinking_tokens
 
 ROLES: dict[str, Role] = {
@@ -106,11 +107,11 @@ def read_usage(usage: Mapping[str, Any] | None) -> Usage:
     usage = usage or {}
     details = usage.get("prompt_tokens_details") or {}
     cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
-    written = details.get("cache_write_tokens") or 0
+    written = details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0  # the latter: LiteLLM
     prompt = usage.get("prompt_tokens") or 0
-    return Usage(
-        prompt, cached, output_tokens(prompt, usage.get("completion_tokens"), usage.get("total_tokens")), written
-    )
+    output = output_tokens(prompt, usage.get("completion_tokens"), usage.get("total_tokens"))
+    total = Usage(prompt, cached, output, written)
+    return total.as_sum() if server_tools.in_usage(usage) else total
 
 
 def output_tokens(prompt: int | None, output: int | None, total: int | None) -> int:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine.effects import Usage
 from ctxmw.engine.message import Call, Message
+from ctxmw.formats import server_tools
 from ctxmw.formats.blocks import Json, parse_arguments, read_content, rewrite_content
 from ctxmw.formats.openai_chat import ROLES
 
@@ -103,11 +104,12 @@ class ResponsesFormat:
 RESPONSES = ResponsesFormat()
 
 
-def read_usage(usage: Mapping[str, Any] | None) -> Usage:
+def read_usage(usage: Mapping[str, Any] | None, output: object = None) -> Usage:
     usage = usage or {}
     details = usage.get("input_tokens_details") or {}
     cached, written = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
-    return Usage(usage.get("input_tokens") or 0, cached, usage.get("output_tokens") or 0, written)
+    total = Usage(usage.get("input_tokens") or 0, cached, usage.get("output_tokens") or 0, written)
+    return total.as_sum() if server_tools.in_usage(usage) or server_tools.in_content(output) else total
 
 
 def _is_message(item: Json) -> bool:

@@ -9,6 +9,7 @@ from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.placeholders import GuardedReply
 from ctxmw.engine.refusals.failure import ProviderFailure
 from ctxmw.engine.stages.recover import is_about_size
+from ctxmw.formats import anthropic_messages, openai_chat, openai_responses, server_tools
 from ctxmw.formats.openai_chat import note_stop, output_tokens
 from ctxmw.integrations.agno.parameters import is_claude
 
@@ -37,12 +38,12 @@ class ResponseTap:
         ):  # the rest of the caller's stream is not ours to keep
             reply.text += response.content
         reply.calls += response.tool_calls or ()
-        reply.usage = fields.get(_USAGE, reply.usage)
         if usage := response.response_usage:
             cached, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
             size = (usage.input_tokens or 0) + (cached + written if self._cache_apart else 0)
             output = output_tokens(size, usage.output_tokens, usage.total_tokens)
             reply.usage, self.metrics = Usage(size, cached, output, written), usage
+        reply.usage = fields.get(_USAGE, reply.usage)
         return bool(response.content or response.tool_calls or response.reasoning_content or response.audio)
 
 
@@ -63,14 +64,25 @@ def annotate(parsed: Any, raw: Any) -> None:
     ):
         notes[_STOP] = reason
     kind = event.get("type")
-    if kind == "response.incomplete":  # Agno reads the usage only of a stream that completes
-        usage = _fields(body.get("usage"))
-        notes[_USAGE] = Usage(usage.get("input_tokens") or 0, output=usage.get("output_tokens") or 0)
-    elif kind in ("response.failed", "error"):
+    if body.get("usage") and kind != "message_start" and (usage := _read_usage(body)):
+        notes[_USAGE] = usage
+    if kind in ("response.failed", "error"):
         error = body.get("error") or getattr(raw, "error", None) or raw  # pydantic keeps undeclared fields apart
         failure = {name: _fields(error).get(name) for name in ("code", "message")}
         if is_about_size(ProviderFailure(200, failure)):  # any other failure passes as it does without us
             notes[_FAILURE] = failure
+
+
+def _read_usage(body: dict[str, Any]) -> Usage | None:
+    """Agno's figures don't tell a sum from a prompt, and it has none for a stream that ends incomplete."""
+    if not hasattr(body["usage"], "model_dump"):
+        return None
+    usage = body["usage"].model_dump(warnings=False)
+    if "output" in body:
+        return openai_responses.read_usage(usage, list(map(_fields, body["output"] or ())))
+    if body.get("type") == "message":
+        return anthropic_messages.read_usage(usage, list(map(_fields, body.get("content") or ())))
+    return openai_chat.read_usage(usage) if server_tools.in_usage(usage) and "choices" in body else None
 
 
 def _fields(value: Any) -> dict[str, Any]:

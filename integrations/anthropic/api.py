@@ -79,7 +79,7 @@ class Messages(Api):
         blocks = response.get("content") or ()
         reply.text = "\n".join([block["text"] for block in blocks if block["type"] == "text"])
         reply.calls = [{"name": b.get("name"), "args": b.get("input")} for b in blocks if b["type"] == "tool_use"]
-        reply.usage = anthropic_messages.read_usage(response.get("usage"))
+        reply.usage = anthropic_messages.read_usage(response.get("usage"), blocks)
         note_stop(reply, response.get("stop_reason"))
 
     def kind(self, event: Json) -> Kind:

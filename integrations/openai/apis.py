@@ -139,7 +139,7 @@ class Responses(Api):
             {"name": item.get("name"), "args": parse_arguments(item["arguments"]) if "arguments" in item else item}
             for item in filter(_is_call, items)
         ]
-        reply.usage = openai_responses.read_usage(response.get("usage"))
+        reply.usage = openai_responses.read_usage(response.get("usage"), items)
         openai_chat.note_stop(reply, (response.get("incomplete_details") or {}).get("reason"))
 
     def kind(self, event: Json) -> Kind:

@@ -116,8 +116,8 @@ def test_the_prompts_size_is_never_a_sum_over_server_steps():
     ]
     summed = {"input_tokens": 935, "output_tokens": 7, "server_tool_use": {"web_search_requests": 2}}
 
-    assert anthropic_messages.read_usage(summed | {"iterations": steps}) == Usage(25, 20, 7)
-    assert anthropic_messages.read_usage(summed) == Usage(0, 0, 7)
+    assert anthropic_messages.read_usage(summed | {"iterations": steps}) == Usage(25, 20, 7, 0, (Usage(900), Usage(10)))
+    assert anthropic_messages.read_usage(summed) == Usage(0, 0, 7, 0, (Usage(935),))
 
 
 def test_a_compatible_servers_reasoning_is_counted_and_can_be_left_out():
