@@ -10,7 +10,6 @@ from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Message, Role
 from ctxmw.formats import anthropic_messages, server_tools
 from ctxmw.formats.blocks import parse_arguments, read_content, rewrite_content, thinking_tokens
-from ctxmw.formats.caching import with_breakpoint
 from ctxmw.formats.openai_chat import ROLES, note_stop, output_tokens, with_other_output
 from ctxmw.runtime.snapshot import freeze
 
@@ -80,11 +79,6 @@ class LangChainFormat:
 
 
 FORMAT = LangChainFormat()
-
-
-def mark_for_cache(message: BaseMessage) -> BaseMessage | None:
-    content = with_breakpoint(message.content)
-    return None if content is None else message.model_copy(update={"content": content})
 
 
 def split_prompt(messages: list[BaseMessage]) -> tuple[list[BaseMessage], list[BaseMessage]]:

@@ -2,16 +2,15 @@
 
 import functools
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from ctxmw.engine.detect.declarations import ToolKind
-from ctxmw.formats.caching import cache_seconds, cache_setting
+from ctxmw.formats.caching import lifetime, own_breakpoints
 from ctxmw.integrations._langchain_tools import kind_of
 from ctxmw.integrations._tools import measure_schema
 from ctxmw.runtime.host import Target, Tool, digest
@@ -59,7 +58,8 @@ class ModelReading:
             model = model._model()
         self.model, self.settings = model, settings
         self.fields = fields = {**vars(model), **(vars(model).get("model_kwargs") or {}), **settings}
-        self._caching = cache_setting(fields)
+        self.own_breakpoints = own_breakpoints(fields)
+        asked = lifetime(fields, self.own_breakpoints)
         self.is_anthropic = "anthropic_api_url" in fields
         self.server_edits = any(map(fields.get, _SERVER_EDITS))
         self._allowance = next((key for key in _ALLOWANCES if isinstance(fields.get(key), int) and fields[key] > 0), "")
@@ -70,7 +70,8 @@ class ModelReading:
             limit=(fields.get("profile") or {}).get("max_input_tokens"),
             loaded_limit=fields.get("num_ctx") or fields.get("n_ctx"),
             max_output=fields.get(self._allowance),
-            cache_seconds=cache_seconds(self._caching),
+            cache_seconds=asked.seconds,
+            cache_write=asked.write_price,
         )
 
     @property
@@ -82,13 +83,6 @@ class ModelReading:
     def continues_on_server(self) -> bool:
         """Whether the messages are only the end of a history, so that a result may come without its call."""
         return any(map(self.fields.get, _SERVER_HISTORY))
-
-    def has_own_caching(
-        self, prompts: list[BaseMessage], history: list[BaseMessage], schemas: Sequence[Any] = ()
-    ) -> bool:
-        """Whether the application sets breakpoints in one of the usual places."""
-        contents = [message.content for message in (*prompts, *history[:2], *history[-4:])]
-        return bool(self._caching or cache_setting(*contents, *schemas))
 
     def with_allowance(self, tokens: int) -> dict[str, Any]:
         """Call settings that change the output allowance. A model may send its own under another name."""

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from msgspec.structs import replace
-
 from ctxmw.cli.models import Model
 from ctxmw.cli.transcript import NEUTRAL, Transcript
-from ctxmw.engine.draft import RECALL_TOKENS, Setting
+from ctxmw.engine.draft import RECALL_TOKENS
 from ctxmw.engine.effects import Reply, Request, Usage
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import MESSAGE_FRAMING, tokens_of
@@ -37,8 +35,8 @@ class ClockedManager(Manager):
 
     now = 1e9
 
-    def setting(self, host: Host[Any]) -> Setting:
-        return replace(super().setting(host), now=self.now)
+    def clock(self) -> float:
+        return self.now
 
 
 class RecordedHost(Host[Message]):

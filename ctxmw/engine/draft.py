@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxmw.engine import budget, counting
+from ctxmw.engine.cache_stats import NO_STATS, CacheStats
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED, Declarations
 from ctxmw.engine.events import Event, EventKind
 from ctxmw.engine.history import History
@@ -19,6 +20,17 @@ from ctxmw.engine.view import View
 RECALL_TOKENS = 90
 _CRAMPED = 0.6
 _NO_LESSON = Lesson()
+
+
+class Routing(NamedTuple):
+    """How the provider takes a routing key for its cache, and what ours is made from."""
+
+    name: str
+    is_header: bool
+    divides_cache: bool
+    """Requests with different keys share nothing, not even the system prompt."""
+    salt: str
+    conversation: str
 
 
 class Setting(Struct, kw_only=True):
@@ -39,6 +51,8 @@ class Setting(Struct, kw_only=True):
     opt_in_cache: bool = False
     """The provider caches only up to breakpoints."""
     adds_breakpoints: bool = False
+    routing: Routing | None = None
+    cache_stats: CacheStats = NO_STATS
     server_edits: bool = False
     """The provider was asked to shorten the prompt itself, so its count may be far below ours."""
     summary_limit: int | None = None

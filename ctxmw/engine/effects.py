@@ -1,7 +1,7 @@
 """What the engine asks its driver to do, and what it is told in return."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -46,6 +46,14 @@ class Reply(Struct):
     """For a host that reads a stream, in which the usage comes after the signs that it is a sum."""
 
 
+class CacheKey(NamedTuple):
+    """A field of the body, or a header, that sends requests with one value to one cache."""
+
+    name: str
+    value: str
+    is_header: bool = False
+
+
 class Request(Struct, frozen=True):
     """One call to the model. `refs` says which of the history's messages each message is made from."""
 
@@ -55,11 +63,18 @@ class Request(Struct, frozen=True):
     max_output: int | None = None
     """Set only to change an allowance that the caller gave."""
     breakpoints: tuple[int, ...] = ()
-    """Ask for caching after this many messages, 0 being the system prompt, and at the end."""
+    """Ask for caching after this many messages, 0 being the system prompt, and at the end if `caches_end`."""
     aside: bool = False
     """It is ours, not the agent's: no forced tool or output schema, and nothing of it reaches the caller."""
     bare: bool = False
     """An aside that goes without the agent's system prompt and tools, and to `summary_model` if there is one."""
+    caches_end: bool = True
+    """False if nothing is likely to read the end of this request, which then need not be written."""
+    cache_key: CacheKey | None = None
+
+    @property
+    def all_breakpoints(self) -> tuple[int, ...]:
+        return (*self.breakpoints, len(self.messages)) if self.breakpoints and self.caches_end else self.breakpoints
 
 
 class Delivered(Exception):

@@ -6,7 +6,7 @@ Invariants:
 - The only conversation text in a plan is in its summaries and notes, its index of names, and what memory shows.
 """
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -155,13 +155,48 @@ class Sent(_Part, frozen=True):
     frame: str = ""
     size: int = 0
     breakpoint: int = 0
-    late_calls: int = 0
-    """Calls in a row that came after the cache had expired."""
     frame_changes: int = 0
     rewrites: int = 0
     offered_recall: bool = False
     edited_since: bool = False
     """The view has changed since, perhaps for a call that then failed."""
+
+
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+_Weight = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
+
+
+class Reuse(Struct, frozen=True, array_like=True):
+    """Fading counts of requests, and of those that a later one could have read from the cache."""
+
+    sent: _Weight = 0
+    reused: _Weight = 0
+
+    def and_sent(self, memory: float) -> "Reuse":
+        return Reuse(round(self.sent * memory + 1, 2), round(self.reused * memory, 2))
+
+    def and_reused(self) -> "Reuse":
+        return Reuse(self.sent, round(self.reused + 1, 2))
+
+    def chance(self, prior: float) -> float:
+        """The prior weighs as much as one request."""
+        return (self.reused + prior) / (self.sent + 1)
+
+
+class CacheState(_Part, frozen=True):
+    """What we have asked of the prompt cache. All but `key` is kept only where we set the breakpoints."""
+
+    key: str = ""
+    messages: _Count = 0
+    tokens: _Count = 0
+    """How much of the view is written."""
+    is_first_turn: bool = False
+    step: _Count = 0
+    """Where the last request stood."""
+    reuse: tuple[Reuse, ...] = ()
+    """By a request's step in its turn."""
+    misses: _Count = 0
+    """Calls in a row that came too late to read the one before, or with another prefix."""
 
 
 class Backoff(_Part, frozen=True):
@@ -209,6 +244,7 @@ class Plan(Struct, frozen=True):
     edits: Edits = Edits()
     lessons: dict[str, Lesson] = {}
     sent: Sent = Sent()
+    cache: CacheState = CacheState()
     surveyed: int = 0
     """The history's size when it was last searched for stale text."""
     backoff: Backoff = Backoff()

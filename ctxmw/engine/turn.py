@@ -9,8 +9,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxmw.engine import accounts, cuts, placeholders, room
-from ctxmw.engine.breakpoints import breakpoints
+from ctxmw.engine import accounts, cuts, placeholders, prompt_cache, room
+from ctxmw.engine.cache_stats import Observation
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.options import SMALLEST_LIMIT, Economy
@@ -28,6 +28,9 @@ _NO_REQUEST = Request((), ())
 
 class Turn:
     """Use it once: `prepare`, `send`, and `settle` when the reply has ended."""
+
+    observation: Observation
+    """What the call showed of the prompt cache. It is set by `settle`."""
 
     def __init__(self, draft: Draft, *, summary_pending: bool = False, loses_background: bool = False) -> None:
         self.draft, self.summary_pending = draft, summary_pending
@@ -101,6 +104,7 @@ class Turn:
         if (lesson := draft.lesson).limit and not lesson.stated and lesson.limit < SMALLEST_LIMIT:
             draft.learn(replace(lesson, limit=None))  # no window is that small: one message was undercounted
             draft.plan = replace(draft.plan, edits=replace(draft.plan.edits, limit=draft.limit))
+        self.observation = prompt_cache.record(draft, self._request, reply.usage)
         sent = Sent(
             anchor=draft.history.anchor(draft.history.end),
             opening=draft.history.anchor(min(draft.history.end, 2)),
@@ -108,7 +112,6 @@ class Turn:
             model=setting.model,
             frame=setting.frame,
             size=draft.size,
-            late_calls=draft.plan.sent.late_calls + 1 if draft.is_late else 0,
             breakpoint=max(self._request.breakpoints, default=0),
             frame_changes=draft.plan.sent.frame_changes,
             rewrites=draft.plan.sent.rewrites,
@@ -136,7 +139,7 @@ class Turn:
         draft, plan = self.draft, self.draft.plan
         notes = not self.summary_pending and plan.totals.calls >= plan.notes_backoff.until
         # A cold call warms the cache for what follows it, unless caching is opt-in and was not asked for.
-        stays_cold = draft.setting.adds_breakpoints and not breakpoints(draft) if draft.cold else False
+        stays_cold = not prompt_cache.will_hold(draft, is_recorded=self._request is not _NO_REQUEST)
         from_cache = not (stays_cold or (draft.cold and self._inline))
         return Writing(notes, self._may_summarise(), from_cache, at_once=self._inline)
 
@@ -193,7 +196,8 @@ class Turn:
         if sent.frame and sent.offered_recall != offers_recall and draft.binds_thinking:
             draft.drop_thinking()  # it is bound to the tools too
         view = draft.view
-        return Request(view.refs, view.messages, offers_recall, recover.max_output(draft), breakpoints(draft))
+        request = Request(view.refs, view.messages, offers_recall, recover.max_output(draft))
+        return prompt_cache.with_caching(draft, request)
 
     def _recover_from(self, error: Exception) -> Generator[Brief, Outcome, None]:
         """Change the draft so that the call is worth repeating, or else raise."""

@@ -10,6 +10,7 @@ from ctxmw.engine.message import Call, Message, Role
 from ctxmw.engine.tokens import estimate
 from ctxmw.formats import server_tools
 from ctxmw.formats.blocks import dump_arguments, parse_arguments, read_content, rewrite_content, thinking_tokens
+from ctxmw.formats.caching import with_breakpoint
 
 ROLES: dict[str, Role] = {
     "system": "system",
@@ -56,6 +57,12 @@ class ChatFormat:
 
 
 CHAT = ChatFormat()
+
+
+def marked(message: dict[str, Any]) -> dict[str, Any] | None:
+    """The message with a cache breakpoint, for Claude behind a gateway."""
+    content = with_breakpoint(message.get("content"))
+    return {**message, "content": content} if content else None
 
 
 def with_other_output(read: Message, fields: Mapping[str, Any]) -> Message:

@@ -1,4 +1,4 @@
-"""The process-wide caches. Both are bounded. Beside any storage, they save time and money only."""
+"""The process-wide caches. All are bounded. Beside any storage, they save time and money only."""
 
 import threading
 import time
@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache, TTLCache
 from msgspec import Struct, field
 
+from ctxmw.engine.cache_stats import CacheStats
 from ctxmw.engine.plan import EMPTY, Plan
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.reader import Reader
 
 MOST_PLANS = 4_096
+MOST_BOTS = 1_024
 READINGS_BYTES = 256 * 2**20
 IDLE_SECONDS = 600
 _LIGHTEST = READINGS_BYTES // 1_024
@@ -55,6 +57,8 @@ class _Shelf(Struct):
 
 lock = threading.Lock()
 memos: LRUCache[str, Memo] = LRUCache(MOST_PLANS)
+stats: LRUCache[object, CacheStats] = LRUCache(MOST_BOTS)
+"""Not in a manager, since many applications build their bot anew for each request."""
 _shelves: TTLCache[object, _Shelf] = TTLCache(READINGS_BYTES, IDLE_SECONDS, getsizeof=attrgetter("weight"))
 
 
@@ -85,4 +89,5 @@ def clear() -> None:
     """Forget everything, as a restart would."""
     with lock:
         memos.clear()
+        stats.clear()
         _shelves.clear()

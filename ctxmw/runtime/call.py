@@ -83,6 +83,7 @@ class ManagedCall(Generic[M]):
             if is_first_time(f"{topic} {draft.setting.model}"):
                 self._warn(message)
         self.manager.learn(self.host, draft.lesson)
+        self.manager.learn_cache(self.host, self._turn.observation)
         yield from self.keeper.save(draft.plan, draft.history)
         self.close()
 

@@ -10,6 +10,7 @@ from ctxmw.engine.detect.declarations import NO_KIND, ToolKind
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.events import Event
 from ctxmw.engine.message import Message
+from ctxmw.engine.model import Caching
 from ctxmw.engine.tokens import estimate, estimate_json
 from ctxmw.runtime.drivers import Steps
 
@@ -62,6 +63,8 @@ class Target(NamedTuple):
     max_output: int | None = None
     cache_seconds: float | None = None
     """The lifetime that the application asked for, if not the default."""
+    cache_write: float | None = None
+    """The price of a write with that lifetime, if it is dearer."""
 
 
 class Tool(NamedTuple):
@@ -97,6 +100,9 @@ class Host(ABC, Generic[M]):
     storable: int | None = None
     """How many of the messages the host will store, if not all."""
     opt_in_cache = False
+    """Its API caches only up to breakpoints, whatever the model, and `send` sets them."""
+    cache_styles: tuple[Caching, ...] = ()
+    """Otherwise, the ways in which `send` can set them for a model that is known to need them."""
     arranged_cache = False
     """The application has its own breakpoints, or has no way to take ours."""
     server_edits = False
@@ -105,6 +111,10 @@ class Host(ABC, Generic[M]):
     @abstractmethod
     def send(self, request: Request, messages: list[M]) -> Steps[Reply]:
         """Call the model with these messages in place of the history."""
+
+    def takes_cache_key(self, name: str, is_header: bool) -> bool:
+        """Whether `send` can add this field or header, and the application has no routing key of its own."""
+        return False
 
     def keep(self, plan: dict[str, Any]) -> None:
         """Hand the plan to the host's storage."""

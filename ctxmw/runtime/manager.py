@@ -6,19 +6,22 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxmw.engine.budget import DEFAULT_LIMIT
-from ctxmw.engine.draft import Setting
+from ctxmw.engine.cache_stats import NO_STATS, Observation
+from ctxmw.engine.draft import Routing, Setting
 from ctxmw.engine.model import ModelFacts
 from ctxmw.engine.options import Options, for_model
 from ctxmw.engine.plan import Lesson, Plan
+from ctxmw.runtime import cache
 from ctxmw.runtime.declaring import Declarer, stable_name
-from ctxmw.runtime.host import Host, Target, digest, measure_frame
+from ctxmw.runtime.host import Host, Target, Tool, digest, measure_frame
 from ctxmw.runtime.memory_protocol import MemoryLike
 from ctxmw.runtime.models import catalog
 from ctxmw.runtime.reporting import say_once
 from ctxmw.runtime.search.embedding import as_embedder
 from ctxmw.runtime.store import PlanStore
 
-_LONG_CACHE_WRITE = 2.0
+_DIVIDES_CACHE = "prompt_cache_key"
+"""A change in this field is among the reasons for a miss that openai/types/responses/response.py lists."""
 _MOST_TARGETS = 256
 
 
@@ -35,19 +38,30 @@ class Manager:
         self._declarer = Declarer(options)
         self._lessons: dict[tuple[str, str], Lesson] = {}
         """By model and credentials, since two deployments of one model can differ."""
+        self._unnamed_account = object()
+        """Stands in for the credentials of a host that gives none."""
         self._facts: dict[Target, ModelFacts] = {}
 
     def __deepcopy__(self, memo: object) -> "Manager":
         return self  # hosts copy their agents and models, and the copies share one manager
 
+    def clock(self) -> float:
+        return time.time()
+
     def setting(self, host: Host[Any]) -> Setting:
         options, target = self.options, host.target
         frame, system_tokens, tool_tokens = measure_frame(host.system, tuple(host.tools))
         summary_target = host.summary_target
+        facts, now = self.facts(target), self.clock()
+        opt_in, adds_breakpoints = self._breakpoints(host, facts)
+        with cache.lock:
+            stats = cache.stats.get(self._bot(host, adds_breakpoints), NO_STATS)
+        if not for_model(options.prices, target.model) and (prices := stats.prices(facts.prices, now)) != facts.prices:
+            facts = replace(facts, prices=prices)
         return Setting(
             model=target.model,
-            facts=self.facts(target),
-            now=time.time(),
+            facts=facts,
+            now=now,
             context_limit=for_model(options.context_limit, target.model),
             max_output=target.max_output,
             system=host.system,
@@ -55,8 +69,10 @@ class Manager:
             system_tokens=system_tokens,
             tool_tokens=tool_tokens,
             recall_tool=host.recall_tool if options.recall else "",
-            opt_in_cache=host.opt_in_cache,
-            adds_breakpoints=host.opt_in_cache and options.cache_breakpoints and not host.arranged_cache,
+            opt_in_cache=opt_in,
+            adds_breakpoints=adds_breakpoints,
+            routing=_routing(host, facts) if options.cache_breakpoints else None,
+            cache_stats=stats,
             server_edits=host.server_edits,
             summary_limit=self._summary_limit(summary_target) if summary_target else None,
             declared=self._declarer.declarations(host.tools),
@@ -79,12 +95,27 @@ class Manager:
             shared = replace(lesson, estimated=0, reported=0, scale=1.0, weight=0)
             self._lessons[host.target.model, host.scope.credentials] = shared
 
+    def learn_cache(self, host: Host[Any], call: Observation) -> None:
+        bot = self._bot(host, self._breakpoints(host, self.facts(host.target))[1])
+        with cache.lock:
+            cache.stats[bot] = cache.stats.get(bot, NO_STATS).after(call)
+
     def facts(self, target: Target) -> ModelFacts:
         if (facts := self._facts.get(target)) is None:
             if len(self._facts) >= _MOST_TARGETS:
                 self._facts.clear()
             facts = self._facts[target] = self._look_up(target)
         return facts
+
+    def _breakpoints(self, host: Host[Any], facts: ModelFacts) -> tuple[bool, bool]:
+        """Whether the cache needs them, and whether we are to set them."""
+        opt_in = host.opt_in_cache or facts.caching in host.cache_styles
+        return opt_in, opt_in and self.options.cache_breakpoints and not host.arranged_cache
+
+    def _bot(self, host: Host[Any], adds_breakpoints: bool) -> object:
+        """Not by its system prompt, which may hold a clock or a user's name."""
+        account, target = host.scope.credentials or self._unnamed_account, host.target._replace(max_output=None)
+        return self.key, account, host.scope.agent, target, _digest_tools(tuple(host.tools)), adds_breakpoints
 
     def _look_up(self, target: Target) -> ModelFacts:
         facts = catalog.facts(target.model, provider=target.provider, base_url=target.base_url)
@@ -95,8 +126,10 @@ class Manager:
                 "the provider says otherwise. Set context_limit= to be sure."
             )
         prices = for_model(self.options.prices, target.model) or facts.prices
-        if target.cache_seconds and target.cache_seconds > prices.cache_seconds and prices is facts.prices:
-            prices = replace(prices, cache_seconds=target.cache_seconds, cache_write=_LONG_CACHE_WRITE)
+        if target.cache_seconds and prices is facts.prices:
+            prices = replace(
+                prices, cache_seconds=target.cache_seconds, cache_write=target.cache_write or prices.cache_write
+            )
         return replace(facts, limit=limit, prices=prices)
 
     def _summary_limit(self, target: Target) -> int:
@@ -106,6 +139,19 @@ class Manager:
         if isinstance(limits, int):  # one number is the main model's, and says nothing of a smaller summariser
             return min(limits, known or limits)
         return given or known or DEFAULT_LIMIT
+
+
+def _routing(host: Host[Any], facts: ModelFacts) -> Routing | None:
+    name, is_header = facts.cache_key_field or facts.cache_key_header, not facts.cache_key_field
+    if not (name and host.takes_cache_key(name, is_header)):
+        return None
+    # The credentials are a secret, so nobody can test a guess at the id against the key.
+    salt = host.scope.credentials + _digest_tools(tuple(host.tools))
+    return Routing(name, is_header, name == _DIVIDES_CACHE, salt, host.scope.conversation)
+
+
+def _digest_tools(tools: tuple[Tool, ...]) -> str:
+    return measure_frame("", tools)[0]
 
 
 def _known_limit(target: Target, facts: ModelFacts) -> int | None:

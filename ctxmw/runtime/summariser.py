@@ -8,9 +8,9 @@ from typing import Generic
 
 from msgspec.structs import replace
 
-from ctxmw.engine import accounts
+from ctxmw.engine import accounts, prompt_cache
 from ctxmw.engine.draft import Draft
-from ctxmw.engine.effects import Reply, Request
+from ctxmw.engine.effects import CacheKey, Reply, Request
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import History
 from ctxmw.engine.stages import compact, prune
@@ -141,12 +141,13 @@ class Summariser(Generic[M]):
 
     def _sender(self, job: Job) -> _Send:
         # A snapshot, since the conversation may go on while the job runs.
-        return partial(self._send, job, self.writer.snapshot())
+        return partial(self._send, job, self.writer.snapshot(), prompt_cache.routing_key(self.draft))
 
-    def _send(self, job: Job, writer: Writer[M], request: Request) -> Steps[Reply]:
+    def _send(self, job: Job, writer: Writer[M], key: CacheKey | None, request: Request) -> Steps[Reply]:
         host = self.host
-        reply = yield from host.send(request, writer.write(request))
-        job.unbilled.append((reply, host.summary_target if request.bare and host.summary_target else host.target))
+        other = host.summary_target if request.bare else None
+        reply = yield from host.send(request if other else replace(request, cache_key=key), writer.write(request))
+        job.unbilled.append((reply, other or host.target))
         return reply
 
     def _account(self, job: Job) -> None:

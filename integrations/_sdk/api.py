@@ -1,10 +1,11 @@
 """What differs from one wire API to another, outside its messages."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ctxmw.engine.effects import Reply
+from ctxmw.engine.model import Caching
 from ctxmw.formats.blocks import Json
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Format
@@ -76,8 +77,12 @@ class Api(ABC):
     def with_allowance(self, body: Json, tokens: int) -> Json:
         return {**body, next((key for key in self.allowance_keys if body.get(key)), self.allowance_keys[0]): tokens}
 
-    def with_breakpoints(self, body: Json, units: list[Any], counts: tuple[int, ...]) -> Json:
-        """The body with cache breakpoints. Those among the messages are set in `units`."""
+    def cache_styles(self, base_url: str) -> tuple[Caching, ...]:
+        """See `Host.cache_styles`."""
+        return ()
+
+    def with_breakpoints(self, body: Json, units: list[Any], counts: Sequence[int]) -> Json:
+        """The body with a cache breakpoint after each count of `units`, in which those among the messages are set."""
         return body
 
     # The rest is for APIs whose server can hold the history.

@@ -6,7 +6,7 @@ from typing import Any
 
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.formats.blocks import Json, read_content
-from ctxmw.formats.caching import cache_seconds, cache_setting
+from ctxmw.formats.caching import has_own_key, lifetime, own_breakpoints
 from ctxmw.integrations._sdk import chains
 from ctxmw.integrations._sdk.api import Api
 from ctxmw.integrations._sdk.exchange import Exchange
@@ -29,6 +29,7 @@ class SdkHost(Host[Any]):
         self.api, self.outgoing, self.body, self._items, self._summary_model = api, outgoing, body, items, summary_model
         self.format, self.opt_in_cache = api.format, api.opt_in_cache
         self._base_url = str(outgoing.client.base_url)
+        self.cache_styles = api.cache_styles(self._base_url)
         self.scope = outgoing.scope(self._base_url)
         previous = api.previous(body)
         past = chains.find(self.scope.credentials + previous) if previous else None
@@ -48,22 +49,29 @@ class SdkHost(Host[Any]):
         schemas = [*(body.get("tools") or ()), *(body.get("functions") or ())]
         self.tools, self.recall_tool = bound_tools(schemas, body.get("tool_choice"))
         self.server_edits = any(map(body.get, _SERVER_EDITS)) or body.get("truncation") == "auto"
-        caching = cache_setting(body, *prompts, *schemas, *units[:2], *units[-4:]) if api.opt_in_cache else None
-        self.arranged_cache = bool(caching)
+        # These are the usual places. The whole history is searched only when we are about to add ours.
+        marks = own_breakpoints(body, *prompts, *schemas, *units[:2], *units[-4:])
+        self.arranged_cache, asked = bool(marks), lifetime(body, marks)
         self.target = Target(
             model=str(body.get("model") or ""),
             provider=type(self.outgoing.client).__name__,
             base_url=self._base_url,
             max_output=next((body[key] for key in api.allowance_keys if isinstance(body.get(key), int)), None),
-            cache_seconds=cache_seconds(caching),
+            cache_seconds=asked.seconds,
+            cache_write=asked.write_price,
         )
         self.summary_target = self.target._replace(model=self._summary_model) if self._summary_model else None
 
     def send(self, request: Request, messages: list[Any]) -> Steps[Reply]:
-        exchange = Exchange(self.api, self.outgoing, is_the_callers=not request.aside)
+        key = request.cache_key
+        outgoing = self.outgoing.with_header(key.name, key.value) if key and key.is_header else self.outgoing
+        exchange = Exchange(self.api, outgoing, is_the_callers=not request.aside)
         if not request.aside:
             self.exchange = exchange
         return exchange.send(self._body_for(request, messages))
+
+    def takes_cache_key(self, name: str, is_header: bool) -> bool:
+        return not has_own_key(name, self._whole, self.outgoing.given_headers)
 
     def pass_through(self, body: Json) -> Steps[Exchange]:
         """Send the caller's request unmanaged, but so that an overflow inside its stream is raised here."""
@@ -89,9 +97,12 @@ class SdkHost(Host[Any]):
             body = api.unchained(self._whole, aside=False) if held is None else self.body
         if request.max_output:
             body = api.with_allowance(body, request.max_output)
-        if request.breakpoints:
-            body = api.with_breakpoints(body, units, request.breakpoints)
-        items, asked = api.join(prompts + units)[held:], body.get(api.history_key)
+        if (key := request.cache_key) and not key.is_header:
+            body = {**body, key.name: key.value}
+        units = prompts + units
+        if request.breakpoints and not own_breakpoints(units):
+            body = api.with_breakpoints(body, units, [len(prompts) + count for count in request.all_breakpoints])
+        items, asked = api.join(units)[held:], body.get(api.history_key)
         return {**body, api.history_key: asked if isinstance(asked, str) and items == self._items else items}
 
     def _aside(self, body: Json, bare: bool) -> Json:

@@ -37,9 +37,9 @@ class Outgoing:
         self.client, self.request, self.is_async, self._sdk, self._options = client, request, is_async, sdk, options
         own = options.headers or {}
         given = {**client._custom_headers, **own}
-        self._given = {name.lower(): value for name, value in given.items() if isinstance(value, str)}
+        self.given_headers = {name.lower(): value for name, value in given.items() if isinstance(value, str)}
         self.headers = {**own, **{name: sdk.omit() for name in given if name.lower().startswith("ctxmw-")}}
-        self.is_probe = PROBE_HEADER in self._given
+        self.is_probe = PROBE_HEADER in self.given_headers
         path = options.url.partition("?")[0] if options.method.lower() == "post" else ""
         self.api = next((api for api in sdk.apis if api.path == path), None)
 
@@ -56,13 +56,18 @@ class Outgoing:
         }
 
     def scope(self, base_url: str) -> Scope:
-        given, fields = self._given, vars(self.client)
+        given, fields = self.given_headers, vars(self.client)
         # A key that a function supplies is replaced every so often, and stands for the same account.
         key = fields.get("_api_key_provider") or getattr(self.client, "api_key", None)
         signed = sorted(item for item in given.items() if item[0].endswith(("authorization", "api-key")))
         accounts = [value for value in map(fields.get, _SECRETS) if isinstance(value, str)]
         credentials = _digest(base_url, str(key), str(signed), str(accounts))
         return Scope(unquote(given.get(_CONVERSATION, "")), unquote(given.get(_USER, "")), "", credentials)
+
+    def with_header(self, name: str, value: str) -> "Outgoing":
+        changed = copy.copy(self)
+        changed.headers = {**self.headers, name: value}
+        return changed
 
     def send_as_it_is(self) -> Any:
         return self._send(headers=self.headers)

@@ -12,13 +12,12 @@ from agno.models.message import Message as AgnoMessage
 from agno.models.response import ModelResponse
 
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
-from ctxmw.formats.caching import add_breakpoints, cache_setting
 from ctxmw.integrations._plans import last_request
 from ctxmw.integrations._tools import measure_schema
-from ctxmw.integrations.agno import gemini, parameters, stamps
+from ctxmw.integrations.agno import caching, gemini, parameters, stamps
 from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.examples import split_prompt
-from ctxmw.integrations.agno.messages import FORMAT, has_media, mark_for_cache
+from ctxmw.integrations.agno.messages import FORMAT, has_media
 from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Host, Scope, Tool, digest
@@ -49,14 +48,14 @@ class AgnoHost(Host[AgnoMessage]):
 
     def send(self, request: Request, messages: list[AgnoMessage]) -> Steps[Reply]:
         model = parameters.adjusted(self._model, request)
-        if request.breakpoints and not parameters.has_own_breakpoints(model):
-            add_breakpoints(messages, request.breakpoints, mark_for_cache)
+        prompts = self._prompts[:]
+        caching.apply(model, request, prompts, messages)
         tools = self.keywords.get("tools") if request.offer_recall else self._own_tools
         if tools and hasattr(model, "_format_tool_params"):
             tools = list(map(_expendable, tools))
         keywords = {
             **self.keywords,
-            "messages": self._prompts + gemini.for_model(model, messages),
+            "messages": prompts + gemini.for_model(model, messages),
             "tools": tools or None,
         }
         if request.aside:
@@ -67,6 +66,9 @@ class AgnoHost(Host[AgnoMessage]):
         tap.reply.result = response = yield self._method(model, **keywords)
         tap.see(response)
         return tap.reply
+
+    def takes_cache_key(self, name: str, is_header: bool) -> bool:
+        return caching.takes_key(self._model, name)
 
     def keep(self, plan: dict[str, Any]) -> None:
         self.plan = plan
@@ -126,11 +128,7 @@ class AgnoHost(Host[AgnoMessage]):
         self.summary_target = parameters.target_of(summary_model) if summary_model else None
         self.scope = _scope(self.run, self.binding, _digest(self.target.base_url, fields.get("api_key")))
         self.server_edits = bool(fields.get("context_management") or extra.get("context_management"))
-        self.opt_in_cache = parameters.is_claude(model)
-        if self.opt_in_cache:
-            # Only Anthropic's own API takes the top-level setting that marks the end of the request.
-            own = cache_setting(extra, [message.content for message in self.messages[-4:]])
-            self.arranged_cache = bool(own) or model.provider != "Anthropic"
+        caching.describe(self, model)
 
     def _send_aside(
         self, model: Model, request: Request, keywords: dict[str, Any], messages: list[AgnoMessage]

@@ -8,13 +8,12 @@ from msgspec.structs import replace
 
 from ctxmw.engine.message import Message
 from ctxmw.formats.blocks import read_content, rewrite_content, thinking_tokens
-from ctxmw.formats.caching import with_breakpoint
 from ctxmw.formats.media import MediaKind, measure
 from ctxmw.formats.openai_chat import ROLES, read_calls, rewrite_calls
 from ctxmw.runtime.host import digest
 
 _MEDIA: dict[str, MediaKind] = {"images": "image", "files": "document", "audio": "audio", "videos": "video"}
-_BLOCKS = "content_blocks"
+BLOCKS = "content_blocks"
 """Claude's turns are replayed from these, not from `content` and `tool_calls`."""
 _THINKING_KEYS = ("signature", "reasoning_output")
 
@@ -27,8 +26,8 @@ class AgnoFormat:
         role, content = ROLES.get(fields["role"], "user"), fields["content"]
         if role == "assistant":
             data, calls = fields["provider_data"] or {}, read_calls(fields["tool_calls"])
-            if data.get(_BLOCKS):
-                return read_content(role, data[_BLOCKS], calls=calls)
+            if data.get(BLOCKS):
+                return read_content(role, data[BLOCKS], calls=calls)
             reasoning = data.get("reasoning_output") or (data.get("signature") and data)
             return read_content(role, content, calls=calls, thinking=thinking_tokens(reasoning) if reasoning else 0)
         if role == "tool":
@@ -57,8 +56,8 @@ class AgnoFormat:
             changes |= dict.fromkeys(_MEDIA)
         if original.role != "tool" and original.provider_data:
             changes["provider_data"] = data = dict(original.provider_data)
-            if data.get(_BLOCKS):
-                data[_BLOCKS] = rewrite_content(data[_BLOCKS], was, wanted)
+            if data.get(BLOCKS):
+                data[BLOCKS] = rewrite_content(data[BLOCKS], was, wanted)
             if was.thinking and not wanted.thinking:
                 changes |= {"reasoning_content": None, "redacted_reasoning_content": None}
                 for key in _THINKING_KEYS:
@@ -67,16 +66,6 @@ class AgnoFormat:
 
 
 FORMAT = AgnoFormat()
-
-
-def mark_for_cache(message: AgnoMessage) -> AgnoMessage | None:
-    """Agno builds a tool result's block itself, so only the other roles can carry a breakpoint."""
-    data = message.provider_data or {}
-    if message.role == "assistant" and (blocks := with_breakpoint(data.get(_BLOCKS), ["tool_use"])):
-        return message.model_copy(update={"provider_data": {**data, _BLOCKS: blocks}})
-    if message.role in ("user", "assistant") and not data.get(_BLOCKS) and (blocks := with_breakpoint(message.content)):
-        return message.model_copy(update={"content": blocks})
-    return None
 
 
 def has_media(message: AgnoMessage) -> bool:

@@ -6,25 +6,19 @@ from typing import Any
 from agno.models.base import Model
 
 from ctxmw.engine.effects import Request
-from ctxmw.formats.caching import CACHE_CONTROL, cache_seconds, cache_setting
 from ctxmw.runtime.host import Target
 
 _ALLOWANCES = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 # What we, or Agno, change on a copy.
 _NOT_FOR_THE_CLIENT = {
     *(*_ALLOWANCES, "request_params", "cache_system_prompt", "use_previous_response_id", "store", "model_type"),
-    *("_ctxmw", "_ctxmw_original"),
+    *("extended_cache_time", "get_client", "get_async_client", "_format_messages", "_ctxmw", "_ctxmw_original"),
 }
 
 
 def is_claude(model: Model) -> bool:
     """On any cloud."""
     return hasattr(model, "cache_system_prompt")
-
-
-def has_own_breakpoints(claude: Model) -> bool:
-    """Then we mark only the request's end: four are allowed, and a long lifetime may not follow a short one."""
-    return any(map(vars(claude).get, ("cache_tools", "system_prompt_blocks")))
 
 
 def extra_of(model: Model) -> dict[str, Any]:
@@ -43,13 +37,12 @@ def target_of(model: Model) -> Target:
         base_url=str(url or ""),
         loaded_limit=options.get("num_ctx") if isinstance(options, dict) else None,
         max_output=next(filter(None, [extra.get(name) or field(name) for name in _ALLOWANCES]), None),
-        cache_seconds=cache_seconds(cache_setting(extra)) if extra else None,
     )
 
 
-def adjusted(model: Model, request: Request) -> Model:
-    """The model with this request's allowance and caching."""
-    if not (request.max_output or request.breakpoints):
+def adjusted(model: Model, request: Request) -> Any:
+    """The model with this request's allowance. It is a copy, with its own parameters, if anything is to change."""
+    if not (request.max_output or request.breakpoints or request.cache_key):
         return model
     result: Any = copy.copy(model)
     result._ctxmw_original, extra = model, dict(extra_of(model))
@@ -58,12 +51,9 @@ def adjusted(model: Model, request: Request) -> Model:
             extra[name] = request.max_output
         if getattr(model, name, None):
             setattr(result, name, request.max_output)
-    if request.breakpoints:
-        extra["extra_body"] = {**(extra.get("extra_body") or {}), "cache_control": CACHE_CONTROL}
-        result.cache_system_prompt = result.cache_system_prompt or not has_own_breakpoints(model)
     if extra:
         result.request_params = extra
-    return result  # type: ignore[no-any-return]
+    return result
 
 
 def unchain(model: Any) -> None:

@@ -1,7 +1,7 @@
 """Messages: its parameters, responses and streams."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -136,13 +136,9 @@ class Messages(Api):
         budget = max(tokens // 2, _SMALLEST_THINKING_BUDGET)
         return {**body, "thinking": {**thinking, "budget_tokens": budget} if budget < tokens else {"type": "disabled"}}
 
-    def with_breakpoints(self, body: Json, units: list[Any], counts: tuple[int, ...]) -> Json:
+    def with_breakpoints(self, body: Json, units: list[Any], counts: Sequence[int]) -> Json:
         """They go on blocks, since Bedrock and Vertex don't take the top-level parameter."""
-        contents = [content for unit in units if type(content := unit.get("content")) is list]
-        # With the application's own, there could be more than the four allowed.
-        if [block for content in contents for block in content if type(block) is dict and "cache_control" in block]:
-            return body
-        add_breakpoints(units, [*counts, len(units)], anthropic_messages.marked)
+        add_breakpoints(units, counts, anthropic_messages.marked)
         if system := with_breakpoint(body.get("system")):
             return {**body, "system": system}
         tools = body.get("tools")

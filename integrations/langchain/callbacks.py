@@ -1,14 +1,33 @@
 """LangChain's callbacks: what they show of a call that other middleware makes for us, and our own usage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, CallbackManager
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 
+from ctxmw.formats.caching import lifetime, own_breakpoints
+
 _SHORTEST_JUDGED = 3
 """A shorter request hides nothing, and may be a tool selector's own."""
+
+
+class InnerCaching:
+    """What the middleware listed after ours has been seen to ask of the prompt cache."""
+
+    spare_breakpoints = 0
+    """How many we may put on blocks. None until a call has shown that ours would not precede longer-lived ones."""
+    long_lived: Sequence[Any] = ()
+    """Its breakpoints, if any of them outlives ours."""
+
+    def see(self, parameters: dict[str, Any], messages: list[BaseMessage]) -> None:
+        contents = [message.content for message in (*messages[:1], *messages[-4:])]
+        marks = own_breakpoints(parameters, parameters.get("tools"), *contents)
+        if any(lifetime({}, [mark]).write_price for mark in marks):
+            self.long_lived = marks
+        # The stock middleware takes three of the four that are allowed, and may begin only later in a conversation.
+        self.spare_breakpoints = 1
 
 
 class CallWatch(BaseCallbackHandler):
@@ -22,8 +41,10 @@ class CallWatch(BaseCallbackHandler):
     error: BaseException | None = None
     """The model's first, which a retry or a fallback may have swallowed."""
 
-    def __init__(self, check: Callable[[dict[str, Any]], None] | None = None) -> None:
-        self._check = check
+    def __init__(
+        self, check: Callable[[dict[str, Any]], None] | None = None, inner: InnerCaching | None = None
+    ) -> None:
+        self._check, self._inner = check, inner
 
     def added_to(self, callbacks: BaseCallbackManager) -> BaseCallbackManager:
         callbacks = callbacks.copy()
@@ -33,6 +54,8 @@ class CallWatch(BaseCallbackHandler):
         return callbacks
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **keywords: Any) -> None:
+        if self._inner:
+            self._inner.see(keywords.get("invocation_params") or {}, messages[0])
         if self._check and len(messages[0]) >= _SHORTEST_JUDGED:
             self._check(keywords.get("invocation_params") or {})
 

@@ -20,12 +20,12 @@ from langchain_core.tools import BaseTool
 from ctxmw.engine.effects import Delivered, Reply, Request
 from ctxmw.engine.events import Event
 from ctxmw.engine.stages.recover import is_about_size
-from ctxmw.formats.caching import CACHE_CONTROL, add_breakpoints
-from ctxmw.integrations._langchain_messages import FORMAT, last_reply, mark_for_cache, read_reply, split_prompt, text_of
+from ctxmw.integrations._langchain_caching import ModelCaching
+from ctxmw.integrations._langchain_messages import FORMAT, last_reply, read_reply, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool, unchained
 from ctxmw.integrations.langchain import blocking
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
-from ctxmw.integrations.langchain.callbacks import CallWatch, report_usage
+from ctxmw.integrations.langchain.callbacks import CallWatch, InnerCaching, report_usage
 from ctxmw.integrations.langchain.config import PROBE_KEY, configured, has_storage, scope_of
 from ctxmw.integrations.langchain.structured import without_schema
 from ctxmw.runtime.drivers import Blocking, Steps
@@ -52,6 +52,7 @@ class AgentHost(Host[BaseMessage]):
         recall_tools: Sequence[BaseTool],
         summary_model: BaseChatModel | None,
         is_async: bool,
+        inner: InnerCaching,
     ) -> None:
         self.request, self._handler, self._summary_model = request, handler, summary_model
         self._loop = asyncio.get_running_loop() if is_async else None
@@ -71,9 +72,10 @@ class AgentHost(Host[BaseMessage]):
         self._prompts, self.messages = split_prompt(cast(list[BaseMessage], request.messages))
         prompts = [request.system_message, *self._prompts] if request.system_message else self._prompts
         self.system = "\n".join(map(text_of, prompts))
-        self.opt_in_cache = reading.is_anthropic
-        self.arranged_cache = reading.is_anthropic and reading.has_own_caching(prompts, self.messages)
         self._read_tools(recall_tools)
+        self._caching, self._inner = ModelCaching(reading), inner
+        schemas = [tool if isinstance(tool, dict) else tool.extras for tool in self._own_tools]
+        self._caching.describe(self, prompts, schemas, inner.long_lived)
         self.load(request.state.get(PLAN_KEY))
 
     def for_tool(self, is_async: bool) -> "AgentHost":
@@ -110,7 +112,8 @@ class AgentHost(Host[BaseMessage]):
         callbacks, outgoing = self.config.get("callbacks"), self._outgoing(request, messages)
         if not isinstance(callbacks, BaseCallbackManager) or (self._is_innermost and not callbacks.handlers):
             return _reply((yield self._handler(outgoing)))
-        watch = CallWatch(None if self._is_innermost or outgoing.tools is self._own_tools else self._check_recall)
+        check = None if self._is_innermost or outgoing.tools is self._own_tools else self._check_recall
+        watch = CallWatch(check, None if self._is_innermost or not self._caching.has_middleware else self._inner)
         try:
             with configured({**self.config, "callbacks": watch.added_to(callbacks)}):
                 reply = _reply((yield self._handler(outgoing)))
@@ -124,6 +127,9 @@ class AgentHost(Host[BaseMessage]):
             if not (reply.delivered or watch.answered):
                 raise watch.error
         return reply
+
+    def takes_cache_key(self, name: str, is_header: bool) -> bool:
+        return self._caching.takes_key(name, is_header)
 
     def keep(self, plan: dict[str, Any]) -> None:
         self._plan = plan
@@ -178,26 +184,21 @@ class AgentHost(Host[BaseMessage]):
         return reply
 
     def _outgoing(self, request: Request, messages: list[BaseMessage]) -> ModelRequest[Any]:
-        original, changes = self.request, dict[str, Any]()
-        settings = original.model_settings
+        original, model = self.request, unchained(self.request.model)
+        settings = original.model_settings | self._caching.key_settings(request.cache_key)
         if request.max_output:
             settings = settings | self._reading.with_allowance(request.max_output)
-        if request.breakpoints:
-            counts = request.breakpoints
-            if not self._is_innermost:  # a caching middleware after ours takes three of the four that are allowed
-                counts = (next(filter(None, counts), 0),)
-            add_breakpoints(messages, counts, mark_for_cache)
-            settings = settings | {"cache_control": CACHE_CONTROL}
-            if original.system_message and 0 in counts:
-                changes["system_message"] = mark_for_cache(original.system_message) or original.system_message
+        prompts = [original.system_message, *self._prompts] if original.system_message else self._prompts[:]
+        spare = None if self._is_innermost or not self._caching.has_middleware else self._inner.spare_breakpoints
+        settings |= self._caching.mark(request, prompts, messages, spare)
         # A tool that is filtered out is still handed on, to see when that stops.
         offer = request.offer_recall or (self._block and self._block.cause == "filtered")
         return original.override(
-            model=unchained(original.model),
-            messages=cast(Any, [*self._prompts, *messages] if self._prompts else messages),
+            model=self._caching.keeping_marks(model) if request.breakpoints else model,
+            system_message=cast(Any, prompts.pop(0)) if original.system_message else None,
+            messages=cast(Any, [*prompts, *messages] if prompts else messages),
             tools=[*self._own_tools, self._recall] if offer and self._recall else self._own_tools,
             model_settings=settings,
-            **changes,
         )
 
     def _check_recall(self, parameters: dict[str, Any]) -> None:

@@ -17,6 +17,7 @@ from ctxmw.engine.options import Options, takes_options
 from ctxmw.integrations._langchain_messages import last_reply
 from ctxmw.integrations._probe import Probe
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
+from ctxmw.integrations.langchain.callbacks import InnerCaching
 from ctxmw.integrations.langchain.guard import GuardedHost, stopped
 from ctxmw.integrations.langchain.host import AgentHost
 from ctxmw.integrations.langchain.memory_tools import MemoryTools
@@ -55,6 +56,7 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         self._summary_model = _chat_model(options.summary_model)
         # A tool of the application's replaces ours of the same name, so a spare is registered; the model gets one.
         self._recall_tools = list(_recall_tools()) if options.recall else []
+        self._inner = InnerCaching()
         self._memory_tools = MemoryTools(self._manager.memory)
         self.tools = [*self._recall_tools, *self._memory_tools.tools]
 
@@ -86,7 +88,7 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
 
     def _call(self, request: ModelRequest[Any], handler: Any, is_async: bool) -> Steps[ExtendedModelResponse[Any]]:
         host = GuardedHost(
-            self._memory_tools.offer(request), handler, self._recall_tools, self._summary_model, is_async
+            self._memory_tools.offer(request), handler, self._recall_tools, self._summary_model, is_async, self._inner
         )
         if host.is_probe:
             raise Probe(self._manager, host)

@@ -8,8 +8,8 @@ from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from ctxmw.engine.effects import Reply, Request
-from ctxmw.formats.caching import add_breakpoints, cache_setting
-from ctxmw.integrations._langchain_messages import FORMAT, mark_for_cache, read_reply, read_stop, split_prompt, text_of
+from ctxmw.integrations._langchain_caching import ModelCaching
+from ctxmw.integrations._langchain_messages import FORMAT, read_reply, read_stop, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, unchained
 from ctxmw.integrations._plans import last_anchor
 from ctxmw.integrations._tools import bound_tools, without_output_format
@@ -48,8 +48,8 @@ class ModelHost(Host[BaseMessage]):
         self.system = "\n".join(map(text_of, self._prompts))
         schemas = keywords.get("tools") or ()
         self.tools, self.recall_tool = bound_tools(schemas, keywords.get("tool_choice"))
-        self.opt_in_cache = reading.is_anthropic
-        self.arranged_cache = reading.is_anthropic and reading.has_own_caching(self._prompts, self.messages, schemas)
+        self._caching = ModelCaching(reading)
+        self._caching.describe(self, self._prompts, schemas)
         # The host is not called persistent, since only the application knows whether it stores our replies whole.
         self.carrier = next(carriers(self.messages), None)
         self.stored = self.carrier[PLAN_KEY] if self.carrier else None
@@ -58,12 +58,11 @@ class ModelHost(Host[BaseMessage]):
     def send(self, request: Request, messages: list[BaseMessage]) -> Steps[Reply]:
         keywords = self._keywords | (self.reading.with_allowance(request.max_output) if request.max_output else {})
         prompts = [] if request.bare else self._prompts[:]
-        if request.breakpoints and not cache_setting([message.content for message in messages]):
-            add_breakpoints(messages, [*request.breakpoints, len(messages)], mark_for_cache)
-            add_breakpoints(prompts, [len(prompts)], mark_for_cache)
+        keywords |= self._caching.mark(request, prompts, messages) | self._caching.key_settings(request.cache_key)
+        model = self._caching.keeping_marks(self._model) if request.breakpoints else self._model
         if request.aside:
-            return (yield from self._send_aside([*prompts, *messages], keywords, request.bare))
-        answer = getattr(self._model, self._method)([*prompts, *messages], **keywords)
+            return (yield from self._send_aside(model, [*prompts, *messages], keywords, request.bare))
+        answer = getattr(model, self._method)([*prompts, *messages], **keywords)
         if self._method.endswith("stream"):
             return (yield from Opened(answer, _Tap()).open())
         result = yield answer
@@ -73,13 +72,18 @@ class ModelHost(Host[BaseMessage]):
         reply.calls = [call for generation in result.generations for call in calls_of(generation.message)]
         return reply
 
+    def takes_cache_key(self, name: str, is_header: bool) -> bool:
+        return self._caching.takes_key(name, is_header)
+
     def keep(self, plan: dict[str, Any]) -> None:
         self.plan = plan
 
-    def _send_aside(self, messages: list[BaseMessage], keywords: Mapping[str, Any], bare: bool) -> Steps[Reply]:
+    def _send_aside(
+        self, model: Any, messages: list[BaseMessage], keywords: Mapping[str, Any], bare: bool
+    ) -> Steps[Reply]:
         dropped = (*_NOT_FOR_AN_ASIDE, *(_TOOL_KEYS if bare else ()))
         settings = without_output_format({key: value for key, value in keywords.items() if key not in dropped})
-        model = self._model.model_copy(update={"callbacks": None})
+        model = model.model_copy(update={"callbacks": None})
         if bare and self._summary_model:
             model, settings = self._summary_model, {}
         invoke = model.ainvoke if self._method.startswith("_a") else model.invoke

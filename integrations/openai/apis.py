@@ -1,12 +1,14 @@
 """Chat Completions and Responses: their parameters, responses and streams."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
 from ctxmw.engine.effects import Reply
+from ctxmw.engine.model import Caching
 from ctxmw.formats import openai_chat, openai_responses
 from ctxmw.formats.blocks import Json, parse_arguments, read_content
+from ctxmw.formats.caching import CACHE_CONTROL, add_breakpoints, takes_top_level_setting
 from ctxmw.integrations._sdk.api import Api, Collector
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.stream_guard import Kind
@@ -94,6 +96,13 @@ class Chat(Api):
                 events.append({**event, **same, "choices": choices})
         return events
 
+    def cache_styles(self, base_url: str) -> tuple[Caching, ...]:
+        return ("breakpoints",)
+
+    def with_breakpoints(self, body: Json, units: list[Any], counts: Sequence[int]) -> Json:
+        add_breakpoints(units, counts, openai_chat.marked)
+        return body
+
 
 def _calls_in(message: Json) -> list[Json]:
     """Of a message or a delta."""
@@ -177,6 +186,14 @@ class Responses(Api):
 
     def join(self, units: list[Any]) -> list[Json]:
         return openai_responses.join(units)
+
+    def cache_styles(self, base_url: str) -> tuple[Caching, ...]:
+        return ("breakpoints",) if takes_top_level_setting(base_url) else ()
+
+    def with_breakpoints(self, body: Json, units: list[Any], counts: Sequence[int]) -> Json:
+        """A call's output can't be marked, so only the end can. To read the messages, it must be written too."""
+        prompts = next((n for n, unit in enumerate(units) if self.format.read(unit).role != "system"), 0)
+        return {**body, "cache_control": CACHE_CONTROL} if any(count > prompts for count in counts) else body
 
     def is_manageable(self, body: Json, items: list[Json]) -> bool:
         references = [item for item in items if "role" not in item and item.get("type") in ("item_reference", None)]

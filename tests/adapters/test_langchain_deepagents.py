@@ -72,4 +72,4 @@ def test_memory_that_is_added_after_ctxmw_is_counted(provider, tmp_path):
 def test_our_cache_breakpoints_leave_room_for_its_own(provider):
     claude = model(provider, api="messages")
     ask(deepagents.create_deep_agent(claude, [page], middleware=[context(context_limit=WINDOW)]), "read 60")
-    assert "[cleared" in provider.requests[-1].text and not provider.refused
+    assert "cleared" in provider.requests[-1].text and not provider.refused

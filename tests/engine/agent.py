@@ -37,7 +37,8 @@ class Agent(Host):
     tools = (Tool.of("shell", {"name": "shell"}),)
 
     def __init__(self, context_limit=200_000, **options):
-        self.manager = ClockedManager(Options(context_limit=context_limit, **options))
+        # With prices given, its usage, which shows no cache, is not taken for a provider that has none.
+        self.manager = ClockedManager(Options(context_limit=context_limit, **{"prices": Prices(), **options}))
         self.target, self.scope = Target("test-model"), Scope(uuid.uuid4().hex)
         self.messages, self.events = [], []
         self.requests, self.summaries = [], []

@@ -246,5 +246,5 @@ def test_a_summary_has_the_breakpoints_of_the_request_that_it_repeats(opt_in_cac
     agent.opt_in_cache = opt_in_cache
     while len(agent.summaries) < 2:
         agent.chat(1, 500)
-    assert agent.summaries[-1].breakpoints == agent.requests[-1].breakpoints
+    assert agent.summaries[-1].all_breakpoints == agent.requests[-1].all_breakpoints
     assert any(agent.requests[-1].breakpoints) == opt_in_cache

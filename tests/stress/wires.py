@@ -133,7 +133,10 @@ class WireHost(Host):
         if allowance := request.max_output or self.target.max_output:
             body = api.with_allowance(body, allowance)
         if request.breakpoints:
-            body = {**api.with_breakpoints(body, messages, request.breakpoints), api.history_key: api.join(messages)}
+            body = {
+                **api.with_breakpoints(body, messages, request.all_breakpoints),
+                api.history_key: api.join(messages),
+            }
         if not request.aside:
             self.request = request
         status, response = yield self.provider.handle(api.path, body)

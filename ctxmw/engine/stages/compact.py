@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine import breakpoints
+from ctxmw.engine import prompt_cache
 from ctxmw.engine.budget import RetentionPolicy, Shares
 from ctxmw.engine.cuts import cut_keeping, last_cut_before, usual_cut
 from ctxmw.engine.draft import Draft
@@ -211,5 +211,5 @@ def _cached_request(draft: Draft, upto: int, budget: int) -> tuple[Request, int]
     # This call's edits may be the first to hide something, but the cache and the thinking are bound to the old tools.
     sent = draft.plan.sent
     offer = bool(draft.tool) and sent.offered_recall if sent.frame == draft.setting.frame else draft.offers_recall
-    marks = breakpoints.as_last_sent(draft, count)
-    return Request(view.refs[:count], view.messages[:count], offer, breakpoints=marks, aside=True), upto
+    request = Request(view.refs[:count], view.messages[:count], offer, aside=True, caches_end=False)
+    return replace(request, breakpoints=prompt_cache.for_reading(draft, count)), upto

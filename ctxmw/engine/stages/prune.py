@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ctxmw.engine import breakpoints, stubs
+from ctxmw.engine import prompt_cache, stubs
 from ctxmw.engine.budget import Shares
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
@@ -72,7 +72,8 @@ def ask_for_notes(draft: Draft, refs: Sequence[int], cached: int) -> NotesReques
         view.refs[:count],
         view.messages[:count],
         draft.offers_recall,
-        breakpoints=breakpoints.as_last_sent(draft, count),
+        breakpoints=prompt_cache.for_reading(draft, count),
+        caches_end=False,
         aside=True,
     )
     shown = frozenset(request.refs)

@@ -1,0 +1,164 @@
+"""How each of Agno's models takes cache breakpoints and a routing key."""
+
+import functools
+import os
+from collections.abc import Collection
+from typing import Any, Literal
+
+from agno.models.base import Model
+from agno.models.message import Message as AgnoMessage
+
+from ctxmw.engine.effects import Request
+from ctxmw.formats import caching
+from ctxmw.formats.caching import CACHE_CONTROL, CACHE_POINT, add_breakpoints, own_breakpoints, with_breakpoint
+from ctxmw.integrations.agno.messages import BLOCKS, has_media
+from ctxmw.integrations.agno.parameters import extra_of, is_claude
+from ctxmw.runtime.host import Host
+
+_Wire = Literal["messages", "converse", "chat", "responses", "other"]
+
+
+def describe(host: Host[AgnoMessage], model: Model) -> None:
+    """State the host's facts."""
+    wire, fields, extra = _wire_of(model), vars(model), extra_of(model)
+    host.opt_in_cache = wire == "messages"
+    if wire == "converse":
+        host.cache_styles = ("cache_point",)
+    elif wire == "chat" or (wire == "responses" and caching.takes_top_level_setting(host.target.base_url)):
+        host.cache_styles = ("breakpoints",)
+    # These are the usual places. The whole history is searched only when we are about to add ours.
+    given = {"extra_body": fields["extra_body"], **extra} if fields.get("extra_body") else extra
+    marks = own_breakpoints(given, extra.get("system"), [message.content for message in host.messages[-4:]])
+    host.arranged_cache = bool(marks) or (host.opt_in_cache and _count_own(model) >= caching.MOST_BREAKPOINTS)
+    if (asked := caching.lifetime(given, marks)).seconds:
+        host.target = host.target._replace(cache_seconds=asked.seconds, cache_write=asked.write_price)
+
+
+def takes_key(model: Model, name: str) -> bool:
+    fields, extra = vars(model), extra_of(model)
+    if "extra_body" not in fields or not (fields.get("base_url") or "OPENAI_BASE_URL" not in os.environ):
+        return False  # it is not built on OpenAI's SDK, or that will send it to what may be any gateway
+    others = [given.get(part) for given in (fields, extra) for part in ("extra_body", "extra_headers")]
+    return not caching.has_own_key(name, fields, extra, fields.get("default_headers"), *others)
+
+
+def apply(model: Any, request: Request, prompts: list[AgnoMessage], messages: list[AgnoMessage]) -> None:
+    """Set the request's key and breakpoints, in a copy of the model and in the two lists."""
+    if key := request.cache_key:
+        _add(model, "extra_headers" if key.is_header else "extra_body", key.name, key.value)
+    if not request.breakpoints or own_breakpoints([vars(message)["content"] for message in messages]):
+        return
+    wire, counts = _wire_of(model), request.all_breakpoints
+    if wire == "messages":
+        _for_claude(model, request, messages)
+    elif wire == "converse":
+        _for_converse(model, counts, messages)
+    elif wire == "chat":
+        add_breakpoints(messages, counts, _marked)
+        add_breakpoints(prompts, [len(prompts)], _marked)
+    elif any(counts):  # on Responses only the end can be marked, and must be for the messages to be read
+        _add(model, "extra_body", "cache_control", CACHE_CONTROL)
+
+
+def _wire_of(model: Model) -> _Wire:
+    if is_claude(model):
+        return "messages"
+    if model.provider == "AwsBedrock":
+        return "converse"
+    if hasattr(model, "_format_tool_params"):
+        return "responses"
+    return "chat" if hasattr(model, "extra_body") else "other"
+
+
+def _add(model: Any, parameter: str, name: str, value: object) -> None:
+    extra = extra_of(model)
+    given = extra.get(parameter) or getattr(model, parameter, None) or {}
+    model.request_params = {**extra, parameter: {**given, name: value}}
+
+
+def _count_own(claude: Any) -> int:
+    """The breakpoints that the model's own fields ask for. They precede the messages, so any lifetime is allowed."""
+    blocks = getattr(claude, "system_prompt_blocks", None) or ()
+    if callable(blocks):  # it may return others each time, and is taken to leave room for one
+        return caching.MOST_BREAKPOINTS - 1
+    on_blocks = sum(bool(block.cache) for block in blocks)
+    return on_blocks + bool(claude.cache_system_prompt) + bool(getattr(claude, "cache_tools", False))
+
+
+def _marked(message: AgnoMessage) -> AgnoMessage | None:
+    """Agno adds a message's media only to content that is a string."""
+    blocks = None if has_media(message) else with_breakpoint(message.content)
+    return message.model_copy(update={"content": blocks}) if blocks else None
+
+
+def _for_claude(model: Any, request: Request, messages: list[AgnoMessage]) -> None:
+    own = _count_own(model)
+    counts = [count for count in request.all_breakpoints if count][own - caching.MOST_BREAKPOINTS :]
+    if not (own or getattr(model, "system_prompt_blocks", None)):
+        model.cache_system_prompt, model.extended_cache_time = True, False
+    if request.caches_end and model.provider == "Anthropic":  # the clouds don't take the top-level setting
+        _add(model, "extra_body", "cache_control", CACHE_CONTROL)
+        counts.pop()
+    results: set[object] = set()
+
+    def mark(message: AgnoMessage) -> AgnoMessage | None:
+        data = message.provider_data or {}
+        if message.role == "tool":
+            results.add(message.tool_call_id)
+            return message
+        if message.role == "assistant" and data.get(BLOCKS):
+            blocks = with_breakpoint(data[BLOCKS], ["tool_use"])
+            return message.model_copy(update={"provider_data": {**data, BLOCKS: blocks}}) if blocks else None
+        blocks = with_breakpoint(message.content) if message.role in ("user", "assistant") else None
+        return message.model_copy(update={"content": blocks}) if blocks else None
+
+    add_breakpoints(messages, counts, mark)
+    for getter in ("get_client", "get_async_client") if results else ():
+        setattr(model, getter, functools.partial(_MarkingClient.of, getattr(model, getter), results))
+
+
+class _MarkingClient:
+    """Anthropic's client, marking the results of some calls. Agno has no way to mark their blocks."""
+
+    def __init__(self, inner: Any, call_ids: Collection[object]) -> None:
+        self._inner, self._call_ids = inner, call_ids
+
+    @classmethod
+    def of(cls, get_client: Any, call_ids: Collection[object]) -> "_MarkingClient":
+        return cls(get_client(), call_ids)
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._inner, name)
+        if name in ("beta", "messages"):
+            return _MarkingClient(member, self._call_ids)
+        return functools.partial(self._send, member) if name in ("create", "stream") else member
+
+    def _send(self, method: Any, **keywords: Any) -> Any:
+        left = set(self._call_ids)  # some models repeat an id, and there may be only so many breakpoints
+        for message in reversed(keywords["messages"]):
+            for block in message["content"] if left and message["role"] == "user" else ():
+                if type(block) is dict and block.get("tool_use_id") in left:
+                    left.remove(block["tool_use_id"])
+                    block["cache_control"] = CACHE_CONTROL
+        return method(**keywords)
+
+
+def _for_converse(model: Any, counts: Collection[int], messages: list[AgnoMessage]) -> None:
+    """Agno has no way to add a cache point, so they go into what it has formatted."""
+    format_messages, is_nova = model._format_messages, "nova" in model.id
+    # Each message makes one turn, but for results that follow one another, and the system's.
+    turns = [
+        message.role != "system" and not (message.role == "tool" == before.role and before is not message)
+        for before, message in zip([*messages[:1], *messages], messages, strict=False)
+    ]
+    from_the_end = {sum(turns[count:]) + 1 for count in counts if count}
+
+    def with_cache_points(*args: Any, **keywords: Any) -> Any:
+        formatted, system = format_messages(*args, **keywords)
+        for content in [formatted[-back]["content"] for back in from_the_end if back <= len(formatted)]:
+            # Bedrock refuses one after most media, and for Nova in a turn with tool blocks.
+            if content and content[-1].keys() & ({"text"} if is_nova else {"text", "toolResult", "toolUse"}):
+                content.append(CACHE_POINT)
+        return formatted, system and [*system, CACHE_POINT]
+
+    model._format_messages = with_cache_points
