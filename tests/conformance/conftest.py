@@ -14,7 +14,7 @@ import zlib
 import pytest
 
 from ctxmw.testing import FAMILIES, FakeProvider
-from tests.conformance.families import apis_of, fitted, modes_of
+from tests.conformance.families import NOT_FOR_FAMILIES, apis_of, fitted, modes_of
 from tests.conformance.world import WINDOW, Model, chat, last
 from tests.hosts import HOSTS
 from tests.hosts.bot import APIS
@@ -66,6 +66,9 @@ def family_rules(request):
     """Put the family's rules on the provider of each test that takes a host, whichever fixture made it."""
     if not FAMILY or "setup" not in request.fixturenames:
         return
+    for reason, tests in NOT_FOR_FAMILIES.items():
+        if request.function.__name__ in tests:
+            pytest.skip(reason)
     provider = request.getfixturevalue("provider")
     for name, value in FAMILY.rules.items():
         # The tests choose how an overflow is answered, and watch the prefix through the cache.

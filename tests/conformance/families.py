@@ -28,6 +28,24 @@ _UNREACHED = {
     "mistral": (AgnoBot,),
 }
 
+NOT_FOR_FAMILIES = {
+    "it needs a model that ctxmw does not know": [
+        "test_an_unknown_limit_is_said_once",
+        "test_another_model_writes_the_summaries_within_its_own_window",
+        "test_another_process_takes_the_next_turn_from_sqlite",
+        "test_the_lower_of_context_limit_and_the_real_one_holds",
+    ],
+    "it expects an edit at the point where that pays at an unknown model's prices": [
+        "test_a_call_that_copies_the_mark_of_a_shortened_argument_never_runs",
+        "test_notes_that_are_written_within_a_streamed_call_stay_out_of_its_stream",
+        "test_old_output_goes_and_leaves_its_names_while_a_file_in_use_stays",
+        "test_old_screenshots_go_and_recall_shows_one_again",
+        "test_only_what_can_be_recalled_is_hidden_to_save_money",
+        "test_small_results_stay_and_a_stub_tells_how_its_call_ended",
+        "test_text_that_the_model_had_to_fetch_again_stays_longer",
+    ],
+}
+
 
 def apis_of(host, family):
     """The APIs by which the host reaches the family."""
@@ -49,6 +67,11 @@ def fitted(host, family):
     """The host with the framework's own model class for the family, where one is installed."""
 
     class Fitted(host):
+        def build(self):
+            if self.max_tokens and (known := self.provider.known_parameters):
+                self.provider.known_parameters = {*known, "max_completion_tokens"}  # the bots' own name for it
+            super().build()
+
         def make_model(self, model_id):
             if self.api == "converse":
                 return _bedrock_model(self, model_id)
