@@ -109,6 +109,7 @@ FAMILIES: Mapping[str, Family] = {
             "max_tools": 128,
             "reasoning_field": "reasoning",  # groq/types/chat/chat_completion_assistant_message_param.py
             "refuse_tools_in_json_mode": True,  # vercel/ai#16540
+            "x_groq_usage": True,  # groq/types/chat/chat_completion_chunk.py
             "overflow": "plain",  # thepersonalaicompany/amurex-backend#51
         },
     ),

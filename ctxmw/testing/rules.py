@@ -40,6 +40,8 @@ class Rules:
     """The time by which the cache expires."""
     usage_iterations: bool = False
     """On Messages, list each pass of the model in `usage.iterations`, and leave a compaction out of the totals."""
+    x_groq_usage: bool = False
+    """On Chat Completions, a stream's last delta has the usage in `x_groq`, whether or not it was asked for."""
     report_usage: bool = True
     """Off, usage is left out (zero on Messages), as some gateways do."""
     bind_thinking: bool = True

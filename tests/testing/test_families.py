@@ -141,6 +141,12 @@ def test_tools_are_capped_and_refused_in_json_mode(provider, refusal):
     assert refusal(client, [user("Hi")], tools=tools[:1], response_format=json_mode) == "tools"
 
 
+@under("groq")
+def test_groq_streams_its_usage_unasked(provider):
+    _, chunks = provider.handle("/chat/completions", {"model": "m", "messages": [user("Hi")], "stream": True})
+    assert chunks[-1]["x_groq"]["usage"]["prompt_tokens"] == provider.requests[0].tokens
+
+
 @under("gemini")
 def test_functions_do_not_mix_with_built_in_tools(provider, refusal):
     client, search = Responses(provider), {"type": "web_search"}

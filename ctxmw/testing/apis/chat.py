@@ -67,7 +67,8 @@ class Chat:
         if failure:
             yield self.error(failure)
             return
-        yield {**chunk, "choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+        unasked = {"x_groq": {"usage": response["usage"]}} if self._rules.x_groq_usage and response["usage"] else {}
+        yield {**chunk, **unasked, "choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
         if response["usage"] and (request.body.get("stream_options") or {}).get("include_usage"):
             yield {**chunk, "choices": [], "usage": response["usage"]}
 
