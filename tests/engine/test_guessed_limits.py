@@ -66,8 +66,11 @@ def test_a_message_that_was_refused_behind_a_history_is_tried_without_it():
     assert refusals(agent) == 1 and agent.sent[-1] == agent.messages[-1]
 
 
-def test_a_message_that_is_refused_alone_is_cut():
+@pytest.mark.parametrize("turns", [0, 10])
+def test_a_message_that_is_refused_alone_is_cut(turns):
     agent = refusing(20_000)
+    with agent.earlier():
+        agent.chat(turns)
     agent.say(page("contract", 30_000))
     assert agent.tried[0] > 25_000 and "characters cut" in agent.text
 

@@ -55,6 +55,8 @@ def learn_size(draft: Draft, request: Request, verdict: Verdict, attempt: int) -
     lowered = (max_output(draft) or allowance) < allowance
     if draft.fits and not lowered:
         limits.lower_after_refusal(draft, attempt, size * (4 if attempt == 0 else 3) // 5 if verdict.limit else None)
+    elif draft.lesson.guess and not lowered:  # a message was tried whole, beyond the guess, which stands
+        limits.lower_after_refusal(draft, attempt, draft.limit)
     stated = f"its limit is {verdict.limit:,} tokens" if verdict.limit else "it stated no limit"
     draft.report("recovery", f"the provider refused the request ({verdict.kind}); {stated}", size)
 
