@@ -34,9 +34,8 @@ test-lowest-sdks: .venv-lowest-sdks/ready
 test-package: .venv/dev
 	CTXMW_PACKAGE=1 $(BIN)/pytest -n auto tests/package
 
-# Calls the real providers, which costs money.
+# Calls each provider whose key is set (see docs/providers.md), which costs money.
 test-live: .venv/dev
-	@test -n "$$OPENAI_API_KEY$$ANTHROPIC_API_KEY" || { echo "Set OPENAI_API_KEY or ANTHROPIC_API_KEY." >&2; exit 1; }
 	CTXMW_LIVE=1 $(BIN)/pytest -v tests/live
 
 lint: .venv/dev

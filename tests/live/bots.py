@@ -1,50 +1,60 @@
-"""The SDK tool loops, on clients that take their key and address from the environment."""
+"""The SDK tool loops, each on the client that a row makes."""
 
+import json
 import re
-from typing import ClassVar
-
-import anthropic
-import openai
 
 from ctxmw.testing import Reply, ToolCall
+from tests.adapters.test_sdk_clouds import httpx
 from tests.conformance.world import is_summary
 from tests.hosts.sdk_loop import AnthropicBot, ChatBot, ResponsesBot
 
+_PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
+
 
 class Live:
-    thinks = False
-    thinking: ClassVar[dict] = {}
-    """The keywords that turn thinking on."""
+    """With a fake provider, the client keeps its real address, and a transport answers in the server's place."""
+
+    def __init__(self, row, provider, thinks, **fields):
+        self.row, self.thinks = row, thinks
+        super().__init__(provider, row.api, **fields)
 
     def make_client(self, is_async=False):
-        return self.client_class(max_retries=5)  # a new account's rate limit is low
+        if not self.provider:
+            return self.row.make_client(max_retries=5)  # a new account's rate limit is low
+        return self.row.make_client(max_retries=0, http_client=httpx.Client(transport=httpx.MockTransport(self._serve)))
 
     def parameters(self, items):
-        return super().parameters(items) | (self.thinking if self.thinks else {})
+        keywords = super().parameters(items)
+        if self.api == "chat":
+            keywords[self.row.allowance_key] = keywords.pop("max_completion_tokens")
+        return keywords | (self.row.thinking if self.thinks else {})
+
+    def _serve(self, request):
+        body = {"model": self.model, **json.loads(request.content)}  # a cloud has the model in its path
+        status, answer = self.provider.handle(_PATHS[self.api], body)
+        return httpx.Response(status, json=answer)
 
 
 class LiveChat(Live, ChatBot):
-    key, client_class, cheap_model = "OPENAI_API_KEY", openai.OpenAI, "gpt-4o-mini"
+    pass
 
 
 class LiveResponses(Live, ResponsesBot):
-    key, client_class, cheap_model = "OPENAI_API_KEY", openai.OpenAI, "gpt-5-mini"
-    thinking: ClassVar[dict] = {"reasoning": {"effort": "low"}, "include": ["reasoning.encrypted_content"]}
+    pass
 
 
 class LiveMessages(Live, AnthropicBot):
-    key, client_class, cheap_model = "ANTHROPIC_API_KEY", anthropic.Anthropic, "claude-haiku-4-5"
-    thinking: ClassVar[dict] = {"thinking": {"type": "enabled", "budget_tokens": 1_024}}
+    pass
 
 
 BOTS = {"chat": LiveChat, "responses": LiveResponses, "messages": LiveMessages}
 
 
-def stand_in(request):
+def stand_in(request, always_thinks):
     """Does what the tests ask of a real model."""
     if is_summary(request):
         return "## Goal\nThe user is following a trail of pages."
-    thinking = "One step at a time." if request.body.keys() & {"thinking", "reasoning"} else ""
+    thinking = "One step at a time." if always_thinks or request.body.keys() & {"thinking", "reasoning"} else ""
     if page := re.search(r"Read the page (\w+)", request.messages[-1].text):
         return Reply(calls=[ToolCall("read", {"name": page[1]})], thinking=thinking)
     word = re.search(r"The code word is (\w+)", request.text)

@@ -1,23 +1,26 @@
 """With CTXMW_LIVE=1 these tests call the real providers. Otherwise they call the fake one, so they cannot rot."""
 
+import functools
 import os
 
 import pytest
 
 from ctxmw.testing import FakeProvider
-from tests.environment import point_clients_at
 from tests.live.bots import BOTS, stand_in
+from tests.live.rows import ROWS
+
+IS_LIVE = os.environ.get("CTXMW_LIVE") == "1"
+_ADDRESSES = ("_URL", "_BASE", "_ENDPOINT")
 
 
-@pytest.fixture(autouse=True)
-def provider(monkeypatch):
-    if os.environ.get("CTXMW_LIVE") == "1":
-        yield
-        return
-    # The default models do not bind their thinking to what came before it.
-    with FakeProvider(stand_in, window=128_000, cache_minimum=4_096, bind_thinking=False) as provider:
-        point_clients_at(provider, monkeypatch)
-        yield
+def has_key(row):
+    return all(map(os.environ.get, row.needs))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def some_key():
+    if IS_LIVE and not any(map(has_key, ROWS.values())):
+        pytest.exit("No provider's key is set. docs/providers.md lists the variables.", returncode=1)
 
 
 @pytest.fixture
@@ -25,20 +28,22 @@ def events():
     return []
 
 
-@pytest.fixture(params=BOTS)
-def make_bot(request, provider, events):
-    """Takes ctxmw's options, and the bot's `tools` and `thinks`."""
-    api, kind = request.param, BOTS[request.param]
-    if not os.environ.get(kind.key):
-        pytest.skip(f"{kind.key} is not set")
+@pytest.fixture
+def make_bot(name, events, monkeypatch):
+    """For the row called `name`. Takes ctxmw's options, and the bot's `tools` and `thinks`."""
+    row, provider = ROWS[name], None
+    if not IS_LIVE:
+        for variable in row.needs:
+            monkeypatch.setenv(variable, f"http://{name}.localhost" if variable.endswith(_ADDRESSES) else "unused")
+        model = functools.partial(stand_in, always_thinks=row.thinking == {})
+        # None of the default models binds its thinking to what came before it.
+        provider = FakeProvider.like(row.family, model, window=128_000, cache_minimum=4_096, bind_thinking=False)
+    elif not has_key(row):
+        pytest.skip(f"needs {' and '.join(row.needs)}")
 
     def make(tools=(), thinks=False, **options):
-        if thinks and not kind.thinking:
-            pytest.skip("this API returns no thinking")
-        model = os.environ.get(f"CTXMW_LIVE_{api.upper()}_MODEL", kind.cheap_model)
+        model = os.environ.get(f"CTXMW_LIVE_{name.upper()}_MODEL", row.model)
         options = {"background": False, "on_event": events.append, **options}
-        bot = kind(None, api, model=model, max_tokens=2_500, tools=tools, options=options)
-        bot.thinks = thinks
-        return bot
+        return BOTS[row.api](row, provider, thinks, model=model, max_tokens=2_500, tools=tools, options=options)
 
     return make

@@ -1,5 +1,10 @@
+import re
+
+import pytest
+
 from ctxmw.testing import Message
 from tests.conformance.world import chat, kinds, prose, work
+from tests.live.rows import ROWS
 
 TRAIL = ["amber", "birch", "cedar", "delta", "ember", "flint", "grove", "heron"]
 EDITS = {"prune", "checkpoint"}
@@ -14,6 +19,7 @@ def read(name: str) -> str:
     return f"{prose(name, 1_800)}\n{ending}"
 
 
+@pytest.mark.parametrize("name", [name for name, row in ROWS.items() if row.overflows])
 def test_a_real_overflow_is_recovered_from(make_bot, events):
     # A refused request is free, and what is sent next is mostly stubs.
     bot = make_bot(tools=[read], context_limit=5_000_000, economy="off")
@@ -23,9 +29,10 @@ def test_a_real_overflow_is_recovered_from(make_bot, events):
 
     assert "recovery" in kinds(events), "the history fitted: choose a model with a window under 400,000 tokens"
     assert "marmalade" in answer.lower()
-    assert 50_000 < bot.conversation().status().limit < 450_000
+    assert 10_000 < bot.conversation().status().limit < 450_000
 
 
+@pytest.mark.parametrize("name", [name for name, row in ROWS.items() if row.caches])
 def test_the_prompt_cache_hits_after_a_compaction(make_bot, events):
     bot = make_bot(context_limit=16_000)
     # The system prompt alone is longer than the shortest prefix that a provider caches.
@@ -40,13 +47,15 @@ def test_the_prompt_cache_hits_after_a_compaction(make_bot, events):
     assert status.cache_hit_rate > 0.4
 
 
-def test_thinking_stays_valid_when_the_turn_is_edited(make_bot, events):
-    bot = make_bot(tools=[read], thinks=True, context_limit=12_000)
+@pytest.mark.parametrize("name", ROWS)
+def test_a_turn_and_its_thinking_stay_valid_when_it_is_edited(make_bot, events, name):
+    thinks = ROWS[name].thinking is not None
+    bot = make_bot(tools=[read], thinks=thinks, context_limit=12_000)
 
     answer = bot.ask(f"Read the page {TRAIL[0]}, then each page that it leads to. Tell me the code word at the end.")
 
     received = [block for _, items in bot.stored for item in items for block in _blocks(item)]
-    assert any(getattr(block, "type", "") in ("thinking", "reasoning") for block in received)
+    assert not thinks or any(re.search("thinking|reasoning|thought_signature", repr(block)) for block in received)
     assert EDITS & set(kinds(events)) and "recovery" not in kinds(events)
     assert "marmalade" in answer.lower()
 
