@@ -126,7 +126,7 @@ class AgnoHost(Host[AgnoMessage]):
         fields, extra, summary_model = vars(model), parameters.extra_of(model), self.binding.setup.summary_model
         self.target = parameters.target_of(model)
         self.summary_target = parameters.target_of(summary_model) if summary_model else None
-        self.scope = _scope(self.run, self.binding, _digest(self.target.base_url, fields.get("api_key")))
+        self.scope = _scope(self.run, self.binding, _digest(parameters.url_of(model), fields.get("api_key")))
         self.server_edits = bool(fields.get("context_management") or extra.get("context_management"))
         caching.describe(self, model)
 

@@ -25,11 +25,16 @@ def extra_of(model: Model) -> dict[str, Any]:
     return vars(model).get("request_params") or {}
 
 
+def url_of(model: Model) -> str:
+    """The address among the model's settings. Unlike its client, which Agno may make later, it never changes."""
+    field = vars(model).get
+    given = field("base_url") or (field("client_params") or {}).get("base_url")
+    return str(given or field("host") or field("azure_endpoint") or "")
+
+
 def target_of(model: Model) -> Target:
     field, extra = vars(model).get, extra_of(model)
-    url = (
-        field("base_url") or (field("client_params") or {}).get("base_url") or field("host") or field("azure_endpoint")
-    )
+    url = url_of(model) or getattr(field("client") or field("async_client"), "base_url", "")
     options = field("options")
     return Target(
         model=model.id,
