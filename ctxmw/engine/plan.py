@@ -3,13 +3,17 @@
 Invariants:
 - Messages are named by *place* (see `History.places`), which a framework's passing notes don't shift.
 - Whatever is derived from messages has an anchor, and is used only while the history still matches it.
-- The only conversation text in a plan is in its summaries and notes, its index of names, and what memory shows.
+- The only conversation text in a plan is in its summaries and notes, and its index of names.
+- Memory's notes have their words only while a plan is in use. `dump` leaves their ids.
 """
 
+import re
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
+
+_QUOTED = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
 
 
 class _Part(Struct, frozen=True, omit_defaults=True):
@@ -267,7 +271,20 @@ EMPTY = Plan(version=1)
 
 def dump(plan: Plan) -> dict[str, Any]:
     """The plan as plain JSON values."""
+    if (edits := plan.edits).notes or edits.asides:
+        asides = tuple((place, without_note_text(text)) for place, text in edits.asides)
+        edits = msgspec.structs.replace(edits, notes=without_note_text(edits.notes), asides=asides)
+        plan = msgspec.structs.replace(plan, edits=edits)
     return msgspec.json.decode(msgspec.json.encode(plan), type=dict)
+
+
+def without_note_text(block: str) -> str:
+    """Memory quotes a note's words as JSON strings. Its id and figures are left, so erasing it leaves no copy."""
+    return _QUOTED.sub('""', block)
+
+
+def lacks_note_text(block: str) -> bool:
+    return ' ""' in block
 
 
 def load(stored: object) -> Plan:

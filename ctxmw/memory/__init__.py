@@ -7,8 +7,9 @@ reach. It writes to the `store`, and searches each scope's `shelf`, which is thi
 from ctxmw.runtime.extras import needs
 
 with needs("memory"):
-    from ctxmw.memory.memory import Memory
+    from ctxmw.memory.memory import Memory, Scope
     from ctxmw.memory.note import Note
+    from ctxmw.memory.review import Review
     from ctxmw.runtime.memory_protocol import ExtractionError
 
-__all__ = ["ExtractionError", "Memory", "Note"]
+__all__ = ["ExtractionError", "Memory", "Note", "Review", "Scope"]

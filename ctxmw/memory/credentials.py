@@ -1,6 +1,7 @@
 """Recognises passwords, keys and card numbers, which are never stored. In doubt it refuses."""
 
 import re
+import unicodedata
 
 _BY_SHAPE = re.compile(
     r"""-----BEGIN[A-Z ]*PRIVATE\ KEY
@@ -32,8 +33,8 @@ _KEY = (
 _WHOSE = r"(?: (?:for|to|of|on|at|de|del|du|do|da|für)(?: \S+){1,4}?)?"
 _LINK = rf"{_WHOSE}(?: (?:is|are|was|ist|lautet|est|es|é)\b(?: now)?:?|:)|'s| to| [-–—]"
 _NAME_THEN_VALUE = re.compile(
-    rf"(?:(?:(?P<password>{_PASSWORD})|{_KEY})(?![^\W_])|パスワード|暗証番号|密码|密钥|비밀번호)"
-    rf"(?P<link>{_LINK}|[\"']? ?[:=：は是는]|) ?[\"'`]?(?:\w+ / )?(?P<value>[^\s\"'`]+)",
+    rf"(?:(?:(?P<password>{_PASSWORD})|{_KEY})(?![^\W_]))"
+    rf"(?P<link>{_LINK}|[\"']? ?[:=は是는]|) ?[\"'`]?(?:\w+ / )?(?P<value>[^\s\"'`]+)",
     re.IGNORECASE,
 )
 _SPEAKS_OF_ONE = re.compile(rf"(?:{_PASSWORD}|\bpass is|\b(?:log|sign) in with)(?![^\W_])", re.IGNORECASE)
@@ -52,8 +53,31 @@ _DESCRIBES = re.compile(
 )
 
 
+# Chinese, Japanese and Korean set no spaces around a name, and put the words for "kept in" after the place.
+_CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_CJK_NAME = (
+    "(?:パスワード|パスコード|パスフレーズ|暗証番号|合言葉|密码|密碼|口令|密钥|密鑰|"
+    f"비밀[ ]?번호|비번|암호(?!화)|패스워드|(?<![a-z])(?:password|pin)(?=[ ]?[{_CJK}]))"
+)
+_LATIN_VALUE = r"(?<![!-~])(?![$<~/])(?=[!-~]*[a-z\d])[!-~]{3,}+"
+_CJK_PLACE = "保存|保管|管理|存在|放在|あり|ある|里|裡|中|저장|보관|관리|있"
+_CJK_DESCRIBES = (
+    f"{_CJK_PLACE}|保密|秘密|什么|什麼|多少|不|没|很|忘|必须|每|否|何|必要|必須|毎|変更|文字|教え|ない|"
+    "비밀|뭐|무엇|마다|변경|절대|이상|않"
+)
+_CJK_PASSWORD = re.compile(
+    rf"""{_CJK_NAME}(?:(?!{_CJK_PLACE}|[在存用由])[{_CJK}\ :=,、「『“"']){{0,8}}{_LATIN_VALUE}
+        (?!\ ?(?:に(?!し|変|設)|で(?![すし])|から|[里裡中上]|에(?!요)|[日天]|文字|[位个個자일]))
+    |{_CJK_NAME}\ ?(?:[是为為は는은:=]|改成|改为|设为)\ ?[「『“"']?(?![^。,.]*(?:{_CJK_DESCRIBES}))[{_CJK}]{{2}}
+    |{_LATIN_VALUE}[」』”]?\ ?(?:就?是|が|は|[이가은는]\ )[{_CJK}\ ]{{0,6}}{_CJK_NAME}(?!\ ?(?:管理|を|マネ|관리))""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
 def holds_credential(text: str) -> bool:
     text = " ".join(text.split())
+    if not text.isascii() and _CJK_PASSWORD.search(text := unicodedata.normalize("NFKC", text)):
+        return True
     if _BY_SHAPE.search(text) or _RANDOM.search(text) or any(map(_is_card, _CARD.findall(text))):
         return True
     position = 0

@@ -42,6 +42,13 @@ def is_supported(note: str, said: Sequence[str], messages: Sequence[Message]) ->
     return not is_denial(max(_CLAUSE_END.split(closest), key=overlap))
 
 
+def is_found_in(note: str, text: str) -> bool:
+    """Whether a tool's result bears the note out. Its layout may differ, so only words and details are compared."""
+    wanted, lowered = topics(note), text.lower()
+    found = sum(stem in lowered for stem in wanted)
+    return bool(wanted) and found >= len(wanted) * _SUPPORTED and _details_occur(note, lowered)
+
+
 def is_plain_situation(situation: str, said: Sequence[str]) -> bool:
     """The model words a situation itself, so it must be a short description that orders nothing."""
     is_order = reads_as_order(situation)
@@ -54,7 +61,8 @@ def reads_as_order(text: str) -> bool:
 
 def _details_occur(text: str, spoken: str) -> bool:
     details = (token.rstrip(".:-") for token in _DETAIL.findall(text.lower()))
-    return all(detail in spoken.lower() for detail in details if _EXACT.search(detail))
+    spoken = spoken.lower()
+    return all(detail in spoken for detail in details if _EXACT.search(detail))
 
 
 def _occurs_elsewhere(stems: frozenset[str], messages: Sequence[Message]) -> bool:

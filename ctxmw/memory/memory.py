@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,8 +10,9 @@ from ctxmw.memory import shelf
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.memory.note import MAX_NOTE_CHARS, Note, checked, new_note
 from ctxmw.memory.notebook import Library, Notebook, Thresholds
+from ctxmw.memory.review import Review
+from ctxmw.memory.schema import BATCH
 from ctxmw.memory.shelf import Shelf
-from ctxmw.memory.store import BATCH
 from ctxmw.memory.tools import specs
 from ctxmw.memory.visit import Visit
 from ctxmw.runtime.host import digest
@@ -21,6 +23,13 @@ logger = logging.getLogger("ctxmw")
 User = str | int | None
 _LONGEST_NAME = 1_000
 _MOST_NAMED = 30
+
+
+class Scope(NamedTuple):
+    kind: Literal["user", "project"]
+    name: str
+    """Empty for the single user. Of a name that is too long to store, a digest."""
+    notes: int
 
 
 class Memory:
@@ -66,6 +75,7 @@ class Memory:
         user: User = None,
         situation: str = "",
         durable: bool | None = None,
+        important: bool = False,
         shared: bool = False,
         replaces: str = "",
         source: str = "application",
@@ -78,7 +88,8 @@ class Memory:
         if holds_credential(str(source)[:MAX_NOTE_CHARS]):
             raise ValueError("A note's source looks like it holds a credential, so it was not saved. Leave that out.")
         notebook = self._reach(user, shared)
-        saved = notebook.save(new_note(text, situation, durable, shared=shared, source=source), replaces)
+        note = new_note(text, situation, durable, important=bool(important), shared=shared, source=source)
+        saved = notebook.save(note, replaces, inherits=durable is not False)
         try:
             if self._library.model:
                 notebook.each_shelf(Shelf.embed)
@@ -87,8 +98,8 @@ class Memory:
         return saved
 
     def recall(self, query: str, *, user: User = None, limit: int = 5) -> list[Note]:
-        """The user's and the project's notes that match, best first."""
-        return [match.note for match in self.notebook(user).search(query, _positive(limit))]
+        """The user's and the project's notes and predictions that match, best first."""
+        return self.notebook(user).find(query, _positive(limit))
 
     def predict(self, situation: str, *, user: User = None, limit: int = 5) -> list[Note]:
         """The predictions that fire in this situation, by similarity times faded confidence."""
@@ -109,6 +120,25 @@ class Memory:
         """Delete a note of the user's, or with `shared` of the project's, and the text it superseded. False if none."""
         return self._reach(user, shared).forget(id)
 
+    def review(self, *, user: User = None, shared: bool = False) -> Review:
+        """The likely duplicates and the stale notes of the user, or with `shared` of the project."""
+        return self._reach(user, shared).review()
+
+    def merge(self, keep: str, *others: str, user: User = None, shared: bool = False) -> Note:
+        """Delete the others in favour of one note, which is durable or important if any of them was."""
+        return self._reach(user, shared).merge(keep, others)
+
+    def mark_checked(self, *ids: str, user: User = None, shared: bool = False) -> None:
+        """Say that these notes are still true and differ from one another, so that `review` leaves them out."""
+        self._reach(user, shared).mark_checked(ids)
+
+    def scopes(self) -> list[Scope]:
+        """Every user and project that has notes in the database. The model is never shown this."""
+        return sorted(_named(scope, count) for scope, count in self._library.store.sizes().items())
+
+    def users(self) -> list[str]:
+        return [scope.name for scope in self.scopes() if scope.kind == "user"]
+
     def erase(self, *, user: User = None, shared: bool = False) -> int:
         """Delete everything kept for the user, or with `shared` for the project. Returns the number of notes."""
         store, (scope,) = self._library.store, self._reach(user, shared).scopes
@@ -120,7 +150,7 @@ class Memory:
     def restore(self, notes: Iterable[Note], *, user: User = None, shared: bool = False) -> int:
         """Add exported notes with their dates and figures, all checked first. Returns how many of them were new."""
         (scope,) = self._reach(user, shared).scopes
-        oldest_first = sorted(_checked(notes, shared), key=lambda note: note.updated)
+        oldest_first = sorted(checked_notes(notes, shared), key=lambda note: note.updated)
         added = 0
         for start in range(0, len(oldest_first), BATCH):
             with self._library.store.writing(scope) as writer:
@@ -139,12 +169,12 @@ class Memory:
             raise ValueError("Whose notes? Pass user=, or make the Memory with single_user=True.")
         return Notebook(self._library, _scope("user", "" if user is None else user), self._project)
 
-    def visit(self, user: str, conversation: str, *, private: bool) -> Visit | None:
+    def visit(self, user: str, conversation: str, *, private: bool, started: float = 0.0) -> Visit | None:
         """What the runtime may do in one conversation: nothing, if it doesn't know whose it is."""
         if not user and not self._single_user:
             return None
         notebook = self.notebook(user) if private else Notebook(self._library, "", self._project)
-        return Visit(notebook, conversation, self.shared_writes)
+        return Visit(notebook, conversation, started, self.shared_writes)
 
     def _reach(self, user: User, shared: bool) -> Notebook:
         """One scope alone."""
@@ -160,13 +190,18 @@ def _scope(kind: str, name: object) -> str:
     return f"{kind}:{text}" if len(text) <= _LONGEST_NAME else f"{kind}#{digest(text)}"
 
 
+def _named(scope: str, notes: int) -> Scope:
+    kind: Literal["user", "project"] = "user" if scope.startswith("user") else "project"
+    return Scope(kind, scope[len(kind) + 1 :].encode().decode("unicode_escape"), notes)
+
+
 def _positive(limit: int) -> int:
     if not isinstance(limit, int) or limit < 1:
         raise ValueError(f"limit={limit!r} is not valid: give a whole number from 1 up.")
     return limit
 
 
-def _checked(notes: Iterable[Note], shared: bool) -> list[Note]:
+def checked_notes(notes: Iterable[Note], shared: bool) -> list[Note]:
     """Names every bad note at once, so that a long export is mended in one go."""
     good, bad = [], {}
     for number, note in enumerate(notes, 1):

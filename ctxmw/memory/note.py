@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ctxmw.engine.words.binding import judge
+from ctxmw.engine.words.remembered import remembered
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.runtime.search.terms import well_formed
 
@@ -23,17 +24,28 @@ FLOOR = 0.3
 _LASTING = 2.5  # the score of a sentence that states a firm rule or a fact about its author
 
 
-def _new_id() -> str:
+# A safety net for notes that nobody marked as important. A false match costs only a place in the opening block.
+_HEALTH = re.compile(
+    r"all?[eé]rg|anaph|anafil|epi-?pen|intol[eé]ran|unverträglich|c(?:o?e|œ|e)l[ií]a[cq]|zöliak|diab[eéè]t|insulin|"
+    r"epilep|seizure|asthma|\basma\b|pregnan|embaraz|enceinte|schwanger|grávida|pacemaker|blood thinner|warfarin|"
+    r"medica[tmc]|medikament|wheelchair|аллерг|диабет|астм|беремен|"
+    r"过敏|過敏|アレルギー|알레르기|알러지|糖尿|당뇨|哮喘|喘息|천식|怀孕|妊娠|임신"
+)
+
+
+def new_id() -> str:
     return secrets.token_hex(5)
 
 
 class Note(Struct, frozen=True, kw_only=True, gc=False):
     text: str
-    id: str = field(default_factory=_new_id)
+    id: str = field(default_factory=new_id)
     situation: str = ""
     """Set for a prediction: when this is the case, the user prefers `text`."""
     durable: bool = False
     """Shown in every conversation, not only when a message matches it."""
+    important: bool = False
+    """To miss it could do harm, so it comes first among the durable notes."""
     shared: bool = False
     """It belongs to the project, not to one user."""
     verified: bool = True
@@ -45,6 +57,9 @@ class Note(Struct, frozen=True, kw_only=True, gc=False):
     """The text that it superseded."""
     created: float = field(default_factory=time.time)
     updated: float = field(default_factory=time.time)
+    """When it was last said or confirmed, which may be long before it was saved."""
+    checked: float = 0.0
+    """When someone last looked at it and found it still true."""
 
     @property
     def evidence(self) -> float:
@@ -60,8 +75,17 @@ class Note(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def subject(self) -> str:
-        """What a search compares with."""
+        """What its vector is made from."""
         return self.situation or self.text
+
+    @property
+    def wording(self) -> str:
+        """What a search by words compares with."""
+        return f"{self.situation} {self.text}" if self.situation else self.text
+
+    @property
+    def is_vital(self) -> bool:
+        return self.important or _is_about_health(self.text)
 
     def line(self) -> str:
         """For a prompt: one line, with the text quoted so that it stays text."""
@@ -80,18 +104,23 @@ class Note(Struct, frozen=True, kw_only=True, gc=False):
 def new_note(text: str, situation: str = "", durable: bool | None = None, **fields: Any) -> Note:
     """A checked note. Unless told, it is durable if it is worded as a standing preference or rule."""
     note = checked(Note(text=text, situation=situation, durable=durable is None or bool(durable), **fields))
-    return replace(note, durable=False) if durable is None and not is_lasting(note.text) else note
+    return replace(note, durable=False) if durable is None and not (note.important or is_lasting(note.text)) else note
 
 
 def is_lasting(text: str) -> bool:
-    return judge(text[:MAX_NOTE_CHARS])[0] >= _LASTING
+    return judge(text[:MAX_NOTE_CHARS])[0] >= _LASTING or _is_about_health(text[:MAX_NOTE_CHARS])
+
+
+@remembered
+def _is_about_health(text: str) -> bool:
+    return bool(_HEALTH.search(text.lower()))
 
 
 def checked(note: Note) -> Note:
     """The note as any database takes it. Raises ValueError if it must not be stored."""
     if not re.fullmatch(r"[\w-]{1,64}", note.id, re.ASCII):
         raise ValueError(f"A note's id can have up to 64 letters, digits and hyphens, and {note.id!r:.70} does not.")
-    for name in ("confirmations", "disconfirmations", "created", "updated"):
+    for name in ("confirmations", "disconfirmations", "created", "updated", "checked"):
         if not 0 <= getattr(note, name) < 1e11:
             raise ValueError(f"A note's {name} can't be {getattr(note, name)}. Dates are seconds since 1970.")
     texts = {name: _one_line(getattr(note, name), name) for name in ("text", "situation", "source", "previous")}

@@ -1,14 +1,15 @@
 """The notes within one caller's reach: their own, the project's, or both."""
 
 import time
-from collections.abc import Callable
-from itertools import chain
+from collections.abc import Callable, Sequence
+from itertools import chain, combinations
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from ctxmw.memory import shelf
 from ctxmw.memory.note import FLOOR, SOFT_SIGNAL, Note
+from ctxmw.memory.review import Review, is_stale, likely_duplicates
 from ctxmw.memory.shelf import Match, Shelf
 from ctxmw.memory.store import Store
 from ctxmw.runtime.search.embedding import Embedder, Vector
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from ctxmw.memory.embedding_model import Model
 
 T = TypeVar("T")
+
+_MOST_CHECKED = 100
+"""At once, since every pair among them is recorded."""
 
 
 class Thresholds(NamedTuple):
@@ -56,11 +60,45 @@ class Notebook:
         self.scopes = [scope for scope in (own, project) if scope]
         self._query: tuple[str, Vector | None] = ("", None)
 
-    def save(self, note: Note, replaces: str = "", origin: str = "") -> Note:
+    def save(self, note: Note, replaces: str = "", origin: str = "", *, inherits: bool = True) -> Note:
+        """`origin` is given for a note that was taken from a message, which may be older than what memory knows."""
         with self.store.writing(self.project if note.shared else self.own) as writer:
             if replaces and not writer.get(replaces):
                 raise LookupError(f"There is no note {replaces!r:.40} to replace.")
-            return writer.save(note, replaces, origin)
+            if origin and writer.traces.is_withdrawn(note):
+                raise ValueError("Not saved: it was corrected or forgotten after the user said it.")
+            return writer.save(note, replaces, origin, inherits=inherits)
+
+    def merge(self, keep: str, others: Sequence[str]) -> Note:
+        with self.store.writing(self._scope_of(keep)) as writer:
+            return writer.merge(keep, others)
+
+    def mark_checked(self, ids: Sequence[str]) -> None:
+        if not 0 < len(ids) <= _MOST_CHECKED:
+            raise ValueError(f"Give from 1 to {_MOST_CHECKED} ids, not {len(ids)}.")
+        with self.store.writing(self._scope_of(ids[0])) as writer:
+            for id in ids:
+                if not (note := writer.get(id)):
+                    raise LookupError(f"There is no note {id!r:.40}.")
+                writer.update(replace(note, checked=time.time()))
+            writer.traces.check(combinations(ids, 2))
+
+    def review(self) -> Review:
+        """Each scope is compared with itself alone, since a private note can't be merged with a shared one."""
+        model, now, duplicates = self.library.model, time.time(), []
+        for scope in self.scopes:
+            notes = {note.id: note for note in Notebook(self.library, scope, "").notes()}
+            vectors = self.store.vectors(scope, model.key, list(notes)) if model else {}
+            pairs = likely_duplicates(list(notes.values()), model, vectors)
+            with self.store.traces(scope) as traces:
+                duplicates += [(notes[newer], notes[older]) for newer, older in traces.unchecked(pairs)]
+        return Review(duplicates, self.notes(lambda note: is_stale(note, now))[::-1])
+
+    def _scope_of(self, id: str) -> str:
+        for scope in self.scopes:
+            if self.store.get(scope, id):
+                return scope
+        raise LookupError(f"There is no note {id!r:.40}.")
 
     def forget(self, id: str) -> bool:
         for scope in self.scopes:
@@ -94,9 +132,13 @@ class Notebook:
         if model and self._query[0] != query:  # notes and predictions are searched with one embedding
             self._query = query, model.embedder.query(query[:MAX_QUERY_CHARS])
         lists = self.each_shelf(lambda each: each.search(query, self._query[1], limit, predictions))
-        # Each list's scores are relative to its own best, so that is where the lists are made comparable.
-        weighted = [(match.score * _similarity(found[0]), match) for found in lists for match in found]
-        return [match for _, match in sorted(weighted, key=lambda pair: -pair[0])[:limit]]
+        return _interleaved(lists, limit)
+
+    def find(self, query: str, limit: int) -> list[Note]:
+        """Notes and predictions, faded ones too, for someone who is looking for them."""
+        lists = [self.search(query, limit, predictions) for predictions in (False, True)]
+        ranked = [[match._replace(score=1 / rank) for rank, match in enumerate(found, 1)] for found in lists]
+        return [match.note for match in _interleaved(ranked, limit)]
 
     def related(self, message: str, limit: int) -> list[Note]:
         """The notes that are close enough to bring up unasked."""
@@ -116,6 +158,12 @@ class Notebook:
             with shelf.opened(self.store, scope, self.library.model) as each:
                 results.append(read(each))
         return results
+
+
+def _interleaved(lists: Sequence[Sequence[Match]], limit: int) -> list[Match]:
+    # Each list's scores are relative to its own best, so that is where the lists are made comparable.
+    weighted = [(match.score * _similarity(found[0]), match) for found in lists for match in found]
+    return [match for _, match in sorted(weighted, key=lambda pair: -pair[0])[:limit]]
 
 
 def _similarity(match: Match) -> float:

@@ -8,6 +8,9 @@ from ctxmw.memory.duplicates import claim
 from ctxmw.runtime.database import Migration, upsert
 from ctxmw.runtime.host import digest
 
+BATCH = 500
+"""The most notes in one statement or transaction: more would keep a live agent waiting."""
+
 METADATA = sa.MetaData()
 
 SCOPES = sa.Table(
@@ -53,6 +56,24 @@ MODELS = sa.Table(
 # The extraction cursor: fingerprints of what users said, not positions, so that it survives forks and rewinds.
 # A mark names no user, so it can outlast an erasure and keep what was erased from being extracted again.
 MARKS = sa.Table("ctxmw_memory_marks", METADATA, sa.Column("mark", sa.Text, primary_key=True))
+TRACES = sa.Table(
+    "ctxmw_memory_traces",
+    METADATA,
+    sa.Column("mark", sa.Text, primary_key=True),
+    # Empty for a trace that must outlast an erasure, and so may not name its user.
+    sa.Column("scope", sa.Text, nullable=False, index=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("detail", sa.Text, nullable=False),
+)
+
+
+def trace_row(scope: str, key: str, at: float, detail: str = "", *, lasting: bool = False) -> dict[str, object]:
+    return {"mark": digest(scope, key), "scope": "" if lasting else scope, "at": at, "detail": detail}
+
+
+def replaced_key(text: str, situation: str) -> str:
+    said = claim(text, situation)
+    return f"replaced {said.gist} {said.denials}"
 
 
 def mark(scope: str, origin: str) -> str:
@@ -69,4 +90,14 @@ def _to_version_2(connection: sa.Connection) -> None:
     upsert(connection, NOTES, *({**row, "gist": claim(note["text"], note["situation"]).gist} for row, note in notes))
 
 
-MIGRATIONS: list[Migration] = [_to_version_2]
+def _to_version_3(connection: sa.Connection) -> None:
+    TRACES.create(connection, checkfirst=True)
+    traces = {}
+    for scope, stored in connection.execute(sa.select(NOTES.c.scope, NOTES.c.note)).all():
+        if (note := json.loads(stored)).get("previous"):
+            key = replaced_key(note["previous"], note["situation"])
+            traces[scope, key] = trace_row(scope, key, note["updated"])
+    upsert(connection, TRACES, *traces.values())
+
+
+MIGRATIONS: list[Migration] = [_to_version_2, _to_version_3]

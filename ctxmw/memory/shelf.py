@@ -106,7 +106,7 @@ class Shelf:
     def _remove(self, slot: int) -> None:
         note = self.notes.pop(slot)
         if slot not in self._unindexed:
-            self._indexes[bool(note.situation)].remove(slot, note.subject)
+            self._indexes[bool(note.situation)].remove(slot, note.wording)
         for waiting in (self._unindexed, self._unloaded, self._unembedded):
             waiting.pop(slot, None)
 
@@ -114,7 +114,7 @@ class Shelf:
         if self._unindexed:
             for predictions, index in self._indexes.items():
                 slots = sorted(slot for slot in self._unindexed if bool(self.notes[slot].situation) == predictions)
-                index.add((slot, self.notes[slot].subject) for slot in slots)
+                index.add((slot, self.notes[slot].wording) for slot in slots)
             self._unindexed = {}
 
     def _add_vectors(self, model: "Model", vectors: dict[int, bytes]) -> None:

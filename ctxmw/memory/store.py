@@ -11,18 +11,21 @@ from msgspec.structs import replace
 
 from ctxmw.memory import schema
 from ctxmw.memory.duplicates import claim
-from ctxmw.memory.note import Note
-from ctxmw.memory.schema import MARKS, MODELS, NOTES, SCOPES, VECTORS
+from ctxmw.memory.note import Note, new_id
+from ctxmw.memory.schema import BATCH, MARKS, MODELS, NOTES, SCOPES, VECTORS
+from ctxmw.memory.traces import Traces
 from ctxmw.runtime.database import Database, upsert
-
-BATCH = 500
-"""The most notes in one statement or transaction: more would keep a live agent waiting."""
 
 _decode = msgspec.json.Decoder(Note).decode
 _SELECT = sa.select(NOTES.c.slot, NOTES.c.origin, NOTES.c.note).where(NOTES.c.scope == sa.bindparam("scope"))
 _BY_ID = _SELECT.where(NOTES.c.id == sa.bindparam("key"))
 _BY_GIST = _SELECT.where(NOTES.c.gist == sa.bindparam("key"))
 _VERSION = sa.select(SCOPES.c.epoch, SCOPES.c.revision, SCOPES.c.removals)
+_REMOVALS = sa.select(SCOPES.c.scope, SCOPES.c.epoch, SCOPES.c.removals).where(
+    sa.or_(SCOPES.c.scope == sa.bindparam("own"), SCOPES.c.scope == sa.bindparam("project"))
+)
+_MOST_SUCCESSORS = 16
+"""How far a chain of corrections is followed. Imported ids could make it a circle."""
 _LOCK = sa.text(
     f"INSERT INTO {SCOPES.name} (scope, revision, epoch) VALUES (:scope, 0, :epoch) "
     "ON CONFLICT (scope) DO UPDATE SET scope = excluded.scope RETURNING revision"
@@ -70,6 +73,24 @@ class Store:
             with self.database.engine.connect() as connection, suppress(sa.exc.OperationalError):
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # if the host's database has a log
 
+    @contextmanager
+    def traces(self, scope: str, *, write: bool = False) -> Iterator[Traces]:
+        with self.database.transaction(write=write) as connection:
+            yield Traces(connection, scope)
+
+    def removals(self, own: str, project: str) -> list[tuple[str, int]]:
+        """For each scope that is given, a value that changes whenever one of its notes goes."""
+        with self.database.transaction(write=False) as connection:
+            rows = connection.execute(_REMOVALS, {"own": own, "project": project})
+            found = {scope: (epoch, removals) for scope, epoch, removals in rows}
+        return [found.get(scope, ("", 0)) for scope in (own, project) if scope]
+
+    def sizes(self) -> dict[str, int]:
+        """The number of notes in each scope that has any."""
+        with self.database.transaction(write=False) as connection:
+            rows = connection.execute(sa.select(NOTES.c.scope, sa.func.count()).group_by(NOTES.c.scope))
+            return {scope: count for scope, count in rows}  # noqa: C416 (dict() would take it for a mapping)
+
     def changes(self, scope: str, since: Version) -> Changes:
         with self.database.transaction(write=False) as connection:
             version = Version(*connection.execute(_VERSION.filter_by(scope=scope)).first() or ())
@@ -87,6 +108,10 @@ class Store:
         with self.database.transaction(write=False) as connection:
             row = _find(connection, _BY_ID, scope, id)
         return row.note if row else None
+
+    def get_all(self, scope: str, ids: Sequence[str]) -> dict[str, Note]:
+        with self.database.transaction(write=False) as connection:
+            return _by_id(connection, scope, ids)
 
     def unread(self, scope: str, origins: Sequence[str]) -> set[str]:
         with self.database.transaction(write=False) as connection:
@@ -111,6 +136,7 @@ class Writer:
     def __init__(self, connection: sa.Connection, scope: str) -> None:
         self._connection, self._scope = connection, scope
         self.removals = 0
+        self.traces = Traces(connection, scope)
         self._revision: int = connection.execute(_LOCK, {"scope": scope, "epoch": secrets.token_hex(8)}).scalar_one()
 
     def finish(self) -> None:
@@ -121,40 +147,86 @@ class Writer:
         row = self._find(_BY_ID, id)
         return row.note if row else None
 
-    def save(self, note: Note, replaces: str = "", origin: str = "") -> Note:
+    def current_id(self, id: str) -> str:
+        """The id of that note, or of the one that now stands in its place. Empty if there is none."""
+        for _ in range(_MOST_SUCCESSORS):
+            if not id or self.get(id):
+                return id
+            id = self.traces.successor(id)
+        return ""
+
+    def save(self, note: Note, replaces: str = "", origin: str = "", *, inherits: bool = True) -> Note:
         """Merge the note into one that says the same, or put it in the place of its opposite, or add it.
 
-        Returns the note that now stands, which is the old one if that is newer or better founded.
+        Returns the note that now stands, which is the old one if that was said later or is better founded.
+        Unless `inherits` is off, a note takes the standing of the one that it replaces.
         """
+        named = self._find(_BY_ID, replaces) if replaces else None
+        if named and inherits and note.verified and not (note.situation or note.durable):
+            note = replace(note, situation=named.note.situation)  # "aisle seats" means nothing without its occasion
         said = claim(note.text, note.situation)
-        same, named = self._find(_BY_GIST, said.gist), self._find(_BY_ID, replaces) if replaces else None
-        for row in filter(None, (same, named)):
-            if row.note.verified > note.verified or (row is same and row.note.updated > note.updated):
-                return row.note
-        if same and named and same.slot != named.slot:
-            self._delete(named)
-        if same and claim(same.note.text).denials == said.denials:
-            note = _merged(same.note, note)
-        elif old := same or named:
-            self._retire(old)
-            note = replace(note, previous=old.note.text)
+        same = self._find(_BY_GIST, said.gist)
+        agrees = same is not None and claim(same.note.text).denials == said.denials
+        if named and (named.note.verified > note.verified or (origin and named.note.updated > note.updated)):
+            return named.note
+        if same and (same.note.verified > note.verified or (not agrees and same.note.updated > note.updated)):
+            return same.note
+        outdated = {row.slot: row for row in (named, same) if row}
+        if same and agrees:
+            origin = origin if note.updated >= same.note.updated else ""
+            note = _merged(outdated.pop(same.slot).note, note)
+        for row in outdated.values():
+            note = replace(_with_standing_of(row.note, note) if inherits else note, previous=row.note.text)
+            self._delete(row, note)
         upsert(self._connection, NOTES, self._row(same or named, note, said.gist, origin))
         return note
 
+    def merge(self, keep: str, others: Sequence[str]) -> Note:
+        """Fold the others into one note, which keeps its words and takes their standing."""
+        rows = []
+        for id in dict.fromkeys([keep, *others]):
+            if not (row := self._find(_BY_ID, id)):
+                raise LookupError(f"There is no note {id!r:.40}.")
+            rows.append(row)
+        note = rows[0].note
+        for row in rows[1:]:
+            if row.note.verified > note.verified:
+                raise ValueError(f"{keep!r} is unverified, so it can't take the place of {row.note.id!r}.")
+            note = replace(_with_standing_of(row.note, note), updated=max(note.updated, row.note.updated))
+            self._delete(row, note)
+        self.update(note)
+        return note
+
     def restore(self, notes: Sequence[Note]) -> int:
-        """As `save` for each note whose id is new, in a few statements where none of them meets another."""
+        """As `save` for each note that is not yet there, in a few statements where none of them meets another."""
+        notes = self.traces.not_replaced(notes)
+        known = _by_id(self._connection, self._scope, [note.id for note in notes])
         gists = [claim(note.text, note.situation).gist for note in notes]
-        ids, taken = self._present(NOTES.c.id, [note.id for note in notes]), self._present(NOTES.c.gist, gists)
+        taken = self._present(NOTES.c.gist, gists)
         rows, meeting = [], []
         for note, gist in zip(notes, gists, strict=True):
-            if note.id not in ids and gist in taken:
+            if (holder := known.get(note.id)) and holder.wording == note.wording and holder.updated >= note.updated:
+                continue
+            note = replace(note, id=new_id()) if holder else note  # other tools number their notes from 1
+            known[note.id] = note
+            if gist in taken or note.previous:
                 meeting.append(note)
-            elif note.id not in ids:
+            else:
                 rows.append(self._row(None, note, gist, ""))
-                taken.add(gist)
-            ids.add(note.id)
+            taken.add(gist)
         upsert(self._connection, NOTES, *rows)
-        return len(rows) + sum(self.save(note).id == note.id for note in meeting)
+        return len(rows) + sum(self._restore_one(note).id == note.id for note in meeting)
+
+    def _restore_one(self, note: Note) -> Note:
+        """A note that was corrected elsewhere corrects the copy here too."""
+        if not note.previous:
+            return self.save(note)
+        earlier = claim(note.previous, note.situation)
+        row = self._find(_BY_GIST, earlier.gist)
+        is_older = row and row.note.updated <= note.updated and claim(row.note.text).denials == earlier.denials
+        if note.verified:
+            self.traces.outdate(note.previous, note.situation, note.updated)
+        return self.save(note, row.note.id if row and is_older else "")
 
     def update(self, note: Note) -> None:
         """Change a note's figures, leaving its words."""
@@ -163,13 +235,13 @@ class Writer:
 
     def forget(self, id: str) -> bool:
         if row := self._find(_BY_ID, id):
-            self._delete(row)
-            self.mark_read([row.origin])  # or the next extraction would bring it back
+            self._delete(row, None)
         return row is not None
 
     def erase(self) -> int:
         origins = self._connection.scalars(sa.select(NOTES.c.origin).filter_by(scope=self._scope)).all()
         self.mark_read(origins)
+        self.traces.erase()
         for table in (NOTES, VECTORS, SCOPES):
             self._connection.execute(table.delete().filter_by(scope=self._scope))
         self.removals += len(origins)
@@ -205,11 +277,12 @@ class Writer:
             "note": msgspec.json.encode(note).decode(),
         }
 
-    def _delete(self, row: _Row) -> None:
+    def _delete(self, row: _Row, successor: Note | None) -> None:
         self._connection.execute(NOTES.delete().filter_by(scope=self._scope, slot=row.slot))
-        self._retire(row)
+        self._retire(row, successor)
 
-    def _retire(self, row: _Row) -> None:
+    def _retire(self, row: _Row, successor: Note | None) -> None:
+        self.traces.bury(row.note, row.origin, successor)
         self.removals += 1
         self._connection.execute(VECTORS.delete().filter_by(scope=self._scope, id=row.note.id))
 
@@ -219,11 +292,25 @@ def _merged(old: Note, new: Note) -> Note:
     return replace(
         old,
         durable=old.durable or new.durable,
+        important=old.important or new.important,
         verified=new.verified,
         source=old.source if old.verified == new.verified else new.source,
         confirmations=old.confirmations + bool(old.situation and new.updated > old.updated),
-        updated=new.updated,
+        updated=max(old.updated, new.updated),
     )
+
+
+def _with_standing_of(old: Note, new: Note) -> Note:
+    durable = new.durable or (old.durable and new.verified and not new.situation)
+    return replace(new, durable=durable, important=new.important or old.important)
+
+
+def _by_id(connection: sa.Connection, scope: str, ids: Sequence[str]) -> dict[str, Note]:
+    select, found = sa.select(NOTES.c.id, NOTES.c.note).filter_by(scope=scope), dict[str, Note]()
+    for start in range(0, len(ids), BATCH):
+        rows = connection.execute(select.where(NOTES.c.id.in_(ids[start : start + BATCH])))
+        found |= {id: _decode(note) for id, note in rows}
+    return found
 
 
 def _unread(connection: sa.Connection, scope: str, origins: Sequence[str]) -> set[str]:

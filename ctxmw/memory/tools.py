@@ -1,30 +1,36 @@
 """The model's tools, the same in every host and over MCP. Every word of a description is paid for on every call."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxmw.engine.message import Message
 from ctxmw.memory.grounding import is_plain_situation, is_supported, reads_as_order
 from ctxmw.memory.note import Note, new_note
 from ctxmw.memory.notebook import Notebook
-from ctxmw.memory.utterances import source_of, utterances
+from ctxmw.memory.review import NEAR_IN_MEANING
+from ctxmw.memory.utterances import source_of, times_said, utterances
 from ctxmw.runtime.memory_protocol import ToolSpec
 
 ANSWER_CHARS = 4_000
 
 _PAGE = 10
 _RECENT_MESSAGES = 20
-_NEAR_IN_WORDS, _NEAR_IN_MEANING = 0.6, 0.7
+_NEAR_IN_WORDS = 0.6
 
 
 class _Arguments(Struct):
     text: str = ""
     situation: str = ""
     replaces: str = ""
+    important: bool = False
     shared: bool = False
+    merge: str | list[str] = ""
+    checked: str | list[str] = ""
     query: str = ""
     id: str = ""
     offset: int = 0
@@ -37,12 +43,12 @@ def specs(shared_writes: bool) -> list[ToolSpec]:
     return [
         _spec(
             "remember",
-            "Save one lasting fact or preference for future conversations, in the user's own words. situation: when "
-            "the preference applies, if not always. replaces: id of an outdated note."
-            + " shared: for everyone on the project."
-            * shared_writes,
+            "Save one fact for future conversations. Before your final answer, call it if the user stated a lasting "
+            "fact, preference or correction (use their words), or a tool showed a fact worth keeping. situation: when "
+            "a preference applies, if not always. replaces: id of the note it outdates. important: missing it could "
+            "do harm." + " shared: for everyone on the project." * shared_writes,
             "text",
-            **{"text": "string", "situation": "string", "replaces": "string", **sharing},
+            **{"text": "string", "situation": "string", "replaces": "string", "important": "boolean", **sharing},
         ),
         _spec(
             "search_memory",
@@ -61,6 +67,13 @@ def specs(shared_writes: bool) -> list[ToolSpec]:
             confirmed="boolean",
             soft="boolean",
         ),
+        _spec(
+            "review_memory",
+            "List likely duplicates and stale notes, or settle some by their ids, spaces between. merge: keep the "
+            "first, delete the rest. checked: all are true and distinct.",
+            merge="string",
+            checked="string",
+        ),
     ]
 
 
@@ -68,8 +81,14 @@ class Tools:
     """`messages` is the conversation that a note must be founded on, or None where it can't be seen."""
 
     def __init__(
-        self, notebook: Notebook, shared_writes: bool, messages: Sequence[Message] | None, conversation: str = ""
+        self,
+        notebook: Notebook,
+        shared_writes: bool,
+        messages: Sequence[Message] | None,
+        conversation: str = "",
+        started: float = 0.0,
     ) -> None:
+        self._started = started
         self._notebook, self._messages, self._conversation = notebook, messages, conversation
         self._writable = notebook if shared_writes else Notebook(notebook.library, notebook.own, "")
 
@@ -80,6 +99,7 @@ class Tools:
             "search_memory": self._search,
             "forget": self._forget,
             "rate_prediction": self._rate,
+            "review_memory": self._review,
         }
         if name not in actions:
             raise LookupError(f"There is no tool {name!r:.40}.")
@@ -93,26 +113,33 @@ class Tools:
         saved = self._writable.save(note, _bare(given.replaces), origin)
         if saved.verified > note.verified and given.replaces:
             return f"Not saved, since only the user can change what they said: {saved.line()}"
+        if saved.id != note.id and saved.updated > note.updated:
+            return f"Not saved, since the user has said this more recently: {saved.line()}"
         if saved.id != note.id:
             return f"Already in memory: {saved.line()}"
         answer = f"Saved as [{saved.id}]." + " It replaces an older note." * bool(saved.previous)
         matches = self._writable.search(saved.subject, 4, predictions=bool(saved.situation))
-        near = (match.note for match in matches if match.words >= _NEAR_IN_WORDS or match.meaning >= _NEAR_IN_MEANING)
+        near = (match.note for match in matches if match.words >= _NEAR_IN_WORDS or match.meaning >= NEAR_IN_MEANING)
         if similar := [note for note in near if note.id != saved.id]:
-            answer += f" If one of these is now outdated or redundant, forget it:\n{_lines(similar)[0]}"
+            answer += (
+                f" If it outdates one of these, call remember again with that id as replaces:\n{_lines(similar)[0]}"
+            )
         return answer
 
     def _founded(self, given: _Arguments) -> tuple[Note, str]:
         """The note, and the fingerprint of the user's words that it restates."""
-        note = new_note(given.text, given.situation, shared=given.shared, source="an MCP client")
+        note = new_note(
+            given.text, given.situation, important=given.important, shared=given.shared, source="an MCP client"
+        )
         if self._messages is None:
             return note, ""
         for said in reversed(utterances(self._messages, self._conversation, _RECENT_MESSAGES)):
             if is_supported(note.text, said.sentences, self._messages):
                 if not is_plain_situation(note.situation, said.sentences):
                     raise ValueError("Not saved: describe the situation in a few plain words.")
-                source = source_of(said, self._conversation, "the remember tool")
-                return new_note(given.text, given.situation, shared=given.shared, source=source), said.origin
+                source = source_of(said.ref, self._conversation, "the remember tool")
+                at = times_said(self._notebook, self._messages, self._conversation, self._started)[said.ref]
+                return replace(note, source=source, created=at, updated=at), said.origin
         if note.situation or reads_as_order(note.text):
             advice = "If they said it, copy their words." if self._messages else "What they said is saved later."
             raise ValueError(f"Not saved: a preference or rule must come from the user. {advice}")
@@ -124,8 +151,7 @@ class Tools:
             note = self._notebook.get(_bare(given.id))
             return note.details() if note else "There is no such note."
         if given.query.strip():
-            found = [match.note for match in self._notebook.search(given.query, _PAGE)]
-            return _lines([*self._notebook.predict(given.query, 3), *found])[0] or "No note matches."
+            return _lines(self._notebook.find(given.query, _PAGE))[0] or "No note matches."
         notes, start = self._notebook.notes(), max(given.offset, 0)
         text, shown = _lines(notes[start : start + 3 * _PAGE])
         more = f"\n{len(notes)} in all; continue with offset={start + shown}." if start + shown < len(notes) else ""
@@ -140,6 +166,26 @@ class Tools:
         if given.confirmed is None:
             raise ValueError("Pass confirmed: true or false.")
         return self._writable.signal(_bare(given.id), given.confirmed, given.soft).line()
+
+    def _review(self, given: _Arguments) -> str:
+        merged, checked, done = _ids(given.merge), _ids(given.checked), []
+        if merged:
+            done.append(f"Merged into {self._writable.merge(merged[0], merged[1:]).line()}")
+        if checked:
+            self._writable.mark_checked(checked)
+            done.append("Marked as checked.")
+        if done:
+            return "\n".join(done)
+        duplicates, stale = self._writable.review()
+        lines = [f"{len(duplicates)} likely duplicates (the newer first) and {len(stale)} stale notes."]
+        for pair in duplicates[:_PAGE]:
+            if sum(map(len, lines)) < ANSWER_CHARS // 2:
+                lines.append(f"Alike: {pair[0].line()} and {pair[1].line()}")
+        return "\n".join([*lines, *(["Stale:", _lines(stale[:_PAGE])[0]] if stale else [])])
+
+
+def _ids(given: str | list[str]) -> list[str]:
+    return re.findall(r"[\w-]+", given if isinstance(given, str) else " ".join(given))
 
 
 def _spec(name: str, description: str, /, *required: str, **types: str) -> ToolSpec:

@@ -1,16 +1,22 @@
-"""What the user said, in pieces that each have a lasting fingerprint."""
+"""What the user said, in pieces that each have a lasting fingerprint, and when they said it."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from ctxmw.engine.message import Message
 from ctxmw.engine.text import cut_before
 from ctxmw.engine.words.injected import own_words
 from ctxmw.memory.grounding import own_sentences
+from ctxmw.memory.notebook import Notebook
 from ctxmw.runtime.host import digest
 
 PIECE_CHARS = 1_200
+
+_TICK = 1e-6
+"""Seconds between two messages of which only the order is known."""
 
 
 class Utterance(NamedTuple):
@@ -26,8 +32,8 @@ class Utterance(NamedTuple):
 
 def utterances(messages: Sequence[Message], conversation: str, last: int = 0) -> list[Utterance]:
     """Oldest first; with `last`, only those of that many of the user's messages."""
-    spoken = [(ref, own_words(m.text)) for ref, m in enumerate(messages) if m.role == "user" and not m.injected]
-    name = conversation or digest(*(text for _, text in spoken[:1]))
+    spoken = [(ref, own_words(m.text)) for ref, m in enumerate(messages) if _is_the_users(m)]
+    name = name_of(messages, conversation)
     repeats: Counter[str] = Counter()
     found = []
     for position, (ref, text) in enumerate(spoken):
@@ -38,8 +44,54 @@ def utterances(messages: Sequence[Message], conversation: str, last: int = 0) ->
     return found
 
 
-def source_of(utterance: Utterance, conversation: str, how: str) -> str:
-    return f"{how}: message {utterance.ref}" + (f" of conversation {conversation!a:.200}" if conversation else "")
+def name_of(messages: Sequence[Message], conversation: str) -> str:
+    return conversation or digest(*(own_words(m.text) for m in islice(filter(_is_the_users, messages), 1)))
+
+
+def hear(notebook: Notebook, messages: Sequence[Message], conversation: str) -> None:
+    """Record the time of the messages that are not yet answered. Hosts give none, and a note may be saved weeks on."""
+    name = name_of(messages, conversation)
+    if new := [_key(name, messages[ref]) for ref in _unanswered(messages)]:
+        with notebook.store.traces(notebook.own, write=True) as traces:
+            traces.hear(new)
+
+
+def times_said(notebook: Notebook, messages: Sequence[Message], conversation: str, started: float) -> dict[int, float]:
+    """By ref, and rising. `started` is the time of the conversation's first call, or 0.
+
+    A message with no record is dated as early as it can be, so that in doubt it undoes no other statement.
+    """
+    name, now = name_of(messages, conversation), time.time()
+    keys = {ref: _key(name, message) for ref, message in enumerate(messages) if _is_the_users(message)}
+    with notebook.store.traces(notebook.own) as traces:
+        heard = traces.heard(list(keys.values()))
+    # Only the last time of the same words is recorded.
+    recorded = {ref: heard[key] for key, ref in {key: ref for ref, key in keys.items()}.items() if key in heard}
+    times, at = dict[int, float](), started or now
+    for ref in keys:
+        times[ref] = at = recorded.get(ref, at + _TICK)
+    at = now
+    for ref in reversed(keys):
+        times[ref] = min(times[ref], at)
+        at = times[ref] - _TICK
+    return times
+
+
+def source_of(ref: int, conversation: str, how: str) -> str:
+    return f"{how}: message {ref}" + (f" of conversation {conversation!a:.200}" if conversation else "")
+
+
+def _is_the_users(message: Message) -> bool:
+    return message.role == "user" and not message.injected
+
+
+def _unanswered(messages: Sequence[Message]) -> list[int]:
+    newest_first = takewhile(lambda ref: messages[ref].role != "assistant", reversed(range(len(messages))))
+    return [ref for ref in newest_first if _is_the_users(messages[ref])]
+
+
+def _key(name: str, message: Message) -> str:
+    return digest("heard", name, own_words(message.text).strip())
 
 
 def _pieces(text: str) -> list[list[str]]:

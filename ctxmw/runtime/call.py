@@ -82,6 +82,8 @@ class ManagedCall(Generic[M]):
         for topic, message in () if self.keeper.is_side_call else advice.for_application(draft):
             if is_first_time(f"{topic} {draft.setting.model}"):
                 self._warn(message)
+        if reply.calls:
+            self.memory.await_tools()
         self.manager.learn(self.host, draft.lesson)
         self.manager.learn_cache(self.host, self._turn.observation)
         yield from self.keeper.save(draft.plan, draft.history)
@@ -100,6 +102,8 @@ class ManagedCall(Generic[M]):
         plan = yield from self.keeper.load(reader.history, known, is_call=claim)
         self.draft = Draft(reader.history, self.manager.teach(plan, host), setting, options, reader.view)
         self.memory = Remembering(self.manager.memory, host.scope, self.draft, self._warn)
+        if self.manager.memory or plan.remembered.epoch:
+            yield from self.memory.open(is_call=claim)
         if self.keeper.memo.job:
             self.summariser.adopt(self.keeper.memo, claim=claim)
 

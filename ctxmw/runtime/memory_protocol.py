@@ -1,11 +1,14 @@
 """What the runtime asks of the object given as `memory=`. It never imports `ctxmw.memory`, which provides one."""
 
+import copy
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from ctxmw.engine.effects import Request
 from ctxmw.engine.message import Message
 from ctxmw.runtime.drivers import Blocking
+
+TOOL_NAMES = ("remember", "search_memory", "forget", "rate_prediction", "review_memory")
 
 
 class ExtractionError(Exception):
@@ -16,6 +19,17 @@ class ToolSpec(NamedTuple):
     name: str
     description: str
     parameters: dict[str, Any]
+
+    def definition(self, schema_key: str = "parameters", strict: bool = False) -> dict[str, Any]:
+        """The tool, for an application to bind. A strict schema requires every argument, so the others may be null."""
+        schema = copy.deepcopy(self.parameters)
+        if strict:
+            for name, value in schema["properties"].items():
+                value["type"] = value["type"] if name in schema["required"] else [value["type"], "null"]
+            schema |= {"required": list(schema["properties"]), "additionalProperties": False}
+        return {"name": self.name, "description": self.description, schema_key: schema} | (
+            {"strict": True} if strict else {}
+        )
 
 
 class VisitLike(Protocol):
@@ -30,8 +44,14 @@ class VisitLike(Protocol):
     def epoch(self) -> str:
         """Changes whenever a note is forgotten or superseded."""
 
-    def still_known(self, blocks: Sequence[str]) -> list[str]:
-        """Earlier answers of `durable` and `hint`, less the notes that no longer stand."""
+    def hear(self, messages: Sequence[Message]) -> None:
+        """Record that the user's unanswered messages were said now."""
+
+    def filled(self, blocks: Sequence[str]) -> list[tuple[str, str]]:
+        """Put the notes' words back into earlier answers of `durable` and `hint`, as a stored plan has them.
+
+        Gives each block as it was shown, but for the words of notes that are gone, and then without their lines.
+        """
 
     def call(self, name: str, arguments: Mapping[str, Any], messages: Sequence[Message]) -> str:
         """Run a tool. Only what the user says in `messages` can be saved as theirs."""
@@ -47,5 +67,11 @@ class MemoryLike(Protocol):
     @property
     def tools(self) -> Sequence[ToolSpec]: ...
 
-    def visit(self, user: str, conversation: str, *, private: bool) -> VisitLike | None:
-        """None if memory is closed to this user. Without `private`, only shared notes are in reach."""
+    def visit(self, user: str, conversation: str, *, private: bool, started: float = 0.0) -> VisitLike | None:
+        """None if memory is closed to this user. Without `private`, only shared notes are in reach.
+
+        `started` is the time of the conversation's first call, if that is known.
+        """
+
+    def users(self) -> Sequence[str]:
+        """Everyone who has notes."""

@@ -1,26 +1,31 @@
 """Memory's part in one model call: whose notes may be shown, when they change, and when new ones are saved."""
 
+import threading
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
+from cachetools import TTLCache
 from msgspec.structs import replace
 
 from ctxmw.engine import plan as plans
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
 from ctxmw.engine.message import Message
-from ctxmw.engine.plan import Remembered
+from ctxmw.engine.plan import Remembered, lacks_note_text
 from ctxmw.engine.rebase import cleared_of_history
 from ctxmw.engine.words.injected import own_words
+from ctxmw.runtime.cache import IDLE_SECONDS
 from ctxmw.runtime.drivers import Blocking, Steps, answering
 from ctxmw.runtime.host import Scope, digest
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec, VisitLike
 from ctxmw.runtime.reporting import logger, say_once
+
+T = TypeVar("T")
 
 DURABLE_TOKENS = 600
 HINT_TOKENS = 300
@@ -30,22 +35,57 @@ _REST_SECONDS = 30
 # A store that hangs may hold up one turn, but not every turn.
 _resting_until: WeakKeyDictionary[MemoryLike, float] = WeakKeyDictionary()
 
+# Two values of a plan's epoch that memory never has, so that the next call looks at every note in view.
+_UNCHECKED = "?"
+_INCOMPLETE = "!"
+"""The opening block has lost a note, and is to be chosen again."""
+
+_MOST_AWAITING = 1_024
+_awaiting: TTLCache[tuple[MemoryLike, str, str], "Remembering"] = TTLCache(_MOST_AWAITING, IDLE_SECONDS)
+_lock = threading.Lock()
+
+
+class _Filled(NamedTuple):
+    epoch: str
+    blocks: list[tuple[str, str]]
+    """As `VisitLike.filled` gives them: the opening block and then the hints. Empty if they are right as they are."""
+
 
 class Remembering:
+    """A stored plan has only the ids of the notes in view, so each call begins by asking memory about them."""
+
     def __init__(self, memory: MemoryLike | None, scope: Scope, draft: Draft, warn: Callable[[str], None]) -> None:
         self._memory, self._scope, self._draft, self._warn = memory, scope, draft, warn
         messages = draft.history.messages
         self._several = bool(memory) and (_has_others(draft.plan.remembered, scope.user) or _has_two_speakers(draft))
-        self._visit = memory.visit(scope.user, scope.conversation, private=not self._several) if memory else None
+        private, started = not self._several, draft.plan.totals.started
+        self._visit = memory.visit(scope.user, scope.conversation, private=private, started=started) if memory else None
         self._handed = messages, len(messages)
-        self._failed = False
+        self._failed = self._is_call = False
+
+    def open(self, is_call: bool) -> Steps[None]:
+        """Give the notes in view their words, and take out those that are gone. `is_call` is False for a handle."""
+        draft, edits, self._is_call = self._draft, self._draft.plan.edits, is_call
+        if not (edits.notes or edits.asides):
+            return
+        found = yield from self._guarded(self._filled, "its notes are left out")
+        if found is None:
+            self._hide()
+            self._record(epoch=_INCOMPLETE)
+        elif found.blocks:
+            places, (opening, *hints) = [place for place, _ in edits.asides], found.blocks
+            as_shown = replace(edits, notes=opening[0], asides=tuple(zip(places, [h[0] for h in hints], strict=True)))
+            if as_shown != edits:
+                draft.restore(replace(draft.plan, edits=as_shown))  # no edit: this is what the provider was sent
+                draft.unedited = draft.view
+            self._set(opening[1], dict(zip(places, [hint[1] for hint in hints], strict=True)))
+            self._record(epoch=found.epoch if opening[0] == opening[1] else _INCOMPLETE)
 
     def show(self) -> Steps[None]:
         """Before the stages run: bring the view's notes up to date, changing nothing that was sent without need."""
         draft, known = self._draft, self._draft.plan.remembered
         if not self._memory:
             if known.epoch:  # it has been turned off since
-                self._hide()
                 self._record(epoch="")
             return
         if self._several and not known.several and known.epoch:
@@ -58,13 +98,25 @@ class Remembering:
         self._record(user=known.user or _tag(self._scope.user), several=self._several)
         requests = draft.history.requests
         is_new_turn = bool(requests) and requests[-1] >= draft.seen
-        if is_new_turn or draft.lost_edits or self._has_folded:
-            yield from self._guarded(lambda visit: self._refresh(visit, is_new_turn))
+        if is_new_turn or draft.lost_edits or self._has_folded or known.epoch == _INCOMPLETE:
+            yield from self._refresh(is_new_turn)
+        if is_new_turn and self._is_call and (visit := self._visit):
+            messages = self._trusted(draft.history.messages)
+            yield from self._guarded(lambda: visit.hear(messages), "the time of this message is not recorded")
+
+    def await_tools(self) -> None:
+        """The reply has calls. A tool that is told only the ids finds this call through `answer_by_ids`."""
+        if self._memory and self._memory.tools:
+            key = self._memory, self._scope.user, self._scope.conversation
+            with _lock:
+                # With no id, a group's chat can't be told from a private one, and must not be answered as that.
+                if self._scope.conversation or not ((other := _awaiting.get(key)) and other._several):
+                    _awaiting[key] = self
 
     def show_after_stages(self) -> Steps[None]:
         """A compaction has rewritten the prefix anyway, so the notes can be renewed for nothing."""
         if self._has_folded:
-            yield from self._guarded(lambda visit: self._refresh(visit, False))
+            yield from self._refresh(False)
         if not self._draft.fits:
             self._hide()
 
@@ -92,43 +144,67 @@ class Remembering:
         return plan.remembered.compactions != plan.totals.compactions
 
     def _hide(self) -> None:
-        if self._draft.plan.edits.notes or self._draft.plan.edits.asides:
-            self._draft.edit(None, "", notes="", asides=())
+        self._set("", {})
 
     def _trusted(self, messages: Sequence[Message]) -> Sequence[Message]:
         """A sub-agent's "user" is another model, which may be repeating what a tool told it."""
         return () if self._scope.delegated else messages
 
-    def _guarded(self, look_up: Callable[[VisitLike], tuple[str, dict[int, str], str]]) -> Steps[None]:
-        draft, visit, started = self._draft, self._visit, time.monotonic()
-        if not (visit and self._memory) or self._failed or started < _resting_until.get(self._memory, 0):
-            return
-        try:
-            notes, hints, epoch = yield Blocking(lambda: look_up(visit))
-        except Exception as error:
-            self._failed = True
+    def _guarded(self, work: Callable[[], T], loss: str) -> Steps[T | None]:
+        """None if memory is off or failing. `loss` says what that costs."""
+        started = time.monotonic()
+        if not self._memory or self._failed:
+            return None
+        problem = "it hung a moment ago"
+        if started >= _resting_until.get(self._memory, 0):
+            try:
+                result: T = yield Blocking(work)
+                return result
+            except Exception as error:
+                problem = type(error).__name__
             if time.monotonic() - started > _SLOW_SECONDS:
                 _resting_until[self._memory] = time.monotonic() + _REST_SECONDS
-            self._warn(f"memory could not be read ({type(error).__name__}), so this message has no hint")
-            return
-        self._record(epoch=epoch, compactions=draft.plan.totals.compactions)
-        asides = tuple((place, text) for place, text in hints.items() if text)
-        if (notes, asides) != (draft.plan.edits.notes, draft.plan.edits.asides):
-            draft.edit(None, "", notes=notes, asides=asides)
+        self._failed = True
+        self._warn(f"memory could not be reached ({problem}), so {loss}")
+        return None
 
-    def _refresh(self, visit: VisitLike, is_new_turn: bool) -> tuple[str, dict[int, str], str]:
+    def _filled(self) -> _Filled | None:
+        known, edits, visit = self._draft.plan.remembered, self._draft.plan.edits, self._visit
+        if self._memory and known.user and not (self._is_call or self._scope.user):
+            # A handle need not name the user, and shows the conversation as its user has it.
+            owner = next((user for user in self._memory.users() if _tag(user) == known.user), "")
+            visit = self._memory.visit(owner or known.user, "", private=bool(owner) and not known.several)
+        if not visit:
+            return None
+        blocks, epoch = [edits.notes, *(text for _, text in edits.asides)], visit.epoch()
+        is_current = epoch == known.epoch and not any(map(lacks_note_text, blocks))
+        return _Filled(known.epoch if known.epoch == _INCOMPLETE else epoch, [] if is_current else visit.filled(blocks))
+
+    def _refresh(self, is_new_turn: bool) -> Steps[None]:
+        if visit := self._visit:
+            found = yield from self._guarded(lambda: self._look_up(visit, is_new_turn), "this message has no hint")
+            if found:
+                notes, hints, epoch = found
+                self._record(epoch=epoch, compactions=self._draft.plan.totals.compactions)
+                self._set(notes, hints)
+
+    def _look_up(self, visit: VisitLike, is_new_turn: bool) -> tuple[str, dict[int, str], str]:
         draft, history, known = self._draft, self._draft.history, self._draft.plan.remembered
-        notes, hints, epoch = draft.plan.edits.notes, dict(draft.plan.edits.asides), visit.epoch()
-        if epoch != known.epoch and (notes or hints):
-            notes, *kept = visit.still_known([notes, *hints.values()])
-            hints = dict(zip(hints, kept, strict=True))
+        notes, hints = draft.plan.edits.notes, dict(draft.plan.edits.asides)
+        # The epoch vouches for the notes in view, so it must be one that was read before they were.
+        epoch = known.epoch if notes or hints else visit.epoch()
         # Where the prefix has changed anyway, the notes are renewed for nothing.
-        if not (known.epoch and draft.seen) or draft.lost_edits or self._has_folded or notes != draft.plan.edits.notes:
+        if known.epoch in ("", _INCOMPLETE) or not draft.seen or draft.lost_edits or self._has_folded:
             notes = visit.durable(min(DURABLE_TOKENS, draft.space // 10))
         if is_new_turn and (place := history.places[history.requests[-1]]) not in hints:
             text = own_words(history.messages[history.requests[-1]].text)
             hints[place] = visit.hint(text, [notes, *hints.values()], min(HINT_TOKENS, draft.space // 10))
-        return notes, hints, epoch
+        return notes, hints, _UNCHECKED if epoch in ("", _INCOMPLETE) else epoch
+
+    def _set(self, notes: str, hints: Mapping[int, str]) -> None:
+        edits, asides = self._draft.plan.edits, tuple((place, text) for place, text in hints.items() if text)
+        if (notes, asides) != (edits.notes, edits.asides):
+            self._draft.edit(None, "", notes=notes, asides=asides)
 
     def _record(self, **changes: Any) -> None:
         plan = self._draft.plan
@@ -141,6 +217,17 @@ def tools_for(memory: MemoryLike | None, user: str) -> Sequence[ToolSpec]:
         say_once("Memory is off for runs that name no user. Pass user_id, or make the Memory with single_user=True.")
         return ()
     return memory.tools if memory else ()
+
+
+def answer_by_ids(memory: MemoryLike, user: str, conversation: str, name: str, arguments: Mapping[str, Any]) -> str:
+    """For a tool that the application bound, and that is handed no messages."""
+    with _lock:
+        call = _awaiting.get((memory, user, conversation))
+    if call:
+        return call.answer(name, arguments)
+    # Only the model's call shows who is listening, and the next one passes through this process.
+    say_once("A memory tool found no model call to answer. Give it the same memory, user and conversation as the call.")
+    return "Memory was not ready, and nothing was done. Call this tool once more."
 
 
 def answer_after_pause(memory: MemoryLike, user: str, stored: object, name: str, arguments: Mapping[str, Any]) -> str:
