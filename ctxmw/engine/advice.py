@@ -29,8 +29,9 @@ def for_application(draft: Draft) -> Iterator[tuple[str, str]]:
     if draft.plan.backoff.losses >= _TIMES > sent.rewrites:
         yield (
             "unrecognised",
-            "A conversation with no id can't be recognised once its system prompt has changed, so it keeps losing its "
-            "summaries. Give each conversation an id.",
+            "A conversation with no id can't be recognised once its system prompt or pinned= has changed, so its "
+            "summaries and notes are lost, and ever fewer are written. Give each conversation an id, and if pinned= "
+            "changes and the host stores no plan, set store= too.",
         )
     if draft.plan.edits.pins and draft.pinned > draft.space // 2:
         yield "pins", "Pinned text takes over half of the room for messages, so summaries are frequent. Shorten it."

@@ -263,7 +263,7 @@ class Plan(Struct, frozen=True):
     """What the application pinned to this conversation."""
     pin_changes: int = 0
     side_since: int = 0
-    """In a side call's plan: how many of the user's messages that call had."""
+    """Where an id has several branches: how many of the user's messages this one had when it took over."""
 
 
 EMPTY = Plan(version=1)

@@ -22,7 +22,8 @@ def rebase(plan: Plan, history: History) -> Plan:
         return replace(plan, edits=_earlier_checkpoint(edits, history), backoff=after_loss(backoff, plan.totals.calls))
     if not history.holds(edits.anchor):
         return replace(plan, edits=_checkpoint_alone(edits, history))
-    if backoff.losses and edits.summary and history.requests[-1:] > [history.ref(edits.summary.anchor.end) - 1]:
+    is_written = edits.summary or edits.step_notes
+    if backoff.losses and is_written and history.requests[-1:] >= [history.ref(plan.sent.anchor.end)]:
         return replace(plan, backoff=replace(backoff, losses=0))  # it has outlived a turn
     return plan
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ctxmw.engine.effects import Reply
+from ctxmw.engine.plan import Anchor
 from ctxmw.engine.summary.notes import NotesResult
 from ctxmw.engine.summary.summarise import Outcome
 from ctxmw.runtime.host import Target
@@ -20,6 +21,8 @@ class Job:
 
     outcome: Outcome | NotesResult | None = None
     unbilled: list[tuple[Reply, Target]] = field(default_factory=list)
+    anchor: Anchor = field(default_factory=Anchor)
+    """Of the messages that it reads."""
     is_alive: Callable[[], bool] = lambda: True
     started: float = field(default_factory=time.monotonic)
 
@@ -32,13 +35,13 @@ _jobs: set[Job] = set()
 _lock = threading.Lock()
 
 
-def admit() -> Job | None:
+def admit(anchor: Anchor) -> Job | None:
     """A new job, unless too many are running."""
     with _lock:
         _jobs.difference_update([job for job in _jobs if not job.pending])
         if len(_jobs) >= MOST_AT_ONCE:
             return None
-        _jobs.add(job := Job())
+        _jobs.add(job := Job(anchor=anchor))
         return job
 
 

@@ -21,7 +21,7 @@ _LIGHTEST = READINGS_BYTES // 1_024
 
 
 class NewPins(NamedTuple):
-    """Set through a handle, and not yet seen in a call's plan."""
+    """Set through a handle. They stay here until a call has put them in storage."""
 
     pins: tuple[str, ...]
     changes: int
@@ -30,8 +30,8 @@ class NewPins(NamedTuple):
     before_any_message: bool
 
 
-class Memo(Struct):
-    """What this process knows of a conversation beyond what its host has stored."""
+class Branch(Struct):
+    """What this process knows of one line of a conversation, beyond what is stored."""
 
     plan: Plan = EMPTY
     ancestors: list[object] = field(default_factory=list)
@@ -39,14 +39,11 @@ class Memo(Struct):
     job: Job | None = None
     loses_jobs: bool = False
     """A summary was cancelled with its event loop, as the next one would be."""
-    new_pins: NewPins | None = None
+    turns_here: int = 0
+    """How many turns in a row began in the process where the one before had ended."""
+    row: str = ""
+    """Its name among the branches of its id."""
     is_in_store: bool = False
-    side: "Memo | None" = None
-    """That of the last side call, unless the conversation has gone on since."""
-
-    def forget(self) -> None:
-        self.plan, self.ancestors, self.is_in_store = EMPTY, [], False
-        self.job = self.new_pins = self.side = None
 
 
 class _Shelf(Struct):
@@ -56,9 +53,12 @@ class _Shelf(Struct):
 
 
 lock = threading.Lock()
-memos: LRUCache[str, Memo] = LRUCache(MOST_PLANS)
 stats: LRUCache[object, CacheStats] = LRUCache(MOST_BOTS)
 """Not in a manager, since many applications build their bot anew for each request."""
+branches: LRUCache[str, list[Branch]] = LRUCache(MOST_PLANS)
+"""Those of an id, the latest first, or the one that is filed under a prefix hash."""
+pins: LRUCache[str, NewPins] = LRUCache(MOST_PLANS)
+traces: LRUCache[tuple[str, str], Plan] = LRUCache(MOST_PLANS)
 _shelves: TTLCache[object, _Shelf] = TTLCache(READINGS_BYTES, IDLE_SECONDS, getsizeof=attrgetter("weight"))
 
 
@@ -88,6 +88,5 @@ def return_reader(key: object, reader: Reader[Any]) -> None:
 def clear() -> None:
     """Forget everything, as a restart would."""
     with lock:
-        memos.clear()
-        stats.clear()
-        _shelves.clear()
+        for each in branches, pins, traces, stats, _shelves:
+            each.clear()

@@ -18,13 +18,16 @@ from ctxmw.engine.turn import Turn
 from ctxmw.runtime import cache
 from ctxmw.runtime.drivers import Steps, answering, arun, run
 from ctxmw.runtime.host import Host, M
-from ctxmw.runtime.keeping import Keeper
 from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.plans import PlanRepository
 from ctxmw.runtime.reader import Reader
 from ctxmw.runtime.recall_tool import answer_budget
 from ctxmw.runtime.remembering import Remembering
 from ctxmw.runtime.reporting import is_first_time, publish, recalled, supplied_recalls
 from ctxmw.runtime.summariser import Summariser
+
+_SETTLED_TURNS = 3
+"""So many turns in a row seldom reach one of several workers by chance."""
 
 
 class ManagedCall(Generic[M]):
@@ -36,9 +39,9 @@ class ManagedCall(Generic[M]):
 
     def __init__(self, manager: Manager, host: Host[M]) -> None:
         self.manager, self.host = manager, host
-        self.keeper = Keeper(host, manager.key, manager.store, self._warn)
+        self.keeper = PlanRepository(host, manager.key, manager.options.pinned, manager.store, self._warn)
         embedder = manager.embedder and manager.embedder.name
-        self._reader_key: object = self.keeper.finder.key, host.format, embedder, self._opening()
+        self._reader_key: object = self.keeper.bot, host.format, embedder, self._opening()
         self.reader: Reader[M] = self._take_reader()
 
     def whole(self) -> Steps[Reply]:
@@ -76,9 +79,9 @@ class ManagedCall(Generic[M]):
         return reply
 
     def finish(self, reply: Reply) -> Steps[None]:
-        draft, memo = self.draft, self.keeper.memo
+        draft, branch = self.draft, self.keeper.branch
         if wanted := self._turn.settle(reply):
-            yield from self.summariser.start(wanted, memo)
+            yield from self.summariser.start(wanted, branch)
         for topic, message in () if self.keeper.is_side_call else advice.for_application(draft):
             if is_first_time(f"{topic} {draft.setting.model}"):
                 self._warn(message)
@@ -104,8 +107,8 @@ class ManagedCall(Generic[M]):
         self.memory = Remembering(self.manager.memory, host.scope, self.draft, self._warn)
         if self.manager.memory or plan.remembered.epoch:
             yield from self.memory.open(is_call=claim)
-        if self.keeper.memo.job:
-            self.summariser.adopt(self.keeper.memo, claim=claim)
+        if self.keeper.branch.job:
+            self.summariser.adopt(self.keeper.branch, claim=claim)
 
     @property
     def summariser(self) -> Summariser[M]:
@@ -114,8 +117,11 @@ class ManagedCall(Generic[M]):
         )
 
     def turn(self) -> Turn:
-        memo = self.keeper.memo
-        return Turn(self.draft, summary_pending=bool(memo.job and memo.job.pending), loses_background=memo.loses_jobs)
+        branch = self.keeper.branch
+        # A job's result reaches only its own process. After one has been lost, the conversation must first settle here.
+        is_passing = self.draft.plan.backoff.unclaimed > 0 and not branch.job and branch.turns_here < _SETTLED_TURNS
+        is_pending = bool(branch.job and branch.job.pending)
+        return Turn(self.draft, summary_pending=is_pending, loses_background=branch.loses_jobs or is_passing)
 
     def close(self) -> None:
         self._publish_events()

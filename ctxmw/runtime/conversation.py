@@ -15,6 +15,7 @@ from ctxmw.engine.status import Status, status_of
 from ctxmw.engine.summary import prompts
 from ctxmw.engine.summary.prompts import Digest
 from ctxmw.engine.summary.summarise import Brief, Outcome
+from ctxmw.runtime import pins
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Blocking, Steps, arun, run
@@ -168,15 +169,15 @@ def _compact(call: ManagedCall[Any], instructions: str) -> Steps[bool]:
         return False
     outcome = yield from _summary(call, compact.brief(draft, cut, draft.seen, "off", instructions))
     # A run that is going on has its own copy of the plan. It finds the summary here on its next call.
-    memo = call.keeper.memo
-    memo.job = Job(outcome, memo.job.unbilled if memo.job else [])
+    branch = call.keeper.branch
+    branch.job = Job(outcome, branch.job.unbilled if branch.job else [], draft.history.anchor(draft.history.end))
     compact.adopt(draft, outcome, "the application asked for it")
     return True
 
 
 def _digest(call: ManagedCall[Any], since: float, is_async: bool) -> Steps[Digest]:
     history, keeper = call.draft.history, call.keeper
-    key = keeper.finder.key, None if keeper.has_id else history.anchor(history.end)
+    key = keeper.key, None if keeper.has_id else history.anchor(history.end)
     plan = yield from _digests.run(key, partial(_update_digest, call), since=since, is_async=is_async)
     latest = _latest_summary(plan)
     return prompts.read_digest(latest.text if latest else "")
@@ -235,6 +236,6 @@ def _set_pin(call: ManagedCall[Any], text: str, pinned: bool) -> Steps[None]:
     if not call.keeper.has_id:
         raise ValueError("Only a conversation with an id of its own can have pins. For all of them, use pinned=[...].")
     draft = call.draft
-    pins = dict.fromkeys([*draft.plan.pins, text])
-    draft.plan = call.keeper.pin(draft.plan, tuple(pin for pin in pins if pinned or pin != text), draft.history)
+    texts = tuple(pin for pin in dict.fromkeys([*draft.plan.pins, text]) if pinned or pin != text)
+    draft.plan = pins.change(call.keeper.bot, draft.plan, texts, before_any_message=not draft.history)
     yield from ()

@@ -119,6 +119,11 @@ class Host(ABC, Generic[M]):
     def keep(self, plan: dict[str, Any]) -> None:
         """Hand the plan to the host's storage."""
 
+    def earlier_plans(self) -> Steps[Sequence[object]]:
+        """For a sub-agent, which starts each run with no plan: those that its earlier runs left in storage."""
+        yield from ()
+        return ()
+
     def report(self, event: Event) -> None:
         """Pass an event on through the host's own channel."""
 

@@ -41,17 +41,20 @@ class PlanStore:
 
     def load(self, scope: str, anchors: Sequence[str]) -> tuple[str, dict[str, Any]] | None:
         """The first of `anchors` that has a plan in `scope`, with that plan."""
+        found = self.load_all(scope, anchors)
+        return next(((anchor, found[anchor]) for anchor in anchors if anchor in found), None)
+
+    def load_all(self, scope: str, anchors: Sequence[str]) -> dict[str, dict[str, Any]]:
+        """Those of `anchors` that have a plan in `scope`, the latest first, with their plans."""
         if len(anchors) > MAX_ANCHORS:
             raise ValueError(f"load takes at most {MAX_ANCHORS} anchors, not {len(anchors)}.")
         wanted = {_digest(anchor): anchor for anchor in anchors}
-        plans = self._plans
-        query = plans.select().where(plans.c.scope == _digest(scope), plans.c.anchor.in_(wanted), ~self._expired())
-        with self._database.transaction(write=False) as connection:
-            found = {row.anchor: row.plan for row in connection.execute(query)}
-        for key, anchor in wanted.items():
-            if key in found and (plan := _decode(found[key])) is not None:
-                return anchor, plan
-        return None
+        found = self._select(self._plans.c.scope == _digest(scope), self._plans.c.anchor.in_(wanted))
+        return {wanted[key]: plan for key, plan in found}
+
+    def latest(self, scopes: Sequence[str], most: int) -> list[dict[str, Any]]:
+        """The plans last saved in these scopes, whatever their anchors."""
+        return [plan for _, plan in self._select(self._plans.c.scope.in_(list(map(_digest, scopes))), most=most)]
 
     def save(
         self,
@@ -61,12 +64,13 @@ class PlanStore:
         *,
         conversation: str = "",
         user: str = "",
-        replaces: str | None = None,
+        replaces: str | Sequence[str] | None = None,
     ) -> None:
-        """Store `plan`, and in the same transaction remove the one at the anchor it `replaces`."""
+        """Store `plan`, and in the same transaction remove those at the anchors it `replaces`."""
         from ctxmw.runtime.database import upsert
 
         plans = self._plans
+        old = {replaces} if isinstance(replaces, str) else set(replaces or ())
         row = {
             "scope": _digest(scope),
             "anchor": _digest(anchor),
@@ -77,8 +81,8 @@ class PlanStore:
         }
         with self._database.transaction() as connection:
             upsert(connection, plans, row)
-            if replaces is not None and replaces != anchor:
-                connection.execute(self._removal(plans.c.scope == row["scope"], plans.c.anchor == _digest(replaces)))
+            if keys := list(map(_digest, old - {anchor})):
+                connection.execute(self._removal(plans.c.scope == row["scope"], plans.c.anchor.in_(keys)))
             if _chance.randrange(_SAVES_PER_SWEEP) == 0:
                 connection.execute(self._removal(self._expired()))
 
@@ -99,6 +103,12 @@ class PlanStore:
                 removed = connection.execute(self._removal(self._expired())).rowcount
             total += removed
         return total
+
+    def _select(self, *conditions: "sa.ColumnElement[bool]", most: int | None = None) -> list[tuple[str, Any]]:
+        query = self._plans.select().where(*conditions, ~self._expired()).order_by(self._plans.c.saved_at.desc())
+        with self._database.transaction(write=False) as connection:
+            rows = connection.execute(query.limit(most)).all()
+        return [(row.anchor, plan) for row in rows if (plan := _decode(row.plan)) is not None]
 
     def _expired(self) -> "sa.ColumnElement[bool]":
         return self._plans.c.saved_at < max(0.0, time.time() - self._keep_seconds)

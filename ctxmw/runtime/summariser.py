@@ -19,7 +19,7 @@ from ctxmw.engine.summary.summarise import Brief, Outcome, summarise
 from ctxmw.engine.words.choose import read_ahead
 from ctxmw.runtime import background, cache
 from ctxmw.runtime.background import Job
-from ctxmw.runtime.cache import Memo
+from ctxmw.runtime.cache import Branch
 from ctxmw.runtime.drivers import Background, Blocking, Steps, answering
 from ctxmw.runtime.host import Host, M
 from ctxmw.runtime.manager import Manager
@@ -65,11 +65,12 @@ class Summariser(Generic[M]):
         self._account(job)
         return saved
 
-    def start(self, wanted: Brief | NotesRequest, memo: Memo) -> Steps[None]:
+    def start(self, wanted: Brief | NotesRequest, branch: Branch) -> Steps[None]:
         """Write it in the background, unless this conversation or the process has enough of that going on."""
+        anchor = self.draft.history.anchor(wanted.history.end)
         with cache.lock:
-            job = None if memo.job else background.admit()
-            memo.job = memo.job or job
+            job = None if branch.job else background.admit(anchor)
+            branch.job = branch.job or job
         if not job:
             return
         plan = self.draft.plan
@@ -80,15 +81,15 @@ class Summariser(Generic[M]):
         except RuntimeError:  # the process may start no more threads
             job.is_alive = lambda: False
 
-    def adopt(self, memo: Memo, *, claim: bool) -> None:
+    def adopt(self, branch: Branch, *, claim: bool) -> None:
         """Take in the summary of a job that has ended. With `claim`, the job is billed and no later call finds it."""
         with cache.lock:
-            job = memo.job
+            job = branch.job
             if not job or job.pending:
                 return
             if claim:
-                memo.job = None
-                memo.loses_jobs |= not (job.outcome or job.is_alive())
+                branch.job = None
+                branch.loses_jobs |= not (job.outcome or job.is_alive())
         if claim:
             self._account(job)
         if isinstance(job.outcome, NotesResult):

@@ -16,7 +16,7 @@ from agno.team import Team
 
 from ctxmw.engine.options import Options, check_names
 from ctxmw.integrations._subclass import overriding
-from ctxmw.integrations.agno import settings
+from ctxmw.integrations.agno import session_ids, settings
 from ctxmw.integrations.agno.binding import Binding, Setup
 from ctxmw.integrations.agno.models import managed
 from ctxmw.runtime.manager import Manager
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 A = TypeVar("A", bound="Agent | Team | Workflow")
 
+_RUNS = ("run", "arun")
 _STARTS = ("initialize_agent", "initialize_team", "initialize_workflow")
 _AFTER_PRE_HOOKS = ("get_tools", "aget_tools", "get_system_message", "aget_system_message")
 _PARTS = ("members", "steps", "else_steps", "choices", "agent", "team", "workflow")
@@ -73,13 +74,22 @@ def _adopt(target: Any, setup: Setup) -> None:
     settings.refuse_conflicts(target)
     earlier = setup_of(target)
     setup.name = earlier.name if earlier else target.id or target.name or ""
-    setup.given_session = earlier.given_session if earlier else target.session_id
     if setup.full_history and not _is_workflow(target):
         settings.replay_everything(target, setup)
     plain: Any = type(target).__base__ if "_ctxmw" in vars(type(target)) else type(target)
     hooks = dict.fromkeys(_STARTS, _at_start) | dict.fromkeys(_AFTER_PRE_HOOKS, _after_pre_hooks)
-    target.__class__ = overriding(plain, hooks, _ctxmw=setup)
+    target.__class__ = overriding(plain, hooks | dict.fromkeys(_RUNS, _with_session), _ctxmw=setup)
     _refresh(target)
+
+
+def _with_session(run: Callable[..., Any]) -> Callable[..., Any]:
+    def name_session_and_run(self: Any, *args: Any, **keywords: Any) -> Any:
+        # A workflow also takes its session by position.
+        if not self.session_id and keywords.get("session_id") is None and len(args) <= 1:
+            self.session_id = session_ids.make_up()
+        return run(self, *args, **keywords)
+
+    return name_session_and_run
 
 
 def _at_start(initialize: Callable[..., None]) -> Callable[..., None]:

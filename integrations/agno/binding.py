@@ -23,9 +23,6 @@ class Setup:
     """The id or name that the application gave. Agno makes up a new id for each agent object that has neither."""
     nested: bool = False
     """It is managed as a member of a team or a step of a workflow."""
-    given_session: str | None = None
-    made_up_session: str | None = None
-    """The session that Agno started when a run named none."""
     stand_in_db: InMemoryDb | None = None
     tool_kinds: ToolKinds = field(default_factory=ToolKinds)
     sessions: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)

@@ -19,6 +19,7 @@ from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.examples import split_prompt
 from ctxmw.integrations.agno.messages import FORMAT, has_media
 from ctxmw.integrations.agno.replies import ResponseTap
+from ctxmw.integrations.agno.session_ids import is_made_up
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Host, Scope, Tool, digest
 from ctxmw.runtime.streams import Opened
@@ -161,7 +162,7 @@ def _scope(run: Any, binding: Binding, credentials: str) -> Scope:
     if run is None or binding.writes_output:
         return Scope(credentials=credentials)
     setup, db = binding.setup, binding.db
-    session = "" if db is None and run.session_id == setup.made_up_session else run.session_id
+    session = "" if not binding.replays_history and is_made_up(run.session_id) else run.session_id
     # A team and its members share one session id, and two dbs may each have a session of one id.
     agent = setup.name or (binding.is_member and (getattr(run, "agent_id", None) or run.team_id)) or ""
     agent += "@" + _digest(db.id, getattr(db, "db_url", ""), getattr(db, "db_file", "")) if db else ""

@@ -46,8 +46,6 @@ def replay_everything(agent: Any, setup: Setup) -> None:
 
 
 def provide_for_run(agent: Any, setup: Setup) -> None:
-    if agent.session_id != setup.given_session:
-        setup.made_up_session = agent.session_id
     # Not before the first run: AgentOS gives its own db only to an agent that has none.
     if setup.full_history and agent.db is None and not (setup.nested or _is_member(agent)):
         say_once("full_history=True was given without a db, so sessions last only as long as this agent object.")

@@ -34,9 +34,12 @@ def user_of(runtime: Any, configurable: dict[str, Any]) -> str:
     return "" if user is None else str(user)
 
 
+def checkpointer_of(config: RunnableConfig) -> Any:
+    return config.get("configurable", {}).get("__pregel_checkpointer")
+
+
 def has_storage(config: RunnableConfig) -> bool:
-    configurable = config.get("configurable", {})
-    return configurable.get("__pregel_checkpointer") is not None or bool(configurable.get(PROBE_KEY))
+    return checkpointer_of(config) is not None or bool(config.get("configurable", {}).get(PROBE_KEY))
 
 
 @contextmanager

@@ -26,7 +26,8 @@ from ctxmw.integrations._langchain_models import ModelReading, is_forced, measur
 from ctxmw.integrations.langchain import blocking
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
 from ctxmw.integrations.langchain.callbacks import CallWatch, InnerCaching, report_usage
-from ctxmw.integrations.langchain.config import PROBE_KEY, configured, has_storage, scope_of
+from ctxmw.integrations.langchain.config import PROBE_KEY, checkpointer_of, configured, has_storage, scope_of
+from ctxmw.integrations.langchain.earlier_runs import earlier_plans
 from ctxmw.integrations.langchain.structured import without_schema
 from ctxmw.runtime.drivers import Blocking, Steps
 from ctxmw.runtime.host import PLAN_KEY, Host
@@ -133,6 +134,10 @@ class AgentHost(Host[BaseMessage]):
 
     def keep(self, plan: dict[str, Any]) -> None:
         self._plan = plan
+
+    def earlier_plans(self) -> Steps[Sequence[object]]:
+        checkpointer = checkpointer_of(self.config)
+        return (yield from earlier_plans(self.config, checkpointer, bool(self._loop))) if checkpointer else ()
 
     def report(self, event: Event) -> None:
         if self.is_probe:

@@ -63,15 +63,22 @@ def test_conversations_that_run_at_once_and_look_alike_never_mix(make_bot, provi
     assert all(len(mentioned(request)) <= 1 for request in provider.requests)
 
 
-@pytest.mark.parametrize(
-    "differences",
-    [({"conversation_id": "ann"}, {"conversation_id": "bob"}), ({"system": "Serve Ann."}, {"system": "Serve Bob."})],
-    ids=["id", "system prompt"],
-)
-def test_a_summary_is_not_shared_even_by_identical_histories(compacted, provider, model, differences):
-    for number, own in enumerate(differences):
+DIFFERENCES = {
+    "id": ({"conversation_id": "ann"}, {"conversation_id": "bob"}),
+    "system prompt": ({"system": "Serve Ann."}, {"system": "Serve Bob."}),
+    "date": ({"system": "Born on 1990-04-02."}, {"system": "Born on 1985-11-23."}),
+    "time": ({"system": "The visit is at 09:30."}, {"system": "The visit is at 14:00."}),
+    "pins": ({"pinned": ["Serve Ann."]}, {"pinned": ["Serve Bob."]}),
+    "no pins": ({"pinned": ["Serve Ann."]}, {}),
+    "instructions": ({"summary_instructions": "Keep the diagnosis."}, {}),
+}
+
+
+@pytest.mark.parametrize("difference", DIFFERENCES)
+def test_a_summary_is_not_shared_even_by_identical_histories(compacted, provider, model, tmp_path, difference):
+    for number, own in enumerate(DIFFERENCES[difference]):
         model.summary = f"## Goal\nNotes for user {number}."
-        compacted(**{"conversation_id": None, **own})
+        compacted(**{"conversation_id": None, "store": f"sqlite:///{tmp_path}/plans.db", **own})
         assert model.summary in last(provider).text
 
 

@@ -85,10 +85,11 @@ def test_a_pin_removed_on_one_worker_is_not_brought_back_by_another(make_bot, pr
     bot = make_bot()
     bot.ask("Hello.")
     bot.on_demand("pin", "Refunds are allowed.")
-    first_worker = dict(cache.memos)
+    first_worker = dict(cache.branches), dict(cache.pins)
     cache.clear()
     bot.on_demand("unpin", "Refunds are allowed.")
-    cache.memos.update(first_worker)
+    cache.branches.update(first_worker[0])
+    cache.pins.update(first_worker[1])
     bot.ask("Go on.")
     assert "Refunds" not in last(provider).text
 

@@ -72,7 +72,7 @@ def test_a_store_that_fails_is_reported_and_the_cached_plan_is_used(tmp_path):
 @pytest.mark.parametrize(
     ("scope", "system", "is_the_same"),
     [
-        (NO_ID, "You sell shoes. It is 12:05.", True),
+        (NO_ID, "You sell shoes. It is 12:05.", False),
         (NO_ID, "You sell hats. It is 12:00.", False),
         (Scope("chat-1"), "You sell hats. It is 12:00.", True),
     ],
@@ -91,7 +91,7 @@ def test_a_long_turn_with_no_id_does_not_push_other_conversations_out_of_the_cac
     agent.messages.clear()
     agent.say("Look at the logs.")
     agent.work(30, 20)
-    assert len(cache.memos) == 1
+    assert len(cache.branches) == 1
 
 
 def test_an_id_that_is_used_again_starts_with_no_bill_and_no_pins():

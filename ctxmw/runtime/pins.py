@@ -1,0 +1,34 @@
+"""Pins that a handle sets belong to the id, whatever the branch, the prompt or `pinned=`.
+
+A run that is going on has its own copy of the plan, so a change waits in the cache until a call has put it in storage.
+"""
+
+from msgspec.structs import replace
+
+from ctxmw.engine.plan import Plan
+from ctxmw.runtime import cache
+from ctxmw.runtime.cache import NewPins
+
+
+def change(bot: str, plan: Plan, pins: tuple[str, ...], *, before_any_message: bool) -> Plan:
+    with cache.lock:
+        cache.pins[bot] = NewPins(pins, plan.pin_changes + 1, plan.totals.started, before_any_message)
+    return newer(plan, pins, plan.pin_changes + 1)
+
+
+def newer(plan: Plan, pins: tuple[str, ...], changes: int) -> Plan:
+    return replace(plan, pins=pins, pin_changes=changes) if changes > plan.pin_changes else plan
+
+
+def waiting(bot: str, userless: str) -> NewPins | None:
+    """`userless` is where a handle that named no user would have left them."""
+    with cache.lock:
+        if userless in cache.pins:
+            cache.pins[bot] = cache.pins.pop(userless)
+        return cache.pins.get(bot)
+
+
+def drop(bot: str, up_to: float = float("inf")) -> None:
+    with cache.lock:
+        if bot in cache.pins and cache.pins[bot].changes <= up_to:
+            del cache.pins[bot]
