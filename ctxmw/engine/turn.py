@@ -125,7 +125,7 @@ class Turn:
             self._want(economy.before_pause(draft, self._writing()), draft.options.economy)
         if self._wanted and self._may_summarise():
             return self._brief(self._wanted, len(draft.history))
-        if self._notes_on and not self._inline:
+        if self._notes_on and not self._inline and economy.notes_may_be_read(draft, answered=not reply.calls):
             return self._ask_for_notes(len(draft.history))
         return None
 

@@ -161,3 +161,16 @@ def test_short_turns_after_much_spent_text_bring_notes_too():
         agent.answer("Yes.")
         agent.say("Sure?")
     assert not agent.shows("log1")
+
+
+def test_no_notes_are_bought_on_the_call_that_ends_the_only_turn():
+    def notes_after(steps, answers):
+        agent = Agent(compact=False)
+        agent.say("Fix it.")
+        agent.get_busy()
+        agent.script = [Reply(calls=[{}])] * (steps - 1) + [Reply(text="Fixed.", calls=[] if answers else [{}])]
+        agent.work(steps, 8_000)
+        return len(agent.notes)
+
+    steps = next(steps for steps in range(1, 20) if notes_after(steps, answers=False))
+    assert not notes_after(steps, answers=True)

@@ -69,6 +69,11 @@ def before_pause(draft: Draft, writing: Writing) -> Wanted:
     return _worth_writing(draft, writing, answered=True) if draft.plan.totals.pauses else NOTHING
 
 
+def notes_may_be_read(draft: Draft, *, answered: bool) -> bool:
+    """Many conversations are one task, so the call that ends the first buys no notes, unless room is short."""
+    return not answered or len(draft.history.requests) > 1 or draft.view.tokens > draft.space * budget.SUMMARISE_AT
+
+
 def relieve_pressure(draft: Draft) -> Wanted:
     """Prune if the view is nearly full. Before it is, ask for the notes, or for a summary if pruning won't do."""
     if draft.view.tokens <= draft.space * budget.SUMMARISE_AT:
