@@ -93,14 +93,14 @@ def text_of(message: BaseMessage) -> str:
     return message.content if type(message.content) is str else str(message.text)  # the property is slow
 
 
-def read_reply(reply: Reply, message: BaseMessage) -> Reply:
-    """Add a message, or one chunk of it, to a reply."""
+def read_reply(reply: Reply, message: BaseMessage, llm_output: Mapping[str, Any] | None = None) -> Reply:
+    """Add a message, or one chunk of it, to a reply. `llm_output` is what LangChain has yet to merge into it."""
     read_stop(reply, message.response_metadata)
     if isinstance(message, AIMessage):
         if not reply.delivered:  # the rest of the caller's stream is not ours to keep
             reply.text += text_of(message)
         reply.calls += (*message.tool_calls, *message.invalid_tool_calls)
-        _read_usage(reply, message)
+        _read_usage(reply, message, llm_output or message.response_metadata)
     return reply
 
 
@@ -115,8 +115,7 @@ def last_reply(messages: Sequence[BaseMessage]) -> BaseMessage | None:
     return next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
 
 
-def _read_usage(reply: Reply, message: AIMessage) -> None:
-    metadata = message.response_metadata
+def _read_usage(reply: Reply, message: AIMessage, metadata: Mapping[str, Any]) -> None:
     raw = metadata.get("usage") or metadata.get("token_usage")  # the provider's own, which a stream lacks
     reply.ran_server_tools = (
         reply.ran_server_tools

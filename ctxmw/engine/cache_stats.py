@@ -24,8 +24,8 @@ _MARGIN = 1.25
 _LESSON_SECONDS = 24 * 3_600.0
 """Nothing is written that is expected to expire, so a lifetime that was learned too short would never be corrected."""
 _UNREAD_TO_PAUSE = 2
-_LONGEST_PAUSE = 64
-"""Calls without a write, after which one is tried again."""
+_PAUSES = (16, 64)
+"""Calls without a write before one is tried again: the first time, and once such a trial has failed too."""
 
 
 class Position(NamedTuple):
@@ -88,6 +88,10 @@ class CacheStats(Struct, frozen=True):
     paused_until: int = 0
     """No write is asked for before this many calls."""
 
+    @property
+    def is_paused(self) -> bool:
+        return self.calls < self.paused_until
+
     def prices(self, listed: Prices, now: float) -> Prices:
         """The listed prices, corrected by what usage has shown."""
         if self.lifetime and now - self.lifetime_at < _LESSON_SECONDS:
@@ -127,7 +131,7 @@ class CacheStats(Struct, frozen=True):
             return replace(self, missed_after=0.0, lifetime=lifetime, lifetime_at=call.now)
         stats = replace(self, blanks=self.blanks + reading.is_blank, unread=self.unread + reading.was_paid_for)
         if reading.was_paid_for and stats.unread >= _UNREAD_TO_PAUSE:
-            return replace(stats, paused_until=self.calls + min(4 ** min(stats.unread, 8), _LONGEST_PAUSE))
+            return replace(stats, paused_until=self.calls + _PAUSES[stats.unread > _UNREAD_TO_PAUSE])
         return stats
 
 

@@ -8,6 +8,8 @@ _PRIOR_WEIGHT = 500
 _MOST_WEIGHT = 50_000
 _MOST_SCALE = 3.0
 SMALLEST_WINDOW = 1_800
+_TWO_PASSES = 1.8
+"""A sum is at least twice the prompt, which may have shrunk a little."""
 _UNTESTED = 1.1
 """Until a provider has counted something, assume that the estimate is a little low."""
 _LEAST_SHARE = 0.5
@@ -59,6 +61,15 @@ def observe(lesson: Lesson, estimated: int, reported: int) -> Lesson:
         scale=round(scale, 4),
         weight=min(lesson.weight + weight, _MOST_WEIGHT),
     )
+
+
+def looks_summed(lesson: Lesson, estimated: int, reported: int) -> bool:
+    """Whether a count has leapt by more than any new text explains, as a sum over a provider's own tool rounds does.
+
+    Some hosts' streams and some gateways give no other sign of one. A true leap costs at most a refusal.
+    """
+    grown = max(0, estimated - lesson.estimated) * _MOST_SCALE
+    return bool(lesson.reported) and reported > max(lesson.reported * _TWO_PASSES + grown, SMALLEST_WINDOW)
 
 
 def was_truncated(lesson: Lesson, estimated: int, reported: int, *, limit: int, extends: bool) -> bool:

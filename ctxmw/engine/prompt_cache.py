@@ -43,7 +43,7 @@ def with_caching(draft: Draft, request: Request) -> Request:
 def writes_end(draft: Draft) -> bool:
     """Whether to pay for caching the whole of this request."""
     stats, state = draft.setting.cache_stats, draft.plan.cache
-    if not _takes_breakpoints(draft) or draft.size < _minimum(draft) or stats.calls < stats.paused_until:
+    if not _takes_breakpoints(draft) or draft.size < _minimum(draft) or stats.is_paused:
         return False
     follows, here = _follows(draft), _position(draft)
     if not follows and state.misses + 1 >= _MISSES_TO_STOP:
@@ -57,8 +57,8 @@ def writes_end(draft: Draft) -> bool:
 def for_reading(draft: Draft, messages: int) -> tuple[int, ...]:
     """Breakpoints that write nothing: those of earlier requests, within the first `messages` of the view."""
     sent, held = draft.plan.sent, draft.plan.cache.messages
-    if not (_takes_breakpoints(draft) and held and _is_warm(draft)):
-        return ()
+    if not (_takes_breakpoints(draft) and held and _is_warm(draft)) or draft.setting.cache_stats.is_paused:
+        return ()  # on a prefix that is gone, a breakpoint writes it again
     intact = min(messages, draft.view.shared_with(draft.unedited)) if sent.edited_since else messages
     return tuple(sorted({0, *(count for count in (sent.breakpoint, held) if count <= intact)}))
 
@@ -162,9 +162,7 @@ def _for_writing(draft: Draft) -> tuple[int, ...]:
 def _frame_pays(draft: Draft) -> bool:
     """Whether to cache the system prompt and tools alone, which other conversations can read."""
     setting, stats = draft.setting, draft.setting.cache_stats
-    if counting.size(draft.lesson, draft.fixed) < _minimum(draft) or (
-        stats.blanks and stats.calls < stats.paused_until
-    ):
+    if counting.size(draft.lesson, draft.fixed) < _minimum(draft) or (stats.blanks and stats.is_paused):
         return False
     here, last = _position(draft), stats.last_frame
     repeats = stats.repeats_frame(setting.frame, setting.now, setting.facts.prices.cache_seconds)

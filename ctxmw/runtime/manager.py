@@ -145,7 +145,7 @@ def _routing(host: Host[Any], facts: ModelFacts) -> Routing | None:
     name, is_header = facts.cache_key_field or facts.cache_key_header, not facts.cache_key_field
     if not (name and host.takes_cache_key(name, is_header)):
         return None
-    # The credentials are a secret, so nobody can test a guess at the id against the key.
+    # Without the credentials and the prompt, nobody can test a guess at the id against the key.
     salt = host.scope.credentials + _digest_tools(tuple(host.tools))
     return Routing(name, is_header, name == _DIVIDES_CACHE, salt, host.scope.conversation)
 

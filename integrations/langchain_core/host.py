@@ -68,7 +68,7 @@ class ModelHost(Host[BaseMessage]):
         result = yield answer
         reply = Reply(result)
         for generation in result.generations[:1]:
-            _read(reply, generation)
+            _read(reply, generation, result.llm_output)
         reply.calls = [call for generation in result.generations for call in calls_of(generation.message)]
         return reply
 
@@ -100,9 +100,9 @@ class _Tap:
         return has_content(chunk.message)
 
 
-def _read(reply: Reply, generation: Any) -> None:
+def _read(reply: Reply, generation: Any, llm_output: Mapping[str, Any] | None = None) -> None:
     """Until LangChain has merged them, the stop reason is beside the message rather than in it."""
-    read_reply(reply, generation.message)
+    read_reply(reply, generation.message, llm_output)
     if generation.generation_info:
         read_stop(reply, generation.generation_info)
 

@@ -83,6 +83,9 @@ def _calibrate(draft: Draft, reported: int) -> int | None:
     lesson = draft.lesson
     if not reported or lesson.count_is_constant or lesson.partial_counts >= _PROOF:
         return None
+    is_a_leap = counting.looks_summed(lesson, draft.fixed + draft.view.tokens, reported)
+    if is_a_leap and not any(message.media for message in draft.view.messages):  # a linked document may be any size
+        return None
     held = max(reported, lesson.reported if lesson.reported < draft.size else 0)
     if draft.setting.facts.cuts_silently and not lesson.partial_counts and _fell_short(draft, reported):
         # It drops whole messages, or half of its window, so the count may be far below that window.
