@@ -77,8 +77,11 @@ def _read_block(role: Role, turn: int, path: str, block: Json) -> Part:
 
 
 def _typed(block: Json) -> Json:
-    """A block's one key is its type."""
+    """A block's one key is its type. JSON that only wraps a string, as Agno's results do, is read as that string."""
     (kind,) = block
+    match list(block[kind].values()) if kind == "json" and isinstance(block[kind], dict) else None:
+        case [str(text)]:
+            return {"type": "text", "text": text}
     return {"type": kind, **block}
 
 
