@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks.harness import locomo
 from benchmarks.harness.settings import Settings
 from benchmarks.harness.tables import table
-from ctxmw.memory import Memory, Note, shelf
+from ctxmw.memory import Memory, Note, note_index
 from ctxmw.runtime.search.embedding import Embedder, LocalEmbedder
 
 HINT_MS = {False: 20, True: 50}
@@ -36,9 +36,9 @@ def sentences(count: int, length: int) -> list[str]:
 def hint_ms(memory: Memory, message: str) -> float:
     """All that the first message of a conversation asks of memory; later ones skip the durable notes."""
     started = time.process_time()
-    visit = memory.visit("u", "", private=True)
-    visit.epoch()
-    visit.hint(message, [visit.durable(600)], 300)
+    session = memory.session("u", "", private=True)
+    session.epoch()
+    session.hint(message, [session.durable(600)], 300)
     return 1e3 * (time.process_time() - started)
 
 
@@ -55,7 +55,7 @@ def speed(url: str, sizes: list[int], local: Embedder | None) -> bool:
         memories[-1].restore([Note(text=t, durable=n % 100 == 0) for n, t in enumerate(notes[done:size])], user="u")
         done = size
         for embeds, memory in enumerate(memories):
-            shelf._shelves.clear()
+            note_index._cached.clear()
             cold, *warm = (hint_ms(memory, message) for message in sentences(101, 12))
             ratio = median(warm) / first.setdefault(embeds, median(warm))
             figures = (f"{figure:,.1f}" for figure in (median(warm), ratio, quantiles(warm, n=20)[-1], cold))
@@ -84,7 +84,7 @@ def quality(url: str, talks: list[locomo.Talk], local: Embedder | None) -> None:
     rows = [row(f"any match in the top {TOP}", lambda match: True)]
     for threshold in THRESHOLDS[measure]:
         rows.append(row(f"{measure} >= {threshold}", lambda match, least=threshold: getattr(match, measure) >= least))
-    rows.append(row("the defaults", memory.notebook(0).library.thresholds.passes))
+    rows.append(row("the defaults", memory.notebook(0).backend.thresholds.passes))
     header = ["", "evidence hinted", "fires on unrelated questions", "on unrelated turns"]
     table(f"Hints for {len(asked)} questions, {'hybrid' if local else 'words'}", header, rows)
 

@@ -185,7 +185,7 @@ class Draft:
             *edits.kept,
             *edits.warned,
             *edits.without_media,
-            *(place for place, _ in (*edits.caps, *edits.asides, *edits.step_notes)),
+            *(place for place, _ in (*edits.caps, *edits.hints, *edits.step_notes)),
             *(later for _, later in edits.superseded),
         ]
         if edits.fold:

@@ -95,8 +95,8 @@ class Edits(_Part, frozen=True):
     """Messages to which the model's first answer was discarded, since it held one of our marks."""
     without_media: tuple[int, ...] = ()
     without_thinking: tuple[int, int] = (0, 0)
-    asides: tuple[tuple[int, str], ...] = ()
-    """Text shown with a user's message, such as a hint from memory."""
+    hints: tuple[tuple[int, str], ...] = msgspec.field(default=(), name="asides")
+    """Notes from memory that bear on a user's message, shown with it."""
     notes: str = ""
     """Durable notes from memory, shown ahead of the first user message."""
     pins: tuple[str, ...] = ()
@@ -233,7 +233,7 @@ class Totals(_Part, frozen=True):
     """The share of recent calls within a turn that found the cache cold."""
 
 
-class Remembered(_Part, frozen=True):
+class MemoryState(_Part, frozen=True):
     """Whose conversation memory takes this for, and how fresh the notes in the view are."""
 
     user: str = ""
@@ -257,7 +257,7 @@ class Plan(Struct, frozen=True):
     rereads: tuple[int, ...] = ()
     """The latest results that brought back text which had been hidden."""
     totals: Totals = Totals()
-    remembered: Remembered = Remembered()
+    memory: MemoryState = msgspec.field(default=MemoryState(), name="remembered")
     digest: Summary | None = None
     pins: tuple[str, ...] = ()
     """What the application pinned to this conversation."""
@@ -271,9 +271,9 @@ EMPTY = Plan(version=1)
 
 def dump(plan: Plan) -> dict[str, Any]:
     """The plan as plain JSON values."""
-    if (edits := plan.edits).notes or edits.asides:
-        asides = tuple((place, without_note_text(text)) for place, text in edits.asides)
-        edits = msgspec.structs.replace(edits, notes=without_note_text(edits.notes), asides=asides)
+    if (edits := plan.edits).notes or edits.hints:
+        hints = tuple((place, without_note_text(text)) for place, text in edits.hints)
+        edits = msgspec.structs.replace(edits, notes=without_note_text(edits.notes), hints=hints)
         plan = msgspec.structs.replace(plan, edits=edits)
     return msgspec.json.decode(msgspec.json.encode(plan), type=dict)
 

@@ -32,14 +32,14 @@ class View:
         self.hides = edits.fold is not None
         self.shortens_arguments = False
         self._kept = frozenset(edits.kept)
-        self._names, self._caps, self._asides = dict(edits.names), dict(edits.caps), dict(edits.asides)
+        self._names, self._caps, self._hints = dict(edits.names), dict(edits.caps), dict(edits.hints)
         self._superseded, self._declared = dict(edits.superseded), declared
         self._notes: dict[int, str] = {}
         for place, text in edits.step_notes:
             self._notes[place] = f"{self._notes[place]}\n{text}" if place in self._notes else text
         self._changed = {
             *self._caps,
-            *self._asides,
+            *self._hints,
             *self._notes,
             *self._superseded,
             *edits.warned,
@@ -210,8 +210,8 @@ class View:
             message = stubs.without_media(message)
         if notes := self._notes.get(place):
             message = stubs.with_notes(message, notes)
-        if aside := self._asides.get(place):
-            message = replace(message, text=f"{message.text}\n\n{aside}")
+        if hint := self._hints.get(place):
+            message = replace(message, text=f"{message.text}\n\n{hint}")
         if place in edits.warned:
             message = stubs.with_warning_of_discard(message, self.tool)
         return message

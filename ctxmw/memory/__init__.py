@@ -1,7 +1,7 @@
 """Notes that outlive a conversation. Opt-in: nothing else in ctxmw imports this package.
 
-An application calls `memory`, and the runtime a `visit`. Both work through a `notebook`: the scopes in one caller's
-reach. It writes to the `store`, and searches each scope's `shelf`, which is this process's index of it.
+An application calls `memory`, and the runtime a `session`. Both work through a `notebook`: the scopes in one caller's
+reach. It writes to the `store`, and searches each scope's `index`, which is this process's index of it.
 """
 
 from ctxmw.runtime.extras import needs

@@ -19,11 +19,11 @@ from ctxmw.engine.words.rules import locate_quote
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.memory.findings import Result, results
 from ctxmw.memory.grounding import is_found_in, is_plain_situation, is_supported, reads_as_order
+from ctxmw.memory.journal import Journal
 from ctxmw.memory.note import MAX_NOTE_CHARS, Note, new_note
 from ctxmw.memory.notebook import Notebook
-from ctxmw.memory.opening import by_claim_to_room
+from ctxmw.memory.opening import by_priority
 from ctxmw.memory.proposals import CutOff, Proposal, read_proposals
-from ctxmw.memory.traces import Traces
 from ctxmw.memory.utterances import Utterance, name_of, source_of, times_said, utterances
 from ctxmw.runtime.drivers import Blocking
 from ctxmw.runtime.memory_protocol import ExtractionError
@@ -53,7 +53,7 @@ _OPENING_CHARS = 80
 _NEAR_QUOTE = 0.85
 
 
-class _Founded(NamedTuple):
+class _Grounded(NamedTuple):
     note: Note
     origin: str
     said: str
@@ -141,7 +141,7 @@ class Extraction:
         notebook, query = self._notebook, " ".join(said.text for said in reversed(batch.said))
         found = [*notebook.search(query, _MATCHING_NOTES), *notebook.search(query, 3, predictions=True)]
         newest = notebook.notes(attrgetter("verified"))
-        durable = by_claim_to_room([note for note in newest if note.durable])
+        durable = by_priority([note for note in newest if note.durable])
         notes = dict.fromkeys([*(m.note for m in found if m.note.verified), *durable, *newest[:_KNOWN_NOTES]])
         last_said = max(self._times.values(), default=0.0)
         lines, room = [], self._room // 3
@@ -153,11 +153,13 @@ class Extraction:
 
     def _save(self, batch: _Batch, proposals: list[Proposal]) -> int:
         """Notes and cursor move in one transaction, so a run that got there first leaves nothing to save twice."""
-        founded = [found for proposal in proposals if (found := self._founded(proposal, batch))]
-        founded = [f for f in founded if f.note.verified] + [f for f in founded if not f.note.verified][:_MOST_FINDINGS]
+        grounded = [found for proposal in proposals if (found := self._grounded(proposal, batch))]
+        grounded = [f for f in grounded if f.note.verified] + [f for f in grounded if not f.note.verified][
+            :_MOST_FINDINGS
+        ]
         with self._notebook.store.writing(self._notebook.own) as writer:
             unread = writer.unread([*(s.origin for s in batch.said), *(r.origin for r in batch.results)])
-            fresh = [found for found in founded if found.origin in unread and not _is_withdrawn(writer.traces, found)]
+            fresh = [found for found in grounded if found.origin in unread and not _is_withdrawn(writer.journal, found)]
             saved = 0
             order = {said.origin: position for position, said in enumerate(batch.said)}
             for found in sorted(fresh, key=lambda found: (order.get(found.origin, len(order)), found.start)):
@@ -166,7 +168,7 @@ class Extraction:
             writer.mark_read(unread)
         return saved
 
-    def _founded(self, proposal: Proposal, batch: _Batch) -> _Founded | None:
+    def _grounded(self, proposal: Proposal, batch: _Batch) -> _Grounded | None:
         """The note in the model's words if the user's bear them out, else in the user's own, else as a finding."""
         said, quote = _quoted(proposal, batch.said)
         if holds_credential(quote or proposal.quote[:MAX_NOTE_CHARS]):
@@ -180,9 +182,9 @@ class Extraction:
             note = new_note(text, situation, important=proposal.important, source=source, created=at, updated=at)
         except ValueError:  # the model's own wording holds a credential, or is too long
             return None
-        return _Founded(note, said.origin, said.text, said.text.find(quote), quote, proposal.replaces)
+        return _Grounded(note, said.origin, said.text, said.text.find(quote), quote, proposal.replaces)
 
-    def _finding(self, proposal: Proposal, found: list[Result]) -> _Founded | None:
+    def _finding(self, proposal: Proposal, found: list[Result]) -> _Grounded | None:
         result = next((result for result in reversed(found) if is_found_in(proposal.quote, result.text)), None)
         if not result:
             return None
@@ -191,7 +193,7 @@ class Extraction:
             return None
         source = source_of(result.ref, self._conversation, f"a result of {result.tool!a:.80}")
         note = new_note(text, verified=False, source=source, created=result.at, updated=result.at)
-        return _Founded(note, result.origin, text, 0, text, proposal.replaces)
+        return _Grounded(note, result.origin, text, 0, text, proposal.replaces)
 
 
 def _quoted(proposal: Proposal, batch: list[Utterance]) -> tuple[Utterance | None, str]:
@@ -205,12 +207,12 @@ def _quoted(proposal: Proposal, batch: list[Utterance]) -> tuple[Utterance | Non
     return None, ""
 
 
-def _is_withdrawn(traces: Traces, found: _Founded) -> bool:
+def _is_withdrawn(journal: Journal, found: _Grounded) -> bool:
     note = found.note
     return (
-        traces.is_withdrawn(note)
-        or traces.is_withdrawn(replace(note, text=found.quote))
-        or traces.restates_withdrawn(note.text, found.origin, found.said)
+        journal.is_withdrawn(note)
+        or journal.is_withdrawn(replace(note, text=found.quote))
+        or journal.restates_withdrawn(note.text, found.origin, found.said)
     )
 
 

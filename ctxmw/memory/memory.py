@@ -6,15 +6,15 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from ctxmw.memory import shelf
+from ctxmw.memory import note_index
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.memory.note import MAX_NOTE_CHARS, Note, checked, new_note
-from ctxmw.memory.notebook import Library, Notebook, Thresholds
+from ctxmw.memory.note_index import NoteIndex
+from ctxmw.memory.notebook import Backend, Notebook, Thresholds
 from ctxmw.memory.review import Review
 from ctxmw.memory.schema import BATCH
-from ctxmw.memory.shelf import Shelf
+from ctxmw.memory.session import MemorySession
 from ctxmw.memory.tools import specs
-from ctxmw.memory.visit import Visit
 from ctxmw.runtime.host import digest
 from ctxmw.runtime.search.embedding import as_embedder
 
@@ -59,7 +59,7 @@ class Memory:
         if shared_writes and not project:
             raise ValueError('shared_writes=True needs a scope to write to. Add project="name".')
         thresholds = Thresholds(word_threshold, meaning_threshold)
-        self._library = Library(url, None if embedder is None else as_embedder(embedder), thresholds)
+        self._backend = Backend(url, None if embedder is None else as_embedder(embedder), thresholds)
         self._project = _scope("project", project) if project else ""
         self._single_user = single_user
         self.shared_writes = shared_writes
@@ -91,8 +91,8 @@ class Memory:
         note = new_note(text, situation, durable, important=bool(important), shared=shared, source=source)
         saved = notebook.save(note, replaces, inherits=durable is not False)
         try:
-            if self._library.model:
-                notebook.each_shelf(Shelf.embed)
+            if self._backend.model:
+                notebook.each_index(NoteIndex.embed)
         except Exception as error:
             logger.warning("A note was saved but not yet embedded (%s).", type(error).__name__)
         return saved
@@ -134,17 +134,17 @@ class Memory:
 
     def scopes(self) -> list[Scope]:
         """Every user and project that has notes in the database. The model is never shown this."""
-        return sorted(_named(scope, count) for scope, count in self._library.store.sizes().items())
+        return sorted(_named(scope, count) for scope, count in self._backend.store.sizes().items())
 
     def users(self) -> list[str]:
         return [scope.name for scope in self.scopes() if scope.kind == "user"]
 
     def erase(self, *, user: User = None, shared: bool = False) -> int:
         """Delete everything kept for the user, or with `shared` for the project. Returns the number of notes."""
-        store, (scope,) = self._library.store, self._reach(user, shared).scopes
+        store, (scope,) = self._backend.store, self._reach(user, shared).scopes
         with store.writing(scope) as writer:
             count = writer.erase()
-        shelf.discard(store, scope)
+        note_index.discard(store, scope)
         return count
 
     def restore(self, notes: Iterable[Note], *, user: User = None, shared: bool = False) -> int:
@@ -153,7 +153,7 @@ class Memory:
         oldest_first = sorted(checked_notes(notes, shared), key=lambda note: note.updated)
         added = 0
         for start in range(0, len(oldest_first), BATCH):
-            with self._library.store.writing(scope) as writer:
+            with self._backend.store.writing(scope) as writer:
                 added += writer.restore(oldest_first[start : start + BATCH])
         self.reindex(user=user, shared=shared)
         return added
@@ -161,27 +161,27 @@ class Memory:
     def reindex(self, *, user: User = None, shared: bool = False) -> None:
         """Embed every note that this embedder has not. Otherwise each search catches up on a few."""
         notebook = self._reach(user, shared)
-        while self._library.model and any(notebook.each_shelf(Shelf.embed)):
+        while self._backend.model and any(notebook.each_index(NoteIndex.embed)):
             pass
 
     def notebook(self, user: User) -> Notebook:
         if user in (None, "") and not self._single_user:
             raise ValueError("Whose notes? Pass user=, or make the Memory with single_user=True.")
-        return Notebook(self._library, _scope("user", "" if user is None else user), self._project)
+        return Notebook(self._backend, _scope("user", "" if user is None else user), self._project)
 
-    def visit(self, user: str, conversation: str, *, private: bool, started: float = 0.0) -> Visit | None:
+    def session(self, user: str, conversation: str, *, private: bool, started: float = 0.0) -> MemorySession | None:
         """What the runtime may do in one conversation: nothing, if it doesn't know whose it is."""
         if not user and not self._single_user:
             return None
-        notebook = self.notebook(user) if private else Notebook(self._library, "", self._project)
-        return Visit(notebook, conversation, started, self.shared_writes)
+        notebook = self.notebook(user) if private else Notebook(self._backend, "", self._project)
+        return MemorySession(notebook, conversation, started, self.shared_writes)
 
     def _reach(self, user: User, shared: bool) -> Notebook:
         """One scope alone."""
         if shared and not self._project:
             raise ValueError('There is no shared scope. Make the Memory with project="name".')
         own, project = ("", self._project) if shared else (self.notebook(user).own, "")
-        return Notebook(self._library, own, project)
+        return Notebook(self._backend, own, project)
 
 
 def _scope(kind: str, name: object) -> str:

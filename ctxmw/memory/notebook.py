@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from ctxmw.memory import shelf
+from ctxmw.memory import note_index
 from ctxmw.memory.note import FLOOR, SOFT_SIGNAL, Note
+from ctxmw.memory.note_index import Match, NoteIndex
 from ctxmw.memory.review import Review, is_stale, likely_duplicates
-from ctxmw.memory.shelf import Match, Shelf
 from ctxmw.memory.store import Store
 from ctxmw.runtime.search.embedding import Embedder, Vector
 from ctxmw.runtime.search.index import MAX_QUERY_CHARS
@@ -34,7 +34,7 @@ class Thresholds(NamedTuple):
         return match.words >= self.words * leniency or match.meaning >= self.meaning * match.crowding
 
 
-class Library:
+class Backend:
     """What all of a memory's users share."""
 
     def __init__(self, url: str, embedder: Embedder | None, thresholds: Thresholds) -> None:
@@ -54,9 +54,9 @@ class Library:
 class Notebook:
     """An empty `own` or `project` is a scope that is out of reach."""
 
-    def __init__(self, library: Library, own: str, project: str) -> None:
-        self.library, self.own, self.project = library, own, project
-        self.store = library.store
+    def __init__(self, backend: Backend, own: str, project: str) -> None:
+        self.backend, self.own, self.project = backend, own, project
+        self.store = backend.store
         self.scopes = [scope for scope in (own, project) if scope]
         self._query: tuple[str, Vector | None] = ("", None)
 
@@ -65,7 +65,7 @@ class Notebook:
         with self.store.writing(self.project if note.shared else self.own) as writer:
             if replaces and not writer.get(replaces):
                 raise LookupError(f"There is no note {replaces!r:.40} to replace.")
-            if origin and writer.traces.is_withdrawn(note):
+            if origin and writer.journal.is_withdrawn(note):
                 raise ValueError("Not saved: it was corrected or forgotten after the user said it.")
             return writer.save(note, replaces, origin, inherits=inherits)
 
@@ -81,17 +81,17 @@ class Notebook:
                 if not (note := writer.get(id)):
                     raise LookupError(f"There is no note {id!r:.40}.")
                 writer.update(replace(note, checked=time.time()))
-            writer.traces.check(combinations(ids, 2))
+            writer.journal.check(combinations(ids, 2))
 
     def review(self) -> Review:
         """Each scope is compared with itself alone, since a private note can't be merged with a shared one."""
-        model, now, duplicates = self.library.model, time.time(), []
+        model, now, duplicates = self.backend.model, time.time(), []
         for scope in self.scopes:
-            notes = {note.id: note for note in Notebook(self.library, scope, "").notes()}
+            notes = {note.id: note for note in Notebook(self.backend, scope, "").notes()}
             vectors = self.store.vectors(scope, model.key, list(notes)) if model else {}
             pairs = likely_duplicates(list(notes.values()), model, vectors)
-            with self.store.traces(scope) as traces:
-                duplicates += [(notes[newer], notes[older]) for newer, older in traces.unchecked(pairs)]
+            with self.store.journal(scope) as journal:
+                duplicates += [(notes[newer], notes[older]) for newer, older in journal.unchecked(pairs)]
         return Review(duplicates, self.notes(lambda note: is_stale(note, now))[::-1])
 
     def _scope_of(self, id: str) -> str:
@@ -124,14 +124,14 @@ class Notebook:
 
     def notes(self, wanted: Callable[[Note], bool] | None = None) -> list[Note]:
         """Newest first."""
-        found = chain(*self.each_shelf(lambda each: list(filter(wanted, each.notes.values()))))
+        found = chain(*self.each_index(lambda each: list(filter(wanted, each.notes.values()))))
         return sorted(found, key=lambda note: note.updated, reverse=True)
 
     def search(self, query: str, limit: int, predictions: bool = False) -> list[Match]:
-        model = self.library.model
+        model = self.backend.model
         if model and self._query[0] != query:  # notes and predictions are searched with one embedding
             self._query = query, model.embedder.query(query[:MAX_QUERY_CHARS])
-        lists = self.each_shelf(lambda each: each.search(query, self._query[1], limit, predictions))
+        lists = self.each_index(lambda each: each.search(query, self._query[1], limit, predictions))
         return _interleaved(lists, limit)
 
     def find(self, query: str, limit: int) -> list[Note]:
@@ -142,20 +142,20 @@ class Notebook:
 
     def related(self, message: str, limit: int) -> list[Note]:
         """The notes that are close enough to bring up unasked."""
-        return [match.note for match in self.search(message, limit) if self.library.thresholds.passes(match)]
+        return [match.note for match in self.search(message, limit) if self.backend.thresholds.passes(match)]
 
     def predict(self, situation: str, limit: int) -> list[Note]:
-        now, thresholds = time.time(), self.library.thresholds
+        now, thresholds = time.time(), self.backend.thresholds
         matches = self.search(situation, 10 * limit, predictions=True)
         # A situation is described more loosely than a fact is stated.
         live = [match for match in matches if thresholds.passes(match, 0.8) and match.note.strength(now) >= FLOOR]
         live.sort(key=lambda match: _similarity(match) * match.note.strength(now), reverse=True)
         return [match.note for match in live[:limit]]
 
-    def each_shelf(self, read: Callable[[Shelf], T]) -> list[T]:
+    def each_index(self, read: Callable[[NoteIndex], T]) -> list[T]:
         results = []
         for scope in self.scopes:
-            with shelf.opened(self.store, scope, self.library.model) as each:
+            with note_index.opened(self.store, scope, self.backend.model) as each:
                 results.append(read(each))
         return results
 

@@ -12,7 +12,7 @@ _MOST = 200
 """More than the largest block can hold."""
 
 
-def by_claim_to_room(newest_first: Sequence[Note]) -> list[Note]:
+def by_priority(newest_first: Sequence[Note]) -> list[Note]:
     """Important notes first. The rest take turns by how they begin, so many of one kind can't push out another."""
     seen: Counter[str] = Counter()
     ranks = []

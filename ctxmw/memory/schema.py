@@ -56,18 +56,18 @@ MODELS = sa.Table(
 # The extraction cursor: fingerprints of what users said, not positions, so that it survives forks and rewinds.
 # A mark names no user, so it can outlast an erasure and keep what was erased from being extracted again.
 MARKS = sa.Table("ctxmw_memory_marks", METADATA, sa.Column("mark", sa.Text, primary_key=True))
-TRACES = sa.Table(
-    "ctxmw_memory_traces",
+JOURNAL = sa.Table(
+    "ctxmw_memory_journal",
     METADATA,
     sa.Column("mark", sa.Text, primary_key=True),
-    # Empty for a trace that must outlast an erasure, and so may not name its user.
+    # Empty for a entry that must outlast an erasure, and so may not name its user.
     sa.Column("scope", sa.Text, nullable=False, index=True),
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("detail", sa.Text, nullable=False),
 )
 
 
-def trace_row(scope: str, key: str, at: float, detail: str = "", *, lasting: bool = False) -> dict[str, object]:
+def journal_row(scope: str, key: str, at: float, detail: str = "", *, lasting: bool = False) -> dict[str, object]:
     return {"mark": digest(scope, key), "scope": "" if lasting else scope, "at": at, "detail": detail}
 
 
@@ -91,13 +91,13 @@ def _to_version_2(connection: sa.Connection) -> None:
 
 
 def _to_version_3(connection: sa.Connection) -> None:
-    TRACES.create(connection, checkfirst=True)
-    traces = {}
+    JOURNAL.create(connection, checkfirst=True)
+    journal = {}
     for scope, stored in connection.execute(sa.select(NOTES.c.scope, NOTES.c.note)).all():
         if (note := json.loads(stored)).get("previous"):
             key = replaced_key(note["previous"], note["situation"])
-            traces[scope, key] = trace_row(scope, key, note["updated"])
-    upsert(connection, TRACES, *traces.values())
+            journal[scope, key] = journal_row(scope, key, note["updated"])
+    upsert(connection, JOURNAL, *journal.values())
 
 
 MIGRATIONS: list[Migration] = [_to_version_2, _to_version_3]

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from ctxmw.memory import schema
 from ctxmw.memory.duplicates import claim
+from ctxmw.memory.journal import Journal
 from ctxmw.memory.note import Note, new_id
 from ctxmw.memory.schema import BATCH, MARKS, MODELS, NOTES, SCOPES, VECTORS
-from ctxmw.memory.traces import Traces
 from ctxmw.runtime.database import Database, upsert
 
 _decode = msgspec.json.Decoder(Note).decode
@@ -74,9 +74,9 @@ class Store:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")  # if the host's database has a log
 
     @contextmanager
-    def traces(self, scope: str, *, write: bool = False) -> Iterator[Traces]:
+    def journal(self, scope: str, *, write: bool = False) -> Iterator[Journal]:
         with self.database.transaction(write=write) as connection:
-            yield Traces(connection, scope)
+            yield Journal(connection, scope)
 
     def removals(self, own: str, project: str) -> list[tuple[str, int]]:
         """For each scope that is given, a value that changes whenever one of its notes goes."""
@@ -136,7 +136,7 @@ class Writer:
     def __init__(self, connection: sa.Connection, scope: str) -> None:
         self._connection, self._scope = connection, scope
         self.removals = 0
-        self.traces = Traces(connection, scope)
+        self.journal = Journal(connection, scope)
         self._revision: int = connection.execute(_LOCK, {"scope": scope, "epoch": secrets.token_hex(8)}).scalar_one()
 
     def finish(self) -> None:
@@ -152,13 +152,13 @@ class Writer:
         for _ in range(_MOST_SUCCESSORS):
             if not id or self.get(id):
                 return id
-            id = self.traces.successor(id)
+            id = self.journal.successor(id)
         return ""
 
     def save(self, note: Note, replaces: str = "", origin: str = "", *, inherits: bool = True) -> Note:
         """Merge the note into one that says the same, or put it in the place of its opposite, or add it.
 
-        Returns the note that now stands, which is the old one if that was said later or is better founded.
+        Returns the note that now stands, which is the old one if that was said later or is better grounded.
         Unless `inherits` is off, a note takes the standing of the one that it replaces.
         """
         named = self._find(_BY_ID, replaces) if replaces else None
@@ -199,7 +199,7 @@ class Writer:
 
     def restore(self, notes: Sequence[Note]) -> int:
         """As `save` for each note that is not yet there, in a few statements where none of them meets another."""
-        notes = self.traces.not_replaced(notes)
+        notes = self.journal.not_replaced(notes)
         known = _by_id(self._connection, self._scope, [note.id for note in notes])
         gists = [claim(note.text, note.situation).gist for note in notes]
         taken = self._present(NOTES.c.gist, gists)
@@ -225,7 +225,7 @@ class Writer:
         row = self._find(_BY_GIST, earlier.gist)
         is_older = row and row.note.updated <= note.updated and claim(row.note.text).denials == earlier.denials
         if note.verified:
-            self.traces.outdate(note.previous, note.situation, note.updated)
+            self.journal.outdate(note.previous, note.situation, note.updated)
         return self.save(note, row.note.id if row and is_older else "")
 
     def update(self, note: Note) -> None:
@@ -241,7 +241,7 @@ class Writer:
     def erase(self) -> int:
         origins = self._connection.scalars(sa.select(NOTES.c.origin).filter_by(scope=self._scope)).all()
         self.mark_read(origins)
-        self.traces.erase()
+        self.journal.erase()
         for table in (NOTES, VECTORS, SCOPES):
             self._connection.execute(table.delete().filter_by(scope=self._scope))
         self.removals += len(origins)
@@ -282,7 +282,7 @@ class Writer:
         self._retire(row, successor)
 
     def _retire(self, row: _Row, successor: Note | None) -> None:
-        self.traces.bury(row.note, row.origin, successor)
+        self.journal.add_tombstone(row.note, row.origin, successor)
         self.removals += 1
         self._connection.execute(VECTORS.delete().filter_by(scope=self._scope, id=row.note.id))
 

@@ -78,7 +78,7 @@ def specs(shared_writes: bool) -> list[ToolSpec]:
 
 
 class Tools:
-    """`messages` is the conversation that a note must be founded on, or None where it can't be seen."""
+    """`messages` is the conversation that a note must be grounded on, or None where it can't be seen."""
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ class Tools:
     ) -> None:
         self._started = started
         self._notebook, self._messages, self._conversation = notebook, messages, conversation
-        self._writable = notebook if shared_writes else Notebook(notebook.library, notebook.own, "")
+        self._writable = notebook if shared_writes else Notebook(notebook.backend, notebook.own, "")
 
     def call(self, name: str, arguments: Mapping[str, Any]) -> str:
         """Raises ValueError or LookupError, worded for the model, if the call can't be carried out."""
@@ -109,7 +109,7 @@ class Tools:
     def _remember(self, given: _Arguments) -> str:
         if not (self._writable.project if given.shared else self._writable.own):
             raise ValueError(f"Not saved: {'shared' if given.shared else 'private'} notes can't be written here.")
-        note, origin = self._founded(given)
+        note, origin = self._grounded(given)
         saved = self._writable.save(note, _bare(given.replaces), origin)
         if saved.verified > note.verified and given.replaces:
             return f"Not saved, since only the user can change what they said: {saved.line()}"
@@ -126,7 +126,7 @@ class Tools:
             )
         return answer
 
-    def _founded(self, given: _Arguments) -> tuple[Note, str]:
+    def _grounded(self, given: _Arguments) -> tuple[Note, str]:
         """The note, and the fingerprint of the user's words that it restates."""
         note = new_note(
             given.text, given.situation, important=given.important, shared=given.shared, source="an MCP client"

@@ -48,12 +48,12 @@ def name_of(messages: Sequence[Message], conversation: str) -> str:
     return conversation or digest(*(own_words(m.text) for m in islice(filter(_is_the_users, messages), 1)))
 
 
-def hear(notebook: Notebook, messages: Sequence[Message], conversation: str) -> None:
+def record_times(notebook: Notebook, messages: Sequence[Message], conversation: str) -> None:
     """Record the time of the messages that are not yet answered. Hosts give none, and a note may be saved weeks on."""
     name = name_of(messages, conversation)
     if new := [_key(name, messages[ref]) for ref in _unanswered(messages)]:
-        with notebook.store.traces(notebook.own, write=True) as traces:
-            traces.hear(new)
+        with notebook.store.journal(notebook.own, write=True) as journal:
+            journal.record_times(new)
 
 
 def times_said(notebook: Notebook, messages: Sequence[Message], conversation: str, started: float) -> dict[int, float]:
@@ -63,8 +63,8 @@ def times_said(notebook: Notebook, messages: Sequence[Message], conversation: st
     """
     name, now = name_of(messages, conversation), time.time()
     keys = {ref: _key(name, message) for ref, message in enumerate(messages) if _is_the_users(message)}
-    with notebook.store.traces(notebook.own) as traces:
-        heard = traces.heard(list(keys.values()))
+    with notebook.store.journal(notebook.own) as journal:
+        heard = journal.times(list(keys.values()))
     # Only the last time of the same words is recorded.
     recorded = {ref: heard[key] for key, ref in {key: ref for ref, key in keys.items()}.items() if key in heard}
     times, at = dict[int, float](), started or now

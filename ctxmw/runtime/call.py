@@ -19,10 +19,10 @@ from ctxmw.runtime import cache
 from ctxmw.runtime.drivers import Steps, answering, arun, run
 from ctxmw.runtime.host import Host, M
 from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.memory_hook import MemoryHook
 from ctxmw.runtime.plans import PlanRepository
 from ctxmw.runtime.reader import Reader
 from ctxmw.runtime.recall_tool import answer_budget
-from ctxmw.runtime.remembering import Remembering
 from ctxmw.runtime.reporting import is_first_time, publish, recalled, supplied_recalls
 from ctxmw.runtime.summariser import Summariser
 
@@ -34,7 +34,7 @@ class ManagedCall(Generic[M]):
     """`start` makes the call and `finish` records it. A stream is read to its end between the two."""
 
     draft: Draft
-    memory: Remembering
+    memory: MemoryHook
     """Both are set by `open`."""
 
     def __init__(self, manager: Manager, host: Host[M]) -> None:
@@ -104,8 +104,8 @@ class ManagedCall(Generic[M]):
         self._handed = reader.history.messages, len(reader.history)
         plan = yield from self.keeper.load(reader.history, known, is_call=claim)
         self.draft = Draft(reader.history, self.manager.teach(plan, host), setting, options, reader.view)
-        self.memory = Remembering(self.manager.memory, host.scope, self.draft, self._warn)
-        if self.manager.memory or plan.remembered.epoch:
+        self.memory = MemoryHook(self.manager.memory, host.scope, self.draft, self._warn)
+        if self.manager.memory or plan.memory.epoch:
             yield from self.memory.open(is_call=claim)
         if self.keeper.branch.job:
             self.summariser.adopt(self.keeper.branch, claim=claim)

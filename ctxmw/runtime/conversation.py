@@ -132,7 +132,7 @@ def _status(call: ManagedCall[Any]) -> Steps[Status]:
 
 
 def _view(call: ManagedCall[Any]) -> Steps[list[Any]]:
-    if call.host.scope.user or not call.draft.plan.remembered.user:  # or the onlooker would count as a second user
+    if call.host.scope.user or not call.draft.plan.memory.user:  # or the onlooker would count as a second user
         yield from call.memory.show()
     draft, steps = call.draft, call.turn().prepare()
     try:
@@ -204,7 +204,7 @@ def _latest_summary(plan: Plan) -> Summary | None:
 
 
 def _end(call: ManagedCall[Any]) -> Steps[int]:
-    if not _memory_of(call).visit(call.host.scope.user, "", private=True):
+    if not _memory_of(call).session(call.host.scope.user, "", private=True):
         raise ValueError("Whose conversation is this? Give its user_id, or make the Memory with single_user=True.")
     return (yield from call.summariser.remember_now(compact.brief(call.draft, len(call.draft.history), 0, "off")))
 

@@ -32,7 +32,7 @@ class ToolSpec(NamedTuple):
         )
 
 
-class VisitLike(Protocol):
+class MemorySessionLike(Protocol):
     """One conversation's access to memory. Any method may block, or raise if the store fails. Budgets are tokens."""
 
     def durable(self, budget: int) -> str:
@@ -44,7 +44,7 @@ class VisitLike(Protocol):
     def epoch(self) -> str:
         """Changes whenever a note is forgotten or superseded."""
 
-    def hear(self, messages: Sequence[Message]) -> None:
+    def record_times(self, messages: Sequence[Message]) -> None:
         """Record that the user's unanswered messages were said now."""
 
     def filled(self, blocks: Sequence[str]) -> list[tuple[str, str]]:
@@ -67,7 +67,7 @@ class MemoryLike(Protocol):
     @property
     def tools(self) -> Sequence[ToolSpec]: ...
 
-    def visit(self, user: str, conversation: str, *, private: bool, started: float = 0.0) -> VisitLike | None:
+    def session(self, user: str, conversation: str, *, private: bool, started: float = 0.0) -> MemorySessionLike | None:
         """None if memory is closed to this user. Without `private`, only shared notes are in reach.
 
         `started` is the time of the conversation's first call, if that is known.

@@ -176,7 +176,7 @@ class PlanRepository:
                 self.branch, self._found_at = replace(found[0]), name
                 # A fork's edits would empty this branch's prompt cache, so only its summary is offered.
                 if fork and (edits := fork.edits).summary and edits.fold and history.holds(edits.summary.anchor):
-                    outcome = Outcome(summary=edits.summary, cut=edits.fold.cut, several=fork.remembered.several)
+                    outcome = Outcome(summary=edits.summary, cut=edits.fold.cut, several=fork.memory.several)
                     self.branch.job = job or Job(outcome, anchor=edits.summary.anchor)
                 return
             # A stranger who only began alike has no use for it, and must not take on its bill or its failures.

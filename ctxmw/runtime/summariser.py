@@ -23,8 +23,8 @@ from ctxmw.runtime.cache import Branch
 from ctxmw.runtime.drivers import Background, Blocking, Steps, answering
 from ctxmw.runtime.host import Host, M
 from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.memory_hook import MemoryHook
 from ctxmw.runtime.reader import Writer
-from ctxmw.runtime.remembering import Remembering
 from ctxmw.runtime.reporting import Compaction
 
 _SLICE_SECONDS = 0.0003
@@ -38,7 +38,7 @@ class Summariser(Generic[M]):
     host: Host[M]
     draft: Draft
     writer: Writer[M]
-    memory: Remembering
+    memory: MemoryHook
     publish: Callable[[Event], None]
     warn: Callable[[str], None]
 

@@ -12,8 +12,8 @@ from ctxmw.integrations.agno import stamps
 from ctxmw.integrations.agno.messages import FORMAT
 from ctxmw.runtime import awaiting, recall_tool, tool_guard
 from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.memory_hook import answer_after_pause, tools_for
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
-from ctxmw.runtime.remembering import answer_after_pause, tools_for
 
 
 def with_our_tools(manager: Manager, keywords: dict[str, Any]) -> list[Any]:

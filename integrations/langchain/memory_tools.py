@@ -12,8 +12,8 @@ from ctxmw.integrations._langchain_models import is_forced
 from ctxmw.integrations.langchain.config import user_of
 from ctxmw.runtime import awaiting
 from ctxmw.runtime.host import PLAN_KEY
+from ctxmw.runtime.memory_hook import answer_after_pause, tools_for
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
-from ctxmw.runtime.remembering import answer_after_pause, tools_for
 
 
 class MemoryTools:

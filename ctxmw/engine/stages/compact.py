@@ -59,7 +59,7 @@ def brief(draft: Draft, cut: int, upto: int, economy: Economy, instructions: str
         digest=digest.text if digest and start < digested <= covered else "",
         system=setting.system,
         economy=economy,
-        several=draft.plan.remembered.several,
+        several=draft.plan.memory.several,
         allowance=None if setting.summary_limit else setting.max_output,
         free=free if draft.lesson.output_counts else None,
     )
@@ -77,7 +77,7 @@ def adopt(draft: Draft, outcome: Outcome, reason: str) -> bool:
     else:
         backoff = Backoff(losses=backoff.losses, unclaimed=backoff.unclaimed)
     draft.plan = replace(plan, backoff=backoff)
-    if plan.remembered.several and not outcome.several:
+    if plan.memory.several and not outcome.several:
         return False  # it may draw on notes from memory that were private to one user
     if not summary or summary == current or not draft.history.holds(summary.anchor):
         return False
@@ -133,7 +133,7 @@ def fold(
         superseded=tuple(pair for pair in edits.superseded if pair[0] >= place or pair[0] in live),
         caps=tuple(cap for cap in edits.caps if cap[0] >= place or cap[0] in live),
         without_media=tuple(item for item in edits.without_media if item >= place or item in live),
-        asides=tuple(aside for aside in edits.asides if aside[0] >= place or aside[0] in live),
+        hints=tuple(hint for hint in edits.hints if hint[0] >= place or hint[0] in live),
     )
     totals = replace(draft.plan.totals, compactions=draft.plan.totals.compactions + 1)
     ready = draft.plan.ready_notes

@@ -85,7 +85,7 @@ def ask_for_notes(draft: Draft, refs: Sequence[int], cached: int) -> NotesReques
         flat_limit=setting.summary_limit or draft.limit,
         allowance=None if setting.summary_limit else setting.max_output,
         system=setting.system,
-        several=draft.plan.remembered.several,
+        several=draft.plan.memory.several,
     )
 
 
@@ -95,7 +95,7 @@ def adopt_notes(draft: Draft, result: NotesResult) -> None:
     unclaimed = 0 if result.in_background else min(plan.backoff.unclaimed, 1)
     plan = replace(plan, backoff=replace(plan.backoff, unclaimed=unclaimed))
     # Notes written before a second user joined may draw on what memory showed of the first.
-    is_private = plan.remembered.several and not result.several
+    is_private = plan.memory.several and not result.several
     if result.notes and draft.history.holds(result.notes.anchor) and not is_private:
         written = plan.ready_notes.places if plan.ready_notes and not plan.ready_notes.text else ()
         notes = replace(result.notes, places=tuple(sorted({*written, *result.notes.places})))

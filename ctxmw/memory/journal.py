@@ -1,6 +1,6 @@
 """What memory knows besides its notes: when things were said, and what has been replaced, forgotten or checked.
 
-A trace is a digest and a time. It holds no text, so it can outlast the note that it is about.
+A entry is a digest and a time. It holds no text, so it can outlast the note that it is about.
 """
 
 import json
@@ -13,36 +13,38 @@ import sqlalchemy as sa
 from ctxmw.engine.words.binding import topics
 from ctxmw.memory.duplicates import claim
 from ctxmw.memory.note import Note
-from ctxmw.memory.schema import BATCH, TRACES, replaced_key, trace_row
+from ctxmw.memory.schema import BATCH, JOURNAL, journal_row, replaced_key
 from ctxmw.runtime.database import upsert
 from ctxmw.runtime.host import digest
 
-_BY_MARK = sa.select(TRACES.c.mark, TRACES.c.at, TRACES.c.detail).where(
-    TRACES.c.mark.in_(sa.bindparam("marks", expanding=True))
+_BY_MARK = sa.select(JOURNAL.c.mark, JOURNAL.c.at, JOURNAL.c.detail).where(
+    JOURNAL.c.mark.in_(sa.bindparam("marks", expanding=True))
 )
 _ERASED = "erased"
 
 
-class _Trace(NamedTuple):
+class _Entry(NamedTuple):
     at: float
     detail: str = ""
 
 
-class Traces:
+class Journal:
     """One scope's, within one transaction."""
 
     def __init__(self, connection: sa.Connection, scope: str) -> None:
         self._connection, self._scope = connection, scope
 
-    def hear(self, messages: Iterable[str]) -> None:
+    def record_times(self, messages: Iterable[str]) -> None:
         """Record that the messages with these fingerprints were said now."""
         now = time.time()
-        upsert(self._connection, TRACES, *(trace_row(self._scope, each, now, lasting=True) for each in set(messages)))
+        upsert(
+            self._connection, JOURNAL, *(journal_row(self._scope, each, now, lasting=True) for each in set(messages))
+        )
 
-    def heard(self, messages: Sequence[str]) -> dict[str, float]:
-        return {key: trace.at for key, trace in self._find(messages).items()}
+    def times(self, messages: Sequence[str]) -> dict[str, float]:
+        return {key: entry.at for key, entry in self._find(messages).items()}
 
-    def bury(self, note: Note, origin: str, successor: Note | None) -> None:
+    def add_tombstone(self, note: Note, origin: str, successor: Note | None) -> None:
         """Keep what was said up to now from bringing back a note that is replaced or, with no successor, forgotten."""
         if successor:
             at = max(successor.updated, note.updated)
@@ -54,14 +56,14 @@ class Traces:
         if origin:
             # Its message may be read again and the note worded another way, while the message's other facts stand.
             key = f"words {origin}"
-            earlier = [json.loads(trace.detail) for trace in self._find([key]).values()]
+            earlier = [json.loads(entry.detail) for entry in self._find([key]).values()]
             self._put(key, note.updated, json.dumps([*next(iter(earlier), []), sorted(_salted(note.text, origin))]))
 
     def outdate(self, text: str, situation: str, at: float) -> None:
         self._put(replaced_key(text, situation), at)
 
     def successor(self, id: str) -> str:
-        return next((trace.detail for trace in self._find([f"successor {id}"]).values()), "")
+        return next((entry.detail for entry in self._find([f"successor {id}"]).values()), "")
 
     def not_replaced(self, notes: Sequence[Note]) -> list[Note]:
         """Those that nothing has replaced since they were said."""
@@ -73,37 +75,37 @@ class Traces:
         """Whether it was replaced, forgotten or erased after it was said."""
         keys = [replaced_key(note.text, note.situation), _forgotten_key(note), _ERASED]
         keys.append(f"either way {claim(note.text, note.situation).gist}")
-        return any(trace.at >= note.updated for trace in self._find(keys).values())
+        return any(entry.at >= note.updated for entry in self._find(keys).values())
 
     def restates_withdrawn(self, text: str, origin: str, said: str) -> bool:
         """Whether a note on the words `said` only repeats, or wholly includes, an earlier one on them that is gone."""
         spoken = _salted(said, origin)
         mine = _salted(text, origin) & spoken
-        lists = (words for trace in self._find([f"words {origin}"]).values() for words in json.loads(trace.detail))
+        lists = (words for entry in self._find([f"words {origin}"]).values() for words in json.loads(entry.detail))
         return any(gone and (gone <= mine or mine <= gone) for gone in map(spoken.intersection, lists))
 
     def check(self, pairs: Iterable[tuple[str, str]]) -> None:
         now = time.time()
-        upsert(self._connection, TRACES, *(trace_row(self._scope, key, now) for key in set(map(_pair_key, pairs))))
+        upsert(self._connection, JOURNAL, *(journal_row(self._scope, key, now) for key in set(map(_pair_key, pairs))))
 
     def unchecked(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
         found = self._find([*map(_pair_key, pairs)])
         return [pair for pair in pairs if _pair_key(pair) not in found]
 
     def erase(self) -> None:
-        self._connection.execute(TRACES.delete().filter_by(scope=self._scope))
-        upsert(self._connection, TRACES, trace_row(self._scope, _ERASED, time.time(), lasting=True))
+        self._connection.execute(JOURNAL.delete().filter_by(scope=self._scope))
+        upsert(self._connection, JOURNAL, journal_row(self._scope, _ERASED, time.time(), lasting=True))
 
     def _put(self, key: str, at: float, detail: str = "") -> None:
-        at = max([at, *(trace.at for trace in self._find([key]).values())])
-        upsert(self._connection, TRACES, trace_row(self._scope, key, at, detail))
+        at = max([at, *(entry.at for entry in self._find([key]).values())])
+        upsert(self._connection, JOURNAL, journal_row(self._scope, key, at, detail))
 
-    def _find(self, keys: Sequence[str]) -> dict[str, _Trace]:
+    def _find(self, keys: Sequence[str]) -> dict[str, _Entry]:
         found = {}
         for start in range(0, len(keys), BATCH):
             marks = {digest(self._scope, key): key for key in keys[start : start + BATCH]}
             for mark, at, detail in self._connection.execute(_BY_MARK, {"marks": list(marks)}):
-                found[marks[mark]] = _Trace(at, detail)
+                found[marks[mark]] = _Entry(at, detail)
         return found
 
 

@@ -22,8 +22,8 @@ CACHED_NOTES = 400_000
 IDLE_SECONDS = 3_600
 EMBEDDING_BATCH = 64
 
-_EMPTY_SHELF = 200  # what a shelf itself weighs, in notes
-_TYPICAL_SHELF = 250
+_EMPTY_WEIGHT = 200  # what a index itself weighs, in notes
+_TYPICAL_SIZE = 250
 _HANDFUL = 20  # among fewer notes, no word or subject has shown itself to be common
 _MOST_CROWDED = 1.1
 _LONGEST_COUNTED = 12  # words: a long message may touch on a note in one sentence
@@ -40,7 +40,7 @@ class Match(NamedTuple):
     """From 0.55 among few notes to 1.1 among many, where the nearest is more often near by chance."""
 
 
-class Shelf:
+class NoteIndex:
     def __init__(self, store: Store, scope: str, model: "Model | None") -> None:
         self.store, self._scope, self.model = store, scope, model
         self.lock = threading.Lock()
@@ -74,7 +74,7 @@ class Shelf:
             self.embed()
         index = self._indexes[predictions]
         terms, length = index.terms(query), len(keywords(query[:MAX_QUERY_CHARS]))
-        matches, crowding = [], min(math.log(index.size + _HANDFUL, _TYPICAL_SHELF), _MOST_CROWDED)
+        matches, crowding = [], min(math.log(index.size + _HANDFUL, _TYPICAL_SIZE), _MOST_CROWDED)
         for slot, score, cosine in index.search(terms, vector, limit=limit):
             meaning = self.model.closeness(cosine) if self.model and cosine is not None else 0.0
             matches.append(Match(self.notes[slot], score, self._overlap(slot, terms, length), meaning, crowding))
@@ -129,32 +129,32 @@ class Shelf:
         lengths = query_length, len(keywords(self.notes[slot].subject))
         query, note = (min(max(length, 1), _LONGEST_COUNTED) for length in lengths)
         # The more notes there are, the likelier it is that one shares some words by chance.
-        return float(shared / (query**0.75 * note**0.25) / math.sqrt(math.log(size, _TYPICAL_SHELF)))
+        return float(shared / (query**0.75 * note**0.25) / math.sqrt(math.log(size, _TYPICAL_SIZE)))
 
 
 # Process-wide, since bots are often built anew for each request.
-_shelves: TTLCache[tuple[object, str, str], Shelf] = TTLCache(
-    CACHED_NOTES, IDLE_SECONDS, getsizeof=lambda shelf: min(len(shelf.notes) + _EMPTY_SHELF, CACHED_NOTES)
+_cached: TTLCache[tuple[object, str, str], NoteIndex] = TTLCache(
+    CACHED_NOTES, IDLE_SECONDS, getsizeof=lambda index: min(len(index.notes) + _EMPTY_WEIGHT, CACHED_NOTES)
 )
 _lock = threading.Lock()
 
 
 @contextmanager
-def opened(store: Store, scope: str, model: "Model | None") -> Iterator[Shelf]:
-    """The scope's shelf, up to date and for this thread alone."""
+def opened(store: Store, scope: str, model: "Model | None") -> Iterator[NoteIndex]:
+    """The scope's index, up to date and for this thread alone."""
     key = store.database.engine, scope, model.key if model else ""
     with _lock:
-        shelf = _shelves.get(key) or _shelves.setdefault(key, Shelf(store, scope, model))
-    with shelf.lock:
-        shelf.store, shelf.model = store, model  # the caller's own, which may have newer credentials
-        shelf.sync()
+        index = _cached.get(key) or _cached.setdefault(key, NoteIndex(store, scope, model))
+    with index.lock:
+        index.store, index.model = store, model  # the caller's own, which may have newer credentials
+        index.sync()
         with _lock:
-            if _shelves.get(key) is shelf:
-                _shelves[key] = shelf  # weighs it again
-        yield shelf
+            if _cached.get(key) is index:
+                _cached[key] = index  # weighs it again
+        yield index
 
 
 def discard(store: Store, scope: str) -> None:
     with _lock:
-        for key in [key for key in _shelves if key[:2] == (store.database.engine, scope)]:
-            _shelves.pop(key, None)
+        for key in [key for key in _cached if key[:2] == (store.database.engine, scope)]:
+            _cached.pop(key, None)

@@ -16,13 +16,13 @@ from ctxmw.engine import plan as plans
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
 from ctxmw.engine.message import Message
-from ctxmw.engine.plan import Remembered, lacks_note_text
+from ctxmw.engine.plan import MemoryState, lacks_note_text
 from ctxmw.engine.rebase import cleared_of_history
 from ctxmw.engine.words.injected import own_words
 from ctxmw.runtime.cache import IDLE_SECONDS
 from ctxmw.runtime.drivers import Blocking, Steps, answering
 from ctxmw.runtime.host import Scope, digest
-from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec, VisitLike
+from ctxmw.runtime.memory_protocol import MemoryLike, MemorySessionLike, ToolSpec
 from ctxmw.runtime.reporting import logger, say_once
 
 T = TypeVar("T")
@@ -41,40 +41,42 @@ _INCOMPLETE = "!"
 """The opening block has lost a note, and is to be chosen again."""
 
 _MOST_AWAITING = 1_024
-_awaiting: TTLCache[tuple[MemoryLike, str, str], "Remembering"] = TTLCache(_MOST_AWAITING, IDLE_SECONDS)
+_awaiting: TTLCache[tuple[MemoryLike, str, str], "MemoryHook"] = TTLCache(_MOST_AWAITING, IDLE_SECONDS)
 _lock = threading.Lock()
 
 
 class _Filled(NamedTuple):
     epoch: str
     blocks: list[tuple[str, str]]
-    """As `VisitLike.filled` gives them: the opening block and then the hints. Empty if they are right as they are."""
+    """The opening block and then the hints, as `MemorySessionLike.filled` gives them. Empty if none has changed."""
 
 
-class Remembering:
+class MemoryHook:
     """A stored plan has only the ids of the notes in view, so each call begins by asking memory about them."""
 
     def __init__(self, memory: MemoryLike | None, scope: Scope, draft: Draft, warn: Callable[[str], None]) -> None:
         self._memory, self._scope, self._draft, self._warn = memory, scope, draft, warn
         messages = draft.history.messages
-        self._several = bool(memory) and (_has_others(draft.plan.remembered, scope.user) or _has_two_speakers(draft))
+        self._several = bool(memory) and (_has_others(draft.plan.memory, scope.user) or _has_two_speakers(draft))
         private, started = not self._several, draft.plan.totals.started
-        self._visit = memory.visit(scope.user, scope.conversation, private=private, started=started) if memory else None
+        self._session = (
+            memory.session(scope.user, scope.conversation, private=private, started=started) if memory else None
+        )
         self._handed = messages, len(messages)
         self._failed = self._is_call = False
 
     def open(self, is_call: bool) -> Steps[None]:
         """Give the notes in view their words, and take out those that are gone. `is_call` is False for a handle."""
         draft, edits, self._is_call = self._draft, self._draft.plan.edits, is_call
-        if not (edits.notes or edits.asides):
+        if not (edits.notes or edits.hints):
             return
         found = yield from self._guarded(self._filled, "its notes are left out")
         if found is None:
             self._hide()
             self._record(epoch=_INCOMPLETE)
         elif found.blocks:
-            places, (opening, *hints) = [place for place, _ in edits.asides], found.blocks
-            as_shown = replace(edits, notes=opening[0], asides=tuple(zip(places, [h[0] for h in hints], strict=True)))
+            places, (opening, *hints) = [place for place, _ in edits.hints], found.blocks
+            as_shown = replace(edits, notes=opening[0], hints=tuple(zip(places, [h[0] for h in hints], strict=True)))
             if as_shown != edits:
                 draft.restore(replace(draft.plan, edits=as_shown))  # no edit: this is what the provider was sent
                 draft.unedited = draft.view
@@ -83,7 +85,7 @@ class Remembering:
 
     def show(self) -> Steps[None]:
         """Before the stages run: bring the view's notes up to date, changing nothing that was sent without need."""
-        draft, known = self._draft, self._draft.plan.remembered
+        draft, known = self._draft, self._draft.plan.memory
         if not self._memory:
             if known.epoch:  # it has been turned off since
                 self._record(epoch="")
@@ -100,9 +102,9 @@ class Remembering:
         is_new_turn = bool(requests) and requests[-1] >= draft.seen
         if is_new_turn or draft.lost_edits or self._has_folded or known.epoch == _INCOMPLETE:
             yield from self._refresh(is_new_turn)
-        if is_new_turn and self._is_call and (visit := self._visit):
+        if is_new_turn and self._is_call and (session := self._session):
             messages = self._trusted(draft.history.messages)
-            yield from self._guarded(lambda: visit.hear(messages), "the time of this message is not recorded")
+            yield from self._guarded(lambda: session.record_times(messages), "the time of this message is not recorded")
 
     def await_tools(self) -> None:
         """The reply has calls. A tool that is told only the ids finds this call through `answer_by_ids`."""
@@ -122,14 +124,14 @@ class Remembering:
 
     def answer(self, name: str, arguments: Mapping[str, Any]) -> str:
         messages, count = self._handed
-        return _answer(self._visit, name, arguments, self._trusted(messages[:count]))
+        return _answer(self._session, name, arguments, self._trusted(messages[:count]))
 
     def extract(
         self, messages: Sequence[Message], cached: Request | None, send: Callable[[Request], Steps[Any]]
     ) -> Steps[int]:
-        if not self._visit:
+        if not self._session:
             return 0
-        steps = self._visit.extract(
+        steps = self._session.extract(
             self._trusted(messages), cached, self._draft.setting.summary_limit or self._draft.limit
         )
 
@@ -141,7 +143,7 @@ class Remembering:
     @property
     def _has_folded(self) -> bool:
         plan = self._draft.plan
-        return plan.remembered.compactions != plan.totals.compactions
+        return plan.memory.compactions != plan.totals.compactions
 
     def _hide(self) -> None:
         self._set("", {})
@@ -169,51 +171,53 @@ class Remembering:
         return None
 
     def _filled(self) -> _Filled | None:
-        known, edits, visit = self._draft.plan.remembered, self._draft.plan.edits, self._visit
+        known, edits, session = self._draft.plan.memory, self._draft.plan.edits, self._session
         if self._memory and known.user and not (self._is_call or self._scope.user):
             # A handle need not name the user, and shows the conversation as its user has it.
             owner = next((user for user in self._memory.users() if _tag(user) == known.user), "")
-            visit = self._memory.visit(owner or known.user, "", private=bool(owner) and not known.several)
-        if not visit:
+            session = self._memory.session(owner or known.user, "", private=bool(owner) and not known.several)
+        if not session:
             return None
-        blocks, epoch = [edits.notes, *(text for _, text in edits.asides)], visit.epoch()
+        blocks, epoch = [edits.notes, *(text for _, text in edits.hints)], session.epoch()
         is_current = epoch == known.epoch and not any(map(lacks_note_text, blocks))
-        return _Filled(known.epoch if known.epoch == _INCOMPLETE else epoch, [] if is_current else visit.filled(blocks))
+        return _Filled(
+            known.epoch if known.epoch == _INCOMPLETE else epoch, [] if is_current else session.filled(blocks)
+        )
 
     def _refresh(self, is_new_turn: bool) -> Steps[None]:
-        if visit := self._visit:
-            found = yield from self._guarded(lambda: self._look_up(visit, is_new_turn), "this message has no hint")
+        if session := self._session:
+            found = yield from self._guarded(lambda: self._look_up(session, is_new_turn), "this message has no hint")
             if found:
                 notes, hints, epoch = found
                 self._record(epoch=epoch, compactions=self._draft.plan.totals.compactions)
                 self._set(notes, hints)
 
-    def _look_up(self, visit: VisitLike, is_new_turn: bool) -> tuple[str, dict[int, str], str]:
-        draft, history, known = self._draft, self._draft.history, self._draft.plan.remembered
-        notes, hints = draft.plan.edits.notes, dict(draft.plan.edits.asides)
+    def _look_up(self, session: MemorySessionLike, is_new_turn: bool) -> tuple[str, dict[int, str], str]:
+        draft, history, known = self._draft, self._draft.history, self._draft.plan.memory
+        notes, hints = draft.plan.edits.notes, dict(draft.plan.edits.hints)
         # The epoch vouches for the notes in view, so it must be one that was read before they were.
-        epoch = known.epoch if notes or hints else visit.epoch()
+        epoch = known.epoch if notes or hints else session.epoch()
         # Where the prefix has changed anyway, the notes are renewed for nothing.
         if known.epoch in ("", _INCOMPLETE) or not draft.seen or draft.lost_edits or self._has_folded:
-            notes = visit.durable(min(DURABLE_TOKENS, draft.space // 10))
+            notes = session.durable(min(DURABLE_TOKENS, draft.space // 10))
         if is_new_turn and (place := history.places[history.requests[-1]]) not in hints:
             text = own_words(history.messages[history.requests[-1]].text)
-            hints[place] = visit.hint(text, [notes, *hints.values()], min(HINT_TOKENS, draft.space // 10))
+            hints[place] = session.hint(text, [notes, *hints.values()], min(HINT_TOKENS, draft.space // 10))
         return notes, hints, _UNCHECKED if epoch in ("", _INCOMPLETE) else epoch
 
     def _set(self, notes: str, hints: Mapping[int, str]) -> None:
-        edits, asides = self._draft.plan.edits, tuple((place, text) for place, text in hints.items() if text)
-        if (notes, asides) != (edits.notes, edits.asides):
-            self._draft.edit(None, "", notes=notes, asides=asides)
+        edits, placed = self._draft.plan.edits, tuple((place, text) for place, text in hints.items() if text)
+        if (notes, placed) != (edits.notes, edits.hints):
+            self._draft.edit(None, "", notes=notes, hints=placed)
 
     def _record(self, **changes: Any) -> None:
         plan = self._draft.plan
-        self._draft.plan = replace(plan, remembered=replace(plan.remembered, **changes))
+        self._draft.plan = replace(plan, memory=replace(plan.memory, **changes))
 
 
 def tools_for(memory: MemoryLike | None, user: str) -> Sequence[ToolSpec]:
     """The tools to offer this user's model."""
-    if memory and not memory.visit(user, "", private=True):
+    if memory and not memory.session(user, "", private=True):
         say_once("Memory is off for runs that name no user. Pass user_id, or make the Memory with single_user=True.")
         return ()
     return memory.tools if memory else ()
@@ -234,15 +238,17 @@ def answer_after_pause(memory: MemoryLike, user: str, stored: object, name: str,
     """For a run that was loaded anew between a call and its tools: the messages that ctxmw was handed are gone."""
     private = False
     with suppress(ValueError, TypeError):
-        private = not _has_others(plans.load(stored).remembered, user)
-    return _answer(memory.visit(user, "", private=private), name, arguments, ())
+        private = not _has_others(plans.load(stored).memory, user)
+    return _answer(memory.session(user, "", private=private), name, arguments, ())
 
 
-def _answer(visit: VisitLike | None, name: str, arguments: Mapping[str, Any], messages: Sequence[Message]) -> str:
-    if not visit:
+def _answer(
+    session: MemorySessionLike | None, name: str, arguments: Mapping[str, Any], messages: Sequence[Message]
+) -> str:
+    if not session:
         return "Memory is off here, since the user is not known."
     try:
-        return visit.call(name, arguments, messages)
+        return session.call(name, arguments, messages)
     except Exception as error:
         logger.warning("The %s tool failed with %s.", name, type(error).__name__)
         return "Memory is unavailable just now. Carry on without it."
@@ -251,14 +257,14 @@ def _answer(visit: VisitLike | None, name: str, arguments: Mapping[str, Any], me
 def _has_two_speakers(draft: Draft) -> bool:
     """The plan answers for what memory has seen, so only a new request can make a difference."""
     messages, requests = draft.history.messages, draft.history.requests
-    start = bisect_left(requests, draft.seen) if draft.plan.remembered.epoch else 0
+    start = bisect_left(requests, draft.seen) if draft.plan.memory.epoch else 0
     speakers = {messages[ref].speaker for ref in requests[start:]} - {""}
     if speakers:
         speakers.update(islice(filter(None, (messages[ref].speaker for ref in requests)), 1))
     return len(speakers) > 1
 
 
-def _has_others(known: Remembered, user: str) -> bool:
+def _has_others(known: MemoryState, user: str) -> bool:
     return known.several or known.user not in ("", _tag(user))
 
 

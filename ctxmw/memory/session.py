@@ -13,9 +13,9 @@ from ctxmw.engine.tokens import estimate
 from ctxmw.memory.extraction import Extraction
 from ctxmw.memory.note import Note
 from ctxmw.memory.notebook import Notebook
-from ctxmw.memory.opening import by_claim_to_room
+from ctxmw.memory.opening import by_priority
 from ctxmw.memory.tools import Tools
-from ctxmw.memory.utterances import hear
+from ctxmw.memory.utterances import record_times
 from ctxmw.runtime.drivers import Blocking
 from ctxmw.runtime.host import digest
 
@@ -31,13 +31,13 @@ _LINE_START = re.compile(rf"^\[([\w-]+)\]({re.escape(_SHARED)})?", re.MULTILINE)
 _FIRST_WIDE, _WIDE = "\u0e00", 4
 
 
-class Visit:
+class MemorySession:
     def __init__(self, notebook: Notebook, conversation: str, started: float, shared_writes: bool) -> None:
         self._notebook, self._conversation, self._shared_writes = notebook, conversation, shared_writes
         self._started = started
 
     def durable(self, budget: int) -> str:
-        return _block(_OPENING, map(Note.line, by_claim_to_room(self._notebook.notes(attrgetter("durable")))), budget)
+        return _block(_OPENING, map(Note.line, by_priority(self._notebook.notes(attrgetter("durable")))), budget)
 
     def hint(self, message: str, shown: Iterable[str], budget: int) -> str:
         if sum(_WIDE if char >= _FIRST_WIDE else 1 for char in message.strip()[:SHORTEST_HINTED]) < SHORTEST_HINTED:
@@ -46,9 +46,9 @@ class Visit:
         notes = [*self._notebook.predict(message, HINTED_PREDICTIONS), *self._notebook.related(message, HINTED_NOTES)]
         return _block(_HINT, (_hinted(note) for note in notes if _label(note) not in seen), budget)
 
-    def hear(self, messages: Sequence[Message]) -> None:
+    def record_times(self, messages: Sequence[Message]) -> None:
         if self._notebook.own or self._shared_writes:
-            hear(self._notebook, messages, self._conversation)
+            record_times(self._notebook, messages, self._conversation)
 
     def epoch(self) -> str:
         return digest(*self._notebook.store.removals(self._notebook.own, self._notebook.project))[:8]
@@ -78,7 +78,7 @@ class Visit:
     ) -> Generator[Request | Blocking, Any, int]:
         if not self._notebook.own:
             return 0
-        own = Notebook(self._notebook.library, self._notebook.own, "")
+        own = Notebook(self._notebook.backend, self._notebook.own, "")
         return (yield from Extraction(own, messages, self._conversation, self._started, limit).run(cached))
 
 
