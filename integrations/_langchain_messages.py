@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from msgspec.structs import replace
 
 from ctxmw.engine.detect.declarations import PERSON
 from ctxmw.engine.effects import Reply, Usage
@@ -50,7 +51,9 @@ class LangChainFormat:
                 return Message(role, content, calls)
             reasoning = extras.get("reasoning")
             thinking = thinking_tokens(reasoning) if isinstance(reasoning, dict) else 0
-            read = read_content(role, content, calls=calls, thinking=thinking)
+            read = read_content(role, content, calls=calls, thinking=thinking, signed=bool(thinking))
+            if thinking and extras.get("tool_outputs"):  # a built-in tool's item is refused without its reasoning
+                read = replace(read, thinking=0, opaque=read.opaque + read.thinking)
             return read if calls else with_other_output(read, extras)  # Gemini's class repeats a call there
         # LangChain's and deepagents' own middleware flag what they write in the user's role.
         injected = role == "user" and ("lc_source" in extras or fields["type"] == "function")
@@ -71,8 +74,10 @@ class LangChainFormat:
             changes["name"] = None  # it now answers recall, and Gemini matches a result to its call by name
         if isinstance(original, AIMessage) and wanted.calls != was.calls:
             changes |= _rewritten_calls(original, wanted.calls)
-        if was.thinking and not wanted.thinking:
-            extras = original.additional_kwargs
+        extras = original.additional_kwargs
+        # In its old output format, LangChain would put new text between the reasoning and the call that it needs next.
+        is_parted = isinstance(extras.get("reasoning"), dict) and wanted.text and not was.text
+        if was.thinking and (is_parted or not wanted.thinking):
             changes["additional_kwargs"] = {key: extras[key] for key in extras if key not in _REASONING_KEYS}
             changes["id"] = None  # it may name an item that OpenAI refuses without its reasoning
         return original.model_copy(update=changes)

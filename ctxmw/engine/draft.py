@@ -12,7 +12,8 @@ from ctxmw.engine.events import Event, EventKind
 from ctxmw.engine.history import History
 from ctxmw.engine.model import ModelFacts
 from ctxmw.engine.options import Options
-from ctxmw.engine.plan import Edits, Lesson, Plan
+from ctxmw.engine.our_tools import Tooling, room_for_ours
+from ctxmw.engine.plan import Edits, Extra, Lesson, Plan
 from ctxmw.engine.rebase import forget_old_limits, rebase
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
@@ -58,6 +59,7 @@ class Setting(Struct, kw_only=True):
     summary_limit: int | None = None
     """The limit of `summary_model`, if there is one."""
     declared: Declarations = NOTHING_DECLARED
+    tooling: Tooling = Tooling()
 
 
 class Mark(NamedTuple):
@@ -101,8 +103,13 @@ class Draft:
         if lesson:
             self.plan = replace(self.plan, lessons={**self.plan.lessons, setting.model: lesson})
         self.lesson = lesson = self.plan.lessons.get(setting.model, _NO_LESSON)
-        self.tool = "" if lesson.refuses_tools and not setting.tool_tokens else setting.recall_tool
-        self.binds_thinking = setting.facts.binds_thinking or lesson.binds_thinking
+        self.withheld = withheld = _withheld(self.plan, lesson, setting)
+        tooling = setting.tooling
+        places = 0 if "tools" in withheld else room_for_ours(tooling, setting.facts)
+        self.tool = "" if tooling.adds_recall and places < 1 else setting.recall_tool
+        self.offers_memory = places >= tooling.adds_recall + tooling.memory
+        is_bound = setting.facts.binds_thinking or lesson.binds_thinking
+        self.binds_thinking = "replay" in withheld or (is_bound and "omission" not in withheld)
         known = [limit for limit in (setting.context_limit, lesson.limit) if limit]
         self.limit = min(known) if known else setting.facts.limit or budget.DEFAULT_LIMIT
         shared = setting.facts.output_shares_limit or self.limit != setting.facts.limit
@@ -138,7 +145,8 @@ class Draft:
     @property
     def saves_money(self) -> bool:
         """Whether anything may be hidden although it would fit."""
-        return self.options.economy != "off" and bool(self.tool) and self.history.total > budget.SHORT_CONVERSATION
+        is_wanted = self.options.economy != "off" and "economy" not in self.withheld
+        return is_wanted and bool(self.tool) and self.history.total > budget.SHORT_CONVERSATION
 
     @property
     def offers_recall(self) -> bool:
@@ -199,6 +207,18 @@ class Draft:
 
     def _render(self) -> View:
         return View(self.history, self.plan.edits, self.tool, self.declared)
+
+
+def _withheld(plan: Plan, lesson: Lesson, setting: Setting) -> set[Extra]:
+    known = plan.withheld.get(setting.model)
+    withheld = set(known.calls if known else ())
+    if lesson.refuses_tools:
+        withheld.add("tools")
+    if setting.tool_tokens and not (known and known.beside_tools):
+        withheld.discard("tools")  # the bot has tools of its own now, so the model must take some
+    if lesson.refuses_breakpoints:
+        withheld.add("cache")
+    return withheld
 
 
 def _begins_alike(history: History, plan: Plan) -> bool:

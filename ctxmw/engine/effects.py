@@ -71,6 +71,10 @@ class Request(Struct, frozen=True):
     caches_end: bool = True
     """False if nothing is likely to read the end of this request, which then need not be written."""
     cache_key: CacheKey | None = None
+    offer_memory: bool = True
+    """False to leave out the tools that the host adds for memory."""
+    has_fallback: bool = False
+    """If it is refused, it will be sent again without ctxmw's optional changes."""
 
     @property
     def all_breakpoints(self) -> tuple[int, ...]:

@@ -60,6 +60,13 @@ class Message(Struct, frozen=True, gc=False):
     """It holds the provider's own compaction, so the provider ignores everything before it."""
     continues: bool = False
     """It goes on with a server tool's work from an earlier message, so no cut may fall just before it."""
+    signed: bool = False
+    """Its reasoning has a signature or an id, by which the provider may tie it to the prompt and to what follows."""
+    loads: tuple[str, ...] = ()
+    """The deferred tools that the model can use only while this message is in view."""
+    citable: bool = False
+    """It holds documents or search results, which citations name by their position in the whole request."""
+    cites: bool = False
 
 
 def has_body(call: Call) -> bool:

@@ -146,6 +146,23 @@ class Lesson(_Part, frozen=True):
     """It has refused thinking after an edit, whatever is published of it."""
     refuses_tools: bool = False
     refuses_breakpoints: bool = False
+    """Only the first release set these two. They still count, beside `Plan.withheld`."""
+
+
+Extra = Literal["cache", "economy", "tools", "omission", "replay"]
+"""An optional change to a request: our cache fields, edits that the limit doesn't demand, our tools, reasoning that
+was left out, and reasoning that was left in after an edit."""
+
+
+class Withheld(_Part, frozen=True):
+    """The extras that one model goes without, since a refused request passed without them."""
+
+    calls: dict[Extra, int] = {}
+    """For how many more calls."""
+    unproven: Extra | None = None
+    """The one that is blamed only as the last of several suspects."""
+    beside_tools: bool = False
+    """The refused request had other tools than recall."""
 
 
 class Sent(_Part, frozen=True):
@@ -162,6 +179,7 @@ class Sent(_Part, frozen=True):
     frame_changes: int = 0
     rewrites: int = 0
     offered_recall: bool = False
+    extras: tuple[Extra, ...] = ()
     edited_since: bool = False
     """The view has changed since, perhaps for a call that then failed."""
 
@@ -247,6 +265,7 @@ class Plan(Struct, frozen=True):
     version: Literal[1]
     edits: Edits = Edits()
     lessons: dict[str, Lesson] = {}
+    withheld: dict[str, Withheld] = {}
     sent: Sent = Sent()
     cache: CacheState = CacheState()
     surveyed: int = 0

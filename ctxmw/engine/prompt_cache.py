@@ -73,7 +73,7 @@ def will_hold(draft: Draft, *, is_recorded: bool) -> bool:
 def routing_key(draft: Draft) -> CacheKey | None:
     """It is fixed by the first request, since a change would lose the cache."""
     routing = draft.setting.routing
-    if not routing or draft.lesson.refuses_breakpoints:
+    if not routing or "cache" in draft.withheld:
         return None
     return CacheKey(routing.name, draft.plan.cache.key or _new_key(draft), routing.is_header)
 
@@ -112,7 +112,7 @@ def record(draft: Draft, request: Request, usage: Usage) -> Observation:
 
 
 def _takes_breakpoints(draft: Draft) -> bool:
-    return draft.setting.adds_breakpoints and not draft.lesson.refuses_breakpoints
+    return draft.setting.adds_breakpoints and "cache" not in draft.withheld
 
 
 def _minimum(draft: Draft) -> int:

@@ -16,6 +16,13 @@ _FAR_LARGER = 2
 _LARGEST_WINDOW = 2_000_000
 _WORTH_ANOTHER_TRY = 0.9
 """The share of a refused request's size below which another has a fair chance."""
+NOTHING_HIDDEN: dict[str, Any] = {
+    **dict.fromkeys(("kept", "names", "caps", "without_media", "superseded", "step_notes"), ()),
+    **dict.fromkeys(("cleared", "small_cleared", "noted", "limit"), 0),
+    "fold": None,
+    "earlier": None,
+    "thrifty": False,
+}
 
 
 def follow_limit(draft: Draft) -> None:
@@ -28,9 +35,7 @@ def follow_limit(draft: Draft) -> None:
 
 def show_again(draft: Draft, reason: str) -> None:
     """Hide nothing. The summary is kept spare, for a history that is still too long or a smaller model's next turn."""
-    nothing: dict[str, Any] = dict.fromkeys(("kept", "names", "caps", "without_media", "superseded", "step_notes"), ())
-    nothing |= dict.fromkeys(("cleared", "small_cleared", "noted", "limit"), 0)
-    draft.edit("recovery", reason, fold=None, earlier=None, thrifty=False, **nothing)
+    draft.edit("recovery", reason, **NOTHING_HIDDEN)
 
 
 def thin_out(draft: Draft) -> None:

@@ -14,11 +14,12 @@ from ctxmw.engine.cache_stats import Observation
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.options import SMALLEST_LIMIT, Economy
-from ctxmw.engine.plan import Edits, Sent
+from ctxmw.engine.plan import Edits, Extra, Plan, Sent
 from ctxmw.engine.policy import brake, economy
 from ctxmw.engine.policy.economy import Wanted, Writing
-from ctxmw.engine.refusals.classify import ABOUT_SIZE, classify
-from ctxmw.engine.stages import compact, mend, prune, recover, truncate
+from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify
+from ctxmw.engine.refusals.retryable import objects_to_request
+from ctxmw.engine.stages import compact, mend, prune, recover, truncate, withhold
 from ctxmw.engine.summary.notes import NotesRequest
 from ctxmw.engine.summary.summarise import Brief, Outcome
 
@@ -46,6 +47,12 @@ class Turn:
         """As last sent."""
         self._prepared, self._limit = draft.plan, draft.limit
         """The plan before the first attempt, and the limit that the refusals so far suggest."""
+        self._extras: tuple[Extra, ...] = ()
+        """The optional changes in the request as last sent."""
+        self._unmended: Plan | None = None
+        """The plan before a refusal of the request's form changed it. The change lasts only if the call then passes."""
+        self._fallback: tuple[Exception, tuple[Extra, ...]] | None = None
+        """The refusal that was retried without extras, and which those were."""
 
     def prepare(self) -> Generator[Brief | NotesRequest, Any, None]:
         """Run the stages: cap, prune, compact."""
@@ -54,7 +61,8 @@ class Turn:
         self._follow_frame()
         if (pins := (*options.pinned, *draft.plan.pins)) != draft.plan.edits.pins:
             draft.edit(None, "", pins=pins)
-        if (raw_json := options.economy == "off" or not options.prune) != draft.plan.edits.raw_json:
+        raw_json = options.economy == "off" or not options.prune or "economy" in draft.withheld
+        if raw_json != draft.plan.edits.raw_json:
             draft.edit(None, "", raw_json=raw_json)
         self._follow_recall()
         room.follow_limit(draft)
@@ -68,7 +76,8 @@ class Turn:
             truncate.cap_new_results(draft)
         if draft.saves_money and (draft.cold or not self.summary_pending):
             self._want(economy.save_money(draft, self._writing()), options.economy)
-        self._want(economy.relieve_pressure(draft), "off")
+        if "economy" not in draft.withheld:  # or else nothing goes until the request would not fit
+            self._want(economy.relieve_pressure(draft), "off")
         self._want(Wanted(summary=compact.lacks_summary(draft)), "off")
         if self._wanted and self._inline:
             yield from self._summarise_now(self._wanted, "the history had grown long")
@@ -79,8 +88,9 @@ class Turn:
         yield from self._make_room(refused=False)
 
     def send(self) -> Generator[Request | Brief, Any, Reply]:
-        """Make the call. After a refusal only the call is repeated, each time smaller, so no tool runs twice."""
+        """Make the call. After a refusal only the call is repeated, so no tool runs twice."""
         draft = self.draft
+        self._unmended = self._fallback = None
         self._prepared, self._limit = draft.plan, draft.limit
         while True:
             self._request, self._view = self._next_request(), draft.view
@@ -91,6 +101,9 @@ class Turn:
             except Exception as error:
                 yield from self._recover_from(error)
             else:
+                if self._fallback and self._unmended:
+                    withhold.report(draft, self._fallback[1])
+                self._unmended = None
                 if reply.delivered or (yield from self._accepts(reply)):
                     return reply
                 accounts.add_extra_call(draft, draft.setting.facts.prices, reply.usage)
@@ -116,7 +129,9 @@ class Turn:
             frame_changes=draft.plan.sent.frame_changes,
             rewrites=draft.plan.sent.rewrites,
             offered_recall=self._request.offer_recall,
+            extras=self._extras,
         )
+        withhold.count_call(draft)
         draft.plan = replace(draft.plan, sent=sent, totals=accounts.after_call(draft, reply.usage))
         if self._set_aside and self._set_aside.summary == draft.plan.edits.summary:
             draft.plan = replace(draft.plan, edits=self._set_aside)
@@ -195,23 +210,46 @@ class Turn:
         offers_recall = draft.offers_recall
         if sent.frame and sent.offered_recall != offers_recall and draft.binds_thinking:
             draft.drop_thinking()  # it is bound to the tools too
-        view = draft.view
-        request = Request(view.refs, view.messages, offers_recall, recover.max_output(draft))
-        return prompt_cache.with_caching(draft, request)
+        view, max_output = draft.view, recover.max_output(draft)
+        request = Request(view.refs, view.messages, offers_recall, max_output, offer_memory=draft.offers_memory)
+        request = prompt_cache.with_caching(draft, request)
+        self._extras = withhold.extras_in(draft, request)
+        return replace(request, has_fallback=True) if self._extras and not self._fallback else request
 
     def _recover_from(self, error: Exception) -> Generator[Brief, Outcome, None]:
         """Change the draft so that the call is worth repeating, or else raise."""
-        draft = self.draft
-        if self._retries < _MOST_RETRIES and mend.mend_form(draft, self._request, error):
+        draft, before, verdict = self.draft, self.draft.plan, classify(error)
+        if self._retries < _MOST_RETRIES and self._mends(error, verdict):
+            self._unmended = self._unmended or before
             return
-        verdict = classify(error)
         if verdict.kind not in ABOUT_SIZE:
+            if self._unmended:
+                draft.restore(replace(self._unmended, totals=draft.plan.totals))
+            if self._fallback and verdict.kind == "thinking_binding":
+                raise self._fallback[0]  # the retry's own doing, which the caller would not have met
             raise error
         self._limit = verdict.limit or min(self._limit, draft.size)
         if not recover.learn_message_cap(draft, error):
             recover.learn_size(draft, self._request, verdict, self._retries)
         if not (yield from self._shrinks()):
             raise self._give_up(self._limit) from error
+
+    def _mends(self, error: Exception, verdict: Verdict) -> bool:
+        """Answer a refusal that is not about size: by what it says, or else by leaving out all that is optional."""
+        # If reasoning has only just been left out, a complaint about reasoning most likely asks for it back.
+        is_newly_omitted = "omission" in self._extras and "omission" not in self.draft.plan.sent.extras
+        if verdict.kind == "thinking_binding" and is_newly_omitted and not self._retries and self._falls_back(error):
+            return True
+        if mend.mend_form(self.draft, self._request, error):
+            return True
+        return verdict.kind not in ABOUT_SIZE and self._falls_back(error)
+
+    def _falls_back(self, error: Exception) -> bool:
+        if self._fallback or not objects_to_request(error):
+            return False
+        if removed := withhold.prepare_retry(self.draft, self._extras):
+            self._fallback = error, removed
+        return bool(removed)
 
     def _accepts(self, reply: Reply) -> Generator[Brief, Outcome, bool]:
         """False if the reply shows that the call went wrong, and the draft has been changed to repeat it."""

@@ -30,7 +30,7 @@ class View:
         self.floor = 0
         """Where the provider starts reading, if it has compacted the conversation itself."""
         self.hides = edits.fold is not None
-        self.shortens_arguments = False
+        self.shortens_arguments = self.lays_out = self.omits_thinking = False
         self._kept = frozenset(edits.kept)
         self._names, self._caps, self._hints = dict(edits.names), dict(edits.caps), dict(edits.hints)
         self._superseded, self._declared = dict(edits.superseded), declared
@@ -49,6 +49,8 @@ class View:
         self._provisional = edits.fold is not None and history.ref(edits.fold.cut | 1) >= len(history)
         """What is shown depends on a message that is still to come."""
         self._read = self.cut = history.ref(edits.fold.cut) if edits.fold else 0
+        self._lost_sources = any(message.citable for message in history.messages[: self.cut])
+        """Something that can be cited is missing, so the positions that later citations give may be wrong."""
         if edits.fold:
             self._add_checkpoint(edits.fold)
         self.tail = len(self.refs)
@@ -99,6 +101,8 @@ class View:
             message = history.messages[ref]
             if ref in callers:
                 retained[callers[ref][0]] = history.messages[callers[ref][0]]
+            elif message.role == "assistant" and message.loads:
+                retained[ref] = message
             elif message.role == "user" and (parts := parts_of(message)):
                 text = "\n\n".join(message.text[start:end] for _, (start, end) in parts)
                 retained[ref] = replace(message, text=text, media=(), injected=True)
@@ -123,6 +127,8 @@ class View:
     def _add_exchange(self, ref: int, message: Message, only_kept: bool = False) -> None:
         """Add a message with calls and, straight after it, exactly one result for each."""
         history, cleared = self.history, self.edits.cleared
+        # Reasoning may be valid only with the text and the call that came straight after it.
+        keeps_opening = message.loads or self._keeps_thinking(ref, message)
         calls: list[Call] = []
         answers: list[tuple[int, Message]] = []
         attachments: list[tuple[int, Message]] = []
@@ -130,7 +136,7 @@ class View:
             call = message.calls[slot]
             place = history.places[ref if result == repair.NO_RESULT else result]
             live = place in self._kept or (place >= cleared and not only_kept)
-            if only_kept and not live:
+            if only_kept and not (live or (keeps_opening and slot == 0)):
                 continue
             if history.pairs.new_ids and (new_id := history.pairs.new_ids.get((ref, slot))):
                 call = replace(call, id=new_id, alias="")
@@ -146,7 +152,7 @@ class View:
             answers.append((result, answer))
         if (shown := tuple(calls)) != message.calls:
             message = replace(message, calls=shown)
-        if only_kept:
+        if only_kept and not keeps_opening:
             message = replace(message, text="")
         if message.thinking or history.places[ref] in self._changed:
             message = self._edited(ref, message)
@@ -164,14 +170,21 @@ class View:
         message, place = self.history.messages[ref], self.history.places[ref]
         if message.call_id not in (call.id, call.alias or call.id):
             message = replace(message, call_id=call.id)
+        if message.loads and not message.text:  # a provider refuses text beside a reference, and it is short anyway
+            return message
         if self._is_cleared(ref):
             self.hides = True
             return stubs.stub(message, ref, self.tool, self._names.get(place, ""))
         if place in self._changed:
             return self._edited(ref, message)
         if not self.edits.raw_json and (text := self._shorter_layout(ref)):
+            self.lays_out = True
             return replace(message, text=text)
         return message
+
+    def _keeps_thinking(self, ref: int, message: Message) -> bool:
+        start, end = self.edits.without_thinking
+        return not start <= self.history.places[ref] < end if message.thinking else message.signed
 
     def _is_cleared(self, ref: int) -> bool:
         place = self.history.places[ref]
@@ -189,7 +202,7 @@ class View:
 
     def _shorter_layout(self, ref: int) -> str | None:
         history, message = self.history, self.history.messages[ref]
-        if not layout.may_gain(message):
+        if message.citable or not layout.may_gain(message):
             return None
         call = history.call_of(ref)
         if self._declared.protects(call) or topic_of(call, message, self._declared):
@@ -198,8 +211,8 @@ class View:
 
     def _edited(self, ref: int, message: Message) -> Message:
         place, edits = self.history.places[ref], self.edits
-        if message.thinking and edits.without_thinking[0] <= place < edits.without_thinking[1]:
-            message = replace(message, thinking=0)
+        if message.thinking and not self._keeps_thinking(ref, message):
+            message, self.omits_thinking = replace(message, thinking=0), True
         if place in self._superseded and (message.role == "tool" or message.media):
             later = self.history.messages[self.history.ref(self._superseded[place])]
             message, self.hides = stubs.superseded(message, later, ref, self.tool), True
@@ -224,6 +237,10 @@ class View:
             self._add(OURS, repair.USER_FILLER)
 
     def _add(self, ref: int, message: Message) -> None:
+        if message.cites and self._lost_sources:
+            message = replace(message, cites=False)
+        elif message.citable and ref != OURS:
+            self._lost_sources |= not _shows_sources(message, self.history.messages[ref])
         if self._pins and message.role != "system":
             pins, self._pins = self._pins, ""
             if message.role == "user":
@@ -247,6 +264,12 @@ class View:
             sizes.append(known[ref] if ref != OURS and message is originals[ref] else tokens_of(message))
             self.thinking += message.thinking
         self.tokens += sum(sizes[done:])
+
+
+def _shows_sources(shown: Message, whole: Message) -> bool:
+    """A result of search results may hold nothing else, so any change turns it into plain text."""
+    has_text = shown.text == whole.text if shown.role == "tool" else whole.text in shown.text
+    return shown.media == whole.media and (has_text or shown.role == "assistant")
 
 
 def unread_from(view: View) -> int:

@@ -8,6 +8,7 @@ import msgspec
 
 from ctxmw.engine.message import Call, Media, Message, Role, strings_in
 from ctxmw.engine.tokens import estimate, estimate_json
+from ctxmw.formats import citations
 from ctxmw.formats.media import MediaKind, measure, recognise
 from ctxmw.runtime.host import digest
 from ctxmw.runtime.snapshot import freeze
@@ -40,6 +41,8 @@ _PROVIDER_BLOCKS = (
 _BEDROCK_KEYS = ("cachePoint", "text", "image", "document", "video", "guardContent")
 _ENCRYPTED_BYTES_A_TOKEN = 6
 _SHORTEST_FILE = 2_000
+_DEEPEST_REFERENCE = 8
+"""Levels to search: a search result holds a list of namespaces of tools, and LangChain wraps that."""
 _DIRECT = (None, {"type": "direct"})
 
 
@@ -52,29 +55,41 @@ def read_content(role: Role, content: Any, **fields: Any) -> Message:
     attached: list[object] = []
     thinking = opaque = 0
     called_by_code = False
+    loads: list[str] = []
     blocks: Sequence[Any] = content if isinstance(content, list | tuple) else [content]
     for block in blocks:
         kind = kind_of(block)
+        if kind in citations.SOURCES:
+            fields["citable"] = True
         if kind in _CALLS and role == "assistant":
             called_by_code = called_by_code or block.get("caller") not in _DIRECT
         elif (text := _text_of(block, kind, role)) is not None:
             texts.append(text)
+            if role == "assistant" and citations.has_any(block):
+                fields["cites"] = True
         elif kind in _THINKING:
             thinking += 0 if _is_gemini_thought(block) else thinking_tokens(block)
         elif kind in _MEDIA:
             payload = _payload(block)
             media.append(measure(_media_kind(block, kind), payload))
             attached.append(payload or _unmarked(block))
+            if media[-1].kind == "document":
+                fields["citable"] = True
         elif kind not in _CALLS and kind != "cachePoint":
             opaque += _opaque_tokens(_unmarked(block))
             attached.append(sorted((key, str(value)) for key, value in _unmarked(block).items()))
+            loads += _tools_loaded_by(block)
             if kind == "compaction" and (block.get("content") or block.get("encrypted_content")):
                 fields["restarts"] = True
     if (opaque or called_by_code) and role == "assistant" and _continues(blocks):
         fields["continues"] = True
     if not (thinking or attached):
         return Message(role, "\n".join(texts), **fields)
-    fields["thinking"] = fields.get("thinking", 0) + thinking
+    if thinking:
+        fields["signed"] = True
+    if thinking and attached and _has_built_in_item(blocks):  # then its reasoning can never be left out
+        thinking, opaque = 0, opaque + thinking
+    fields["thinking"], fields["loads"] = fields.get("thinking", 0) + thinking, tuple(loads)
     marks = digest(*attached) if attached else ""
     return Message(role, "\n".join(texts), media=tuple(media), opaque=opaque, attached=marks, **fields)
 
@@ -84,6 +99,8 @@ def rewrite_content(content: Any, was: Message, wanted: Message) -> Any:
     new_text = wanted.text != was.text
     if not isinstance(content, list | tuple):
         return wanted.text if new_text else content
+    if new_text and was.role != "tool" and (extended := _with_added_text(content, was, wanted.text)):
+        content, new_text = extended, False
     blocks: list[Any] = []
     calls = _CallEditor(was, wanted)
     unthought = was.thinking and not wanted.thinking
@@ -96,13 +113,17 @@ def rewrite_content(content: Any, was: Message, wanted: Message) -> Any:
                 continue
             if new_text:
                 text_at, block = len(blocks), _text_block(block, kind, wanted.text)
+            elif was.cites and not wanted.cites and citations.has_any(block):
+                block = citations.removed(block)
         elif (
             (kind in _THINKING and unthought and not _is_gemini_thought(block))
             or (kind in _MEDIA and not wanted.media)
             or (kind in _CALLS and (block := calls.edit(block)) is None)
         ):
             continue
-        blocks.append(_unlinked(block) if unthought or calls.dropped_any else block)
+        blocks.append(_unlinked(block) if unthought or (calls.dropped_any and not was.signed) else block)
+    while calls.dropped_any and blocks and _is_reasoning_item(blocks[-1]):  # the call that followed it has gone
+        blocks.pop()
     if new_text and text_at is not None and not wanted.text:
         del blocks[text_at]
     elif new_text and text_at is None and wanted.text:
@@ -193,11 +214,49 @@ def _text_block(block: Any, kind: str | None, text: str) -> Any:
         return text
     if kind not in _TEXT:
         return _with_marker_of(block, {"type": "text", "text": text})
-    # Citations point into the old text.
-    kept: dict[str, Any] = {
-        key: [] if key == "annotations" else value for key, value in block.items() if key != "citations"
-    }
-    return {**kept, "text": text}
+    return {**citations.removed(block), "text": text}  # they point into the old text
+
+
+def _with_added_text(content: Sequence[Any], was: Message, text: str) -> list[Any] | None:
+    """Where `text` only adds to the old one, and the old blocks are worth more than their text: a block of its own.
+
+    None if that is not so.
+    """
+    follows_reasoning = any(map(_is_reasoning_item, content))
+    if not (follows_reasoning or was.cites or was.citable or was.opaque) or (start := text.find(was.text)) < 0:
+        return None
+    before, after = (text[:start], text[start + len(was.text) :]) if was.text else (text, "")
+    kinds = [kind_of(block) for block in content]
+    if follows_reasoning:  # nothing may come between a reasoning item and the item that it was made with
+        position = max((at + 1 for at, kind in enumerate(kinds) if kind == "compaction"), default=0)
+    else:  # thinking, a compaction and the result of an earlier turn's server tool must come first
+        said = (at for at, kind in enumerate(kinds) if kind in _TEXT or kind in _CALLS)
+        position = next(said, len(kinds)) if was.role == "assistant" else 0
+    kind = "input_text" if any(str(kind).startswith("input_") for kind in kinds) else "text"
+    first, last = ([{"type": kind, "text": part}] if part.strip() else [] for part in (before, after))
+    return [*content[:position], *first, *content[position:], *last]
+
+
+def _is_reasoning_item(block: Any) -> bool:
+    """As on OpenAI's Responses API. LangChain calls others' thinking "reasoning" too, but that has no id."""
+    return kind_of(block) == "reasoning" and "id" in block
+
+
+def _has_built_in_item(blocks: Sequence[Any]) -> bool:
+    """A built-in tool's item can't go without its id, and with its id it is refused without its reasoning."""
+    unlinkable = {*_TEXT, *_THINKING, *_CALLS, "refusal", "async_call"}
+    return any(map(_is_reasoning_item, blocks)) and any(kind_of(b) not in unlinkable and "id" in b for b in blocks)
+
+
+def _tools_loaded_by(value: Any, depth: int = _DEEPEST_REFERENCE) -> list[str]:
+    """The names in Anthropic's `tool_reference` blocks, and in the definitions that OpenAI's tool search returns."""
+    if isinstance(value, dict):
+        if value.get("type") in ("tool_reference", "function", "custom"):
+            return [name] if isinstance(name := value.get("tool_name") or value.get("name"), str) else []
+        value = list(value.values())
+    return (
+        [name for item in value for name in _tools_loaded_by(item, depth - 1)] if depth and type(value) is list else []
+    )
 
 
 def _unmarked(block: Json) -> Json:

@@ -170,23 +170,36 @@ def _rewrite_output(result: Json, was: Message, wanted: Message) -> Any:
 
 def _rewrite_answer(items: list[Json], was: Message, wanted: Message) -> list[Json]:
     """An item that keeps its id needs the reasoning that came before it, and reasoning needs the item after it."""
-    new_text = wanted.text != was.text
     kept = {call.slot: call for call in wanted.calls}
     calls = iter(was.calls)
-    unlinked = bool(was.thinking) and (not wanted.thinking or len(kept) < len(was.calls) or not (wanted.text or kept))
+    unlinked = bool(was.thinking) and not wanted.thinking
+    is_linked = was.signed and not unlinked
+    new_text = wanted.text != was.text
     text = wanted.text if new_text else ""
+    added = text.removesuffix(was.text) if is_linked and text.endswith(was.text) else ""
+    if added:
+        new_text, text = False, ""
     written: list[Json] = []
+    lost_reasoning = False
     for item in items:
+        lost_reasoning &= item.get("type") != "reasoning"
         if _is_message(item) and (new_text or unlinked):
             said, text = text if new_text else read_content("assistant", _blocks_of(item)).text, ""
-            written += [_said(item, said)] if said else []
+            if is_linked and item.get("id") and written and written[-1].get("type") == "reasoning":
+                written.append({**item, **_said(item, said or "…")})
+            elif said:
+                written.append(_said(item, said))
         elif _awaits_result(item):
             if new := kept.get((old := next(calls)).slot):
-                written.append(_rewrite_call(item, old, new, unlinked))
+                written.append(_rewrite_call(item, old, new, unlinked or lost_reasoning))
+            elif written and written[-1].get("type") == "reasoning":
+                written.pop()
+                lost_reasoning = True
         elif not (item.get("type") == "reasoning" and unlinked):
             written.append(_without(item, "id") if unlinked and item.get("async") else item)
-    if text:
-        written.insert(len(written) - len(kept), _said({}, text))
+    if added := added or text:  # ahead of the reasoning, but the server ignores what precedes a compaction
+        compactions = (at + 1 for at, item in enumerate(written) if item.get("type") == "compaction")
+        written.insert(max(compactions, default=0), _said({}, added))
     return written
 
 

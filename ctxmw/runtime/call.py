@@ -89,6 +89,7 @@ class ManagedCall(Generic[M]):
             self.memory.await_tools()
         self.manager.learn(self.host, draft.lesson)
         self.manager.learn_cache(self.host, self._turn.observation)
+        self.manager.first_calls.record(draft.plan, draft.setting, self.host.scope.credentials)
         yield from self.keeper.save(draft.plan, draft.history)
         self.close()
 
@@ -103,6 +104,7 @@ class ManagedCall(Generic[M]):
         known = reader.sync(host.messages, budget, self._is_injected if options.is_injected else None)
         self._handed = reader.history.messages, len(reader.history)
         plan = yield from self.keeper.load(reader.history, known, is_call=claim)
+        plan = self.manager.first_calls.start(plan, setting, host.scope.credentials)
         self.draft = Draft(reader.history, self.manager.teach(plan, host), setting, options, reader.view)
         self.memory = MemoryHook(self.manager.memory, host.scope, self.draft, self._warn)
         if self.manager.memory or plan.memory.epoch:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from ctxmw.engine.detect.declarations import NO_KIND, Declarations, Selector, ToolKind
+from ctxmw.engine.detect.declarations import NO_KIND, Declarations, Selector
 from ctxmw.engine.message import Call
 from ctxmw.engine.options import Options, Tools
 from ctxmw.runtime.host import Tool
@@ -24,8 +24,7 @@ class Declarer:
         """The same object for as long as the facts are the same, since judgements are cached by it."""
         kinds = {tool.name: tool.kind for tool in tools if tool.kind is not NO_KIND}
         if kinds != (declared := self._last).kinds:
-            defers = any(ToolKind.DEFERRED in kind for kind in kinds.values())
-            declared = self._last = replace(declared, kinds=kinds, defers_tools=defers)
+            declared = self._last = replace(declared, kinds=kinds)
         return declared
 
 

@@ -10,7 +10,8 @@ from ctxmw.engine.detect.declarations import NO_KIND, ToolKind
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.events import Event
 from ctxmw.engine.message import Message
-from ctxmw.engine.model import Caching
+from ctxmw.engine.model import Caching, Feature
+from ctxmw.engine.our_tools import Tooling
 from ctxmw.engine.tokens import estimate, estimate_json
 from ctxmw.runtime.drivers import Steps
 
@@ -93,6 +94,10 @@ class Host(ABC, Generic[M]):
     """The application's tools, without ours."""
     recall_tool = ""
     """The name under which `send` can offer recall, or "" if it can't."""
+    memory_tools = 0
+    """How many of `tools` the host itself has added for memory, and leaves out unless a request has `offer_memory`."""
+    features: tuple[Feature, ...] = ()
+    """What the call uses that some providers don't combine with functions. It matters only if `send` adds tools."""
     stored: object = None
     """The plan, as the host's storage gave it back."""
     persistent = False
@@ -107,6 +112,14 @@ class Host(ABC, Generic[M]):
     """The application has its own breakpoints, or has no way to take ours."""
     server_edits = False
     summary_target: Target | None = None
+
+    def tooling(self, recall: str) -> Tooling:
+        """`recall` is the tool's name, if it is turned on."""
+        names = [tool.name for tool in self.tools]  # a provider's built-in tools mostly have none
+        own = len(names) - self.memory_tools
+        return Tooling(
+            own, own - names.count(""), bool(recall) and recall not in names, self.memory_tools, self.features
+        )
 
     @abstractmethod
     def send(self, request: Request, messages: list[M]) -> Steps[Reply]:

@@ -13,6 +13,7 @@ from ctxmw.engine.options import Options, for_model
 from ctxmw.engine.plan import Lesson, Plan
 from ctxmw.runtime import cache
 from ctxmw.runtime.declaring import Declarer, stable_name
+from ctxmw.runtime.first_calls import FirstCalls
 from ctxmw.runtime.host import Host, Target, Tool, digest, measure_frame
 from ctxmw.runtime.memory_protocol import MemoryLike
 from ctxmw.runtime.models import catalog
@@ -36,6 +37,7 @@ class Manager:
         stages = options.cap, options.prune, options.compact, options.economy, stable_name(options.protected_tools)
         self.key = digest(options.context_limit, options.summary_instructions, *stages)
         self._declarer = Declarer(options)
+        self.first_calls = FirstCalls()
         self._lessons: dict[tuple[str, str], Lesson] = {}
         """By model and credentials, since two deployments of one model can differ."""
         self._unnamed_account = object()
@@ -76,6 +78,7 @@ class Manager:
             server_edits=host.server_edits,
             summary_limit=self._summary_limit(summary_target) if summary_target else None,
             declared=self._declarer.declarations(host.tools),
+            tooling=host.tooling(host.recall_tool if options.recall else ""),
         )
 
     def teach(self, plan: Plan, host: Host[Any]) -> Plan:

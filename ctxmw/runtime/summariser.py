@@ -147,7 +147,9 @@ class Summariser(Generic[M]):
     def _send(self, job: Job, writer: Writer[M], key: CacheKey | None, request: Request) -> Steps[Reply]:
         host = self.host
         other = host.summary_target if request.bare else None
-        reply = yield from host.send(request if other else replace(request, cache_key=key), writer.write(request))
+        # A bare request is what we fall back on, so it has nothing of ours that a provider could refuse.
+        like_the_agents = replace(request, cache_key=key, offer_memory=self.draft.offers_memory)
+        reply = yield from host.send(request if request.bare else like_the_agents, writer.write(request))
         job.unbilled.append((reply, other or host.target))
         return reply
 

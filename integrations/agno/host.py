@@ -14,7 +14,7 @@ from agno.models.response import ModelResponse
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.integrations._plans import last_request
 from ctxmw.integrations._tools import measure_schema
-from ctxmw.integrations.agno import caching, gemini, parameters, stamps
+from ctxmw.integrations.agno import caching, features, gemini, parameters, stamps
 from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.examples import split_prompt
 from ctxmw.integrations.agno.messages import FORMAT, has_media
@@ -52,6 +52,8 @@ class AgnoHost(Host[AgnoMessage]):
         prompts = self._prompts[:]
         caching.apply(model, request, prompts, messages)
         tools = self.keywords.get("tools") if request.offer_recall else self._own_tools
+        if self.memory_tools and not request.offer_memory:
+            tools = [schema for schema in tools or () if not self._is_for_memory(schema)]
         if tools and hasattr(model, "_format_tool_params"):
             tools = list(map(_expendable, tools))
         keywords = {
@@ -121,7 +123,16 @@ class AgnoHost(Host[AgnoMessage]):
                 tool = measured.tool
                 self.tools.append(tool._replace(kind=tool.kind | kinds[tool.name]) if tool.name in kinds else tool)
             elif self.keywords.get("tool_choice") in (None, "auto"):
-                self.recall_tool = measured.recall_name
+                self.recall_tool = "" if features.drops_functions(self._model) else measured.recall_name
+        if self.binding.setup.manager.memory:
+            self.memory_tools = sum(map(self._is_for_memory, self._own_tools))
+        if len(self.tools) == self.memory_tools:
+            self.features = tuple(features.features_of(self._model, self.keywords))
+
+    def _is_for_memory(self, schema: dict[str, Any]) -> bool:
+        """By description, since a tool of the application's may have the same name."""
+        memory, description = self.binding.setup.manager.memory, schema.get("function", schema).get("description")
+        return bool(memory and any(spec.description == description for spec in memory.tools))
 
     def _read_model(self, model: Model) -> None:
         fields, extra, summary_model = vars(model), parameters.extra_of(model), self.binding.setup.summary_model

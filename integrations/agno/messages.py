@@ -29,7 +29,8 @@ class AgnoFormat:
             if data.get(BLOCKS):
                 return read_content(role, data[BLOCKS], calls=calls)
             reasoning = data.get("reasoning_output") or (data.get("signature") and data)
-            return read_content(role, content, calls=calls, thinking=thinking_tokens(reasoning) if reasoning else 0)
+            thinking = thinking_tokens(reasoning) if reasoning else 0
+            return read_content(role, content, calls=calls, thinking=thinking, signed=bool(thinking))
         if role == "tool":
             read = read_content(
                 role, content, call_id=fields["tool_call_id"] or "", failed=bool(fields["tool_call_error"])

@@ -19,6 +19,7 @@ from langchain_core.tools import BaseTool
 
 from ctxmw.engine.effects import Delivered, Reply, Request
 from ctxmw.engine.events import Event
+from ctxmw.engine.refusals.retryable import objects_to_request
 from ctxmw.engine.stages.recover import is_about_size
 from ctxmw.integrations._langchain_caching import ModelCaching
 from ctxmw.integrations._langchain_messages import FORMAT, last_reply, read_reply, split_prompt, text_of
@@ -28,6 +29,8 @@ from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
 from ctxmw.integrations.langchain.callbacks import CallWatch, InnerCaching, report_usage
 from ctxmw.integrations.langchain.config import PROBE_KEY, checkpointer_of, configured, has_storage, scope_of
 from ctxmw.integrations.langchain.earlier_runs import earlier_plans
+from ctxmw.integrations.langchain.features import features_of
+from ctxmw.integrations.langchain.memory_tools import MemoryTool
 from ctxmw.integrations.langchain.structured import without_schema
 from ctxmw.runtime.drivers import Blocking, Steps
 from ctxmw.runtime.host import PLAN_KEY, Host
@@ -113,7 +116,8 @@ class AgentHost(Host[BaseMessage]):
         callbacks, outgoing = self.config.get("callbacks"), self._outgoing(request, messages)
         if not isinstance(callbacks, BaseCallbackManager) or (self._is_innermost and not callbacks.handlers):
             return _reply((yield self._handler(outgoing)))
-        check = None if self._is_innermost or outgoing.tools is self._own_tools else self._check_recall
+        has_recall = bool(outgoing.tools) and outgoing.tools[-1] is self._recall
+        check = self._check_recall if has_recall and not self._is_innermost else None
         watch = CallWatch(check, None if self._is_innermost or not self._caching.has_middleware else self._inner)
         try:
             with configured({**self.config, "callbacks": watch.added_to(callbacks)}):
@@ -127,6 +131,9 @@ class AgentHost(Host[BaseMessage]):
             say_once(_SWALLOWED)
             if not (reply.delivered or watch.answered):
                 raise watch.error
+        was_swallowed = not (reply.delivered or watch.answered)
+        if was_swallowed and request.has_fallback and watch.error and objects_to_request(watch.error):
+            raise watch.error  # a retry middleware after ours gave up, and its excuse is no reply
         return reply
 
     def takes_cache_key(self, name: str, is_header: bool) -> bool:
@@ -167,6 +174,10 @@ class AgentHost(Host[BaseMessage]):
         ours = set(map(id, recall_tools))
         self._own_tools = [tool for tool in self.request.tools if id(tool) not in ours]
         self.tools = list(map(measure_tool, self._own_tools))
+        self._without_memory = [tool for tool in self._own_tools if type(tool) is not MemoryTool]
+        self.memory_tools = len(self._own_tools) - len(self._without_memory)
+        if not self._without_memory:
+            self.features = tuple(features_of(self.request, self._reading))
         # An allow-list may have removed ours. The spare stands in only for a name that the application took.
         name = "" if is_forced(self.request.tool_choice) else free_name([tool.name for tool in self.tools])
         offered = cast(list[BaseTool], self.request.tools)
@@ -198,11 +209,12 @@ class AgentHost(Host[BaseMessage]):
         settings |= self._caching.mark(request, prompts, messages, spare)
         # A tool that is filtered out is still handed on, to see when that stops.
         offer = request.offer_recall or (self._block and self._block.cause == "filtered")
+        tools = self._own_tools if request.offer_memory or not self.memory_tools else self._without_memory
         return original.override(
             model=self._caching.keeping_marks(model) if request.breakpoints else model,
             system_message=cast(Any, prompts.pop(0)) if original.system_message else None,
             messages=cast(Any, [*prompts, *messages] if prompts else messages),
-            tools=[*self._own_tools, self._recall] if offer and self._recall else self._own_tools,
+            tools=[*tools, self._recall] if offer and self._recall else tools,
             model_settings=settings,
         )
 

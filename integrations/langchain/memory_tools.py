@@ -16,6 +16,10 @@ from ctxmw.runtime.memory_hook import answer_after_pause, tools_for
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
 
 
+class MemoryTool(StructuredTool):
+    """One of ours, as opposed to an application's tool of the same name."""
+
+
 class MemoryTools:
     def __init__(self, memory: MemoryLike | None) -> None:
         self._memory = memory
@@ -39,4 +43,4 @@ def _tool(memory: MemoryLike, spec: ToolSpec) -> BaseTool:
         user = user_of(runtime, runtime.config.get("configurable", {}))
         return answer_after_pause(memory, user, runtime.state.get(PLAN_KEY), spec.name, arguments)
 
-    return StructuredTool(name=spec.name, description=spec.description, args_schema=spec.parameters, func=use)
+    return MemoryTool(name=spec.name, description=spec.description, args_schema=spec.parameters, func=use)

@@ -308,11 +308,11 @@ def test_a_models_own_retries_repeat_the_call_alone(provider):
     assert first.body == second.body
 
 
-def test_an_error_that_agno_takes_for_an_overflow_is_not_retried(provider):
-    provider.fail_next(Failure(400, "This model does not accept max_tokens.", code="unsupported_parameter"))
+def test_an_error_that_agno_takes_for_an_overflow_is_not_treated_as_one(provider):
+    provider.fail_next(Failure(400, "This model does not accept max_tokens.", code="unsupported_parameter"), times=3)
     output = manage(plain(provider), **OPTIONS).run(chatter(0))
     assert output.status == RunStatus.error and "max_tokens" in output.content
-    assert len(provider.requests) == 1
+    assert [request.tools.count("recall") for request in provider.requests] == [1, 0]
 
 
 def test_a_reasoning_model_resends_its_history(provider):

@@ -107,15 +107,14 @@ def test_the_lower_of_context_limit_and_the_real_one_holds(make_bot, provider):
     ids=lambda failure: str(failure.status),
 )
 def test_an_error_that_is_not_about_context_reaches_the_caller_unchanged(make_bot, provider, events, failure):
-    met = []
+    met, provider.model = [], lambda request: failure
     for bot in (make_bot(options=None, conversation_id="plain"), make_bot()):
         bot.add(work(4))
-        provider.fail_next(failure)
         with pytest.raises(Exception, match=failure.message[:12]) as caught:
             bot.ask("Hello again.")
         met.append((type(caught.value), str(caught.value)))
     assert met[0] == met[1]
-    assert len(provider.requests) == 2
+    assert len(provider.requests) <= (3 if failure.status == 400 else 2)  # a 400 may be due to what we added
     assert not events
 
 

@@ -245,7 +245,7 @@ def test_too_many_bytes_without_any_media_cost_text():
     ids=["the bot's tools", "no thinking", "no breakpoints", "a new image", "no cap stage"],
 )
 def test_a_refusal_of_something_that_is_not_ours_to_leave_out_reaches_the_caller_at_once(refusal, options):
-    agent, error, image = Agent(**options), ValueError(refusal), (Media("image", 100, 10**5),)
+    agent, error, image = Agent(recall=False, **options), ValueError(refusal), (Media("image", 100, 10**5),)
     with agent.earlier():
         agent.say("Look.", media=image if options else ())
         agent.answer()
@@ -283,7 +283,7 @@ def test_what_was_refused_and_can_be_left_out_is_left_out_and_reported(refusal, 
 
 
 def test_a_refusal_that_lasts_though_roles_alternate_reaches_the_caller():
-    agent = Agent()
+    agent = Agent(recall=False)
     agent.say("Hello.")
     agent.script = [ValueError("Conversation roles must alternate user/assistant")] * 20
     with pytest.raises(ValueError, match="must alternate"):

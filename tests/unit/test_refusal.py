@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxmw.engine.refusals.classify import Verdict, classify, refuses_role_order, refuses_tools
+from ctxmw.engine.refusals.classify import Verdict, classify, refuses_role_order
 from ctxmw.engine.refusals.failure import ProviderFailure
+from ctxmw.engine.refusals.retryable import objects_to_request
 from tests.unit.raising import refusing_server
 
 OTHER, RATE, PAYLOAD = Verdict("other"), Verdict("rate_limit"), Verdict("payload")
@@ -197,20 +198,43 @@ def test_any_body_with_a_payment_status_is_other(anything):
 
 @pytest.mark.parametrize("route", ["openai", "agno-claude stream", "ollama"])
 @pytest.mark.parametrize(
-    ("message", "tools", "roles"),
+    ("message", "roles"),
     [
-        ("tiny:1b does not support tools", True, False),
-        ("Function calling is not enabled for this model", True, False),
-        ("Unknown parameter: 'tools'", True, False),
-        ("Unknown parameter: 'tools[0].colour'", False, False),
-        ("This model does not support tool_choice", False, False),
-        ("Parallel tool calls are not supported", False, False),
-        ("Template error: roles have to alternate between user and assistant", False, True),
-        ("The dialogue has to begin with a user turn", False, True),
-        ("Got an unexpected role 'user' after a tool's turn", False, True),
-        (TOO_LONG, False, False),
+        ("tiny:1b does not support tools", False),
+        ("Template error: roles have to alternate between user and assistant", True),
+        ("The dialogue has to begin with a user turn", True),
+        ("Got an unexpected role 'user' after a tool's turn", True),
+        (TOO_LONG, False),
     ],
 )
-def test_refusals_of_tools_and_of_role_order_are_told_apart(refuser, route, message, tools, roles):
-    error = refuser.error(route, 400, body(message))
-    assert (refuses_tools(error), refuses_role_order(error)) == (tools, roles)
+def test_a_refusal_of_the_order_of_roles_is_told_apart(refuser, route, message, roles):
+    assert refuses_role_order(refuser.error(route, 400, body(message))) == roles
+
+
+@pytest.mark.parametrize("route", ["openai", "agno-claude stream", "ollama"])
+def test_an_objection_to_the_request_is_told_from_what_no_other_request_would_cure(refuser, route):
+    def objects(status, message):
+        return objects_to_request(refuser.error(route, status, body(message)))
+
+    assert objects(400, "Diese Anfrage gefällt uns nicht.")
+    assert not objects(400, "The prompt was flagged by our moderation system.")
+    assert not objects(400, "API key not valid. Please pass a valid one.")
+    assert not objects(400, "Your credit balance is too low.")
+    assert not objects(400, "You have used up your requests per minute.")
+
+
+@pytest.mark.parametrize(
+    ("error", "objects"),
+    [
+        (ProviderFailure(404, "No endpoint takes these parameters."), True),
+        (ProviderFailure(500, "tools param requires --jinja flag"), True),
+        (ProviderFailure(None, {"type": "overloaded_error", "message": "Try later."}), False),
+        *((ProviderFailure(status, "No."), False) for status in (401, 403, 408, 409, 429, 500, 503)),
+        (NotImplementedError(), True),
+        (UnicodeError("The reply could not be read."), False),
+        (ConnectionResetError(), False),
+        (KeyError("user"), False),
+    ],
+)
+def test_an_objection_is_told_by_its_status_or_else_by_who_raised_it(error, objects):
+    assert objects_to_request(error) == objects

@@ -48,7 +48,6 @@ class Declarations(Struct, frozen=True):
     read_tools: Selector = frozenset()
     kinds: Mapping[str, ToolKind] = {}
     """What the adapter states, by tool name."""
-    defers_tools: bool = False
 
     def __hash__(self) -> int:
         return hash((self.write_tools, self.protected_tools, self.read_tools, len(self.kinds)))

@@ -20,8 +20,6 @@ _LONGEST_UNSURE = 4_000
 more than this in answer to a tool."""
 _NOTICE = 100
 """Characters under which a result may be a notice, such as "already loaded", and so replaces no text."""
-_MOST_REFERENCE_TOKENS = 1_000
-"""A reference to a deferred tool is little more than its name. A larger block is a screenshot or the like."""
 _MOST_TAGS = 100
 """Each kind of tag costs a pass over the text, and a text with more kinds is markup or code."""
 
@@ -44,7 +42,7 @@ def topic_of(call: Call, result: Message, declared: Declarations) -> str:
         kind |= conventional_kind(call)
     if _is_a_persons(result, kind):
         return _topic("answer", call.id, call.arguments, result.text)  # some providers give every call one id
-    if 0 < result.opaque <= _MOST_REFERENCE_TOKENS and (declared.defers_tools or "tool" in call.name.lower()):
+    if result.loads:
         return _topic("tools", result.attached)
     if ToolKind.INSTRUCTIONS in kind:
         return _instructions_topic(call, result)

@@ -26,7 +26,8 @@ def carried(draft: Draft, cut: int, policy: RetentionPolicy, shrink: int) -> Car
     after = [place for place in draft.plan.edits.kept if place >= history.boundary(cut)]
     # Standing text comes from the whole history, so what once had to go for lack of room comes back.
     folded = [ref for ref in standing.current(draft) if ref < cut]
-    sendable = [ref for ref in folded if ref not in callers or not _shares_server_work(history, callers[ref][0])]
+    steps = {ref: callers[ref][0] if ref in callers else ref for ref in folded}
+    sendable = [ref for ref in folded if not _shares_server_work(history, steps[ref])]
     chosen = standing.within(draft, sendable, policy.standing)
     sizes = dict(zip(view.refs, view.sizes, strict=True))
     kept = find_batch(draft, policy._replace(clears_small=True), before=cut).kept  # a small file may be in use too
@@ -58,6 +59,8 @@ def changed_since(draft: Draft, kept: tuple[int, ...], cut: int) -> str:
 
 def _shares_server_work(history: History, ref: int) -> bool:
     """Whether a step has half of a server tool's exchange, which a provider refuses without the other half."""
+    if history.messages[ref].role != "assistant":
+        return False
     later = (history.messages[other] for other in range(ref + 1, len(history)))
     following = next((message for message in later if message.role == "assistant"), None)
     return history.messages[ref].continues or (following is not None and following.continues)

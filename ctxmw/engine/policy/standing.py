@@ -28,7 +28,7 @@ def within(draft: Draft, refs: Iterable[int], budget: int) -> list[int]:
     """
     history, asked = draft.history, Counter[str]()
     pieces, chosen = [], []
-    for ref in sorted(refs, reverse=True):
+    for ref in _newest_first(draft, list(refs)):
         tool = unwrapped(history.call_of(ref)).name if ref in history.pairs.callers else ""
         size = max(_size(draft, ref), 2 * draft.least_size)
         pieces.append((asked[tool], ref, size))
@@ -52,12 +52,24 @@ def places_in_view(draft: Draft, budget: int) -> set[int]:
     return {places[ref] for ref in within(draft, filter(is_shown, current(draft)), budget)}
 
 
+def _newest_first(draft: Draft, refs: list[int]) -> list[int]:
+    """What loads a tool is as new as that tool's latest call."""
+    messages = draft.history.messages
+    start = min((ref for ref in refs if messages[ref].loads), default=len(messages))
+    called = {call.name: ref for ref in range(start, len(messages)) for call in messages[ref].calls}
+    needed = {ref: max([ref, *(called.get(name, 0) for name in messages[ref].loads)]) for ref in refs}
+    return sorted(refs, key=lambda ref: (needed[ref], ref), reverse=True)
+
+
 def _size(draft: Draft, ref: int) -> int:
     history, message = draft.history, draft.history.messages[ref]
     if message.role == "tool":
         # A provider's own blocks beside the call are sent with it, and can't be cut.
         step = history.messages[history.pairs.callers[ref][0]]
-        return history.tokens[ref] + call_tokens(history.call_of(ref)) + step.opaque
+        reasoning = step.thinking + estimate(step.text) if step.thinking and not draft.binds_thinking else 0
+        return history.tokens[ref] + call_tokens(history.call_of(ref)) + step.opaque + reasoning
+    if message.role == "assistant":
+        return history.tokens[ref]
     return sum(estimate(message.text[start:end]) for _, (start, end) in parts_of(message))
 
 
@@ -70,6 +82,9 @@ def _topics(draft: Draft) -> dict[int, list[str]]:
         if message.role == "user":
             if parts := parts_of(message):
                 topics[ref] = [topic for topic, _ in parts]
+        elif message.role == "assistant":
+            if message.loads:  # the provider's own tool search
+                topics[ref] = [f"tools:{sorted(message.loads)}"]
         elif ref in history.pairs.callers and (topic := topic_of(history.call_of(ref), message, declared)):
             topics[ref] = [topic]
     last_read.clear()

@@ -136,15 +136,6 @@ _INPUT_AND_OUTPUT = re.compile(rf"{_INPUT}.{{0,30}}(?:\+|\band\b|\bplus\b) .{{0,
 _MENTIONS_INPUT = re.compile(_INPUT)
 _NO_BODY = re.compile(r"^(?:error code: 400)?\Z|status code \(no body\)")
 
-_NO_TOOLS = _any(
-    r"(?:not|doesnt|dont) support (?:the )?(?:tools\b|tool[ -]?(?:use|call)|function[ -]?call|functions\b)",
-    r"(?<!parallel )(?:\btools|tool[ -]?(?:use|calling|calls)|function[ -]?calling)"
-    r"(?: param\w*)?:? (?:is |are )?"
-    r"(?:currently )?(?:not (?:currently |yet )?(?:supported|enabled|available|allowed|permitted)|unsupported)",
-    r"no endpoints found that support tool use|enable-auto-tool-choice|tools param requires",
-    r"(?:unsupported|unrecognized|unknown) (?:request )?(?:param\w*|argument|field)s?"
-    r"(?: supplied)?:? \[?tools\b(?![\[.])",
-)
 _ROLE_ORDER = _any(
     _near(r"roles?|messages?|turns?|conversation", r"alternat(?:e|ing|ion)\b", 60),
     r"(?:start|begin) with (?:a |the )?(?:user|human)|first (?:non-system )?message.{0,40}\b(?:user|human)",
@@ -168,11 +159,6 @@ def classify(error: BaseException) -> Verdict:
     # The innermost account is the provider's own; wrappers replace its status and drop its code.
     verdicts = map(_judge, reversed(complaints(error)))
     return next((verdict for verdict in verdicts if verdict.kind != "other"), Verdict("other"))
-
-
-def refuses_tools(error: BaseException) -> bool:
-    """Whether the model takes no tools at all, as opposed to objecting to one of them."""
-    return _says(error, _NO_TOOLS)
 
 
 def refuses_role_order(error: BaseException) -> bool:

@@ -42,6 +42,9 @@ class Complaint(Struct, frozen=True):
     status: int | None
     text: str
     """Its messages and codes, one a line. Empty if the response had no body."""
+    has_body: bool
+    """The provider's own error object came with it."""
+    error_type: type[BaseException]
 
 
 def complaints(error: BaseException) -> list[Complaint]:
@@ -71,7 +74,8 @@ def _complaint(error: BaseException) -> Complaint:
         *error.args[:1],
     )
     text = next(filter(None, map(_prose, bodies)), "") or _printed(error).strip()
-    return Complaint(_status(error, response, text), text)
+    has_body = isinstance(error, ProviderFailure) or any(isinstance(body, Mapping) for body in bodies)
+    return Complaint(_status(error, response, text), text, has_body, type(error))
 
 
 def _status(error: BaseException, response: object, text: str) -> int | None:

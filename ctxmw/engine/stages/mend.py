@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Request
-from ctxmw.engine.refusals.classify import classify, refuses_media_count, refuses_role_order, refuses_tools
+from ctxmw.engine.refusals.classify import classify, refuses_media_count, refuses_role_order
 from ctxmw.engine.stages import truncate
 from ctxmw.engine.view import unread_from
 
@@ -12,15 +12,9 @@ from ctxmw.engine.view import unread_from
 def mend_form(draft: Draft, request: Request, error: Exception) -> bool:
     """Handle a refusal of something that ctxmw can leave out or put right. False if it is none of those."""
     lesson = draft.lesson
-    if request.breakpoints and "cache_control" in str(error):
-        draft.learn(replace(lesson, refuses_breakpoints=True))
-        draft.report("recovery", "the provider refused our cache breakpoints")
-    elif request.offer_recall and not draft.setting.tool_tokens and refuses_tools(error):
-        draft.learn(replace(lesson, refuses_tools=True))
-        draft.edit("recovery", "the model takes no tools, so it goes without recall")
-    elif draft.view.thinking and classify(error).kind == "thinking_binding":
+    if _may_drop_thinking(draft) and classify(error).kind == "thinking_binding":
         size = draft.size
-        if draft.view.hides:
+        if draft.view.hides or draft.view.lays_out:
             draft.learn(replace(lesson, binds_thinking=True))
         draft.drop_thinking()
         draft.report("recovery", "the provider refused replayed thinking, which is now left out", size)
@@ -32,6 +26,11 @@ def mend_form(draft: Draft, request: Request, error: Exception) -> bool:
     else:
         return False
     return True
+
+
+def _may_drop_thinking(draft: Draft) -> bool:
+    """Where reasoning is demanded back, the complaint is of some that is missing, and less would not help."""
+    return bool(draft.view.thinking) and draft.setting.facts.reasoning != "required"
 
 
 def _holds_seen_media(draft: Draft) -> bool:

@@ -80,7 +80,10 @@ def build(
     parts: _Parts = built[cut][1]
     kept = [_Entry(ref, ref, message) for ref, message in retained if ref not in parts.requests]
     entries = sorted([*kept, *parts.entries], key=lambda entry: entry.at)
-    return [*parts.system, *_in_turns([*_joined(entries), *parts.closing])]
+    shown = list(_in_turns([*_joined(entries), *parts.closing]))
+    # Anthropic takes a system message only between a turn of the user's and the assistant's, and so never first.
+    notes_at = next(position for position, (_, message) in enumerate(shown) if message is parts.closing[0][1])
+    return [*shown[:notes_at], *parts.system, *shown[notes_at:]]
 
 
 def is_mid_turn(history: History, cut: int) -> bool:
@@ -265,9 +268,9 @@ def _system_messages(folded: Sequence[Message], budget: int) -> list[tuple[int, 
     latest = {(m.text, m.attached): ref for ref, m in enumerate(folded) if m.role == "system"}
     kept = []
     for ref in sorted(latest.values(), reverse=True):
-        if budget <= 0:
-            break
-        text = fit(folded[ref].text, budget)
+        if budget <= 0 and not folded[ref].opaque:  # such blocks add or remove tools, or change a setting
+            continue
+        text = fit(folded[ref].text, budget if budget > 0 else _LABEL_TOKENS)
         kept.append((ref, folded[ref] if text is folded[ref].text else replace(folded[ref], text=text)))
         budget -= estimate(text) + 4
     return kept[::-1]

@@ -1,0 +1,44 @@
+"""Whether an error may have been caused by something in the request, so that a different request might pass."""
+
+import re
+
+from ctxmw.engine.refusals.classify import classify
+from ctxmw.engine.refusals.failure import complaints
+from ctxmw.engine.refusals.spelling import plain
+
+_MALFORMED = frozenset({400, 404, 405, 406, 412, 415, 417, 422, 424, 501})
+"""OpenRouter answers 404 when no endpoint supports a parameter, and Bedrock 424 for the model's own objection."""
+_CLIENT_SIDE = (ValueError, NotImplementedError)
+"""How a client library declines to send a request. Their subclasses are mostly about parsing the reply."""
+
+# Providers send these with status 400 too, or inside a stream, where there is no status.
+_CONTENT = (
+    r"content[ -]?(?:polic|filter|management|moderation|violation|exists risk|blocked)|(?:usage|cyber|bio) polic"
+    r"|\bsafety\b|moderat(?:ion|ed)|flagged|guardrail|responsible ?ai|prohibited content|inappropriate|harmful|unsafe"
+    r"|sensitive (?:content|information|word)|high risk|data ?inspection|jailbreak|敏感|违规"
+)
+_ACCOUNT = (
+    r"(?:invalid|incorrect|missing|expired|no) (?:x-)?api[ -]?key|api[ -]?key (?:is )?(?:not valid|invalid|expired)"
+    r"|authenticat|unauthori[sz]ed|credential|permission (?:error|denied)|access denied|(?:access|security) token"
+    r"|billing|\bcredits?\b|insufficient (?:balance|funds)|余额"
+)
+_NEVER = re.compile(f"{_CONTENT}|{_ACCOUNT}")
+_SERVER = re.compile(
+    r"server (?:error|had an error)|\binternal|overloaded|\bapi error|unavailable|time(?:d )?out|connection|network"
+)
+_RELAYED = re.compile(r"invalid request error|bad ?request ?error|unsupported ?params|tools param requires")
+"""Gateways and llama.cpp send some objections to a request under status 500."""
+
+
+def objects_to_request(error: BaseException) -> bool:
+    """False for a rate limit, a failed login, a fault of the server or the network, and a refusal of the content."""
+    accounts = complaints(error)
+    text = plain("\n".join(account.text for account in accounts))
+    if classify(error).kind == "rate_limit" or _NEVER.search(text):
+        return False
+    for account in reversed(accounts):  # a wrapper may make up a status
+        if account.status:
+            return account.status in _MALFORMED or (account.status == 500 and bool(_RELAYED.search(text)))
+        if account.has_body or account.error_type in _CLIENT_SIDE:
+            return not _SERVER.search(plain(account.text))
+    return False

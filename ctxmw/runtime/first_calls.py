@@ -1,0 +1,28 @@
+"""Hands what was withheld from one conversation's first call on to the next, so that not each pays for a refusal."""
+
+from msgspec.structs import replace
+
+from ctxmw.engine.draft import Setting
+from ctxmw.engine.plan import Plan, Withheld
+
+_MOST_TARGETS = 256
+
+
+class FirstCalls:
+    """A refusal later in a conversation may be due to what it holds, so that stays with the conversation."""
+
+    def __init__(self) -> None:
+        self._withheld: dict[tuple[str, str], Withheld] = {}
+
+    def start(self, plan: Plan, setting: Setting, credentials: str) -> Plan:
+        known = None if plan.totals.calls else self._withheld.get((setting.model, credentials))
+        return replace(plan, withheld={setting.model: known}) if known else plan
+
+    def record(self, plan: Plan, setting: Setting, credentials: str) -> None:
+        if plan.totals.calls != 1:
+            return
+        self._withheld.pop((setting.model, credentials), None)
+        if (known := plan.withheld.get(setting.model)) and known.calls.keys() <= {"cache", "tools"}:
+            if len(self._withheld) >= _MOST_TARGETS:
+                self._withheld.clear()
+            self._withheld[setting.model, credentials] = known

@@ -1,0 +1,69 @@
+"""Where a provider is known to take no more functions, ours are left out without a refusal."""
+
+import pytest
+from agno.agent import Agent
+from agno.models.openai import OpenAIChat
+from langchain.agents import create_agent
+from langchain_openai import ChatOpenAI
+
+from ctxmw.integrations import agno
+from ctxmw.integrations.langchain import ContextMiddleware
+from ctxmw.memory import Memory
+from ctxmw.runtime.models import catalog
+from ctxmw.testing import FakeProvider
+
+HOSTS = ["langchain", "agno"]
+
+
+def tools(count):
+    def make(number):
+        def tool() -> str:
+            """Do it."""
+            return "Done."
+
+        tool.__name__ = f"tool_{number}"
+        return tool
+
+    return [make(number) for number in range(count)]
+
+
+@pytest.fixture
+def as_openai(monkeypatch):
+    """The fake's loopback address is looked up as if it were OpenAI's own."""
+    look_up = catalog.facts
+    monkeypatch.setattr(catalog, "facts", lambda model, **_: look_up(model, base_url="api.openai.com"))
+
+
+def ask(host, provider, model, own_tools):
+    """One turn of a bot with memory."""
+    client = {"base_url": provider.openai_url, "api_key": "unused", "max_retries": 0}
+    memory = Memory("sqlite://", single_user=True)
+    if host == "langchain":
+        agent = create_agent(
+            ChatOpenAI(model=model, **client), own_tools, middleware=[ContextMiddleware(memory=memory)]
+        )
+        return agent.invoke({"messages": ["Hello."]})["messages"][-1].text
+    agent = Agent(model=OpenAIChat(id=model, **client), tools=own_tools, telemetry=False)
+    return agno.manage(agent, memory=memory).run("Hello.").content
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize(("own", "ours"), [(128, []), (127, ["recall"])])
+def test_a_known_cap_on_tools_is_kept_and_recall_comes_before_memory(host, own, ours, as_openai):
+    with FakeProvider(max_tools=128, window=100_000) as provider:
+        assert ask(host, provider, "gpt-5", tools(own)) == "OK"
+    assert [[name for name in request.tools if "tool_" not in name] for request in provider.requests] == [ours]
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_model_known_to_take_no_functions_on_chat_completions_is_sent_none(host, as_openai):
+    with FakeProvider(refuse_tools=True) as provider:
+        assert ask(host, provider, "gpt-5.6", []) == "OK"
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_memorys_tools_go_in_the_retry_where_nothing_is_known(host):
+    with FakeProvider(max_tools=2) as provider:
+        assert ask(host, provider, "house-model", tools(2)) == "OK"
+    assert [request.tools for request in provider.accepted] == [["tool_0", "tool_1"]]
