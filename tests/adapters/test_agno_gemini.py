@@ -21,7 +21,11 @@ ASKED = [Message(role="user", content="Read."), Message(role="assistant", tool_c
 
 def results_sent(given, *replies):
     """The name and text of each function response in the last request, turn by turn."""
-    agent = manage(Agent(model=google.Gemini(id="gemini", api_key="unused"), tools=[page], telemetry=False), **OPTIONS)
+    nowhere = {"http_options": {"base_url": "http://127.0.0.1:9"}}
+    agent = manage(
+        Agent(model=google.Gemini(id="gemini", api_key="unused", client_params=nowhere), tools=[page], telemetry=False),
+        **OPTIONS,
+    )
     script, requests = [*replies, ModelResponse(content="Done.")], []
 
     def invoke(messages, **_):

@@ -1,9 +1,7 @@
-"""Caching behind gateways and on the clouds. A mock transport takes each address to the fake provider."""
+"""Caching behind gateways and on the clouds."""
 
 import json
-import socket
 
-import anthropic
 import openai
 import pytest
 from agno.models.aws import AwsBedrock
@@ -13,7 +11,6 @@ from agno.models.openrouter import OpenRouter
 from agno.models.vertexai.claude import Claude as VertexClaude
 from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_openai import ChatOpenAI
-from openai import _base_client
 
 from ctxmw.integrations import agno as for_agno
 from ctxmw.integrations import langchain_core as for_core
@@ -21,9 +18,9 @@ from ctxmw.integrations import openai as for_openai
 from ctxmw.testing import FAMILIES, FakeProvider, Reply, ToolCall
 from tests.adapters import agno_bots, langchain_bots
 from tests.adapters.playing import page
+from tests.adapters.test_sdk_clouds import client_for
 from tests.conformance.world import is_summary, prose
-
-httpx = getattr(_base_client, "httpx2", None) or _base_client.httpx  # whichever this version of the SDK is built on
+from tests.hosts.addresses import take_fake_for
 
 OPENROUTER, OPENAI = "https://openrouter.ai/api/v1", "https://api.openai.com/v1"
 CLAUDE = "anthropic/claude-sonnet-4.5"
@@ -38,19 +35,9 @@ def reading(request):
     return Reply(calls=[ToolCall("page", {"number": done})]) if done < STEPS else "Done."
 
 
-@pytest.fixture(autouse=True)
-def loopback_only(monkeypatch):
-    """A client that dropped its mock transport must not go looking for the real provider."""
-    resolve = socket.getaddrinfo
-
-    def locally(host, *args, **keywords):
-        assert host == "127.0.0.1"
-        return resolve(host, *args, **keywords)
-
-    monkeypatch.setattr(socket, "getaddrinfo", locally)
-    for name in ("http_proxy", "https_proxy", "all_proxy"):
-        monkeypatch.delenv(name, raising=False)
-        monkeypatch.delenv(name.upper(), raising=False)
+@pytest.fixture
+def at(monkeypatch):
+    return lambda url: take_fake_for(url, monkeypatch)
 
 
 @pytest.fixture
@@ -59,20 +46,8 @@ def provider():
         yield provider
 
 
-def offline(provider, library=httpx):
-    def answer(request):
-        body, path = json.loads(request.content), request.url.path
-        if "anthropic_version" in body:  # a cloud
-            assert "cache_control" not in body
-            body, path = {**body, "model": "m"}, "/v1/messages"
-        status, reply = provider.handle(path, body, dict(request.headers))
-        return library.Response(status, json=reply)
-
-    return library.Client(transport=library.MockTransport(answer))
-
-
-def on_sdk(provider, url, name, conversation="s", options=ROOMY, **settings):
-    client = openai.OpenAI(base_url=url, api_key="unused", http_client=offline(provider), max_retries=0)
+def on_sdk(provider, name, conversation="s", options=ROOMY, **settings):
+    client = openai.OpenAI(base_url=provider.openai_url, api_key="unused", max_retries=0)
     client, tools = for_openai.manage(client, **options), [{"type": "function", "function": {"name": "page"}}]
     messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": "Read on."}]
     settings |= {"model": name, "tools": tools, "extra_headers": for_openai.ids(conversation)}
@@ -83,8 +58,8 @@ def on_sdk(provider, url, name, conversation="s", options=ROOMY, **settings):
     return for_openai.conversation(client, messages=[*messages, said], **settings)
 
 
-def chat_openai(provider, url, name, **settings):
-    return ChatOpenAI(model=name, base_url=url, api_key="unused", http_client=offline(provider), **settings)
+def chat_openai(provider, name, **settings):
+    return ChatOpenAI(model=name, base_url=provider.openai_url, api_key="unused", **settings)
 
 
 def in_agent(provider, model, *inner):
@@ -102,9 +77,8 @@ def in_agno(provider, model):
     agno_bots.run(for_agno.manage(agno_bots.plain(provider, model=model, instructions=SYSTEM), **ROOMY), "Read on.")
 
 
-def agno_model(provider, url, name, kind=OpenAIChat, **settings):
-    client = openai.OpenAI(base_url=url, api_key="unused", http_client=offline(provider))  # it may ignore `http_client`
-    return kind(id=name, base_url=url, api_key="unused", client=client, **settings)
+def agno_model(provider, name, kind=OpenAIChat, **settings):
+    return kind(id=name, base_url=provider.openai_url, api_key="unused", **settings)
 
 
 HOSTS = {
@@ -124,14 +98,15 @@ def assert_cached(provider):
 
 @every_host
 @pytest.mark.parametrize("url", [OPENROUTER, "http://litellm.internal:4000/v1"])
-def test_claude_behind_a_gateway_is_cached(provider, play, url):
-    play(provider, url, CLAUDE)
+def test_claude_behind_a_gateway_is_cached(provider, play, at, url):
+    at(url)
+    play(provider, CLAUDE)
     assert_cached(provider)
 
 
 @every_host
 def test_an_unknown_gateway_gets_no_field_of_ours(provider, play):
-    play(provider, "https://llm.example.com/v1", CLAUDE)
+    play(provider, CLAUDE)
     assert not any(word in json.dumps(provider.requests[-1].body) for word in ("cache", "session"))
 
 
@@ -139,48 +114,47 @@ def test_an_unknown_gateway_gets_no_field_of_ours(provider, play):
 @pytest.mark.parametrize(
     ("url", "name", "field"), [(OPENAI, "gpt-5", "prompt_cache_key"), (OPENROUTER, CLAUDE, "session_id")]
 )
-def test_the_routing_key_is_stable_and_the_applications_own_wins(provider, play, url, name, field):
-    play(provider, url, name)
+def test_the_routing_key_is_stable_and_the_applications_own_wins(provider, play, at, url, name, field):
+    at(url)
+    play(provider, name)
     assert len(keys := {request.body[field] for request in provider.requests}) == 1 and all(keys)
-    play(provider, url, name, extra_body={field: "mine"})
+    play(provider, name, extra_body={field: "mine"})
     assert provider.requests[-1].body[field] == "mine"
 
 
 @every_host
-def test_xais_routing_key_is_a_header(provider, play):
-    play(provider, "https://api.x.ai/v1", "grok-4")
+def test_xais_routing_key_is_a_header(provider, play, at):
+    at("https://api.x.ai/v1")
+    play(provider, "grok-4")
     assert len({request.headers["x-grok-conv-id"] for request in provider.requests}) == 1
 
 
-def test_a_summary_has_the_conversations_key_which_hides_its_id(provider):
-    on_sdk(provider, OPENROUTER, CLAUDE, "customer-4711").compact()
+def test_a_summary_has_the_conversations_key_which_hides_its_id(provider, at):
+    at(OPENROUTER)
+    on_sdk(provider, CLAUDE, "customer-4711").compact()
     assert is_summary(provider.requests[-1])
     [key] = {request.body["session_id"] for request in provider.requests}
-    on_sdk(provider, OPENROUTER, CLAUDE, "customer-4712")
+    on_sdk(provider, CLAUDE, "customer-4712")
     assert "4711" not in key and provider.requests[-1].body["session_id"] != key
 
 
-def test_openais_key_lets_conversations_share_their_system_prompt(provider):
+def test_openais_key_lets_conversations_share_their_system_prompt(provider, at):
+    at(OPENAI)
     provider.cache = "automatic"
     for conversation in "ab":
-        on_sdk(provider, OPENAI, "gpt-5", conversation)
+        on_sdk(provider, "gpt-5", conversation)
     assert provider.requests[STEPS + 1].cached_tokens
 
 
 def test_agnos_own_classes_for_gateways(provider):
-    in_agno(provider, agno_model(provider, OPENROUTER, CLAUDE, OpenRouter, models=["other"]))
+    in_agno(provider, agno_model(provider, CLAUDE, OpenRouter, models=["other"]))
     assert_cached(provider)
     assert provider.requests[-1].body.keys() >= {"models", "session_id"}
 
 
 @pytest.mark.parametrize("cloud", ["bedrock", "vertex"])
 def test_agnos_claude_on_a_cloud_is_cached(provider, cloud):
-    library = getattr(anthropic._base_client, "httpx2", None) or anthropic._base_client.httpx
-    local = {"base_url": provider.anthropic_url, "http_client": offline(provider, library)}
-    if cloud == "bedrock":
-        client = anthropic.AnthropicBedrock(aws_access_key="a", aws_secret_key="b", aws_region="us-east-1", **local)
-    else:
-        client = anthropic.AnthropicVertex(access_token="unused", region="us-east5", project_id="p", **local)
+    client = client_for(cloud, provider)
     in_agno(provider, {"bedrock": BedrockClaude, "vertex": VertexClaude}[cloud](id="m", client=client))
     assert_cached(provider)
 

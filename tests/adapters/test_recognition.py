@@ -40,7 +40,10 @@ def facts_of(target):
     ],
 )
 def test_agnos_classes(path, model, fact, value):
-    assert getattr(facts_of(target_of(build(f"agno.models.{path}", id=model))), fact) == value
+    """Agno makes a client only for a call, so these have none. What is read is each class's own default address."""
+    made = build(f"agno.models.{path}", id=model)
+    assert getattr(facts_of(target_of(made)), fact) == value
+    assert not (vars(made).get("client") or vars(made).get("async_client"))
 
 
 def test_an_agno_model_is_where_the_client_that_it_was_given_is():

@@ -9,8 +9,8 @@ from langchain_openai import ChatOpenAI
 from ctxmw.integrations import agno
 from ctxmw.integrations.langchain import ContextMiddleware
 from ctxmw.memory import Memory
-from ctxmw.runtime.models import catalog
 from ctxmw.testing import FakeProvider
+from tests.hosts.addresses import take_fake_for
 
 HOSTS = ["langchain", "agno"]
 
@@ -29,9 +29,7 @@ def tools(count):
 
 @pytest.fixture
 def as_openai(monkeypatch):
-    """The fake's loopback address is looked up as if it were OpenAI's own."""
-    look_up = catalog.facts
-    monkeypatch.setattr(catalog, "facts", lambda model, **_: look_up(model, base_url="api.openai.com"))
+    take_fake_for("api.openai.com", monkeypatch)
 
 
 def ask(host, provider, model, own_tools):

@@ -8,20 +8,19 @@ from tests.adapters.test_sdk_clouds import httpx
 from tests.conformance.world import is_summary
 from tests.hosts.sdk_loop import AnthropicBot, ChatBot, ResponsesBot
 
-_PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
-
 
 class Live:
-    """With a fake provider, the client keeps its real address, and a transport answers in the server's place."""
-
     def __init__(self, row, provider, thinks, **fields):
         self.row, self.thinks = row, thinks
         super().__init__(provider, row.api, **fields)
 
     def make_client(self, is_async=False):
         if not self.provider:
-            return self.row.make_client(max_retries=5)  # a new account's rate limit is low
-        return self.row.make_client(max_retries=0, http_client=httpx.Client(transport=httpx.MockTransport(self._serve)))
+            return self.row.make_client(base_url=self.row.address or None, max_retries=5)  # for a low rate limit
+        url = self.provider.anthropic_url if self.api == "messages" else self.provider.openai_url
+        # The fake does not serve a cloud's paths.
+        http = httpx.Client(transport=httpx.MockTransport(self._serve)) if self.row.client else None
+        return self.row.make_client(base_url=url, max_retries=0, http_client=http)
 
     def parameters(self, items):
         keywords = super().parameters(items)
@@ -31,7 +30,7 @@ class Live:
 
     def _serve(self, request):
         body = {"model": self.model, **json.loads(request.content)}  # a cloud has the model in its path
-        status, answer = self.provider.handle(_PATHS[self.api], body)
+        status, answer = self.provider.handle("/v1/messages", body)
         return httpx.Response(status, json=answer)
 
 

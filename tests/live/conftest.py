@@ -6,6 +6,7 @@ import os
 import pytest
 
 from ctxmw.testing import FakeProvider
+from tests.hosts.addresses import take_fake_for
 from tests.live.bots import BOTS, stand_in
 from tests.live.rows import ROWS
 
@@ -29,15 +30,17 @@ def events():
 
 
 @pytest.fixture
-def make_bot(name, events, monkeypatch):
+def make_bot(name, events, monkeypatch, request):
     """For the row called `name`. Takes ctxmw's options, and the bot's `tools` and `thinks`."""
     row, provider = ROWS[name], None
     if not IS_LIVE:
         for variable in row.needs:
             monkeypatch.setenv(variable, f"http://{name}.localhost" if variable.endswith(_ADDRESSES) else "unused")
+        take_fake_for(row.address, monkeypatch)
         model = functools.partial(stand_in, always_thinks=row.thinking == {})
         # None of the default models binds its thinking to what came before it.
         provider = FakeProvider.like(row.family, model, window=128_000, cache_minimum=4_096, bind_thinking=False)
+        request.addfinalizer(provider.__enter__().__exit__)
     elif not has_key(row):
         pytest.skip(f"needs {' and '.join(row.needs)}")
 
