@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from ctxmw.engine.events import Event
     from ctxmw.engine.message import Call
     from ctxmw.engine.model import Prices
-    from ctxmw.engine.options import Options
+    from ctxmw.engine.options import Options, RunOptions
     from ctxmw.engine.placeholders import PlaceholderError
     from ctxmw.engine.refusals.classify import Verdict, classify
     from ctxmw.engine.status import Status
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ctxmw.runtime.conversation import Conversation, SummaryError
     from ctxmw.runtime.search.embedding import LocalEmbedder
     from ctxmw.runtime.store import PlanStore
+    from ctxmw.runtime.tool_names import is_ctxmw_tool
 
 __all__ = [
     "Call",
@@ -28,10 +29,12 @@ __all__ = [
     "PlaceholderError",
     "PlanStore",
     "Prices",
+    "RunOptions",
     "Status",
     "SummaryError",
     "Verdict",
     "classify",
+    "is_ctxmw_tool",
 ]
 
 _HOMES = {
@@ -39,7 +42,7 @@ _HOMES = {
     "engine.events": ("Event",),
     "engine.message": ("Call",),
     "engine.model": ("Prices",),
-    "engine.options": ("Options",),
+    "engine.options": ("Options", "RunOptions"),
     "engine.placeholders": ("PlaceholderError",),
     "engine.summary.prompts": ("Digest",),
     "engine.refusals.classify": ("Verdict", "classify"),
@@ -47,7 +50,12 @@ _HOMES = {
     "runtime.conversation": ("Conversation", "SummaryError"),
     "runtime.search.embedding": ("LocalEmbedder",),
     "runtime.store": ("PlanStore",),
+    "runtime.tool_names": ("is_ctxmw_tool",),
 }
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *(name for name in globals() if name.startswith("__"))})
 
 
 def __getattr__(name: str) -> Any:

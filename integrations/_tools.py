@@ -1,7 +1,10 @@
 """The tools and the output schema of a request in any provider's wire form."""
 
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
+
+from cachetools import FIFOCache
 
 from ctxmw.engine.detect.declarations import NO_KIND, ToolKind
 from ctxmw.engine.draft import RECALL_TOKENS
@@ -20,8 +23,9 @@ class Measured(NamedTuple):
     """Empty unless it is our recall."""
 
 
-_by_name: dict[str, Measured] = {}
+_by_name: FIFOCache[str, Measured] = FIFOCache(_MOST_SCHEMAS)
 """Hosts make their schemas anew for each call, and comparing one is far cheaper than measuring it."""
+_lock = threading.Lock()
 
 
 def measure_schema(schema: Any) -> Measured:
@@ -30,18 +34,20 @@ def measure_schema(schema: Any) -> Measured:
         if "cache_control" in schema:
             schema = {key: value for key, value in schema.items() if key != "cache_control"}
         name = str((schema.get("function") or schema.get("toolSpec") or schema).get("name") or "")
-    if (known := _by_name.get(name)) and known.schema == schema:
+    with _lock:
+        known = _by_name.get(name)
+    if known and known.schema == schema:
         return known
     printed = repr(schema)  # providers nest a tool in many ways
     recall_name = (name or NAMES[NAMES[1] in printed]) if DESCRIPTION in printed else ""
-    if len(_by_name) >= _MOST_SCHEMAS:
-        _by_name.clear()
     # A deferred tool is not in the prompt until the model has searched for it.
     is_deferred = isinstance(schema, dict) and schema.get("defer_loading")
     tool = Tool.of(name, name, ToolKind.DEFERRED) if is_deferred else Tool.of(name, schema)
     if isinstance(schema, dict) and schema.get("type") == "apply_patch":  # OpenAI's own, whose calls have no arguments
         tool = tool._replace(name="apply_patch", kind=ToolKind.MAY_WRITE)
-    _by_name[name] = measured = Measured(freeze(schema), tool, recall_name)
+    measured = Measured(freeze(schema), tool, recall_name)
+    with _lock:
+        _by_name[name] = measured
     return measured
 
 

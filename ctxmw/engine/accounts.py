@@ -22,7 +22,7 @@ def cost(prices: Prices, usage: Usage) -> float:
     return bill
 
 
-def _spend(totals: Totals, prices: Prices, usage: Usage) -> Totals:
+def spend(totals: Totals, prices: Prices, usage: Usage) -> Totals:
     bill, passes = cost(prices, usage), (usage, *usage.other_passes)
     return replace(
         totals,
@@ -36,7 +36,7 @@ def _spend(totals: Totals, prices: Prices, usage: Usage) -> Totals:
 
 def add_extra_call(draft: Draft, prices: Prices, usage: Usage) -> None:
     """A summary, or a reply that was thrown away: it is paid for, and sending everything would not have needed it."""
-    draft.plan = replace(draft.plan, totals=_spend(draft.plan.totals, prices, usage))
+    draft.plan = replace(draft.plan, totals=spend(draft.plan.totals, prices, usage))
 
 
 def after_call(draft: Draft, usage: Usage) -> Totals:
@@ -47,7 +47,7 @@ def after_call(draft: Draft, usage: Usage) -> Totals:
     unmanaged = _sending_everything(draft, usage)
     is_cold, opens_turn = draft.cold and totals.calls > 0, draft.history.requests[-1:] >= [draft.seen]
     return replace(
-        _spend(totals, prices, usage),
+        spend(totals, prices, usage),
         started=totals.started or draft.setting.now,
         calls=totals.calls + 1,
         unmanaged_bill=totals.unmanaged_bill + (0 if _follows_recall(draft) else cost(prices, unmanaged)),

@@ -15,6 +15,7 @@ EventKind = Literal[
     "recovery",
     "fallback",
     "recall",
+    "usage",
     "warning",
 ]
 
@@ -34,6 +35,15 @@ class Event(Struct, frozen=True):
     """A number shared by a `compaction_start` and the one `compaction_end` or `compaction_failed` that follows it."""
     seconds: float = 0.0
     """How long the compaction took."""
+    user: str = ""
+    model: str = ""
+    """The model that was paid, or else the agent's."""
+    input_tokens: int = 0
+    """Of the model calls that it reports, cached or not. No call is in two events, so these figures can be summed."""
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    usd: float | None = 0.0
+    """What those calls cost, or None if the model's price is not known."""
 
     def __str__(self) -> str:
         changed = self.tokens_before != self.tokens_after

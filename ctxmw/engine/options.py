@@ -4,8 +4,8 @@ import difflib
 import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, fields
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
+from dataclasses import dataclass, replace
+from typing import Any, Concatenate, Literal, ParamSpec, TypedDict, TypeVar, get_args
 
 from ctxmw.engine.events import Event
 from ctxmw.engine.message import Call
@@ -14,6 +14,7 @@ from ctxmw.engine.model import Prices
 P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
+OptionsT = TypeVar("OptionsT", bound="Options")
 
 Economy = Literal["thrifty", "cautious", "off"]
 Tools = Collection[str] | Callable[[Call], object]
@@ -57,6 +58,8 @@ class Options:
     """A SQLAlchemy URL at which plans are kept, for hosts that keep none."""
     memory: Any = None
     on_event: Callable[[Event], object] | None = None
+    usage_events: bool = False
+    """Whether each of the agent's own model calls is reported too, as a `usage` event with its tokens and price."""
 
     def __post_init__(self) -> None:
         for names, is_valid, fix in _RULES:
@@ -69,6 +72,14 @@ class Options:
                 f"{min(both)!r} is in both read_tools and write_tools. Take it out of one, or give a function of the "
                 "call if it depends on the arguments."
             )
+
+
+class RunOptions(TypedDict, total=False):
+    """The options that one run or request may set for itself, as for a tenant."""
+
+    context_limit: int | Mapping[str, int] | None
+    economy: Economy | None
+    pinned: Collection[str] | None
 
 
 def for_model(option: T | Mapping[str, T] | None, model: str) -> T | None:
@@ -87,34 +98,46 @@ def _shown(value: object) -> str:
     return repr(value) if is_plain or is_table else f"<{type(value).__name__}>"
 
 
-def _taking(
-    make: Callable[P, Options],
-) -> Callable[[Callable[[T, Options], R]], Callable[Concatenate[T, P], R]]:
-    def decorate(function: Callable[[T, Options], R]) -> Callable[Concatenate[T, P], R]:
+def taking(make: Callable[P, OptionsT]) -> Callable[[Callable[[T, OptionsT], R]], Callable[Concatenate[T, P], R]]:
+    """`takes_options` for a subclass of `Options`, in which a host has options of its own."""
+    known = inspect.signature(make).parameters
+
+    def decorate(function: Callable[[T, OptionsT], R]) -> Callable[Concatenate[T, P], R]:
         @functools.wraps(function, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
         def entry_point(target: T, /, *args: P.args, **options: P.kwargs) -> R:
             if args:
                 raise TypeError("ctxmw's options are keywords, such as context_limit=128_000.")
-            check_names(options)
+            check_names(options, known)
             return function(target, make(*args, **options))
 
         del entry_point.__wrapped__
+        signature = inspect.signature(function)
+        first = next(iter(signature.parameters.values())).replace(kind=inspect.Parameter.POSITIONAL_ONLY)
+        vars(entry_point)["__signature__"] = signature.replace(parameters=[first, *known.values()])
         return entry_point
 
     return decorate
 
 
-takes_options = _taking(Options)
-"""Turns `f(target, options)` into `f(target, **keywords)`, with the keywords typed as `Options` has them."""
+takes_options = taking(Options)
+"""Turns `f(target, options)` into `f(target, **keywords)`, which `help` and editors show as `Options` has them."""
 
 
-def check_names(given: Collection[str]) -> None:
-    known = [field.name for field in fields(Options)]
+def check_names(given: Collection[str], known: Collection[str], owner: str = "ctxmw") -> None:
     for name in given:
         if name not in known:
-            close = difflib.get_close_matches(name, known, n=1)
+            close = difflib.get_close_matches(str(name), known, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(known)}."
-            raise TypeError(f"ctxmw has no option {name!r}. {hint}")
+            raise TypeError(f"{owner} has no option {name!r}. {hint}")
+
+
+def with_run_options(options: Options, given: object) -> Options:
+    """The options of one run. What it gives as None is left as it is, and its pins follow the bot's own."""
+    if not isinstance(given, Mapping):
+        raise TypeError(f'A run\'s "ctxmw" must be a dict such as {{"economy": "off"}}, not {type(given).__name__}.')
+    check_names(given, RunOptions.__annotations__, "A run of ctxmw")
+    checked = replace(options, **{name: value for name, value in given.items() if value is not None})
+    return replace(checked, pinned=tuple(dict.fromkeys([*options.pinned, *checked.pinned])))
 
 
 def _by_model(is_valid: Callable[[Any], bool]) -> Callable[[Any], bool]:
@@ -162,7 +185,7 @@ _RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
     ),
     (("economy",), lambda value: value in get_args(Economy), 'choose "thrifty", "cautious" or "off"'),
     (
-        ("cap", "prune", "compact", "recall", "background", "cache_breakpoints"),
+        ("cap", "prune", "compact", "recall", "background", "cache_breakpoints", "usage_events"),
         lambda value: isinstance(value, bool),
         "give True or False",
     ),

@@ -4,8 +4,6 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import aclosing
 from typing import Any, Generic
 
-from msgspec.structs import replace
-
 from ctxmw.engine import advice
 from ctxmw.engine.budget import DEFAULT_LIMIT
 from ctxmw.engine.draft import Draft
@@ -23,7 +21,7 @@ from ctxmw.runtime.memory_hook import MemoryHook
 from ctxmw.runtime.plans import PlanRepository
 from ctxmw.runtime.reader import Reader
 from ctxmw.runtime.recall_tool import answer_budget
-from ctxmw.runtime.reporting import is_first_time, publish, recalled, supplied_recalls
+from ctxmw.runtime.reporting import is_first_time, labelled, publish, recalled, supplied_recalls, with_cost
 from ctxmw.runtime.summariser import Summariser
 
 _SETTLED_TURNS = 3
@@ -38,7 +36,10 @@ class ManagedCall(Generic[M]):
     """Both are set by `open`."""
 
     def __init__(self, manager: Manager, host: Host[M]) -> None:
-        self.manager, self.host = manager, host
+        self.manager = manager = manager.for_run(host)
+        self.host = host
+        self._replies: list[Reply] = []
+        """To the agent's request. All but one were thrown away, and paid for."""
         self.keeper = PlanRepository(host, manager.key, manager.options.pinned, manager.store, self._warn)
         embedder = manager.embedder and manager.embedder.name
         self._reader_key: object = self.keeper.bot, host.format, embedder, self._opening()
@@ -127,6 +128,12 @@ class ManagedCall(Generic[M]):
 
     def close(self) -> None:
         self._publish_events()
+        replies, self._replies = self._replies, []
+        if replies and self.manager.options.usage_events:
+            event, setting = Event("usage", "the agent called its model"), self.draft.setting
+            for reply in replies:
+                event = with_cost(event, setting.model, setting.facts.prices, reply.usage)
+            self.publish(event)
         self.reader.view = self.draft.view
         cache.return_reader(self._reader_key, self.reader)
 
@@ -139,8 +146,7 @@ class ManagedCall(Generic[M]):
         return text
 
     def publish(self, event: Event) -> None:
-        event = replace(event, conversation=self.host.scope.conversation)
-        publish(event, self.manager.options.on_event, self.host.report)
+        publish(labelled(event, self.host), self.manager.options.on_event, self.host.report)
 
     def _serve(self, wanted: Brief | NotesRequest | Request) -> Steps[Outcome | NotesResult | Reply]:
         self._publish_events()
@@ -148,7 +154,8 @@ class ManagedCall(Generic[M]):
             return (yield from self.summariser.write_notes_now(wanted))
         if isinstance(wanted, Brief):
             return (yield from self.summariser.write_now(wanted))
-        return (yield from self.host.send(wanted, self.reader.writer.write(wanted)))
+        self._replies.append((yield from self.host.send(wanted, self.reader.writer.write(wanted))))
+        return self._replies[-1]
 
     def _is_injected(self, message: M) -> bool:
         try:

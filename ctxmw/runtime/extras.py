@@ -1,8 +1,7 @@
 """Optional dependencies: a missing or outdated one is reported with the command that installs it."""
 
 import functools
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -20,20 +19,28 @@ def require_version(distribution: str, lowest: str, extra: str) -> None:
     """Refuse a host that is older than its adapter supports, before a missing hook fails in the middle of a run."""
     from importlib import metadata
 
+    from packaging.version import InvalidVersion, Version
+
     try:
-        installed = metadata.version(distribution)
-    except metadata.PackageNotFoundError:
-        return  # a vendored or frozen copy has no metadata to judge by
-    if _release(installed) < _release(lowest):
+        installed = Version(metadata.version(distribution))
+    except (metadata.PackageNotFoundError, InvalidVersion):
+        return  # a vendored or frozen copy has no version to judge by
+    if Version(installed.base_version) < Version(lowest):
         raise ImportError(
             f"ctxmw needs {distribution} {lowest} or newer, and {installed} is installed. {_how_to_install(extra)}"
+        )
+
+
+def require_names(holder: object, names: Iterable[str], distribution: str, lowest: str, newest: str) -> None:
+    """Refuse a host that has renamed something private which its adapter uses."""
+    if missing := [name for name in names if not hasattr(holder, name)]:
+        owner = getattr(holder, "__name__", type(holder).__name__)
+        raise ImportError(
+            f"ctxmw can't work with this version of {distribution}, whose {owner} has no {', '.join(missing)}. "
+            f'It works with {lowest} to {newest}. Upgrade ctxmw, or run pip install "{distribution}>={lowest},<={newest}"'
         )
 
 
 def _how_to_install(extra: str) -> str:
     # Not by name: ctxmw is not on PyPI, where that name could be someone else's package.
     return f'Install ctxmw[{extra}]: in your clone of ctxmw, run pip install ".[{extra}]"'
-
-
-def _release(version: str) -> tuple[int, ...]:
-    return tuple(map(int, [*re.findall(r"\d+", re.split(r"[^\d.]", version)[0]), 0, 0, 0][:3]))

@@ -89,6 +89,8 @@ class Host(ABC, Generic[M]):
     """The whole history, without the system prompt."""
     target: Target
     scope = Scope()
+    run_options: object = None
+    """What the run's own context has under our name, unchecked: see `RunOptions`."""
     system = ""
     tools: Sequence[Tool] = ()
     """The application's tools, without ours."""

@@ -3,13 +3,14 @@
 import time
 from typing import Any
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from ctxmw.engine.budget import DEFAULT_LIMIT
 from ctxmw.engine.cache_stats import NO_STATS, Observation
 from ctxmw.engine.draft import Routing, Setting
 from ctxmw.engine.model import ModelFacts
-from ctxmw.engine.options import Options, for_model
+from ctxmw.engine.options import Options, for_model, with_run_options
 from ctxmw.engine.plan import Lesson, Plan
 from ctxmw.runtime import cache
 from ctxmw.runtime.declaring import Declarer, stable_name
@@ -27,6 +28,8 @@ _MOST_TARGETS = 256
 
 
 class Manager:
+    """Shared by the copies of a bot and by its threads. It holds nothing of any one conversation."""
+
     def __init__(self, options: Options) -> None:
         self.options = options
         self.embedder = None if options.embedder is None else as_embedder(options.embedder)
@@ -34,18 +37,36 @@ class Manager:
         self.memory: MemoryLike | None = options.memory
         if self.memory is not None and not isinstance(self.memory, MemoryLike):
             raise ValueError('memory= is not valid: give a ctxmw.memory.Memory, such as Memory("sqlite:///memory.db").')
-        stages = options.cap, options.prune, options.compact, options.economy, stable_name(options.protected_tools)
-        self.key = digest(options.context_limit, options.summary_instructions, *stages)
+        self.key = _digest_options(options)
         self._declarer = Declarer(options)
         self.first_calls = FirstCalls()
-        self._lessons: dict[tuple[str, str], Lesson] = {}
+        self._lessons: LRUCache[tuple[str, str], Lesson] = LRUCache(_MOST_TARGETS)
         """By model and credentials, since two deployments of one model can differ."""
         self._unnamed_account = object()
         """Stands in for the credentials of a host that gives none."""
-        self._facts: dict[Target, ModelFacts] = {}
+        self._facts: LRUCache[Target, ModelFacts] = LRUCache(_MOST_TARGETS)
 
     def __deepcopy__(self, memo: object) -> "Manager":
         return self  # hosts copy their agents and models, and the copies share one manager
+
+    def __getstate__(self) -> Options:
+        return self.options
+
+    def __setstate__(self, options: Options) -> None:
+        Manager.__init__(self, options)
+
+    def options_for(self, run_options: object) -> Options:
+        return with_run_options(self.options, run_options) if run_options else self.options
+
+    def for_run(self, host: Host[Any]) -> "Manager":
+        """This manager under the options that the run sets for itself. The two share their store and their lessons."""
+        if not host.run_options:
+            return self
+        options, has_id = self.options_for(host.run_options), host.scope.conversation and not host.scope.by_content
+        manager = object.__new__(type(self))
+        # A conversation with an id keeps its plan when its options change. Without one the plan may be a stranger's.
+        vars(manager).update(vars(self), options=options, key=self.key if has_id else _digest_options(options))
+        return manager
 
     def clock(self) -> float:
         return time.time()
@@ -84,7 +105,8 @@ class Manager:
     def teach(self, plan: Plan, host: Host[Any]) -> Plan:
         """Spare a conversation the refusal that another one has already met."""
         model = host.target.model
-        shared, own = self._lessons.get((model, host.scope.credentials)), plan.lessons.get(model)
+        with cache.lock:
+            shared, own = self._lessons.get((model, host.scope.credentials)), plan.lessons.get(model)
         if not shared or (own and own.learned_at >= shared.learned_at):
             return plan
         counts = {name: getattr(own, name) for name in ("estimated", "reported", "scale", "weight")} if own else {}
@@ -93,10 +115,9 @@ class Manager:
     def learn(self, host: Host[Any], lesson: Lesson) -> None:
         """Share what a refusal stated. A guessed limit may be the fault of one conversation, so it stays there."""
         if lesson.stated:
-            if len(self._lessons) >= _MOST_TARGETS:
-                self._lessons.clear()
             shared = replace(lesson, estimated=0, reported=0, scale=1.0, weight=0)
-            self._lessons[host.target.model, host.scope.credentials] = shared
+            with cache.lock:
+                self._lessons[host.target.model, host.scope.credentials] = shared
 
     def learn_cache(self, host: Host[Any], call: Observation) -> None:
         bot = self._bot(host, self._breakpoints(host, self.facts(host.target))[1])
@@ -104,10 +125,12 @@ class Manager:
             cache.stats[bot] = cache.stats.get(bot, NO_STATS).after(call)
 
     def facts(self, target: Target) -> ModelFacts:
-        if (facts := self._facts.get(target)) is None:
-            if len(self._facts) >= _MOST_TARGETS:
-                self._facts.clear()
-            facts = self._facts[target] = self._look_up(target)
+        with cache.lock:
+            facts = self._facts.get(target)
+        if facts is None:
+            facts = self._look_up(target)
+            with cache.lock:
+                self._facts[target] = facts
         return facts
 
     def _breakpoints(self, host: Host[Any], facts: ModelFacts) -> tuple[bool, bool]:
@@ -142,6 +165,12 @@ class Manager:
         if isinstance(limits, int):  # one number is the main model's, and says nothing of a smaller summariser
             return min(limits, known or limits)
         return given or known or DEFAULT_LIMIT
+
+
+def _digest_options(options: Options) -> str:
+    """Of those that shape a plan. It is part of stored keys."""
+    stages = options.cap, options.prune, options.compact, options.economy, stable_name(options.protected_tools)
+    return digest(options.context_limit, options.summary_instructions, *stages)
 
 
 def _routing(host: Host[Any], facts: ModelFacts) -> Routing | None:

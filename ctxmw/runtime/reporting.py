@@ -5,20 +5,30 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Self
+from typing import Any, Self
 
 from msgspec.structs import replace
 
+from ctxmw.engine import accounts
 from ctxmw.engine.draft import Draft
+from ctxmw.engine.effects import Usage
 from ctxmw.engine.events import Event, EventKind
+from ctxmw.engine.model import Prices
+from ctxmw.engine.plan import Totals
 from ctxmw.engine.summary.summarise import Outcome
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
+from ctxmw.runtime.host import Host
 
 logger = logging.getLogger("ctxmw")
 
 _WARNINGS = ("warning", "fallback", "compaction_failed")
 _compactions = itertools.count(1)
+
+
+def labelled(event: Event, host: Host[Any]) -> Event:
+    scope = host.scope
+    return replace(event, conversation=scope.conversation, user=scope.user, model=event.model or host.target.model)
 
 
 def publish(event: Event, *listeners: Callable[[Event], object] | None) -> None:
@@ -57,6 +67,19 @@ class Compaction:
         self._report(replace(self.start, kind=kind, reason=reason, seconds=time.monotonic() - self._started, **sizes))
 
 
+def with_cost(event: Event, model: str, prices: Prices, usage: Usage) -> Event:
+    """The event with one more model call added to its figures."""
+    spent = accounts.spend(Totals(), prices, usage)
+    return replace(
+        event,
+        model=model,
+        input_tokens=event.input_tokens + spent.input,
+        cached_tokens=event.cached_tokens + spent.cached,
+        output_tokens=event.output_tokens + spent.output,
+        usd=None if event.usd is None or prices.usd_per_million is None else event.usd + spent.usd,
+    )
+
+
 def recalled(arguments: Mapping[str, object], before: int, after: int) -> Event:
     reason = "the model searched the history" if arguments.get("query") else "the model read a message back"
     return Event("recall", reason, before, after)
@@ -81,7 +104,16 @@ def _trace(event: Event) -> None:
         "ctxmw.messages": len(event.refs),
         "ctxmw.compaction": event.compaction,
         "gen_ai.conversation.id": event.conversation,
+        "gen_ai.request.model": event.model,
+        "user.id": event.user,
     }
+    if event.input_tokens or event.output_tokens:
+        attributes |= {
+            "gen_ai.usage.input_tokens": event.input_tokens,
+            "gen_ai.usage.cache_read.input_tokens": event.cached_tokens,
+            "gen_ai.usage.output_tokens": event.output_tokens,
+            **({} if event.usd is None else {"ctxmw.usd": event.usd}),
+        }
     start = time.time_ns() - int(event.seconds * 1e9)
     span = trace.get_tracer("ctxmw").start_span(f"ctxmw.{event.kind}", attributes=attributes, start_time=start)
     if event.kind == "compaction_failed":

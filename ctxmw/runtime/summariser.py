@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Generic
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine import accounts, prompt_cache
 from ctxmw.engine.draft import Draft
-from ctxmw.engine.effects import CacheKey, Reply, Request
+from ctxmw.engine.effects import CacheKey, Reply, Request, Usage
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import History
 from ctxmw.engine.stages import compact, prune
@@ -21,11 +21,11 @@ from ctxmw.runtime import background, cache
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.cache import Branch
 from ctxmw.runtime.drivers import Background, Blocking, Steps, answering
-from ctxmw.runtime.host import Host, M
+from ctxmw.runtime.host import Host, M, Target
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.memory_hook import MemoryHook
 from ctxmw.runtime.reader import Writer
-from ctxmw.runtime.reporting import Compaction
+from ctxmw.runtime.reporting import Compaction, labelled, with_cost
 
 _SLICE_SECONDS = 0.0003
 _PATIENCE_SECONDS = 2
@@ -41,6 +41,7 @@ class Summariser(Generic[M]):
     memory: MemoryHook
     publish: Callable[[Event], None]
     warn: Callable[[str], None]
+    _unreported: list[tuple[Usage, Target]] = field(default_factory=list)
 
     def write_now(self, brief: Brief) -> Steps[Outcome]:
         job, parts = Job(), list[Outcome]()
@@ -63,6 +64,8 @@ class Summariser(Generic[M]):
         """Save to memory what is worth keeping of the messages that a summary would cover. Counts the new notes."""
         saved = yield from self.memory.extract(brief.history.messages, brief.request, self._sender(job := Job()))
         self._account(job)
+        if self._unreported:
+            self._report(Event("usage", "the conversation was read into memory"))
         return saved
 
     def start(self, wanted: Brief | NotesRequest, branch: Branch) -> Steps[None]:
@@ -108,16 +111,16 @@ class Summariser(Generic[M]):
         result = yield from answering(write_notes(wanted), send, slow=True)
         if result.notes:
             refs, seconds = tuple(ref for ref, _ in wanted.results), time.monotonic() - started
-            self.publish(
+            self._report(
                 Event("notes", "the model wrote notes on results that may now be cleared", refs=refs, seconds=seconds)
             )
         else:
-            self.warn(f"no notes were written, so the results stay in view: {result.problem}")
+            self._report(Event("warning", f"no notes were written, so the results stay in view: {result.problem}"))
         return result
 
     def _write(self, brief: Brief, send: _Send, on_part: Callable[[Outcome], object] | None = None) -> Steps[Outcome]:
         """`on_part` is given by a caller that is waiting for it."""
-        with Compaction(self.publish, self.draft.size, self.draft.view, brief.end) as compaction:
+        with Compaction(self._report, self.draft.size, self.draft.view, brief.end) as compaction:
             try:
                 if brief.folds:
                     yield from self.memory.extract(brief.history.messages, brief.request, send)
@@ -132,7 +135,7 @@ class Summariser(Generic[M]):
     def _with_hook(self, brief: Brief, start: Event) -> Brief:
         hook = self.manager.options.before_compaction
         try:
-            extra = hook(replace(start, conversation=self.host.scope.conversation)) if hook else None
+            extra = hook(labelled(start, self.host)) if hook else None
         except Exception as error:
             self.warn(f"before_compaction raised {type(error).__name__}; the summary goes ahead without it")
             return brief
@@ -151,7 +154,15 @@ class Summariser(Generic[M]):
         like_the_agents = replace(request, cache_key=key, offer_memory=self.draft.offers_memory)
         reply = yield from host.send(request if request.bare else like_the_agents, writer.write(request))
         job.unbilled.append((reply, other or host.target))
+        self._unreported.append((reply.usage, other or host.target))
         return reply
+
+    def _report(self, event: Event) -> None:
+        """Publish an event with the cost of the calls that led to it."""
+        while self._unreported:
+            usage, target = self._unreported.pop(0)
+            event = with_cost(event, target.model, self.manager.facts(target).prices, usage)
+        self.publish(event)
 
     def _account(self, job: Job) -> None:
         while job.unbilled:

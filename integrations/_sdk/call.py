@@ -7,10 +7,11 @@ from ctxmw.engine import placeholders
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.stages.recover import is_about_size
 from ctxmw.integrations._sdk import chains
+from ctxmw.integrations._sdk._private import RAW_HEADER
 from ctxmw.integrations._sdk.exchange import Exchange
 from ctxmw.integrations._sdk.guard import EventGuard
 from ctxmw.integrations._sdk.host import SdkHost
-from ctxmw.integrations._sdk.outgoing import RAW_HEADER, Outgoing
+from ctxmw.integrations._sdk.outgoing import Outgoing
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.manager import Manager

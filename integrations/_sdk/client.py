@@ -10,26 +10,29 @@ import inspect
 from typing import Any, TypeVar
 
 from ctxmw.engine.options import Options
+from ctxmw.integrations._sdk import _private
 from ctxmw.integrations._sdk.call import respond
 from ctxmw.integrations._sdk.outgoing import Outgoing, Sdk
 from ctxmw.integrations._subclass import overriding
 from ctxmw.runtime.drivers import arun, run
+from ctxmw.runtime.extras import require_version
 from ctxmw.runtime.manager import Manager
 
 C = TypeVar("C")
 
 
 def managed(client: C, sdk: Sdk, options: Options) -> C:
-    bases = {base.__module__ for base in type(client).__mro__}
-    if f"{sdk.name}._base_client" not in bases:
+    require_version(sdk.name, sdk.lowest, sdk.name)
+    if not _private.is_client(client, sdk.name):
         raise TypeError(f"manage() takes a client of the {sdk.name} package, not {type(client).__name__}.")
+    _private.check(client, sdk.name, sdk.lowest, sdk.newest_tested)
     if not isinstance(options.summary_model, str | None):
         raise ValueError(
             f"summary_model takes the id of a model, as a string, not {type(options.summary_model).__name__}."
         )
     # Some of the SDKs' own copies lose the HTTP client, and with it a proxy, or a setting such as the AWS profile.
     original: Any = client
-    result = _copy(original, sdk, Manager(options), http_client=original._client)
+    result = _copy(original, sdk, Manager(options), http_client=getattr(original, _private.HTTP_CLIENT))
     vars(result).update((name, value) for name, value in vars(original).items() if isinstance(value, str | int))
     return result  # type: ignore[no-any-return]
 

@@ -30,7 +30,7 @@ class SdkHost(Host[Any]):
         self.format, self.opt_in_cache = api.format, api.opt_in_cache
         self._base_url = str(outgoing.client.base_url)
         self.cache_styles = api.cache_styles(self._base_url)
-        self.scope = outgoing.scope(self._base_url)
+        self.scope, self.run_options = outgoing.scope(self._base_url), outgoing.run_options()
         previous = api.previous(body)
         past = chains.find(self.scope.credentials + previous) if previous else None
         self.is_manageable = api.is_manageable(body, items)

@@ -2,19 +2,22 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Unpack
 from urllib.parse import quote, unquote
 
+from ctxmw.engine.options import Options, RunOptions, with_run_options
 from ctxmw.formats.blocks import Json
+from ctxmw.integrations._sdk._private import AZURE_TOKEN, DEFAULT_HEADERS, KEY_PROVIDER, RAW_HEADER
 from ctxmw.integrations._sdk.api import Api, plain
 from ctxmw.runtime.host import Scope, digest
 
-RAW_HEADER = "X-Stainless-Raw-Response"
 PROBE_HEADER = "ctxmw-probe"
 
 _CONVERSATION, _USER = "ctxmw-conversation", "ctxmw-user"
-_SECRETS = ("auth_token", "organization", "project", "project_id", "aws_access_key", "aws_profile", "_azure_ad_token")
+_OPTION_HEADERS = {name: "ctxmw-" + name.replace("_", "-") for name in RunOptions.__annotations__}
+_SECRETS = ("auth_token", "organization", "project", "project_id", "aws_access_key", "aws_profile", AZURE_TOKEN)
 _digest = functools.lru_cache(maxsize=256)(digest)
 
 
@@ -23,6 +26,8 @@ class Sdk(NamedTuple):
     apis: Sequence[Api]
     omit: type
     not_given: type
+    lowest: str
+    newest_tested: str
 
 
 def ids(conversation: str = "", *, user: str = "") -> dict[str, str]:
@@ -31,12 +36,24 @@ def ids(conversation: str = "", *, user: str = "") -> dict[str, str]:
     return {name: quote(str(value)) for name, value in named.items() if value not in ("", None)}
 
 
+def run_options(**options: Unpack[RunOptions]) -> dict[str, str]:
+    """Headers that set the options of one request or tenant, for `extra_headers` or `default_headers`."""
+    with_run_options(Options(), options)  # so that a wrong one fails here
+    return {
+        _OPTION_HEADERS[name]: quote(
+            json.dumps(value, default=_as_json)
+        )
+        for name, value in options.items()
+        if value is not None
+    }
+
+
 class Outgoing:
     def __init__(self, sdk: Sdk, client: Any, options: Any, request: Callable[[Any], Any], is_async: bool) -> None:
         """`request` is the unmanaged method, which lacks only the options."""
         self.client, self.request, self.is_async, self._sdk, self._options = client, request, is_async, sdk, options
         own = options.headers or {}
-        given = {**client._custom_headers, **own}
+        given = {**getattr(client, DEFAULT_HEADERS), **own}
         self.given_headers = {name.lower(): value for name, value in given.items() if isinstance(value, str)}
         self.headers = {**own, **{name: sdk.omit() for name in given if name.lower().startswith("ctxmw-")}}
         self.is_probe = PROBE_HEADER in self.given_headers
@@ -58,11 +75,15 @@ class Outgoing:
     def scope(self, base_url: str) -> Scope:
         given, fields = self.given_headers, vars(self.client)
         # A key that a function supplies is replaced every so often, and stands for the same account.
-        key = fields.get("_api_key_provider") or getattr(self.client, "api_key", None)
+        key = fields.get(KEY_PROVIDER) or getattr(self.client, "api_key", None)
         signed = sorted(item for item in given.items() if item[0].endswith(("authorization", "api-key")))
         accounts = [value for value in map(fields.get, _SECRETS) if isinstance(value, str)]
         credentials = _digest(base_url, str(key), str(signed), str(accounts))
         return Scope(unquote(given.get(_CONVERSATION, "")), unquote(given.get(_USER, "")), "", credentials)
+
+    def run_options(self) -> dict[str, Any]:
+        given = self.given_headers
+        return {name: json.loads(unquote(given[key])) for name, key in _OPTION_HEADERS.items() if key in given}
 
     def with_header(self, name: str, value: str) -> "Outgoing":
         changed = copy.copy(self)
@@ -92,6 +113,10 @@ class Outgoing:
         for name, value in changes.items():
             setattr(options, name, value)
         return self.request(options)
+
+
+def _as_json(collection: Any) -> object:
+    return dict(collection) if isinstance(collection, Mapping) else list(collection)
 
 
 def _needs_listing(key: str, value: object) -> bool:

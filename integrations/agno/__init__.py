@@ -1,8 +1,9 @@
 """ctxmw for Agno's `Agent`, `Team` and `Workflow`."""
 
+from ctxmw.integrations.agno._private import LOWEST
 from ctxmw.runtime.extras import needs, require_version
 
-require_version("agno", "2.5.4", "agno")  # the first to count a run's usage by model
+require_version("agno", LOWEST, "agno")
 
 with needs("agno"):
     from ctxmw.integrations.agno.agents import manage

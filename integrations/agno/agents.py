@@ -7,16 +7,16 @@ import copy
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from agno.agent import Agent
 from agno.models.base import Model
 from agno.models.utils import get_model
 from agno.team import Team
 
-from ctxmw.engine.options import Options, check_names
-from ctxmw.integrations._subclass import overriding
-from ctxmw.integrations.agno import session_ids, settings
+from ctxmw.engine.options import Options, taking
+from ctxmw.integrations._subclass import overriding, picklable
+from ctxmw.integrations.agno import _private, session_ids, settings
 from ctxmw.integrations.agno.binding import Binding, Setup
 from ctxmw.integrations.agno.models import managed
 from ctxmw.runtime.manager import Manager
@@ -25,12 +25,9 @@ from ctxmw.runtime.reporting import say_once
 if TYPE_CHECKING:
     from agno.workflow import Workflow
 
-P = ParamSpec("P")
 A = TypeVar("A", bound="Agent | Team | Workflow")
 
 _RUNS = ("run", "arun")
-_STARTS = ("initialize_agent", "initialize_team", "initialize_workflow")
-_AFTER_PRE_HOOKS = ("get_tools", "aget_tools", "get_system_message", "aget_system_message")
 _PARTS = ("members", "steps", "else_steps", "choices", "agent", "team", "workflow")
 _FALLBACKS = ("on_error", "on_rate_limit", "on_context_overflow")
 
@@ -38,32 +35,25 @@ _FALLBACKS = ("on_error", "on_rate_limit", "on_context_overflow")
 @dataclass(frozen=True, kw_only=True)
 class AgnoOptions(Options):
     full_history: bool = False
+    """Have Agno replay all of a session's runs rather than the last three."""
 
 
-def _taking(make: Callable[P, AgnoOptions]) -> Callable[Concatenate[A, P], A]:
-    def manage(target: A, /, *args: P.args, **keywords: P.kwargs) -> A:
-        """Keep every model call of an agent, a team or a workflow within the model's context.
+@taking(AgnoOptions)
+def manage(target: A, options: AgnoOptions) -> A:
+    """Keep every model call of an agent, a team or a workflow within the model's context.
 
-        It takes the keywords of `ctxmw.Options`. With `full_history=True`, Agno replays all of a session's runs
-        rather than the last three. The object is changed in place, members and steps included, and returned.
-        """
-        if not (isinstance(target, Agent | Team) or _is_workflow(target)):
-            raise TypeError(f"manage() takes an Agno Agent, Team or Workflow, not {type(target).__name__}.")
-        check_names(keywords.keys() - {"full_history"})
-        options = make(*args, **keywords)
-        if not isinstance(options.full_history, bool):
-            raise ValueError(f"full_history={options.full_history!r} is not valid: give True or False.")
-        if not isinstance(options.summary_model, Model | str | None):
-            raise ValueError(
-                f"summary_model takes an Agno model or its name, not {type(options.summary_model).__name__}."
-            )
-        _adopt(target, Setup(Manager(options), get_model(options.summary_model), options.full_history))
-        return target
-
-    return manage
-
-
-manage = _taking(AgnoOptions)
+    It takes the keywords of `ctxmw.Options`. With `full_history=True`, Agno replays all of a session's runs
+    rather than the last three. The object is changed in place, members and steps included, and returned.
+    """
+    if not (isinstance(target, Agent | Team) or _is_workflow(target)):
+        raise TypeError(f"manage() takes an Agno Agent, Team or Workflow, not {type(target).__name__}.")
+    _private.check()
+    if not isinstance(options.full_history, bool):
+        raise ValueError(f"full_history={options.full_history!r} is not valid: give True or False.")
+    if not isinstance(options.summary_model, Model | str | None):
+        raise ValueError(f"summary_model takes an Agno model or its name, not {type(options.summary_model).__name__}.")
+    _adopt(target, Setup(Manager(options), get_model(options.summary_model), options.full_history))
+    return target
 
 
 def setup_of(target: object) -> Setup | None:
@@ -77,9 +67,14 @@ def _adopt(target: Any, setup: Setup) -> None:
     if setup.full_history and not _is_workflow(target):
         settings.replay_everything(target, setup)
     plain: Any = type(target).__base__ if "_ctxmw" in vars(type(target)) else type(target)
-    hooks = dict.fromkeys(_STARTS, _at_start) | dict.fromkeys(_AFTER_PRE_HOOKS, _after_pre_hooks)
-    target.__class__ = overriding(plain, hooks | dict.fromkeys(_RUNS, _with_session), _ctxmw=setup)
+    target.__class__ = _managed_class(plain, setup)
     _refresh(target)
+
+
+def _managed_class(plain: type, setup: Setup) -> type:
+    hooks = dict.fromkeys(_private.STARTS, _at_start) | dict.fromkeys(_private.AFTER_PRE_HOOKS, _after_pre_hooks)
+    kind = overriding(plain, hooks | dict.fromkeys(_RUNS, _with_session), _ctxmw=setup)
+    return picklable(kind, _managed_class, plain, setup)
 
 
 def _with_session(run: Callable[..., Any]) -> Callable[..., Any]:
@@ -107,7 +102,7 @@ def _after_pre_hooks(method: Callable[..., Any]) -> Callable[..., Any]:
         if (context := keywords.get("run_context")) and (session := keywords.get("session")):
             settings.provide_for_run(self, self._ctxmw)
             _refresh(self, context)
-            self._ctxmw.sessions[context.run_id] = session
+            self._ctxmw.sessions[context.run_id], self._ctxmw.contexts[context.run_id] = session, context
         return method(self, *args, **keywords)
 
     return refresh_and_go_on
@@ -119,7 +114,7 @@ def _refresh(target: Any, context: object = None) -> None:
     if not _is_workflow(target):
         settings.refuse_conflicts(target)
         settings.advise(target, setup)
-        setup.tool_kinds.watch(target, context)
+        setup.tool_kinds.watch(target)
         _manage_models(target, settings.bind(target, setup))
     for part in _agents_in([run_members, *(getattr(target, name, None) for name in _PARTS if name in vars(target))]):
         own = setup_of(part)

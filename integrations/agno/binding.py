@@ -9,6 +9,7 @@ from agno.models.base import Model
 
 from ctxmw.integrations.agno.tool_kinds import ToolKinds
 from ctxmw.runtime.call import ManagedCall
+from ctxmw.runtime.host import PLAN_KEY
 from ctxmw.runtime.manager import Manager
 
 
@@ -27,8 +28,23 @@ class Setup:
     tool_kinds: ToolKinds = field(default_factory=ToolKinds)
     sessions: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
     """The session objects of the runs that are going on, by run id."""
+    contexts: WeakValueDictionary[object, Any] = field(default_factory=WeakValueDictionary)
+    """Their `RunContext`s, by run id. An `output_model` isn't given the run, so also by `id()` of the run's request."""
     calls: WeakValueDictionary[str, ManagedCall[Any]] = field(default_factory=WeakValueDictionary)
     """The calls whose tools are running, by session id."""
+
+    def run_options(self, key: object) -> object:
+        """What the run with this key in `contexts` has under our name, in its dependencies or else its metadata."""
+        context = self.contexts.get(key)
+        holders = (context.dependencies, context.metadata) if context else ()
+        return next((holder[PLAN_KEY] for holder in holders if holder and PLAN_KEY in holder), None)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """The rest belongs to runs that are going on."""
+        return self.manager, self.summary_model, self.full_history, self.name, self.nested, self.stand_in_db
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        Setup.__init__(self, *state)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from agno.models.message import Message as AgnoMessage
 from ctxmw.engine.effects import Request
 from ctxmw.formats import caching
 from ctxmw.formats.caching import CACHE_CONTROL, CACHE_POINT, add_breakpoints, own_breakpoints, with_breakpoint
+from ctxmw.integrations.agno import _private
 from ctxmw.integrations.agno.messages import BLOCKS, has_media
 from ctxmw.integrations.agno.parameters import extra_of, is_claude
 from ctxmw.runtime.host import Host
@@ -145,7 +146,7 @@ class _MarkingClient:
 
 def _for_converse(model: Any, counts: Collection[int], messages: list[AgnoMessage]) -> None:
     """Agno has no way to add a cache point, so they go into what it has formatted."""
-    format_messages, is_nova = model._format_messages, "nova" in model.id
+    format_messages, is_nova = getattr(model, _private.FORMAT_MESSAGES), "nova" in model.id
     # Each message makes one turn, but for results that follow one another, and the system's.
     turns = [
         message.role != "system" and not (message.role == "tool" == before.role and before is not message)
@@ -161,4 +162,4 @@ def _for_converse(model: Any, counts: Collection[int], messages: list[AgnoMessag
                 content.append(CACHE_POINT)
         return formatted, system and [*system, CACHE_POINT]
 
-    model._format_messages = with_cache_points
+    setattr(model, _private.FORMAT_MESSAGES, with_cache_points)

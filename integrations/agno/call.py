@@ -5,7 +5,7 @@ from typing import Any
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.events import Event
 from ctxmw.integrations._probe import Probe
-from ctxmw.integrations.agno import stamps
+from ctxmw.integrations.agno import plan_storage
 from ctxmw.integrations.agno.host import AgnoHost
 from ctxmw.integrations.agno.tools import last_reply
 from ctxmw.runtime import awaiting
@@ -36,6 +36,6 @@ class AgnoCall(ManagedCall[Any]):
             binding.setup.calls[run.session_id] = self
         if binding.db and (session := binding.setup.sessions.pop(run.run_id, None)):
             try:
-                yield from stamps.blank_older(binding.db, session, run.run_id, keep_last=not host.history_changed)
+                yield from plan_storage.blank_older(binding.db, session, run.run_id, keep_last=not host.history_changed)
             except Exception as error:
                 self.publish(Event("warning", f"old copies of the plan were not cleared ({type(error).__name__})"))

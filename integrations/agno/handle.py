@@ -13,7 +13,7 @@ from agno.run.base import RunStatus
 from agno.team import Team
 
 from ctxmw.integrations._probe import Probe
-from ctxmw.integrations.agno import settings, stamps
+from ctxmw.integrations.agno import _private, plan_storage, settings
 from ctxmw.integrations.agno.agents import setup_of
 from ctxmw.integrations.agno.binding import Setup
 from ctxmw.integrations.agno.host import PROBE, AgnoHost
@@ -25,7 +25,7 @@ from ctxmw.runtime.manager import Manager
 # What would act, or call a model, before a run reaches its own model call.
 _SIDE_EFFECTS = (
     *("pre_hooks", "reasoning", "reasoning_model", "reasoning_agent", "add_knowledge_to_context", "telemetry"),
-    *("update_memory_on_run", "enable_user_memories", "update_cultural_knowledge", "learning", "_learning"),
+    *("update_memory_on_run", "enable_user_memories", "update_cultural_knowledge", "learning", _private.LEARNING),
 )
 
 
@@ -34,10 +34,12 @@ def conversation(
     session_id: str | None = None,
     user_id: str | None = None,
     messages: Sequence[Message | dict[str, Any]] | None = None,
+    dependencies: dict[str, Any] | None = None,
 ) -> Conversation:
     """A handle on one session of a managed agent or team, between runs or from one of its tools.
 
-    Give `messages` if the application keeps the history and passes it to each run.
+    Give `messages` if the application keeps the history and passes it to each run, and `dependencies` if its runs
+    get any: they may shape the prompt, or hold options for ctxmw.
     """
     setup = setup_of(agent)
     if setup is None:
@@ -46,7 +48,8 @@ def conversation(
         raise TypeError("A workflow has no conversation of its own. Give the Agent or Team of one of its steps.")
     if not (session_id or agent.session_id) and messages is None:
         raise ValueError("Give the session_id (in a tool, run_context.session_id), or the history as messages=[...].")
-    return _Handle(_Session(agent, setup, session_id or agent.session_id, user_id, messages))
+    given = {"session_id": session_id or agent.session_id, "user_id": user_id, "dependencies": dependencies}
+    return _Handle(_Session(agent, setup, given, messages))
 
 
 class _Handle(Conversation):
@@ -62,11 +65,9 @@ class _Handle(Conversation):
 
 
 class _Session:
-    def __init__(
-        self, agent: Any, setup: Setup, session_id: str | None, user_id: str | None, messages: Sequence[Any] | None
-    ) -> None:
-        self.agent, self.setup, self.messages = agent, setup, messages
-        self.ids = {"session_id": session_id, "user_id": user_id}
+    def __init__(self, agent: Any, setup: Setup, given: dict[str, Any], messages: Sequence[Any] | None) -> None:
+        """`given` are the keywords of the session's runs."""
+        self.agent, self.setup, self.given, self.messages = agent, setup, given, messages
 
     def open(self, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
         if host := self._running():
@@ -92,14 +93,14 @@ class _Session:
 
         def stamp(message: Message) -> None:
             if message.id == last.id and host.plan:
-                stamps.write(message, host.plan)
+                plan_storage.write(message, host.plan)
 
-        session = yield (agent.aget_session if is_async else agent.get_session)(self.ids["session_id"])
+        session = yield (agent.aget_session if is_async else agent.get_session)(self.given["session_id"])
         for run in reversed(session.runs if session else ()):
             if any(message.id == last.id and not message.from_history for message in run.messages or ()):
-                yield from stamps.rewrite_run(agent.db, session, run, stamp)
+                yield from plan_storage.rewrite_run(agent.db, session, run, stamp)
                 if host.history_changed:
-                    yield from stamps.blank_older(agent.db, session, run.run_id, keep_last=False)
+                    yield from plan_storage.blank_older(agent.db, session, run.run_id, keep_last=False)
                 return
 
     def _probe(self, copied: Any, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
@@ -111,16 +112,16 @@ class _Session:
         start = copied.arun if is_async else copied.run
         try:
             run = yield start(
-                [*given, last] if given else last, run_id=f"{PROBE}{uuid.uuid4()}", stream=False, **self.ids
+                [*given, last] if given else last, run_id=f"{PROBE}{uuid.uuid4()}", stream=False, **self.given
             )
         except Probe as probe:
             return probe.manager, probe.host
         raise LookupError(f"The run never reached its model call: {run.content}")
 
     def _running(self) -> AgnoHost | None:
-        call = self.setup.calls.get(self.ids["session_id"] or "")
+        call = self.setup.calls.get(self.given["session_id"] or "")
         host = cast(AgnoHost, call.host) if call and self.messages is None else None
-        is_running = host and host.run.status == RunStatus.running and self.ids["user_id"] in (None, host.run.user_id)
+        is_running = host and host.run.status == RunStatus.running and self.given["user_id"] in (None, host.run.user_id)
         return host if is_running else None
 
     def _quiet_copy(self) -> Any:

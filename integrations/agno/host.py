@@ -14,12 +14,12 @@ from agno.models.response import ModelResponse
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.integrations._plans import last_request
 from ctxmw.integrations._tools import measure_schema
-from ctxmw.integrations.agno import caching, features, gemini, parameters, stamps
+from ctxmw.integrations.agno import _private, caching, features, gemini, parameters, plan_storage
 from ctxmw.integrations.agno.binding import Binding
-from ctxmw.integrations.agno.examples import split_prompt
 from ctxmw.integrations.agno.messages import FORMAT, has_media
 from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.integrations.agno.session_ids import is_made_up
+from ctxmw.integrations.agno.system_prompt import split_prompt
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Host, Scope, Tool, digest
 from ctxmw.runtime.streams import Opened
@@ -43,6 +43,7 @@ class AgnoHost(Host[AgnoMessage]):
         self.run: Any = keywords.get("run_response")
         self.is_probe = bool(self.run and str(self.run.run_id).startswith(PROBE))
         self.plan: dict[str, Any] | None = None
+        self.run_options = self.binding.setup.run_options(run_key(self.run, keywords["messages"]))
         self._read_messages(keywords["messages"][:-1] if self.is_probe else keywords["messages"])
         self._read_tools(keywords.get("tools") or [])
         self._read_model(model)
@@ -54,7 +55,7 @@ class AgnoHost(Host[AgnoMessage]):
         tools = self.keywords.get("tools") if request.offer_recall else self._own_tools
         if self.memory_tools and not request.offer_memory:
             tools = [schema for schema in tools or () if not self._is_for_memory(schema)]
-        if tools and hasattr(model, "_format_tool_params"):
+        if tools and hasattr(model, _private.FORMAT_TOOLS):
             tools = list(map(_expendable, tools))
         keywords = {
             **self.keywords,
@@ -75,14 +76,14 @@ class AgnoHost(Host[AgnoMessage]):
 
     def keep(self, plan: dict[str, Any]) -> None:
         self.plan = plan
-        if self.is_probe or self.binding.writes_output or (position := stamps.carrier(self.messages)) is None:
+        if self.is_probe or self.binding.writes_output or (position := plan_storage.carrier(self.messages)) is None:
             return
-        if not stamps.read(self.messages[position]):
+        if not plan_storage.read(self.messages[position]):
             # These are the run's own copies of its history, which some settings store with it.
             for message in self.messages[:position]:
                 if message.provider_data and message.from_history:
-                    stamps.blank(message)
-        stamps.write(self.messages[position], plan)
+                    plan_storage.blank(message)
+        plan_storage.write(self.messages[position], plan)
 
     def for_tool(self, is_async: bool) -> "AgnoHost":
         """This host as a tool can use it: an async run may have sync tools."""
@@ -109,14 +110,15 @@ class AgnoHost(Host[AgnoMessage]):
         self._prompts, self.messages = split_prompt(gemini.one_result_each(messages), binding.examples)
         self.system = "\n".join([message.get_content_string() for message in self._prompts])
         if not binding.writes_output:
-            self.stored = stamps.newest(self.messages)
+            self.stored = plan_storage.newest(self.messages)
             self.persistent = binding.replays_history and not binding.is_member
         if not (binding.stores_tool_messages and binding.stores_media):
             self.storable = next((i for i, m in enumerate(self.messages) if _is_dropped(m, binding)), None)
 
     def _read_tools(self, schemas: list[dict[str, Any]]) -> None:
         self._own_tools, self.tools = [], []
-        kinds = self.binding.setup.tool_kinds.of_run(self.run.run_id) if self.run else {}
+        setup, run = self.binding.setup, self.run
+        kinds = setup.tool_kinds.of_run(run.run_id, setup.contexts.get(run.run_id)) if run else {}
         for schema in schemas:
             if not (measured := measure_schema(schema)).recall_name:
                 self._own_tools.append(schema)
@@ -167,6 +169,14 @@ class AgnoOverflowError(ContextOverflowError, ModelProviderError):
     def __init__(self, error: ContextOverflowError, model: Model) -> None:
         ModelProviderError.__init__(self, f"Context window exceeded. {error}", 400, model.name, model.id)
         self.limit, self.size, self.fixed = error.limit, error.size, error.fixed
+
+
+def run_key(run: Any, messages: list[AgnoMessage]) -> object:
+    """See `Setup.contexts`."""
+    if run is not None:
+        return run.run_id
+    position = plan_storage.carrier(messages)
+    return None if position is None else id(messages[position])
 
 
 def _scope(run: Any, binding: Binding, credentials: str) -> Scope:

@@ -12,23 +12,21 @@ from typing import Any
 from agno.models.base import Model
 from agno.models.utils import get_model
 
-from ctxmw.integrations._subclass import Wrap, overriding
-from ctxmw.integrations.agno import parameters, replies, stamps
+from ctxmw.integrations._subclass import Wrap, overriding, picklable
+from ctxmw.integrations.agno import _private, parameters, plan_storage, replies
 from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.call import AgnoCall
-from ctxmw.integrations.agno.host import AgnoHost
+from ctxmw.integrations.agno.host import AgnoHost, run_key
 from ctxmw.integrations.agno.tools import with_our_tools, without_placeholders
 from ctxmw.runtime.drivers import arun, run
 from ctxmw.runtime.host import digest
 
 _HOOKS: dict[str, Callable[[AgnoCall], Any]] = {
-    "_invoke_with_retry": lambda call: run(call.response()),
-    "_ainvoke_with_retry": lambda call: arun(call.response()),
-    "_invoke_stream_with_retry": AgnoCall.stream,
-    "_ainvoke_stream_with_retry": AgnoCall.astream,
+    _private.INVOKE: lambda call: run(call.response()),
+    _private.AINVOKE: lambda call: arun(call.response()),
+    _private.STREAM: AgnoCall.stream,
+    _private.ASTREAM: AgnoCall.astream,
 }
-_LOOPS = ("response", "aresponse", "response_stream", "aresponse_stream")
-_PARSERS = ("_parse_provider_response", "_parse_provider_response_delta")
 _CLIENT_GETTERS = ("get_client", "get_async_client")
 
 
@@ -37,7 +35,8 @@ def managed(given: Model | str | None, binding: Binding) -> Model | None:
     if model is None or getattr(model, "_ctxmw", None) == binding:
         return model  # type: ignore[no-any-return]
     plain: Any = getattr(type(model), "_ctxmw_plain", type(model))
-    if plain is type(model) and (patched := next((name for name in (*_LOOPS, *_HOOKS) if name in vars(model)), "")):
+    patched = next((name for name in (*_private.LOOPS, *_HOOKS) if name in vars(model)), "")
+    if patched and plain is type(model):
         raise ValueError(
             f"{patched} is patched on this {plain.__name__}, which would run the unmanaged model. "
             f"Call manage() first, then patch agent.model.{patched}."
@@ -53,15 +52,21 @@ def managed(given: Model | str | None, binding: Binding) -> Model | None:
 
 @functools.cache
 def _managed_class(plain: Any) -> type:
-    wraps = (_HOOKS, _managing), (_LOOPS, _adding_tools), (_PARSERS, _annotating), (_CLIENT_GETTERS, _sharing_client)
-    methods: dict[str, Wrap] = {name: wrap for names, wrap in wraps for name in names}
-    methods |= {"_get_model_cache_key": _telling_apart, "get_function_calls_to_run": _guarding}
-    return overriding(plain, methods, _ctxmw_plain=plain, _ctxmw_user=None)
+    methods: dict[str, Wrap] = {
+        **dict.fromkeys(_HOOKS, _managing),
+        **dict.fromkeys(_private.LOOPS, _adding_tools),
+        **dict.fromkeys(_private.PARSERS, _annotating),
+        **dict.fromkeys(_CLIENT_GETTERS, _sharing_client),
+        _private.CACHE_KEY: _telling_apart,
+        _private.CALLS_TO_RUN: _guarding,
+    }
+    return picklable(overriding(plain, methods, _ctxmw_plain=plain, _ctxmw_user=None), _managed_class, plain)
 
 
 def _managing(method: Any) -> Any:
     name = method.__name__
-    drive, is_async, streams = _HOOKS[name], name.startswith("_a"), "stream" in name
+    drive, is_async = _HOOKS[name], name in (_private.AINVOKE, _private.ASTREAM)
+    streams = name in (_private.STREAM, _private.ASTREAM)
 
     def manage_or_pass(self: Any, **keywords: Any) -> Any:
         # Agno's own side calls, for memories, session summaries and parsing, come without the run.
@@ -77,8 +82,10 @@ def _managing(method: Any) -> Any:
 def _adding_tools(loop: Any) -> Any:
     def add_tools_and_loop(self: Any, *args: Any, **keywords: Any) -> Any:
         if (messages := keywords.get("messages")) and keywords.get("run_response") and not self._ctxmw.writes_output:
-            if (position := stamps.carrier(messages)) is not None:  # it may be the caller's own object
+            if (position := plan_storage.carrier(messages)) is not None:  # it may be the caller's own object
                 messages[position] = messages[position].model_copy()
+                if context := (contexts := self._ctxmw.setup.contexts).get(keywords["run_response"].run_id):
+                    contexts[id(messages[position])] = context
             keywords["tools"] = with_our_tools(self._ctxmw.setup.manager, keywords)
             if self.cache_response and self._ctxmw.setup.manager.memory:
                 self = copy.copy(self)  # the key is made without the run, and other users' runs share this model
@@ -103,9 +110,10 @@ def _telling_apart(cache_key: Any) -> Any:
 
     def with_what_we_add(self: Any, messages: Any, *args: Any, **keywords: Any) -> str:
         key: str = cache_key(self, messages, *args, **keywords)
-        plan = stamps.newest(messages)
+        plan = plan_storage.newest(messages)
         added = self._ctxmw_user, plan.get("pins") if isinstance(plan, dict) else None
-        pinned = self._ctxmw.setup.manager.options.pinned
+        setup = self._ctxmw.setup
+        pinned = setup.manager.options_for(setup.run_options(run_key(None, messages))).pinned
         return digest(key, *added, *pinned) if any(added) or pinned else key
 
     return with_what_we_add

@@ -6,13 +6,14 @@ from typing import Any
 from agno.models.base import Model
 
 from ctxmw.engine.effects import Request
+from ctxmw.integrations.agno import _private
 from ctxmw.runtime.host import Target
 
 _ALLOWANCES = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 # What we, or Agno, change on a copy.
 _NOT_FOR_THE_CLIENT = {
     *(*_ALLOWANCES, "request_params", "cache_system_prompt", "use_previous_response_id", "store", "model_type"),
-    *("extended_cache_time", "get_client", "get_async_client", "_format_messages", "_ctxmw", "_ctxmw_original"),
+    *("extended_cache_time", "get_client", "get_async_client", _private.FORMAT_MESSAGES, "_ctxmw", "_ctxmw_original"),
 }
 
 
@@ -65,9 +66,9 @@ def unchain(model: Any) -> None:
     """Make the model resend the history. With the server's copy in use, no edit would have any effect."""
     if hasattr(model, "use_previous_response_id"):
         model.use_previous_response_id = False
-    elif hasattr(model, "_using_reasoning_model") and model._using_reasoning_model():
+    elif getattr(model, _private.IS_REASONING_MODEL, bool)():
         model.store = False  # the only switch that older versions have
-    elif hasattr(model, "_find_previous_interaction") and not model.agent:  # Gemini's Interactions API
+    elif hasattr(model, _private.FIND_INTERACTION) and not model.agent:  # Gemini's Interactions API
         model.store = False
 
 

@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Iterator
 from typing import Any
-from weakref import WeakValueDictionary
 
 from agno.tools.function import Function
 from agno.tools.toolkit import Toolkit
 
 from ctxmw.engine.detect.declarations import NO_KIND, ToolKind
 from ctxmw.integrations._tools import annotated_kind
+from ctxmw.integrations.agno import _private
 
 _SKILLS = dict.fromkeys(("get_skill_instructions", "get_skill_reference"), ToolKind.INSTRUCTIONS)
 _TEAM_TASKS = dict.fromkeys(("create_task", "update_task_status", "list_tasks", "add_task_note"), ToolKind.TODO_ITEM)
@@ -27,21 +27,18 @@ class ToolKinds:
     def __init__(self) -> None:
         self._tools: object = None
         self._built_in: dict[str, ToolKind] = {}
-        self._contexts: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._last: tuple[str | None, dict[str, ToolKind]] = None, {}
 
-    def watch(self, agent: Any, context: Any = None) -> None:
-        """`context` is the run's, in which Agno puts the tools that a factory makes."""
+    def watch(self, agent: Any) -> None:
         has_skills, has_tasks = getattr(agent, "skills", None), getattr(agent, "mode", None) == "tasks"
         self._built_in = (_SKILLS if has_skills else {}) | (_TEAM_TASKS if has_tasks else {})
         self._tools, self._last = agent.tools, (None, {})
-        if context:
-            self._contexts[context.run_id] = context
 
-    def of_run(self, run_id: str) -> dict[str, ToolKind]:
+    def of_run(self, run_id: str, context: object) -> dict[str, ToolKind]:
+        """`context` is the run's, in which Agno puts the tools that a factory makes."""
         known, kinds = self._last
         if known != run_id:
-            tools = getattr(self._contexts.get(run_id), "tools", None) or self._tools
+            tools = getattr(context, "tools", None) or self._tools
             kinds = self._built_in | {name: kind for name, kind in _kinds(tools) if kind}
             self._last = run_id, kinds
         return kinds
@@ -55,7 +52,7 @@ def _kinds(tools: object) -> Iterator[tuple[str, ToolKind]]:
             own = _OWN_TOOLKITS if type(tool).__module__.startswith("agno.tools.") else {}
             for name, function in (tool.functions | getattr(tool, "async_functions", {})).items():
                 yield name, _kind(function) | own.get(name, NO_KIND)
-        elif getattr(tool, "_agno_approval_type", None):  # a plain function under @approval
+        elif getattr(tool, _private.APPROVAL_MARK, None):  # a plain function under @approval
             yield tool.__name__, ToolKind.NEEDS_APPROVAL
 
 

@@ -8,7 +8,7 @@ from agno.models.message import Message
 from agno.tools.function import Function, FunctionCall
 
 from ctxmw.engine.detect.marks import marks_in
-from ctxmw.integrations.agno import stamps
+from ctxmw.integrations.agno import plan_storage
 from ctxmw.integrations.agno.messages import FORMAT
 from ctxmw.runtime import awaiting, recall_tool, tool_guard
 from ctxmw.runtime.manager import Manager
@@ -37,7 +37,7 @@ def without_placeholders(calls: list[FunctionCall], messages: list[Message], rol
         is_recall = call.function.description == recall_tool.DESCRIPTION  # it may well search for a placeholder
         if is_recall or not marks_in(call.arguments):
             sound.append(call)
-        elif text := tool_guard.refusal(call.arguments, FORMAT, messages, stamps.newest(messages)):
+        elif text := tool_guard.refusal(call.arguments, FORMAT, messages, plan_storage.newest(messages)):
             name = call.function.name
             results.append(
                 Message(role=role, content=text, tool_call_id=call.call_id, tool_name=name, tool_call_error=True)
@@ -63,7 +63,7 @@ def _for_memory(memory: MemoryLike, spec: ToolSpec, user: str, messages: list[Me
     def use(**arguments: Any) -> str:
         if call := awaiting.find(last_reply(messages)):
             return call.memory.answer(spec.name, arguments)
-        return answer_after_pause(memory, user, stamps.newest(messages), spec.name, arguments)
+        return answer_after_pause(memory, user, plan_storage.newest(messages), spec.name, arguments)
 
     return _function(spec.name, spec.description, spec.parameters, use)
 

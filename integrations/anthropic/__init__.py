@@ -5,29 +5,28 @@ from typing import Any, TypeVar
 from ctxmw.engine.options import Options, takes_options
 from ctxmw.integrations._sdk.client import managed
 from ctxmw.integrations._sdk.handle import SdkConversation
-from ctxmw.integrations._sdk.outgoing import Sdk, ids
+from ctxmw.integrations._sdk.outgoing import Sdk, ids, run_options
 from ctxmw.integrations.anthropic.api import Messages
 from ctxmw.runtime.conversation import Conversation
-from ctxmw.runtime.extras import needs, require_version
+from ctxmw.runtime.extras import needs
 from ctxmw.runtime.recall_tool import definition, recall
 
 with needs("anthropic"):
     import anthropic
 
-__all__ = ["conversation", "ids", "manage", "recall", "recall_tool", "runnable_recall_tool"]
+__all__ = ["conversation", "ids", "manage", "recall", "recall_tool", "run_options", "runnable_recall_tool"]
 
 Client = TypeVar("Client")
 
-_LOWEST = "0.68"
 _MESSAGES = Messages()
+_SDK = Sdk("anthropic", (_MESSAGES,), anthropic.Omit, anthropic.NotGiven, lowest="0.68", newest_tested="2.25.0")
 _BETA_KEYWORDS = ("betas", "thread", "context_management", "mcp_servers")
 
 
 @takes_options
 def manage(client: Client, options: Options) -> Client:
     """A copy of the client whose requests always fit. It shares the original's connections, and leaves it unmanaged."""
-    require_version("anthropic", _LOWEST, "anthropic")
-    return managed(client, Sdk("anthropic", (_MESSAGES,), anthropic.Omit, anthropic.NotGiven), options)
+    return managed(client, _SDK, options)
 
 
 def recall_tool(*, strict: bool = False, name: str = "recall") -> Any:

@@ -5,28 +5,27 @@ from typing import Any, Literal, TypeVar
 from ctxmw.engine.options import Options, takes_options
 from ctxmw.integrations._sdk.client import managed
 from ctxmw.integrations._sdk.handle import SdkConversation
-from ctxmw.integrations._sdk.outgoing import Sdk, ids
+from ctxmw.integrations._sdk.outgoing import Sdk, ids, run_options
 from ctxmw.integrations.openai.apis import Chat, Responses
 from ctxmw.runtime.conversation import Conversation
-from ctxmw.runtime.extras import needs, require_version
+from ctxmw.runtime.extras import needs
 from ctxmw.runtime.recall_tool import definition, recall
 
 with needs("openai"):
     import openai
 
-__all__ = ["conversation", "ids", "manage", "recall", "recall_tool"]
+__all__ = ["conversation", "ids", "manage", "recall", "recall_tool", "run_options"]
 
 Client = TypeVar("Client", bound=openai.OpenAI | openai.AsyncOpenAI)
 
-_LOWEST = "1.92"
 _CHAT, _RESPONSES = Chat(), Responses()
+_SDK = Sdk("openai", (_CHAT, _RESPONSES), openai.Omit, openai.NotGiven, lowest="1.92", newest_tested="3.77.0")
 
 
 @takes_options
 def manage(client: Client, options: Options) -> Client:
     """A copy of the client whose requests always fit. It shares the original's connections, and leaves it unmanaged."""
-    require_version("openai", _LOWEST, "openai")
-    return managed(client, Sdk("openai", (_CHAT, _RESPONSES), openai.Omit, openai.NotGiven), options)
+    return managed(client, _SDK, options)
 
 
 def recall_tool(api: Literal["chat", "responses"] = "chat", *, strict: bool = False, name: str = "recall") -> Any:

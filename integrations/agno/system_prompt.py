@@ -1,4 +1,4 @@
-"""The examples of `additional_input` belong to the prompt: they are not the user's words, and are never folded."""
+"""Split the system prompt from the history. The examples of `additional_input` are part of it, and never folded."""
 
 from agno.models.message import Message
 

@@ -1,0 +1,42 @@
+"""All that ctxmw uses of Agno beyond its documented API. `manage` checks it, since a lost hook would fail silently."""
+
+from ctxmw.runtime.extras import require_names
+
+LOWEST = "2.5.4"
+"""The first to count a run's usage by model."""
+NEWEST_TESTED = "3.1.10"
+
+# Overridden on a model.
+INVOKE, AINVOKE = "_invoke_with_retry", "_ainvoke_with_retry"
+STREAM, ASTREAM = "_invoke_stream_with_retry", "_ainvoke_stream_with_retry"
+LOOPS = ("response", "aresponse", "response_stream", "aresponse_stream")
+PARSERS = ("_parse_provider_response", "_parse_provider_response_delta")
+CACHE_KEY = "_get_model_cache_key"
+CALLS_TO_RUN = "get_function_calls_to_run"
+
+# Overridden on an agent, a team or a workflow, each of which has some of them.
+STARTS = ("initialize_agent", "initialize_team", "initialize_workflow")
+AFTER_PRE_HOOKS = ("get_tools", "aget_tools", "get_system_message", "aget_system_message")
+
+# Only some classes or versions have these, so they can't be checked.
+FORMAT_MESSAGES = "_format_messages"
+FORMAT_TOOLS = "_format_tool_params"
+IS_REASONING_MODEL = "_using_reasoning_model"
+FIND_INTERACTION = "_find_previous_interaction"
+APPROVAL_MARK = "_agno_approval_type"
+LEARNING = "_learning"
+
+
+def check() -> None:
+    # Imported late, so that `LOWEST` can be read before a version that is too old fails to import.
+    from agno.agent import Agent
+    from agno.models.base import Model
+    from agno.team import Team
+
+    needed = {
+        Model: (INVOKE, AINVOKE, STREAM, ASTREAM, *LOOPS, *PARSERS, CACHE_KEY, CALLS_TO_RUN),
+        Agent: ("initialize_agent", *AFTER_PRE_HOOKS),
+        Team: ("initialize_team", "get_system_message", "aget_system_message"),
+    }
+    for kind, names in needed.items():
+        require_names(kind, names, "agno", LOWEST, NEWEST_TESTED)
