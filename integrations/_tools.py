@@ -74,12 +74,3 @@ def bound_tools(schemas: Iterable[Any], choice: Any) -> tuple[list[Tool], str]:
             tool = tool._replace(tokens=max(1, tool.tokens - RECALL_TOKENS))  # the engine counts those
         tools.append(tool)
     return tools, name
-
-
-def without_output_format(parameters: dict[str, Any]) -> dict[str, Any]:
-    """The parameters less a schema that is nested among other settings. Those stay, for the prompt cache."""
-    result = dict(parameters)
-    for holder in ("output_config", "text"):
-        if rest := {key: value for key, value in (result.pop(holder, None) or {}).items() if key != "format"}:
-            result[holder] = rest
-    return result

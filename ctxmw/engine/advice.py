@@ -1,15 +1,20 @@
 """What only the application can put right."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ctxmw.engine.draft import Draft
+from ctxmw.engine.message import Message
 
 _TIMES = 3
 _WORTH_SAYING = 4_000
+_PRUNINGS = 2
+"""Once may be the user, deleting a message. Pruners work in batches, so a third time can be long in coming."""
+_PRUNED_CHARACTERS = 200
+"""Less than this is tidying, such as taking a marker out of a reply."""
 
 
-def for_application(draft: Draft) -> Iterator[tuple[str, str]]:
-    """(topic, message) pairs, each to be said once."""
+def for_application(draft: Draft, prunings: int) -> Iterator[tuple[str, str]]:
+    """(topic, message) pairs, each to be said once. `prunings` is how often `was_pruned` has held."""
     sent, prices = draft.plan.sent, draft.setting.facts.prices
     if sent.frame_changes >= _TIMES and prices.cache_write > prices.cache_read and draft.size > _WORTH_SAYING:
         extra = draft.size * (prices.cache_write - prices.cache_read)
@@ -20,11 +25,19 @@ def for_application(draft: Draft) -> Iterator[tuple[str, str]]:
             f"that costs as much as {extra:,.0f} more input tokens{money} each time. Move what changes, such as the "
             "time or fresh memories, into the user's message.",
         )
-    if sent.rewrites >= _TIMES and (draft.lost_edits or not draft.cached) and draft.size > _WORTH_SAYING // 4:
+    is_unstable = sent.rewrites >= _TIMES and (draft.lost_edits or not draft.cached) and draft.size > _WORTH_SAYING // 4
+    if prunings >= _PRUNINGS or (is_unstable and _lacks_replies(draft)):
         yield (
             "rewrites",
-            "The history keeps being rewritten before it reaches ctxmw, which empties the prompt cache and discards "
-            "summaries. If another context manager or a sliding window is at work, turn it off.",
+            "The history keeps being rewritten before it reaches ctxmw: old messages are removed or shortened. That "
+            "empties the prompt cache, discards summaries and puts text out of recall's reach. Turn off the other "
+            "context manager or the sliding window.",
+        )
+    elif is_unstable and draft.plan.backoff.losses >= _PRUNINGS:
+        yield (
+            "rewrites",
+            "An early message keeps changing before it reaches ctxmw, which empties the prompt cache and discards "
+            "summaries. Put what changes at the end of the history.",
         )
     if draft.plan.backoff.losses >= _TIMES > sent.rewrites:
         yield (
@@ -41,3 +54,23 @@ def for_application(draft: Draft) -> Iterator[tuple[str, str]]:
             f"The system prompt and tools take about {draft.fixed:,} of {draft.limit:,} tokens, which leaves little "
             "for the conversation. Shorten them, or use a model with a larger window.",
         )
+
+
+def was_pruned(before: Sequence[Message], now: Sequence[Message]) -> bool:
+    """Whether a history goes on from where it ended, but with less of the earlier replies and results.
+
+    A reminder that comes and goes removes none of those. An edit, a regenerated reply or a side call ends elsewhere.
+    """
+    old, new = ([m for m in messages if m.role != "system" and not m.injected] for messages in (before, now))
+    ending = old[-2:]
+    end = next((i for i in range(min(len(old), len(new)), 1, -1) if new[i - 2 : i] == ending), 0)
+    return bool(end) and _work(old) - _work(new[:end]) >= _PRUNED_CHARACTERS
+
+
+def _work(messages: Sequence[Message]) -> int:
+    return sum(len(message.text) for message in messages if message.role != "user")
+
+
+def _lacks_replies(draft: Draft) -> bool:
+    """The same sign from the plan alone, for a process that has not seen the earlier history."""
+    return sum(message.role == "assistant" for message in draft.history.messages) + _TIMES <= draft.plan.totals.calls

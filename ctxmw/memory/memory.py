@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from functools import partial
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -64,6 +65,20 @@ class Memory:
         self._single_user = single_user
         self.shared_writes = shared_writes
         self.tools = specs(shared_writes) if tools else []
+        self._reopen = partial(
+            Memory,
+            url,
+            embedder=embedder,
+            project=project,
+            shared_writes=shared_writes,
+            single_user=single_user,
+            tools=tools,
+            word_threshold=word_threshold,
+            meaning_threshold=meaning_threshold,
+        )
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return self._reopen, ()  # a connection can't be pickled
 
     def __deepcopy__(self, memo: object) -> "Memory":
         return self  # hosts copy their agents

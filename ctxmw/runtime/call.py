@@ -83,7 +83,7 @@ class ManagedCall(Generic[M]):
         draft, branch = self.draft, self.keeper.branch
         if wanted := self._turn.settle(reply):
             yield from self.summariser.start(wanted, branch)
-        for topic, message in () if self.keeper.is_side_call else advice.for_application(draft):
+        for topic, message in () if self.keeper.is_side_call else advice.for_application(draft, self.reader.prunings):
             if is_first_time(f"{topic} {draft.setting.model}"):
                 self._warn(message)
         if reply.calls:

@@ -6,6 +6,7 @@ from typing import Any, Generic
 
 from msgspec.structs import replace
 
+from ctxmw.engine.advice import was_pruned
 from ctxmw.engine.effects import Request
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
@@ -74,6 +75,8 @@ class Reader(Generic[M]):
         self._is_injected: Callable[[Any], bool] | None = None
         self._snapshot = Snapshot(format.watched)
         self._media_bytes = 0
+        self.prunings = 0
+        """How often something else has removed old text from this history."""
 
     @property
     def weight(self) -> int:
@@ -83,7 +86,7 @@ class Reader(Generic[M]):
     def sync(self, messages: Sequence[M], recall_budget: int, is_injected: Callable[[Any], bool] | None) -> int:
         """Returns how many of the messages had been read before."""
         self._is_injected = is_injected
-        known = len(self.writer.sources)
+        known, before = len(self.writer.sources), self.writer.readings
         if not self.format.watched and not all(map(is_, self.writer.sources, messages)):
             self.writer.start_over()  # plain data is matched by value, and what is sent must be these objects
         if len(messages) < known or not self._snapshot.matches(self.writer.sources, messages):
@@ -101,6 +104,8 @@ class Reader(Generic[M]):
                 self._supply_answer(recall_budget)
                 start = position + 1
         self.history.extend(read[start:])
+        if before is not self.writer.readings and known < len(before):
+            self.prunings += was_pruned(before[known:], read)
         return known
 
     def _start_again(self, messages: Sequence[M]) -> int:

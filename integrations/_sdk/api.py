@@ -36,8 +36,8 @@ class Api(ABC):
     history_key = "messages"
     system_key = ""
     allowance_keys: tuple[str, ...] = ("max_tokens",)
-    answer_keys: tuple[str, ...]
-    """Parameters that shape the agent's answer, and would spoil a summary."""
+    not_for_summaries: tuple[str, ...] = ()
+    """Parameters that would spoil a summary on this API, beyond those that `for_summary` knows."""
     inherited_keys: tuple[str, ...] = ()
     """Parameters that the server keeps with a chain, so that only its first request has them."""
     opt_in_cache = False

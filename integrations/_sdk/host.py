@@ -1,6 +1,5 @@
 """One request of an SDK client, as the engine sees it."""
 
-from collections.abc import Mapping
 from itertools import takewhile
 from typing import Any
 
@@ -11,11 +10,11 @@ from ctxmw.integrations._sdk import chains
 from ctxmw.integrations._sdk.api import Api
 from ctxmw.integrations._sdk.exchange import Exchange
 from ctxmw.integrations._sdk.outgoing import Outgoing
-from ctxmw.integrations._tools import bound_tools, without_output_format
+from ctxmw.integrations._summary_request import for_summary
+from ctxmw.integrations._tools import bound_tools
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Host, Target
 
-_TOOL_KEYS = ("tools", "functions", "parallel_tool_calls", "max_tool_calls", "mcp_servers", "container", "prompt")
 _SERVER_EDITS = ("context_management", "compaction")
 _FOR_ANY_MODEL = ("stream", "stream_options", "store")
 
@@ -110,11 +109,7 @@ class SdkHost(Host[Any]):
         if bare and self.summary_target:  # the agent's settings may be refused by another model
             kept = {key: body[key] for key in (*_FOR_ANY_MODEL, *api.allowance_keys) if key in body}
             return {**kept, "model": self.summary_target.model}
-        dropped = {*api.answer_keys, *((*_TOOL_KEYS, api.system_key, "tool_choice") if bare else ())}
-        choice = body.get("tool_choice")
-        if (choice.get("type") if isinstance(choice, Mapping) else choice) not in ("auto", "none"):
-            dropped.add("tool_choice")
-        return without_output_format({key: value for key, value in body.items() if key not in dropped})
+        return for_summary(body, bare=bare, without=(*api.not_for_summaries, api.system_key if bare else ""))
 
 
 def _is_prompt(unit: object) -> bool:

@@ -40,9 +40,7 @@ def run_options(**options: Unpack[RunOptions]) -> dict[str, str]:
     """Headers that set the options of one request or tenant, for `extra_headers` or `default_headers`."""
     with_run_options(Options(), options)  # so that a wrong one fails here
     return {
-        _OPTION_HEADERS[name]: quote(
-            json.dumps(value, default=_as_json)
-        )
+        _OPTION_HEADERS[name]: quote(json.dumps(value, default=_as_json))
         for name, value in options.items()
         if value is not None
     }

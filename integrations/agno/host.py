@@ -13,6 +13,7 @@ from agno.models.response import ModelResponse
 
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.integrations._plans import last_request
+from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations._tools import measure_schema
 from ctxmw.integrations.agno import _private, caching, features, gemini, parameters, plan_storage
 from ctxmw.integrations.agno.binding import Binding
@@ -32,6 +33,8 @@ _digest = functools.lru_cache(maxsize=256)(digest)
 class AgnoHost(Host[AgnoMessage]):
     format = FORMAT
     tools: list[Tool]
+    _tap: ResponseTap | None = None
+    """On the last attempt at the agent's own request."""
 
     def __init__(
         self, model: Any, method: Callable[..., Any], keywords: dict[str, Any], is_async: bool, streams: bool
@@ -64,7 +67,9 @@ class AgnoHost(Host[AgnoMessage]):
         }
         if request.aside:
             return (yield from self._send_aside(model, request, keywords, messages))
-        tap = ResponseTap(model)
+        if self._tap and self._tap.metrics:  # the last reply was thrown away, so Agno never hears of it
+            self._add_usage(model, self._tap.metrics)
+        self._tap = tap = ResponseTap(model)
         if self._streams:
             return (yield from Opened(self._method(model, **keywords), tap).open())
         tap.reply.result = response = yield self._method(model, **keywords)
@@ -98,12 +103,15 @@ class AgnoHost(Host[AgnoMessage]):
         return before != now
 
     def account(self, reply: Reply) -> None:
-        if self.run and self.run.metrics and reply.result:
-            model, usage = reply.result
-            accumulate_model_metrics(ModelResponse(response_usage=usage), model, "ctxmw_model", self.run.metrics)
+        if reply.result:
+            self._add_usage(*reply.result)
 
     def overflow(self, error: ContextOverflowError) -> ContextOverflowError:
         return AgnoOverflowError(error, self._model)
+
+    def _add_usage(self, model: Model, usage: Any) -> None:
+        if self.run and self.run.metrics:
+            accumulate_model_metrics(ModelResponse(response_usage=usage), model, "ctxmw_model", self.run.metrics)
 
     def _read_messages(self, messages: list[AgnoMessage]) -> None:
         binding = self.binding
@@ -147,12 +155,11 @@ class AgnoHost(Host[AgnoMessage]):
     def _send_aside(
         self, model: Model, request: Request, keywords: dict[str, Any], messages: list[AgnoMessage]
     ) -> Steps[Reply]:
-        keywords |= {"assistant_message": AgnoMessage(role="assistant"), "response_format": None, "run_response": None}
-        if keywords.get("tool_choice") != "auto":
-            keywords["tool_choice"] = None
+        # Every keyword is still passed, since a patched `invoke` may require it.
+        keywords = dict.fromkeys(keywords) | for_summary(keywords, bare=request.bare, without=("run_response",))
+        keywords["assistant_message"] = AgnoMessage(role="assistant")
         if request.bare:
-            model = self.binding.setup.summary_model or model
-            keywords |= {"messages": messages, "tools": None, "tool_choice": None}
+            model, keywords["messages"] = self.binding.setup.summary_model or model, messages
         tap, prefix = ResponseTap(model), "a" if self._is_async else ""
         if parameters.is_claude(model):  # with a large allowance, Claude's SDK refuses not to stream
             stream: Opened[ModelResponse] = Opened(getattr(model, f"{prefix}invoke_stream")(**keywords), tap)

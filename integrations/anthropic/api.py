@@ -71,7 +71,7 @@ class Messages(Api):
     format = anthropic_messages.MESSAGES
     collector = _Events
     system_key = "system"
-    answer_keys = ("output_format", "stop_sequences", "compaction", "resumption", "fallback_credit_token")
+    not_for_summaries = ("compaction", "resumption", "fallback_credit_token")
     inherited_keys = ("system", "tools")
     opt_in_cache = True
 

@@ -28,10 +28,15 @@ def scope_of(config: RunnableConfig, runtime: Any, credentials: str) -> Scope:
 
 
 def user_of(runtime: Any, configurable: dict[str, Any]) -> str:
-    context = runtime.context if runtime else None
-    user = context.get("user_id") if isinstance(context, dict) else getattr(context, "user_id", None)
-    user = configurable.get("user_id") if user is None else user
+    user = from_run("user_id", runtime, configurable)
     return "" if user is None else str(user)
+
+
+def from_run(name: str, runtime: Any, configurable: dict[str, Any]) -> object:
+    """A value of the run's `context`, or else of its `configurable`."""
+    context = runtime.context if runtime else None
+    value = context.get(name) if isinstance(context, dict) else getattr(context, name, None)
+    return configurable.get(name) if value is None else value
 
 
 def checkpointer_of(config: RunnableConfig) -> Any:

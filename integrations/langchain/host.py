@@ -24,10 +24,11 @@ from ctxmw.engine.stages.recover import is_about_size
 from ctxmw.integrations._langchain_caching import ModelCaching
 from ctxmw.integrations._langchain_messages import FORMAT, last_reply, read_reply, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool, unchained
+from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations.langchain import blocking
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
 from ctxmw.integrations.langchain.callbacks import CallWatch, InnerCaching, report_usage
-from ctxmw.integrations.langchain.config import PROBE_KEY, checkpointer_of, configured, has_storage, scope_of
+from ctxmw.integrations.langchain.config import PROBE_KEY, checkpointer_of, configured, from_run, has_storage, scope_of
 from ctxmw.integrations.langchain.earlier_runs import earlier_plans
 from ctxmw.integrations.langchain.features import features_of
 from ctxmw.integrations.langchain.memory_tools import MemoryTool
@@ -70,6 +71,7 @@ class AgentHost(Host[BaseMessage]):
         self.summary_target = ModelReading(summary_model, {}).target if summary_model else None
         self.is_probe = PROBE_KEY in self.config.get("configurable", ())
         self.scope = scope_of(self.config, request.runtime, reading.credentials)
+        self.run_options = from_run(PLAN_KEY, request.runtime, self.config.get("configurable", {}))
         self.persistent = has_storage(self.config) and not self.scope.by_content
 
         # A history passed as a list may carry its own system prompt.
@@ -187,12 +189,14 @@ class AgentHost(Host[BaseMessage]):
         if returned := self._returned:
             yield Blocking(lambda: returned.wait(_RETURN_SECONDS))
         outgoing = without_schema(self._outgoing(request, messages))
+        unwanted = ("cache_control",) if request.bare else ()
+        outgoing = outgoing.override(
+            model_settings=for_summary(outgoing.model_settings, bare=request.bare, without=unwanted)
+        )
         if request.bare:
-            model = self._summary_model or outgoing.model
-            settings = {} if self._summary_model else _without_tool_settings(outgoing.model_settings)
-            outgoing = outgoing.override(
-                model=model, messages=cast(Any, messages), system_message=None, tools=[], model_settings=settings
-            )
+            outgoing = outgoing.override(messages=cast(Any, messages), system_message=None, tools=[])
+            if self._summary_model:
+                outgoing = outgoing.override(model=self._summary_model, model_settings={})
         with configured({**self.config, "callbacks": [watch := CallWatch()]}):
             reply = _reply((yield self._handler(outgoing)))
         if not (watch.answered or self._is_innermost):
@@ -228,9 +232,3 @@ class AgentHost(Host[BaseMessage]):
 def _reply(response: ModelResponse[Any]) -> Reply:
     message = last_reply(response.result)
     return read_reply(Reply(response), message) if message else Reply(response)
-
-
-def _without_tool_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: value for key, value in settings.items() if key not in ("parallel_tool_calls", "strict", "cache_control")
-    }

@@ -54,8 +54,20 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
     def __init__(self, options: Options) -> None:
         self._manager = Manager(options)
         self._summary_model = _chat_model(options.summary_model)
+        self._make_tools()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the tools, which are closures."""
+        made = ("_recall_tools", "_inner", "_memory_tools", "tools")
+        return {name: value for name, value in vars(self).items() if name not in made}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._make_tools()
+
+    def _make_tools(self) -> None:
         # A tool of the application's replaces ours of the same name, so a spare is registered; the model gets one.
-        self._recall_tools = list(_recall_tools()) if options.recall else []
+        self._recall_tools = list(_recall_tools()) if self._manager.options.recall else []
         self._inner = InnerCaching()
         self._memory_tools = MemoryTools(self._manager.memory)
         self.tools = [*self._recall_tools, *self._memory_tools.tools]

@@ -12,17 +12,14 @@ from ctxmw.integrations._langchain_caching import ModelCaching
 from ctxmw.integrations._langchain_messages import FORMAT, read_reply, read_stop, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, unchained
 from ctxmw.integrations._plans import last_anchor
-from ctxmw.integrations._tools import bound_tools, without_output_format
+from ctxmw.integrations._summary_request import for_summary
+from ctxmw.integrations._tools import bound_tools
 from ctxmw.integrations.langchain_core.guard import calls_of, has_content
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import PLAN_KEY, Host, Scope
 from ctxmw.runtime.streams import Opened
 
 Method = Literal["_generate", "_agenerate", "_stream", "_astream"]
-
-_ANSWER_KEYS = ("tool_choice", "response_format", "output_format", "format", "response_schema", "response_json_schema")
-_NOT_FOR_AN_ASIDE = (*_ANSWER_KEYS, "response_mime_type", "function_call", "stop", "stream", "run_manager")
-_TOOL_KEYS = ("tools", "functions", "parallel_tool_calls", "strict", "toolConfig", "tool_config")
 
 
 class ModelHost(Host[BaseMessage]):
@@ -43,7 +40,7 @@ class ModelHost(Host[BaseMessage]):
         self.reading = reading = ModelReading(model, keywords)
         self.target, self.server_edits = reading.target, reading.server_edits
         self.summary_target = ModelReading(summary_model, {}).target if summary_model else None
-        self.scope = scope_of(config, reading.credentials)
+        self.scope, self.run_options = scope_of(config, reading.credentials), run_options_of(config)
         self._prompts, self.messages = split_prompt(messages)
         self.system = "\n".join(map(text_of, self._prompts))
         schemas = keywords.get("tools") or ()
@@ -81,8 +78,7 @@ class ModelHost(Host[BaseMessage]):
     def _send_aside(
         self, model: Any, messages: list[BaseMessage], keywords: Mapping[str, Any], bare: bool
     ) -> Steps[Reply]:
-        dropped = (*_NOT_FOR_AN_ASIDE, *(_TOOL_KEYS if bare else ()))
-        settings = without_output_format({key: value for key, value in keywords.items() if key not in dropped})
+        settings = for_summary(keywords, bare=bare, without=("stream", "run_manager"))
         model = model.model_copy(update={"callbacks": None})
         if bare and self._summary_model:
             model, settings = self._summary_model, {}
@@ -119,6 +115,10 @@ def carriers(messages: Sequence[BaseMessage]) -> Iterator[dict[str, Any]]:
             anchor = last_anchor(metadata[PLAN_KEY])
             if not (anchor and 0 < anchor.end // 2 < position / 3):  # a message takes two places
                 yield metadata
+
+
+def run_options_of(config: RunnableConfig | None) -> object:
+    return ensure_config(config)["configurable"].get(PLAN_KEY)
 
 
 def scope_of(config: RunnableConfig | None, credentials: str) -> Scope:

@@ -8,9 +8,9 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 
-from ctxmw.integrations._subclass import overriding
+from ctxmw.integrations._subclass import overriding, picklable
 from ctxmw.integrations.langchain_core.call import ModelCall
-from ctxmw.integrations.langchain_core.host import Method, ModelHost, scope_of
+from ctxmw.integrations.langchain_core.host import Method, ModelHost, run_options_of, scope_of
 from ctxmw.runtime.drivers import arun, run
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.reporting import say_once
@@ -29,11 +29,15 @@ _NATIVE_EVENTS = ("_stream_chat_model_events", "_astream_chat_model_events")
 
 
 def managed(model: BaseChatModel, manager: Manager) -> Any:
+    return _as(_managed_class(getattr(model, "_ctxmw_plain", None) or type(model), manager), model.model_copy())
+
+
+def _managed_class(plain: type, manager: Manager) -> type:
     """The manager is held by a class of its own, because LangChain rebuilds a model from its fields to configure it."""
-    hooked = _hooked_class(getattr(model, "_ctxmw_plain", None) or type(model))
+    hooked = _hooked_class(plain)
     members = {"__module__": hooked.__module__, "__slots__": (), "_ctxmw": manager}
     # It adds no field, so it can skip pydantic's metaclass, which takes a millisecond.
-    return _as(ABCMeta.__new__(type(hooked), hooked.__name__, (hooked,), members), model.model_copy())
+    return picklable(ABCMeta.__new__(type(hooked), hooked.__name__, (hooked,), members), _managed_class, plain, manager)
 
 
 def host_for(model: Any, method: Method, messages: Any, keywords: dict[str, Any], config: Any) -> ModelHost:
@@ -92,8 +96,8 @@ def _keyed_by_conversation(get_llm_string: Any) -> Any:
     """LangChain's response cache is above our hooks, and its key lacks the pins and memories that a reply draws on."""
 
     def get_key(self: Any, *args: Any, **keywords: Any) -> str:
-        scope = scope_of(_config_of(self), "")
-        return f"{get_llm_string(self, *args, **keywords)}{scope.conversation, scope.user, self._ctxmw.options.pinned}"
+        scope, options = scope_of(_config_of(self), ""), self._ctxmw.options_for(run_options_of(_config_of(self)))
+        return f"{get_llm_string(self, *args, **keywords)}{scope.conversation, scope.user, options.pinned}"
 
     return get_key
 

@@ -66,7 +66,6 @@ class Chat(Api):
     format = openai_chat.CHAT
     collector = _Chunks
     allowance_keys = ("max_completion_tokens", "max_tokens")
-    answer_keys = ("response_format", "function_call", "stop", "n", "prediction", "audio", "modalities", "logit_bias")
 
     def read(self, reply: Reply, response: Json) -> None:
         choice = (response.get("choices") or [{}])[0]
@@ -139,7 +138,7 @@ class Responses(Api):
     history_key = "input"
     system_key = "instructions"
     allowance_keys = ("max_output_tokens",)
-    answer_keys = ("background", "background_options", "context_management")
+    not_for_summaries = ("background", "background_options", "context_management")
 
     def read(self, reply: Reply, response: Json) -> None:
         items = response.get("output") or []

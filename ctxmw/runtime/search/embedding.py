@@ -87,6 +87,9 @@ class LocalEmbedder(Embedder):
 
         super().__init__(load(fspath(model)), name=fspath(model))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.name,)  # the loaded model can't be pickled
+
 
 def as_embedder(value: object) -> Embedder:
     """Accept an `Embedder`, LangChain's `Embeddings`, Agno's `Embedder`, or a function from texts to vectors."""
