@@ -36,8 +36,8 @@ def for_application(draft: Draft, prunings: int) -> Iterator[tuple[str, str]]:
     elif is_unstable and draft.plan.backoff.losses >= _PRUNINGS:
         yield (
             "rewrites",
-            "An early message keeps changing before it reaches ctxmw, which empties the prompt cache and discards "
-            "summaries. Put what changes at the end of the history.",
+            "The history keeps being rewritten before it reaches ctxmw: its early messages change or go, which "
+            "discards summaries. Leave them as they are, and put what changes at the end.",
         )
     if draft.plan.backoff.losses >= _TIMES > sent.rewrites:
         yield (
