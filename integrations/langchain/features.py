@@ -1,4 +1,4 @@
-"""What an agent's model call uses that some providers don't combine with function tools."""
+"""What an agent's model call uses that may not combine with the first function tool, which would be ours."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,6 +6,8 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import ProviderStrategy
+from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 
 from ctxmw.engine.model import Feature
 from ctxmw.integrations._langchain_models import ModelReading
@@ -21,3 +23,12 @@ def features_of(request: ModelRequest[Any], reading: ModelReading) -> Iterator[F
         with suppress(AttributeError, TypeError, LookupError):  # ChatOpenAI has no public way to say which API it uses
             if not reading.model._use_responses_api({**reading.settings, "tools": [{"type": "function"}]}):
                 yield "chat_completions"
+
+
+def is_lost_by_binding(model: Any) -> bool:
+    """Whether `bind_tools` would drop more of a wrapped model than its settings, which can be given again."""
+    if isinstance(model, RunnableWithFallbacks):
+        return any(isinstance(each, RunnableBindingBase) or is_lost_by_binding(each) for each in model.runnables)
+    if isinstance(model, RunnableBinding) and not (model.config or model.kwargs.keys() & {"tools", "tool_choice"}):
+        return is_lost_by_binding(model.bound)
+    return isinstance(model, RunnableBindingBase)

@@ -30,7 +30,7 @@ from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
 from ctxmw.integrations.langchain.callbacks import CallWatch, InnerCaching, report_usage
 from ctxmw.integrations.langchain.config import PROBE_KEY, checkpointer_of, configured, from_run, has_storage, scope_of
 from ctxmw.integrations.langchain.earlier_runs import earlier_plans
-from ctxmw.integrations.langchain.features import features_of
+from ctxmw.integrations.langchain.features import features_of, is_lost_by_binding
 from ctxmw.integrations.langchain.memory_tools import MemoryTool
 from ctxmw.integrations.langchain.structured import without_schema
 from ctxmw.runtime.drivers import Blocking, Steps
@@ -44,6 +44,10 @@ _RETURN_SECONDS = 0.25
 _SWALLOWED = (
     "A middleware listed after ContextMiddleware met a context overflow first, and spent its retries or fallbacks on a "
     "request that ctxmw would have shrunk. List ContextMiddleware after the retry and fallback middleware."
+)
+_WRAPPED = (
+    "The agent has no tools, and LangChain would drop what is bound to its model in order to add ctxmw's, so they are "
+    "left out. Give create_agent the plain model, and its built-in tools as tools=."
 )
 
 
@@ -174,7 +178,15 @@ class AgentHost(Host[BaseMessage]):
 
     def _read_tools(self, recall_tools: Sequence[BaseTool]) -> None:
         ours = set(map(id, recall_tools))
-        self._own_tools = [tool for tool in self.request.tools if id(tool) not in ours]
+        offered = cast(list[BaseTool], self.request.tools)
+        # Without any tool or schema, LangChain calls the model as it was given.
+        self._is_unbound = not self.request.response_format and all(
+            id(tool) in ours or type(tool) is MemoryTool for tool in offered
+        )
+        if offered and self._is_unbound and is_lost_by_binding(self.request.model):
+            say_once(_WRAPPED)
+            offered = []
+        self._own_tools: list[Any] = [tool for tool in offered if id(tool) not in ours]
         self.tools = list(map(measure_tool, self._own_tools))
         self._without_memory = [tool for tool in self._own_tools if type(tool) is not MemoryTool]
         self.memory_tools = len(self._own_tools) - len(self._without_memory)
@@ -182,7 +194,6 @@ class AgentHost(Host[BaseMessage]):
             self.features = tuple(features_of(self.request, self._reading))
         # An allow-list may have removed ours. The spare stands in only for a name that the application took.
         name = "" if is_forced(self.request.tool_choice) else free_name([tool.name for tool in self.tools])
-        offered = cast(list[BaseTool], self.request.tools)
         self._recall = next((tool for tool in offered if id(tool) in ours and tool.name == name), None)
 
     def _send_aside(self, request: Request, messages: list[BaseMessage]) -> Steps[Reply]:
@@ -205,7 +216,8 @@ class AgentHost(Host[BaseMessage]):
 
     def _outgoing(self, request: Request, messages: list[BaseMessage]) -> ModelRequest[Any]:
         original, model = self.request, unchained(self.request.model)
-        settings = original.model_settings | self._caching.key_settings(request.cache_key)
+        given = self._reading.settings if self._is_unbound else original.model_settings
+        settings = {**given, **self._caching.key_settings(request.cache_key)}
         if request.max_output:
             settings = settings | self._reading.with_allowance(request.max_output)
         prompts = [original.system_message, *self._prompts] if original.system_message else self._prompts[:]

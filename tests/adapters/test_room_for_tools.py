@@ -10,6 +10,8 @@ from ctxmw.integrations import agno
 from ctxmw.integrations.langchain import ContextMiddleware
 from ctxmw.memory import Memory
 from ctxmw.testing import FakeProvider
+from tests.adapters import langchain_bots
+from tests.conformance.world import Model, chat, last
 from tests.hosts.addresses import take_fake_for
 
 HOSTS = ["langchain", "agno"]
@@ -65,3 +67,30 @@ def test_memorys_tools_go_in_the_retry_where_nothing_is_known(host):
     with FakeProvider(max_tools=2) as provider:
         assert ask(host, provider, "house-model", tools(2)) == "OK"
     assert [request.tools for request in provider.accepted] == [["tool_0", "tool_1"]]
+
+
+WRAPPED = {
+    "settings": (lambda model: model.bind(temperature=0.3), True),
+    # The SDK then takes only strict tools, so the retry leaves ours out.
+    "JSON mode": (lambda model: model.bind(response_format={"type": "json_object"}), False),
+    "built-in tool": (lambda model: model.bind_tools([{"type": "web_search"}]), False),
+    "retry": (lambda model: model.with_retry(), False),
+    "fallbacks": (lambda model: model.with_fallbacks([model]), True),
+    "bound, with fallbacks": (lambda model: model.bind(temperature=0.3).with_fallbacks([model]), False),
+}
+
+
+@pytest.mark.parametrize(("wrap", "has_recall"), WRAPPED.values(), ids=WRAPPED)
+def test_an_agent_without_tools_keeps_what_is_bound_to_its_model(wrap, has_recall):
+    def settings(request):
+        return {key: value for key, value in request.body.items() if key not in ("messages", "input", "tools")}
+
+    history = [(message.role, message.text) for message in chat(30)]
+    with FakeProvider(Model(), window=100_000) as provider:
+        model = wrap(langchain_bots.model(provider))
+        for middleware in [], [langchain_bots.context()]:
+            create_agent(model, middleware=middleware).invoke({"messages": [*history, "In JSON, please."]})
+    plain, managed = provider.requests[0], last(provider)
+    assert "[Checkpoint" in managed.text
+    assert settings(managed) == settings(plain)
+    assert managed.tools == plain.tools + ["recall"] * has_recall
