@@ -6,6 +6,7 @@ from typing import Any
 from agno.models.base import Model
 
 from ctxmw.engine.model import Feature
+from ctxmw.integrations.agno.parameters import extra_of
 
 _BUILT_IN = ("search", "grounding", "url_context", "vertexai_search", "parallel_search", "file_search_store_names")
 
@@ -19,7 +20,10 @@ def features_of(model: Model, keywords: dict[str, Any]) -> Iterator[Feature]:
 
 
 def drops_functions(model: Model) -> bool:
-    """Agno's Gemini class sends no function at all once one of the built-in tools is on."""
+    """Tools among the raw parameters and Agno's own replace each other. Its Gemini does so for any built-in tool."""
+    extra = extra_of(model)
+    if any("tools" in (given or ()) for given in (extra, extra.get("extra_body"), vars(model).get("extra_body"))):
+        return True
     return any(map(vars(model).get, _BUILT_IN)) and _is_a(model, "Gemini")
 
 

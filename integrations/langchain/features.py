@@ -26,9 +26,10 @@ def features_of(request: ModelRequest[Any], reading: ModelReading) -> Iterator[F
 
 
 def is_lost_by_binding(model: Any) -> bool:
-    """Whether `bind_tools` would drop more of a wrapped model than its settings, which can be given again."""
+    """Whether `bind_tools` would drop more of a model than its bound settings, which can be given again."""
     if isinstance(model, RunnableWithFallbacks):
         return any(isinstance(each, RunnableBindingBase) or is_lost_by_binding(each) for each in model.runnables)
     if isinstance(model, RunnableBinding) and not (model.config or model.kwargs.keys() & {"tools", "tool_choice"}):
         return is_lost_by_binding(model.bound)
-    return isinstance(model, RunnableBindingBase)
+    raw = map(vars(model).get, ("model_kwargs", "extra_body"))
+    return isinstance(model, RunnableBindingBase) or any("tools" in (given or ()) for given in raw)

@@ -2,7 +2,9 @@
 
 import pytest
 from agno.agent import Agent
-from agno.models.openai import OpenAIChat
+from agno.models.anthropic import Claude
+from agno.models.message import Message
+from agno.models.openai import OpenAIChat, OpenAIResponses
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 
@@ -69,11 +71,13 @@ def test_memorys_tools_go_in_the_retry_where_nothing_is_known(host):
     assert [request.tools for request in provider.accepted] == [["tool_0", "tool_1"]]
 
 
+RAW_TOOLS = {"tools": [{"type": "web_search"}]}
 WRAPPED = {
     "settings": (lambda model: model.bind(temperature=0.3), True),
     # The SDK then takes only strict tools, so the retry leaves ours out.
     "JSON mode": (lambda model: model.bind(response_format={"type": "json_object"}), False),
     "built-in tool": (lambda model: model.bind_tools([{"type": "web_search"}]), False),
+    "raw tools": (lambda model: model.model_copy(update={"model_kwargs": RAW_TOOLS}), False),
     "retry": (lambda model: model.with_retry(), False),
     "fallbacks": (lambda model: model.with_fallbacks([model]), True),
     "bound, with fallbacks": (lambda model: model.bind(temperature=0.3).with_fallbacks([model]), False),
@@ -94,3 +98,15 @@ def test_an_agent_without_tools_keeps_what_is_bound_to_its_model(wrap, has_recal
     assert "[Checkpoint" in managed.text
     assert settings(managed) == settings(plain)
     assert managed.tools == plain.tools + ["recall"] * has_recall
+
+
+@pytest.mark.parametrize("kind", [OpenAIResponses, Claude])
+def test_tools_among_an_agno_models_raw_parameters_stay_and_recall_is_not_promised(kind):
+    with FakeProvider(Model(), window=100_000) as provider:
+        url = provider.anthropic_url if kind is Claude else provider.openai_url
+        raw = {"tools": [{"type": "web_search_20250305", "name": "web_search"}]} if kind is Claude else RAW_TOOLS
+        model = kind(id="m", api_key="unused", client_params={"base_url": url}, request_params=raw)
+        agent = agno.manage(Agent(model=model, telemetry=False), context_limit=12_000, background=False)
+        agent.run([Message(role=message.role, content=message.text) for message in chat(90)][:-1])
+    assert last(provider).tools == ["web_search"]
+    assert "[Checkpoint" in last(provider).text and "recall" not in last(provider).text

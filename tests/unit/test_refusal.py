@@ -219,6 +219,8 @@ def test_an_objection_to_the_request_is_told_from_what_no_other_request_would_cu
     assert objects(400, "Diese Anfrage gefällt uns nicht.")
     assert not objects(400, "The prompt was flagged by our moderation system.")
     assert not objects(400, "API key not valid. Please pass a valid one.")
+    assert not objects(400, "That question violates our terms of service.")
+    assert not objects(400, "This organization has been disabled.")
     assert not objects(400, "Your credit balance is too low.")
     assert not objects(400, "You have used up your requests per minute.")
 

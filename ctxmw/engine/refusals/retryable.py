@@ -16,13 +16,16 @@ _CONTENT = (
     r"content[ -]?(?:polic|filter|management|moderation|violation|exists risk|blocked)|(?:usage|cyber|bio) polic"
     r"|\bsafety\b|moderat(?:ion|ed)|flagged|guardrail|responsible ?ai|prohibited content|inappropriate|harmful|unsafe"
     r"|sensitive (?:content|information|word)|high risk|data ?inspection|jailbreak|敏感|违规"
+    r"|violat\w* .{0,30}(?:terms|guidelines)|violates? our|acceptable use|disallowed content|^invalid prompt$"
 )
 _ACCOUNT = (
     r"(?:invalid|incorrect|missing|expired|no) (?:x-)?api[ -]?key|api[ -]?key (?:is )?(?:not valid|invalid|expired)"
     r"|authenticat|unauthori[sz]ed|credential|permission (?:error|denied)|access denied|(?:access|security) token"
     r"|billing|\bcredits?\b|insufficient (?:balance|funds)|余额"
+    r"|(?:token|session) (?:has |is )?expired|(?:account|organi[sz]ation|key) (?:has been|is|was) "
+    r"(?:disabled|suspended|deactivated|revoked)|\b(?:log|sign) ?in\b"
 )
-_NEVER = re.compile(f"{_CONTENT}|{_ACCOUNT}")
+_NEVER = re.compile(f"{_CONTENT}|{_ACCOUNT}", re.MULTILINE)
 _SERVER = re.compile(
     r"server (?:error|had an error)|\binternal|overloaded|\bapi error|unavailable|time(?:d )?out|connection|network"
 )
