@@ -1,7 +1,6 @@
 """How each of LangChain's chat models takes cache breakpoints and a routing key."""
 
 import functools
-import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -82,8 +81,6 @@ class ModelCaching:
 
     def takes_key(self, name: str, is_header: bool) -> bool:
         fields, target = self._fields, self._reading.target
-        if self._is_openai and not target.base_url and os.environ.get("OPENAI_BASE_URL"):
-            return False  # the SDK will send it there, which may be any gateway
         can_send = self._is_openai or (not is_header and target.provider in _KEY_AS_KEYWORD)
         others = map(fields.get, ("extra_body", "extra_headers", "default_headers"))
         return can_send and not caching.has_own_key(name, fields, *others)

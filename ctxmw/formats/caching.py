@@ -39,7 +39,7 @@ def add_breakpoints(messages: list[M], counts: Iterable[int], mark: Callable[[M]
 
 def with_breakpoint(content: Any, kinds: Collection[str] = ()) -> list[Any] | None:
     """The content with a cache breakpoint on its last block of text or of the given kinds, if it has one."""
-    blocks = [{"type": "text", "text": content}] if isinstance(content, str) and content else list(content or ())
+    blocks = _as_blocks(content)
     for position in reversed(range(len(blocks))):
         block = {"type": "text", "text": blocks[position]} if isinstance(blocks[position], str) else blocks[position]
         if isinstance(block, dict) and (kind_of(block) in kinds or (kind_of(block) == "text" and block.get("text"))):
@@ -50,7 +50,7 @@ def with_breakpoint(content: Any, kinds: Collection[str] = ()) -> list[Any] | No
 
 def with_cache_point(content: Any) -> list[Any] | None:
     """The same for Bedrock's Converse API, which refuses a cache point after reasoning and after most media."""
-    blocks = [{"type": "text", "text": content}] if isinstance(content, str) and content else list(content or ())
+    blocks = _as_blocks(content)
     return [*blocks, CACHE_POINT] if blocks and kind_of(blocks[-1]) == "text" else None
 
 
@@ -97,6 +97,10 @@ def has_own_key(name: str, *parameters: Mapping[str, Any] | None) -> bool:
     """Whether the application routes its requests itself, in any of these fields or headers."""
     names = _OWN_KEYS | {name}
     return any(value and key.lower() in names for given in parameters if given for key, value in given.items())
+
+
+def _as_blocks(content: Any) -> list[Any]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) and content else list(content or ())
 
 
 def _is_ours(mark: object) -> bool:

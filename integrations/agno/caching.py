@@ -1,7 +1,6 @@
 """How each of Agno's models takes cache breakpoints and a routing key."""
 
 import functools
-import os
 from collections.abc import Collection
 from typing import Any, Literal
 
@@ -37,8 +36,8 @@ def describe(host: Host[AgnoMessage], model: Model) -> None:
 
 def takes_key(model: Model, name: str) -> bool:
     fields, extra = vars(model), extra_of(model)
-    if "extra_body" not in fields or not (fields.get("base_url") or "OPENAI_BASE_URL" not in os.environ):
-        return False  # it is not built on OpenAI's SDK, or that will send it to what may be any gateway
+    if "extra_body" not in fields:
+        return False  # it is not built on OpenAI's SDK
     others = [given.get(part) for given in (fields, extra) for part in ("extra_body", "extra_headers")]
     return not caching.has_own_key(name, fields, extra, fields.get("default_headers"), *others)
 

@@ -17,7 +17,7 @@ from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations._tools import measure_schema
 from ctxmw.integrations.agno import _private, caching, features, gemini, parameters, plan_storage
 from ctxmw.integrations.agno.binding import Binding
-from ctxmw.integrations.agno.messages import FORMAT, has_media
+from ctxmw.integrations.agno.messages import FORMAT, has_media, unlinked
 from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.integrations.agno.session_ids import is_made_up
 from ctxmw.integrations.agno.system_prompt import split_prompt
@@ -62,7 +62,7 @@ class AgnoHost(Host[AgnoMessage]):
             tools = list(map(_expendable, tools))
         keywords = {
             **self.keywords,
-            "messages": prompts + gemini.for_model(model, messages),
+            "messages": prompts + gemini.for_model(model, unlinked(request.messages, messages)),
             "tools": tools or None,
         }
         if request.aside:

@@ -1,6 +1,7 @@
 """Agno's messages, read and written."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any
 
 from agno.models.message import Message as AgnoMessage
@@ -67,6 +68,21 @@ class AgnoFormat:
 
 
 FORMAT = AgnoFormat()
+
+
+def unlinked(shown: Sequence[Message], messages: list[AgnoMessage]) -> list[AgnoMessage]:
+    """On Responses, a call's item id demands its reasoning. Agno insists on some id, so it gets one nobody knows."""
+    bare = (call for message in shown if message.signed and not message.thinking for call in message.calls)
+    ids = {call.id: f"fc_{digest(call.id)}" for call in bare if call.alias}
+
+    def renamed(message: AgnoMessage) -> AgnoMessage:
+        if message.tool_calls:
+            calls = [{**call, "id": ids.get(call["id"], call["id"])} for call in message.tool_calls]
+            return message.model_copy(update={"tool_calls": calls})
+        new_id = ids.get(message.tool_call_id or "")
+        return message.model_copy(update={"tool_call_id": new_id}) if new_id else message
+
+    return list(map(renamed, messages)) if ids else messages
 
 
 def has_media(message: AgnoMessage) -> bool:

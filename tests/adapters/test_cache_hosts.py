@@ -110,6 +110,16 @@ def test_an_unknown_gateway_gets_no_field_of_ours(provider, play):
     assert not any(word in json.dumps(provider.requests[-1].body) for word in ("cache", "session"))
 
 
+@pytest.mark.parametrize("host", ["langchain", "agno"])
+def test_nor_does_one_that_only_the_environment_names(provider, monkeypatch, host):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.openai_url)
+    if host == "agno":
+        in_agno(provider, OpenAIChat(id="gpt-5", api_key="unused"))
+    else:
+        in_agent(provider, ChatOpenAI(model="gpt-5", api_key="unused"))
+    assert "prompt_cache_key" not in provider.requests[-1].body
+
+
 @every_host
 @pytest.mark.parametrize(
     ("url", "name", "field"), [(OPENAI, "gpt-5", "prompt_cache_key"), (OPENROUTER, CLAUDE, "session_id")]

@@ -51,3 +51,11 @@ def test_a_long_conversation_with_reasoning_is_never_refused(family, host, api, 
     assert {"notes", "prune", "checkpoint"} <= set(kinds(events))
     assert len(model.ran) == len(set(model.ran)) == 14
     assert not any(request.truncated_tokens for request in provider.requests)
+
+
+@pytest.mark.matrix(api=["responses"])
+def test_a_call_whose_reasoning_is_left_out_loses_the_id_that_demands_it(make_bot, provider, model):
+    provider.require_reasoning, model.thinking = True, "The next page may tell."
+    assert make_bot(model="claude-opus-5-5").ask("read doc x16") == "Done."
+    assert not provider.refused
+    assert sum(item.get("type") == "reasoning" for item in last(provider).body["input"]) < 16
