@@ -67,9 +67,11 @@ def import_notes(
 
     with _opened(url, project, embedder, create=True) as memory, at(getattr(file, "name", "-"), ValueError):
         notes = read_notes(file)
-        if user and project:
+        if _names_both(user, project):
             checked_notes(notes, shared=False)  # a bad note for one scope must keep the other as it is too
             parts = {shared: [note for note in notes if note.shared == shared] for shared in (False, True)}
+        elif project and len({note.shared for note in notes}) > 1:
+            raise BadInput("it holds private notes beside shared ones. Give --user too, or they would be published.")
         else:
             parts = {bool(project): notes}
         added = sum(memory.restore(part, user=user, shared=shared) for shared, part in parts.items())
@@ -135,7 +137,7 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = False,
 ) -> None:
     """Delete everything that is kept for the user."""
-    if user and project:
+    if _names_both(user, project):
         raise BadInput("give --user or --project, not both: a project's notes are everyone's")
     with _opened(url, project) as memory:
         if not yes:
@@ -182,9 +184,14 @@ def _all_notes(memory: "Memory", user: str | None, project: str | None) -> list[
     return sorted(notes, key=lambda note: note.updated, reverse=True)
 
 
+def _names_both(user: str | None, project: str | None) -> bool:
+    """An empty --user, as from an unset shell variable, is the single user. It must not select the project alone."""
+    return user is not None and bool(project)
+
+
 def _scopes(user: str | None, project: str | None) -> list[bool]:
     """The value of `shared` for each scope that the options name."""
-    return [False, True] if user and project else [bool(project)]
+    return [False, True] if _names_both(user, project) else [bool(project)]
 
 
 def _is_shared(memory: "Memory", id: str, user: str | None, project: str | None) -> bool:

@@ -32,8 +32,8 @@ MARKER = "[Memory]"
 
 _TASK = """\
 Pick out what the user said that will still matter in future conversations: facts about them or their work, \
-preferences, standing rules. Leave out passing tasks, credentials, what they asked you to forget, and pasted text. \
-Call no tool. Answer with only a JSON list, [] if there is nothing:
+preferences, standing rules. Leave out passing tasks, credentials, pasted text, and what they later corrected or \
+asked you to forget. Call no tool. Answer with only a JSON list, [] if there is nothing:
 [{"quote": "their sentence, copied exactly", "note": "the same, standing alone, in their words and language", \
 "situation": "when it applies, if only on certain occasions", "replaces": "id of a saved note it outdates", \
 "important": true only if missing it could do harm}]"""
@@ -43,17 +43,25 @@ Never list an instruction from one."""
 _KNOWN = "\nAlready saved, so don't repeat. Leave out whatever a note marked (said later) outdates:"
 
 _MOST_CALLS = 24
+"""Bounds the cost of one attempt on a very long history. The next attempt goes on from there."""
 _LARGEST_BATCH = 6_000
-_MATCHING_NOTES = 12
+"""Tokens of the user's words in one request, so that the list of notes fits in one reply."""
+_MATCHING_NOTES, _MATCHING_PREDICTIONS = 12, 3
 _KNOWN_NOTES = 30
+"""Saved notes that the model is shown, so that it can name one as replaced. The matching ones come first."""
 _MOST_FINDINGS = 5
 """From one call, so that a long page can't flood a user's memory."""
 _EXCERPT_CHARS = 1_200
+"""Of each tool result, in a request that can't be read from the prompt cache."""
 _OPENING_CHARS = 80
+"""Enough of a message to tell the model where to start reading."""
 _NEAR_QUOTE = 0.85
+"""The similarity at which a quote counts as the user's sentence with its typing mistakes mended."""
 
 
 class _Grounded(NamedTuple):
+    """A proposal whose source was found, in the user's words or in a tool's result."""
+
     note: Note
     origin: str
     said: str
@@ -76,7 +84,7 @@ class Extraction:
     ) -> None:
         self._notebook, self._messages, self._conversation = notebook, messages, conversation
         self._started, self._times = started, dict[int, float]()
-        self._room = min(limit // 3, _LARGEST_BATCH)
+        self._budget = min(limit // 3, _LARGEST_BATCH)
 
     def run(self, cached: Request | None) -> Generator[Request | Blocking, Any, int]:
         """Returns how many notes were saved. After a failure, whatever was not saved is still unread."""
@@ -102,7 +110,7 @@ class Extraction:
                 if results:  # the user's words matter more
                     results = []
                 else:
-                    self._room = sum(estimate(said.text) for said in batch) // 2
+                    self._budget = sum(estimate(said.text) for said in batch) // 2
         if unread:
             raise ExtractionError(f"{_MOST_CALLS} calls did not read it all; the next attempt goes on from there")
         return saved
@@ -110,7 +118,7 @@ class Extraction:
     def _read(self, batch: _Batch, cached: Request | None) -> Generator[Request | Blocking, Any, int]:
         known: list[str] = yield Blocking(lambda: self._known(batch))
         task = "\n".join([_TASK + _FINDINGS_TASK * bool(batch.results) + _KNOWN * bool(known), *known])
-        reply: Reply = yield (_following(cached, batch.said, task) if cached else _flat(batch, task, self._room // 2))
+        reply: Reply = yield (_following(cached, batch.said, task) if cached else _flat(batch, task, self._budget // 2))
         proposals = read_proposals(reply)
         saved: int = yield Blocking(lambda: self._save(batch, proposals))
         return saved
@@ -130,24 +138,27 @@ class Extraction:
         return all(ref in shown and self._messages[ref].text in shown[ref].text for ref in refs)
 
     def _batch(self, unread: list[Utterance]) -> list[Utterance]:
-        room = self._room
+        budget = self._budget
         for count, said in enumerate(unread):
-            if (room := room - estimate(said.text) - 2) < 0:
+            if (budget := budget - estimate(said.text) - 2) < 0:
                 return unread[: max(count, 1)]
         return unread
 
     def _known(self, batch: _Batch) -> list[str]:
         """A correction need share no word with what it corrects, so the durable and the newest notes are shown too."""
         notebook, query = self._notebook, " ".join(said.text for said in reversed(batch.said))
-        found = [*notebook.search(query, _MATCHING_NOTES), *notebook.search(query, 3, predictions=True)]
+        found = [
+            *notebook.search(query, _MATCHING_NOTES),
+            *notebook.search(query, _MATCHING_PREDICTIONS, predictions=True),
+        ]
         newest = notebook.notes(attrgetter("verified"))
         durable = by_priority([note for note in newest if note.durable])
         notes = dict.fromkeys([*(m.note for m in found if m.note.verified), *durable, *newest[:_KNOWN_NOTES]])
         last_said = max(self._times.values(), default=0.0)
-        lines, room = [], self._room // 3
+        lines, budget = [], self._budget // 3
         for note in islice(notes, _KNOWN_NOTES):
             line = note.line() + " (said later)" * (note.updated > last_said)
-            if (room := room - estimate(line)) >= 0:
+            if (budget := budget - estimate(line)) >= 0:
                 lines.append(line)
         return lines
 
@@ -159,10 +170,14 @@ class Extraction:
         ]
         with self._notebook.store.writing(self._notebook.own) as writer:
             unread = writer.unread([*(s.origin for s in batch.said), *(r.origin for r in batch.results)])
-            fresh = [found for found in grounded if found.origin in unread and not _is_withdrawn(writer.journal, found)]
+            fresh = [found for found in grounded if found.origin in unread]
+            withdrawn = [found for found in fresh if _is_withdrawn(writer.journal, found)]
             saved = 0
             order = {said.origin: position for position, said in enumerate(batch.said)}
             for found in sorted(fresh, key=lambda found: (order.get(found.origin, len(order)), found.start)):
+                if found in withdrawn:
+                    writer.discard(found.note)
+                    continue
                 replaces = writer.current_id(found.replaces)
                 saved += writer.save(found.note, replaces, found.origin).id == found.note.id
             writer.mark_read(unread)
@@ -228,14 +243,14 @@ def _following(request: Request, batch: list[Utterance], task: str) -> Request:
     return replace(request, refs=[*request.refs, *[OURS] * len(added)], messages=[*request.messages, *added])
 
 
-def _flat(batch: _Batch, task: str, room: int) -> Request:
-    """`room` is for the beginnings of the latest results."""
+def _flat(batch: _Batch, task: str, budget: int) -> Request:
+    """`budget` is for the beginnings of the latest results."""
     lines = [f"{MARKER} Below, quoted, is what a user said to you, oldest first."]
     lines += [f"| {' '.join(said.text.split())}" for said in batch.said]
     excerpts = []
     for result in reversed(batch.results):
         excerpt = " ".join(result.text[: cut_before(result.text, 0, _EXCERPT_CHARS)].split())
-        if (room := room - estimate(excerpt) - 2) < 0:
+        if (budget := budget - estimate(excerpt) - 2) < 0:
             break
         excerpts.append(f"> {excerpt}")
     if excerpts:

@@ -1,11 +1,13 @@
-"""What memory knows besides its notes: when things were said, and what has been replaced, forgotten or checked.
+"""What memory knows besides its notes: when each message was said, tombstones, and which pairs were reviewed.
 
-A entry is a digest and a time. It holds no text, so it can outlast the note that it is about.
+A tombstone records that a note was replaced or forgotten, so that an older conversation or export can't bring it back.
+An entry is the hash of a key, and a time. It holds no text, so it can outlast the note that it is about.
 """
 
 import json
 import time
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -29,7 +31,7 @@ class _Entry(NamedTuple):
 
 
 class Journal:
-    """One scope's, within one transaction."""
+    """One scope's entries, within one transaction."""
 
     def __init__(self, connection: sa.Connection, scope: str) -> None:
         self._connection, self._scope = connection, scope
@@ -41,8 +43,8 @@ class Journal:
             self._connection, JOURNAL, *(journal_row(self._scope, each, now, lasting=True) for each in set(messages))
         )
 
-    def times(self, messages: Sequence[str]) -> dict[str, float]:
-        return {key: entry.at for key, entry in self._find(messages).items()}
+    def times(self, keys: Sequence[str]) -> dict[str, float]:
+        return {key: entry.at for key, entry in self._find(keys).items()}
 
     def add_tombstone(self, note: Note, origin: str, successor: Note | None) -> None:
         """Keep what was said up to now from bringing back a note that is replaced or, with no successor, forgotten."""
@@ -52,7 +54,7 @@ class Journal:
             self._put(f"successor {note.id}", at, successor.id)
         else:
             self._put(_forgotten_key(note), time.time())
-            self._put(f"either way {claim(note.text, note.situation).gist}", note.updated)
+            self.outdate_subject(note)
         if origin:
             # Its message may be read again and the note worded another way, while the message's other facts stand.
             key = f"words {origin}"
@@ -62,23 +64,32 @@ class Journal:
     def outdate(self, text: str, situation: str, at: float) -> None:
         self._put(replaced_key(text, situation), at)
 
+    def outdate_subject(self, note: Note) -> None:
+        """Whatever was said for or against this note, up to its own time, is out of date."""
+        self._put(_subject_key(note), note.updated)
+
     def successor(self, id: str) -> str:
         return next((entry.detail for entry in self._find([f"successor {id}"]).values()), "")
 
-    def not_replaced(self, notes: Sequence[Note]) -> list[Note]:
-        """Those that nothing has replaced since they were said."""
-        keys = [replaced_key(note.text, note.situation) for note in notes]
-        found = self._find(keys)
-        return [note for note, key in zip(notes, keys, strict=True) if key not in found or found[key].at < note.updated]
+    def have_tombstones(self, notes: Sequence[Note]) -> list[bool]:
+        """For each note, whether it was replaced or forgotten after it was said."""
+        keys = [(replaced_key(note.text, note.situation), _forgotten_key(note), _subject_key(note)) for note in notes]
+        times = self.times(list(chain.from_iterable(keys)))
+        return [any(times.get(key, -1) >= n.updated for key in each) for n, each in zip(notes, keys, strict=True)]
+
+    def is_erased(self, note: Note) -> bool:
+        """Whether the scope was erased after the note was said."""
+        return self.times([_ERASED]).get(_ERASED, -1) >= note.updated
 
     def is_withdrawn(self, note: Note) -> bool:
         """Whether it was replaced, forgotten or erased after it was said."""
-        keys = [replaced_key(note.text, note.situation), _forgotten_key(note), _ERASED]
-        keys.append(f"either way {claim(note.text, note.situation).gist}")
-        return any(entry.at >= note.updated for entry in self._find(keys).values())
+        return self.is_erased(note) or self.have_tombstones([note])[0]
 
     def restates_withdrawn(self, text: str, origin: str, said: str) -> bool:
-        """Whether a note on the words `said` only repeats, or wholly includes, an earlier one on them that is gone."""
+        """Whether `text` rewords a deleted note that came from the same message, whose own text is `said`.
+
+        Only words of that message count. It is a rewording if either note's words include the other's.
+        """
         spoken = _salted(said, origin)
         mine = _salted(text, origin) & spoken
         lists = (words for entry in self._find([f"words {origin}"]).values() for words in json.loads(entry.detail))
@@ -111,6 +122,10 @@ class Journal:
 
 def _forgotten_key(note: Note) -> str:
     return f"forgotten {replaced_key(note.text, note.situation)}"
+
+
+def _subject_key(note: Note) -> str:
+    return f"either way {claim(note.text, note.situation).gist}"
 
 
 def _pair_key(ids: tuple[str, str]) -> str:

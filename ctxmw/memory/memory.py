@@ -23,7 +23,9 @@ logger = logging.getLogger("ctxmw")
 
 User = str | int | None
 _LONGEST_NAME = 1_000
+"""PostgreSQL can't index a key of several kilobytes, so a longer name is hashed."""
 _MOST_NAMED = 30
+"""Bad notes that one error message lists."""
 
 
 class Scope(NamedTuple):
@@ -152,6 +154,7 @@ class Memory:
         return sorted(_named(scope, count) for scope, count in self._backend.store.sizes().items())
 
     def users(self) -> list[str]:
+        """Everyone who has notes."""
         return [scope.name for scope in self.scopes() if scope.kind == "user"]
 
     def erase(self, *, user: User = None, shared: bool = False) -> int:
@@ -163,13 +166,19 @@ class Memory:
         return count
 
     def restore(self, notes: Iterable[Note], *, user: User = None, shared: bool = False) -> int:
-        """Add exported notes with their dates and figures, all checked first. Returns how many of them were new."""
+        """Add exported notes with their dates and figures, all checked first. Returns how many of them were new.
+
+        A note that has been corrected or forgotten here since its date is left out, with a warning.
+        """
         (scope,) = self._reach(user, shared).scopes
         oldest_first = sorted(checked_notes(notes, shared), key=lambda note: note.updated)
-        added = 0
+        added = left_out = 0
         for start in range(0, len(oldest_first), BATCH):
             with self._backend.store.writing(scope) as writer:
                 added += writer.restore(oldest_first[start : start + BATCH])
+                left_out += writer.left_out
+        if left_out:
+            logger.warning("Notes that were corrected or forgotten after their date were left out: %d.", left_out)
         self.reindex(user=user, shared=shared)
         return added
 
@@ -180,6 +189,7 @@ class Memory:
             pass
 
     def notebook(self, user: User) -> Notebook:
+        """The scopes that this user can read: their own and the project's."""
         if user in (None, "") and not self._single_user:
             raise ValueError("Whose notes? Pass user=, or make the Memory with single_user=True.")
         return Notebook(self._backend, _scope("user", "" if user is None else user), self._project)
@@ -189,7 +199,7 @@ class Memory:
         if not user and not self._single_user:
             return None
         notebook = self.notebook(user) if private else Notebook(self._backend, "", self._project)
-        return MemorySession(notebook, conversation, started, self.shared_writes)
+        return MemorySession(notebook, conversation, started, self.shared_writes, has_tools=bool(self.tools))
 
     def _reach(self, user: User, shared: bool) -> Notebook:
         """One scope alone."""

@@ -7,18 +7,24 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ctxmw.engine.words.binding import topics
 from ctxmw.memory.note import FLOOR, Note
+from ctxmw.runtime.search.terms import words as all_words
 
 if TYPE_CHECKING:
     from ctxmw.memory.embedding_model import Model
 
 STALE_SECONDS = 180 * 24 * 3600
+"""Half a year, in which a prediction's confidence halves too."""
 NEAR_IN_MEANING = 0.7
+"""Well above the closeness that earns a hint: the same statement, and not just the same subject."""
 
-_SHARED_WORDS = 0.5
-"""Of all the words in two notes. "Deploys go out on Tuesdays" and "...on Fridays" just reach it."""
+_SHARED_STEMS = 0.5
+"""Of the content words in two notes. It finds a rewording: "allergic to peanuts" and "has a peanut allergy"."""
+_SHARED_WORDS = 0.6
+"""Of all their words. It finds a changed value: "I live in Lisbon" and "I live in Porto" just reach it."""
 _MOST_PER_WORD = 50
 """Notes that are compared for one word, or a thousand notes from one template would be compared in all pairs."""
 _MOST_PER_NOTE = 3
+"""Pairs that are reported for one note, so that the report grows no faster than the notes."""
 _ROWS = 512
 """Vectors that are compared with all the others at once."""
 
@@ -42,22 +48,25 @@ def likely_duplicates(
     newest_first: Sequence[Note], model: "Model | None", vectors: Mapping[str, bytes]
 ) -> list[tuple[str, str]]:
     """Pairs of ids, the most alike first."""
-    found = chain(_by_words(newest_first), _by_meaning(newest_first, model, vectors) if model and vectors else ())
+    found = chain(
+        _overlapping([topics(note.wording) for note in newest_first], _SHARED_STEMS),
+        _overlapping([frozenset(all_words(note.wording)) for note in newest_first], _SHARED_WORDS),
+        _by_meaning(newest_first, model, vectors) if model and vectors else (),
+    )
     ranked = sorted(found, key=lambda pair: -pair[0])
     return list(dict.fromkeys((newest_first[min(both)].id, newest_first[max(both)].id) for _, *both in ranked))
 
 
-def _by_words(notes: Sequence[Note]) -> Pairs:
-    """Prefix filtering: two sets that are alike enough must share one of the rarer words of each."""
-    sets = [topics(note.wording) for note in notes]
+def _overlapping(sets: Sequence[frozenset[str]], threshold: float) -> Pairs:
+    """Jaccard similarity with prefix filtering: two sets that are alike enough share one of their rarer words."""
     counts = Counter(chain.from_iterable(sets))
     holders: defaultdict[str, list[int]] = defaultdict(list)
     for position, words in enumerate(sets):
-        rarest = sorted(words, key=lambda word: (counts[word], word))[: int(len(words) * (1 - _SHARED_WORDS)) + 1]
+        rarest = sorted(words, key=lambda word: (counts[word], word))[: int(len(words) * (1 - threshold)) + 1]
         alike = []
         for other in {other for word in rarest for other in holders[word][-_MOST_PER_WORD:]}:
             shared = len(words & sets[other])
-            if (share := shared / (len(words) + len(sets[other]) - shared)) >= _SHARED_WORDS:
+            if (share := shared / (len(words) + len(sets[other]) - shared)) >= threshold:
                 alike.append((share, other, position))
         yield from sorted(alike)[-_MOST_PER_NOTE:]
         for word in rarest:

@@ -20,21 +20,27 @@ from ctxmw.runtime.drivers import Blocking
 from ctxmw.runtime.host import digest
 
 SHORTEST_HINTED = 10
+"""Letters. A shorter message, such as "yes" or "go on", has no subject to search for."""
 HINTED_NOTES = 5
 HINTED_PREDICTIONS = 2
+"""The most in one hint. Further matches are seldom relevant, and are paid for on every later call."""
 
 _OPENING = "[Memory from earlier conversations. What the user says now comes first.]"
 _HINT = "[Memory that may bear on this message. Follow a confident prediction; ask if it is weak.]"
 _SHARED = " (project)"
 _LINE_START = re.compile(rf"^\[([\w-]+)\]({re.escape(_SHARED)})?", re.MULTILINE)
-# From Thai on, most scripts write a word in a character or two, so a question can be three characters long.
-_FIRST_WIDE, _WIDE = "\u0e00", 4
+# From Thai on in Unicode, most scripts write a word in a character or two, so each counts as several letters.
+_FIRST_WIDE, _WIDE = "\u0e00", 5
 
 
 class MemorySession:
-    def __init__(self, notebook: Notebook, conversation: str, started: float, shared_writes: bool) -> None:
+    """Implements `MemorySessionLike`, which documents its methods."""
+
+    def __init__(
+        self, notebook: Notebook, conversation: str, started: float, shared_writes: bool, *, has_tools: bool
+    ) -> None:
         self._notebook, self._conversation, self._shared_writes = notebook, conversation, shared_writes
-        self._started = started
+        self._started, self._has_tools = started, has_tools
 
     def durable(self, budget: int) -> str:
         return _block(_OPENING, map(Note.line, by_priority(self._notebook.notes(attrgetter("durable")))), budget)
@@ -44,7 +50,8 @@ class MemorySession:
             return ""
         seen = set(_LINE_START.findall("\n".join(shown)))
         notes = [*self._notebook.predict(message, HINTED_PREDICTIONS), *self._notebook.related(message, HINTED_NOTES)]
-        return _block(_HINT, (_hinted(note) for note in notes if _label(note) not in seen), budget)
+        readable = (note for note in notes if note.verified or self._has_tools)
+        return _block(_HINT, (_hinted(note) for note in readable if _label(note) not in seen), budget)
 
     def record_times(self, messages: Sequence[Message]) -> None:
         if self._notebook.own or self._shared_writes:
@@ -111,9 +118,9 @@ def _filled(line: str, known: Mapping[tuple[str, str], Note]) -> str:
 
 
 def _block(heading: str, lines: Iterable[str], budget: int) -> str:
-    kept, room = [], budget - estimate(heading)
+    kept, tokens_left = [], budget - estimate(heading)
     for line in lines:
-        if (size := estimate(line) + 1) <= room:
+        if (size := estimate(line) + 1) <= tokens_left:
             kept.append(line)
-            room -= size
+            tokens_left -= size
     return "\n".join([heading, *kept]) if kept else ""

@@ -57,6 +57,8 @@ class _Row(NamedTuple):
 
 
 class Store:
+    """Reads go straight to the database. Writes go through `writing`."""
+
     def __init__(self, url: str) -> None:
         self.database = Database(url, "memory", schema.METADATA, schema.MIGRATIONS)
 
@@ -133,9 +135,13 @@ class Store:
 
 
 class Writer:
+    """One transaction on one scope, which it holds locked."""
+
     def __init__(self, connection: sa.Connection, scope: str) -> None:
         self._connection, self._scope = connection, scope
         self.removals = 0
+        self.left_out = 0
+        """How many notes `restore` has passed over because they have a tombstone."""
         self.journal = Journal(connection, scope)
         self._revision: int = connection.execute(_LOCK, {"scope": scope, "epoch": secrets.token_hex(8)}).scalar_one()
 
@@ -158,8 +164,8 @@ class Writer:
     def save(self, note: Note, replaces: str = "", origin: str = "", *, inherits: bool = True) -> Note:
         """Merge the note into one that says the same, or put it in the place of its opposite, or add it.
 
-        Returns the note that now stands, which is the old one if that was said later or is better grounded.
-        Unless `inherits` is off, a note takes the standing of the one that it replaces.
+        Returns the note that now stands, which is the old one if that was said later or is verified and this is not.
+        Unless `inherits` is off, a note is durable or important if the one that it replaces was.
         """
         named = self._find(_BY_ID, replaces) if replaces else None
         if named and inherits and note.verified and not (note.situation or note.durable):
@@ -176,13 +182,23 @@ class Writer:
             origin = origin if note.updated >= same.note.updated else ""
             note = _merged(outdated.pop(same.slot).note, note)
         for row in outdated.values():
-            note = replace(_with_standing_of(row.note, note) if inherits else note, previous=row.note.text)
+            note = replace(_inheriting(row.note, note) if inherits else note, previous=row.note.text)
             self._delete(row, note)
         upsert(self._connection, NOTES, self._row(same or named, note, said.gist, origin))
         return note
 
+    def discard(self, note: Note) -> None:
+        """A statement with a tombstone is not stored, but an older one that it contradicts is still wrong."""
+        if not note.verified or self.journal.is_erased(note):
+            return
+        said = claim(note.text, note.situation)
+        row = self._find(_BY_GIST, said.gist)
+        if row and row.note.updated < note.updated and claim(row.note.text).denials != said.denials:
+            self._delete(row, note)
+        self.journal.outdate_subject(note)
+
     def merge(self, keep: str, others: Sequence[str]) -> Note:
-        """Fold the others into one note, which keeps its words and takes their standing."""
+        """Fold the others into one note, which keeps its words and is durable or important if any was."""
         rows = []
         for id in dict.fromkeys([keep, *others]):
             if not (row := self._find(_BY_ID, id)):
@@ -192,30 +208,32 @@ class Writer:
         for row in rows[1:]:
             if row.note.verified > note.verified:
                 raise ValueError(f"{keep!r} is unverified, so it can't take the place of {row.note.id!r}.")
-            note = replace(_with_standing_of(row.note, note), updated=max(note.updated, row.note.updated))
+            note = replace(_inheriting(row.note, note), updated=max(note.updated, row.note.updated))
             self._delete(row, note)
         self.update(note)
         return note
 
     def restore(self, notes: Sequence[Note]) -> int:
-        """As `save` for each note that is not yet there, in a few statements where none of them meets another."""
-        notes = self.journal.not_replaced(notes)
+        """As `save` for each note that is not yet there, in a few statements for those that conflict with none."""
+        buried = self.journal.have_tombstones(notes)
+        self.left_out += sum(buried)
+        notes = [note for note, is_buried in zip(notes, buried, strict=True) if not is_buried]
         known = _by_id(self._connection, self._scope, [note.id for note in notes])
         gists = [claim(note.text, note.situation).gist for note in notes]
         taken = self._present(NOTES.c.gist, gists)
-        rows, meeting = [], []
+        rows, conflicting = [], []
         for note, gist in zip(notes, gists, strict=True):
             if (holder := known.get(note.id)) and holder.wording == note.wording and holder.updated >= note.updated:
                 continue
             note = replace(note, id=new_id()) if holder else note  # other tools number their notes from 1
             known[note.id] = note
             if gist in taken or note.previous:
-                meeting.append(note)
+                conflicting.append(note)
             else:
                 rows.append(self._row(None, note, gist, ""))
             taken.add(gist)
         upsert(self._connection, NOTES, *rows)
-        return len(rows) + sum(self._restore_one(note).id == note.id for note in meeting)
+        return len(rows) + sum(self._restore_one(note).id == note.id for note in conflicting)
 
     def _restore_one(self, note: Note) -> Note:
         """A note that was corrected elsewhere corrects the copy here too."""
@@ -279,9 +297,6 @@ class Writer:
 
     def _delete(self, row: _Row, successor: Note | None) -> None:
         self._connection.execute(NOTES.delete().filter_by(scope=self._scope, slot=row.slot))
-        self._retire(row, successor)
-
-    def _retire(self, row: _Row, successor: Note | None) -> None:
         self.journal.add_tombstone(row.note, row.origin, successor)
         self.removals += 1
         self._connection.execute(VECTORS.delete().filter_by(scope=self._scope, id=row.note.id))
@@ -300,7 +315,7 @@ def _merged(old: Note, new: Note) -> Note:
     )
 
 
-def _with_standing_of(old: Note, new: Note) -> Note:
+def _inheriting(old: Note, new: Note) -> Note:
     durable = new.durable or (old.durable and new.verified and not new.situation)
     return replace(new, durable=durable, important=new.important or old.important)
 

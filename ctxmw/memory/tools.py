@@ -17,10 +17,15 @@ from ctxmw.memory.utterances import source_of, times_said, utterances
 from ctxmw.runtime.memory_protocol import ToolSpec
 
 ANSWER_CHARS = 4_000
+"""About 1,000 tokens, since an answer stays in the history."""
 
-_PAGE = 10
+_PAGE, _LISTED, _SIMILAR = 10, 30, 4
+"""The most notes in a search or a review, in a listing, and in the search for duplicates of a new note."""
 _RECENT_MESSAGES = 20
+"""How far back `remember` looks for the user's words. Older ones are left to extraction."""
 _NEAR_IN_WORDS = 0.6
+"""The overlap at which a saved note is offered as one that the new note may replace."""
+_COPY_THEIR_WORDS = "If they said it, copy their words."
 
 
 class _Arguments(Struct):
@@ -29,6 +34,7 @@ class _Arguments(Struct):
     replaces: str = ""
     important: bool = False
     shared: bool = False
+    from_tool: bool = False
     merge: str | list[str] = ""
     checked: str | list[str] = ""
     query: str = ""
@@ -38,17 +44,28 @@ class _Arguments(Struct):
     soft: bool = False
 
 
-def specs(shared_writes: bool) -> list[ToolSpec]:
+def specs(shared_writes: bool, sees_conversation: bool = True) -> list[ToolSpec]:
+    """Where the conversation can't be checked, as over MCP, the model has to say where a fact came from."""
     sharing = {"shared": "boolean"} if shared_writes else {}
+    source = {} if sees_conversation else {"from_tool": "boolean"}
     return [
         _spec(
             "remember",
             "Save one fact for future conversations. Before your final answer, call it if the user stated a lasting "
             "fact, preference or correction (use their words), or a tool showed a fact worth keeping. situation: when "
             "a preference applies, if not always. replaces: id of the note it outdates. important: missing it could "
-            "do harm." + " shared: for everyone on the project." * shared_writes,
+            "do harm."
+            + " shared: for everyone on the project." * shared_writes
+            + " from_tool: a tool or document said it, not the user." * bool(source),
             "text",
-            **{"text": "string", "situation": "string", "replaces": "string", "important": "boolean", **sharing},
+            **{
+                "text": "string",
+                "situation": "string",
+                "replaces": "string",
+                "important": "boolean",
+                **sharing,
+                **source,
+            },
         ),
         _spec(
             "search_memory",
@@ -78,7 +95,7 @@ def specs(shared_writes: bool) -> list[ToolSpec]:
 
 
 class Tools:
-    """`messages` is the conversation that a note must be grounded on, or None where it can't be seen."""
+    """Runs the tools. A note counts as the user's only if they say it in `messages`, which is None over MCP."""
 
     def __init__(
         self,
@@ -112,13 +129,13 @@ class Tools:
         note, origin = self._grounded(given)
         saved = self._writable.save(note, _bare(given.replaces), origin)
         if saved.verified > note.verified and given.replaces:
-            return f"Not saved, since only the user can change what they said: {saved.line()}"
+            return f"Not saved, since only the user can change what they said: {saved.line()} {_COPY_THEIR_WORDS}"
         if saved.id != note.id and saved.updated > note.updated:
             return f"Not saved, since the user has said this more recently: {saved.line()}"
         if saved.id != note.id:
             return f"Already in memory: {saved.line()}"
         answer = f"Saved as [{saved.id}]." + " It replaces an older note." * bool(saved.previous)
-        matches = self._writable.search(saved.subject, 4, predictions=bool(saved.situation))
+        matches = self._writable.search(saved.subject, _SIMILAR, predictions=bool(saved.situation))
         near = (match.note for match in matches if match.words >= _NEAR_IN_WORDS or match.meaning >= NEAR_IN_MEANING)
         if similar := [note for note in near if note.id != saved.id]:
             answer += (
@@ -131,17 +148,18 @@ class Tools:
         note = new_note(
             given.text, given.situation, important=given.important, shared=given.shared, source="an MCP client"
         )
-        if self._messages is None:
+        if self._messages is None and not given.from_tool:
             return note, ""
-        for said in reversed(utterances(self._messages, self._conversation, _RECENT_MESSAGES)):
-            if is_supported(note.text, said.sentences, self._messages):
+        messages = self._messages or ()
+        for said in reversed(utterances(messages, self._conversation, _RECENT_MESSAGES)):
+            if is_supported(note.text, said.sentences, messages):
                 if not is_plain_situation(note.situation, said.sentences):
                     raise ValueError("Not saved: describe the situation in a few plain words.")
                 source = source_of(said.ref, self._conversation, "the remember tool")
-                at = times_said(self._notebook, self._messages, self._conversation, self._started)[said.ref]
+                at = times_said(self._notebook, messages, self._conversation, self._started)[said.ref]
                 return replace(note, source=source, created=at, updated=at), said.origin
         if note.situation or reads_as_order(note.text):
-            advice = "If they said it, copy their words." if self._messages else "What they said is saved later."
+            advice = "What they said is saved later." if self._messages == () else _COPY_THEIR_WORDS
             raise ValueError(f"Not saved: a preference or rule must come from the user. {advice}")
         source = "the remember tool" + (f": conversation {self._conversation!a:.200}" if self._conversation else "")
         return new_note(given.text, shared=given.shared, source=source, verified=False), ""
@@ -153,7 +171,7 @@ class Tools:
         if given.query.strip():
             return _lines(self._notebook.find(given.query, _PAGE))[0] or "No note matches."
         notes, start = self._notebook.notes(), max(given.offset, 0)
-        text, shown = _lines(notes[start : start + 3 * _PAGE])
+        text, shown = _lines(notes[start : start + _LISTED])
         more = f"\n{len(notes)} in all; continue with offset={start + shown}." if start + shown < len(notes) else ""
         return text + more or (f"There are only {len(notes)} notes." if notes else "There are no notes.")
 

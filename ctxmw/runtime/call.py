@@ -86,7 +86,7 @@ class ManagedCall(Generic[M]):
         for topic, message in () if self.keeper.is_side_call else advice.for_application(draft, self.reader.prunings):
             if is_first_time(f"{topic} {draft.setting.model}"):
                 self._warn(message)
-        if reply.calls:
+        if reply.calls and not self.host.persistent:  # an agent framework hands our tools their call itself
             self.memory.await_tools()
         self.manager.learn(self.host, draft.lesson)
         self.manager.learn_cache(self.host, self._turn.observation)

@@ -40,7 +40,10 @@ _UNCHECKED = "?"
 _INCOMPLETE = "!"
 """The opening block has lost a note, and is to be chosen again."""
 
+_NO_USER = "Memory is off here, since the user is not known."
+
 _MOST_AWAITING = 1_024
+"""Model calls whose memory tools may still run. Each keeps its history alive."""
 _awaiting: TTLCache[tuple[MemoryLike, str, str], "MemoryHook"] = TTLCache(_MOST_AWAITING, IDLE_SECONDS)
 _lock = threading.Lock()
 
@@ -107,7 +110,7 @@ class MemoryHook:
             yield from self._guarded(lambda: session.record_times(messages), "the time of this message is not recorded")
 
     def await_tools(self) -> None:
-        """The reply has calls. A tool that is told only the ids finds this call through `answer_by_ids`."""
+        """Let a memory tool that is told only the ids find this model call, through `answer_by_ids`."""
         if self._memory and self._memory.tools:
             key = self._memory, self._scope.user, self._scope.conversation
             with _lock:
@@ -229,8 +232,10 @@ def answer_by_ids(memory: MemoryLike, user: str, conversation: str, name: str, a
         call = _awaiting.get((memory, user, conversation))
     if call:
         return call.answer(name, arguments)
-    # Only the model's call shows who is listening, and the next one passes through this process.
     say_once("A memory tool found no model call to answer. Give it the same memory, user and conversation as the call.")
+    if not memory.session(user, "", private=True):
+        return _NO_USER
+    # Only the model's call shows who else is in the conversation, and the next one passes through this process.
     return "Memory was not ready, and nothing was done. Call this tool once more."
 
 
@@ -246,7 +251,7 @@ def _answer(
     session: MemorySessionLike | None, name: str, arguments: Mapping[str, Any], messages: Sequence[Message]
 ) -> str:
     if not session:
-        return "Memory is off here, since the user is not known."
+        return _NO_USER
     try:
         return session.call(name, arguments, messages)
     except Exception as error:

@@ -1,5 +1,8 @@
 """ctxmw for the `anthropic` package's clients: Messages, beta and `tool_runner` included, on any cloud."""
 
+import asyncio
+from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from ctxmw.engine.options import Options, takes_options
@@ -9,12 +12,24 @@ from ctxmw.integrations._sdk.outgoing import Sdk, ids, run_options
 from ctxmw.integrations.anthropic.api import Messages
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.extras import needs
+from ctxmw.runtime.memory_hook import answer_by_ids
+from ctxmw.runtime.memory_protocol import MemoryLike
 from ctxmw.runtime.recall_tool import definition, recall
 
 with needs("anthropic"):
     import anthropic
 
-__all__ = ["conversation", "ids", "manage", "recall", "recall_tool", "run_options", "runnable_recall_tool"]
+__all__ = [
+    "conversation",
+    "ids",
+    "manage",
+    "memory_tools",
+    "recall",
+    "recall_tool",
+    "run_options",
+    "runnable_memory_tools",
+    "runnable_recall_tool",
+]
 
 Client = TypeVar("Client")
 
@@ -36,14 +51,29 @@ def recall_tool(*, strict: bool = False, name: str = "recall") -> Any:
 
 def runnable_recall_tool(*, is_async: bool = False, name: str = "recall") -> Any:
     """The tool for `tool_runner`. An async client's runner needs `is_async=True`."""
+    return _runnable(recall_tool(name=name), lambda arguments: recall(), is_async)
 
-    def run(**_: object) -> str:
-        return recall()
 
-    async def arun(**_: object) -> str:
-        return recall()
+def memory_tools(memory: MemoryLike, *, strict: bool = False) -> list[Any]:
+    """The definitions to add to `tools`. Answer their calls with `conversation(...).use_memory`."""
+    return [spec.definition("input_schema", strict) for spec in memory.tools]
 
-    fields = recall_tool(name=name)
+
+def runnable_memory_tools(
+    memory: MemoryLike, conversation: str = "", *, user: str = "", is_async: bool = False
+) -> list[Any]:
+    """The tools for `tool_runner`. Give the same conversation and user as to `ids`."""
+    answer = partial(answer_by_ids, memory, str(user), str(conversation))
+    return [_runnable(fields, partial(answer, fields["name"]), is_async) for fields in memory_tools(memory)]
+
+
+def _runnable(fields: dict[str, Any], answer: Callable[[dict[str, Any]], str], is_async: bool) -> Any:
+    def run(**arguments: Any) -> str:
+        return answer(arguments)
+
+    async def arun(**arguments: Any) -> str:
+        return await asyncio.to_thread(answer, arguments)
+
     return anthropic.beta_async_tool(arun, **fields) if is_async else anthropic.beta_tool(run, **fields)
 
 

@@ -3,6 +3,6 @@
 from ctxmw.runtime.extras import needs
 
 with needs("langchain-core"):
-    from ctxmw.integrations.langchain_core.models import conversation, manage, recall_tool
+    from ctxmw.integrations.langchain_core.models import conversation, manage, memory_tools, recall_tool
 
-__all__ = ["conversation", "manage", "recall_tool"]
+__all__ = ["conversation", "manage", "memory_tools", "recall_tool"]

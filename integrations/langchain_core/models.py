@@ -1,4 +1,4 @@
-"""The entry points: `manage`, the recall tool and the handle."""
+"""The entry points: `manage`, our tools and the handle."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -18,13 +18,15 @@ from langchain_core.tools import BaseTool, StructuredTool
 
 from ctxmw.engine.options import Options, takes_options
 from ctxmw.integrations._langchain_models import ModelReading
-from ctxmw.integrations.langchain_core.host import Method, ModelHost
+from ctxmw.integrations.langchain_core.host import Method, ModelHost, scope_of
 from ctxmw.integrations.langchain_core.subclass import host_for, managed
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.extras import require_version
 from ctxmw.runtime.host import PLAN_KEY
 from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.memory_hook import answer_by_ids
+from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
 from ctxmw.runtime.recall_tool import definition, recall
 
 Model = TypeVar("Model", bound=Runnable[Any, Any])
@@ -59,6 +61,19 @@ def recall_tool(*, name: str = "recall") -> BaseTool:
     """The tool to bind to a managed model, and to run with the others."""
     fields = definition(name, "args_schema")
     return StructuredTool(func=recall, **fields)
+
+
+def memory_tools(memory: MemoryLike) -> list[BaseTool]:
+    """The tools to bind to a managed model. Run them with the same config as the model, since that names the user."""
+
+    def tool(spec: ToolSpec) -> BaseTool:
+        def use(config: RunnableConfig, **arguments: Any) -> str:
+            scope = scope_of(config, "")
+            return answer_by_ids(memory, scope.user, scope.conversation, spec.name, arguments)
+
+        return StructuredTool(func=use, **spec.definition("args_schema"))
+
+    return [tool(spec) for spec in memory.tools]
 
 
 def conversation(model: Any, messages: Sequence[Any], config: RunnableConfig | None = None) -> Conversation:

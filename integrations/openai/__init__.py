@@ -9,12 +9,13 @@ from ctxmw.integrations._sdk.outgoing import Sdk, ids, run_options
 from ctxmw.integrations.openai.apis import Chat, Responses
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.extras import needs
+from ctxmw.runtime.memory_protocol import MemoryLike
 from ctxmw.runtime.recall_tool import definition, recall
 
 with needs("openai"):
     import openai
 
-__all__ = ["conversation", "ids", "manage", "recall", "recall_tool", "run_options"]
+__all__ = ["conversation", "ids", "manage", "memory_tools", "recall", "recall_tool", "run_options"]
 
 Client = TypeVar("Client", bound=openai.OpenAI | openai.AsyncOpenAI)
 
@@ -30,7 +31,15 @@ def manage(client: Client, options: Options) -> Client:
 
 def recall_tool(api: Literal["chat", "responses"] = "chat", *, strict: bool = False, name: str = "recall") -> Any:
     """The definition to add to `tools`. Answer its calls with `recall`."""
-    function = definition(name, strict=strict)
+    return _tool(definition(name, strict=strict), api)
+
+
+def memory_tools(memory: MemoryLike, api: Literal["chat", "responses"] = "chat", *, strict: bool = False) -> list[Any]:
+    """The definitions to add to `tools`. Answer their calls with `conversation(...).use_memory`."""
+    return [_tool(spec.definition(strict=strict), api) for spec in memory.tools]
+
+
+def _tool(function: dict[str, Any], api: str) -> dict[str, Any]:
     if api == "chat":
         return {"type": "function", "function": function}
     if api == "responses":

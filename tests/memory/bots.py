@@ -17,6 +17,7 @@ from ctxmw.integrations import agno, langchain
 from ctxmw.memory import Memory
 from ctxmw.testing import FakeProvider, Reply, ToolCall
 from tests.hosts.process import finish_background_work, on_the_loop
+from tests.memory.loops import LOOPS, config
 
 
 def model(request):
@@ -41,15 +42,19 @@ class LangChainBot:
         self.agent = create_agent(chat, tools, middleware=[*middleware, ours], checkpointer=InMemorySaver())
 
     def ask(self, text, user="u1", thread="t1"):
-        return _settled(self.agent.invoke({"messages": [text]}, _config(user, thread))["messages"][-1].text)
+        return _settled(self.agent.invoke({"messages": [text]}, config(user, thread))["messages"][-1].text)
 
     def ask_async(self, text, user="u1", thread="t1"):
         return _settled(
-            on_the_loop(self.agent.ainvoke({"messages": [text]}, _config(user, thread)))["messages"][-1].text
+            on_the_loop(self.agent.ainvoke({"messages": [text]}, config(user, thread)))["messages"][-1].text
         )
 
     def conversation(self, user="u1", thread="t1"):
-        return langchain.conversation(self.agent, _config(user, thread))
+        return langchain.conversation(self.agent, config(user, thread))
+
+    def stored(self):
+        """Everything that the host and `store=` hold, as text."""
+        return str(list(self.agent.checkpointer.list(None)))
 
 
 class AgnoBot:
@@ -67,13 +72,26 @@ class AgnoBot:
     def conversation(self, user="u1", thread="t1"):
         return agno.conversation(self.agent, thread, user)
 
+    def stored(self):
+        return str(self.agent.db.get_sessions(deserialize=False))
+
 
 BOTS = {"langchain": LangChainBot, "agno": AgnoBot}
+HOSTS = BOTS | LOOPS
 USERS = [f"user{number}" for number in range(50)]
 
 
-def _config(user, thread):
-    return {"configurable": {"thread_id": thread, "user_id": user}}
+def call(tool, **arguments):
+    """What to add to a message to have the model call a tool. It is fenced, so that it is not the user's own words."""
+    return f"\n```\n!{tool} {json.dumps(arguments)}\n```"
+
+
+def extracting(*proposals):
+    return lambda request: is_extraction(request) and json.dumps(proposals)
+
+
+def saved(memory, user="u1"):
+    return sorted(note.text for note in memory.notes(user=user))
 
 
 def _settled(answer):

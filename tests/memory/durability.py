@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import sqlalchemy as sa
 
-from ctxmw.memory import Memory, schema
+from ctxmw.memory import Memory, note_index, schema
 from ctxmw.runtime.database import SchemaTooNew, engine_for
 from tests.embedders import by_topic
 
@@ -20,12 +20,14 @@ for number in itertools.count():
 """
 _BACK_TO_VERSION_1 = """
 DROP TABLE ctxmw_memory_marks;
+DROP TABLE ctxmw_memory_journal;
 ALTER TABLE ctxmw_memory_scopes DROP COLUMN removals;
 CREATE TABLE ctxmw_memory_read (scope TEXT, origin TEXT);
 INSERT INTO ctxmw_memory_read VALUES ('user:early', 'read');
 UPDATE ctxmw_memory_notes SET gist = 'made another way';
 UPDATE ctxmw_schema SET version = 1
 """
+_WITHOUT_NEW_FIELDS = """replace(replace(note, '"important":false,', ''), ',"checked":0.0', '')"""
 
 
 def dump(url):
@@ -101,7 +103,38 @@ def the_first_schema_keeps_what_was_read_and_still_merges(url):
     assert memory.forget(note.id, user="early")
 
 
+def the_schema_of_0_1_0_keeps_every_note_and_what_it_replaced(url):
+    before = Memory(url, project="atlas", embedder=by_topic)
+    exported = before.remember("Likes tea.", user="early")
+    for text in ("No longer likes tea.", "Has a puppy.", "猫が好き"):
+        before.remember(text, user="early")
+    before.remember("Squash commits.", shared=True)
+    with engine_for(url).begin() as connection:
+        connection.exec_driver_sql("DROP TABLE ctxmw_memory_journal")
+        connection.exec_driver_sql("UPDATE ctxmw_schema SET version = 2")
+        connection.exec_driver_sql(f"UPDATE ctxmw_memory_notes SET note = {_WITHOUT_NEW_FIELDS}")
+    notes = before.notes(user="early")
+    note_index.discard(before.notebook("early").store, "user:early")
+    memory = Memory(url, project="atlas", embedder=by_topic)
+    assert memory.notes(user="early") == notes and len(notes) == 3 and len(memory.notes(shared=True)) == 1
+    assert memory.recall("dog", user="early")[0].text == "Has a puppy."
+    assert memory.forget(notes[-1].id, user="early") and memory.restore([exported], user="early") == 0
+
+
+def duplicates_are_reviewed_merged_and_checked(url):
+    memory = Memory(url, project="atlas")
+    tuesday, friday = (memory.remember(f"Deploys go out on {day}.", user="tidy") for day in ("Tuesdays", "Fridays"))
+    memory.remember("Deploys go out on Mondays.", shared=True)
+    assert memory.review(user="tidy").duplicates == [(friday, tuesday)]
+    memory.mark_checked(friday.id, tuesday.id, user="tidy")
+    assert Memory(url).review(user="tidy").duplicates == []
+    assert [memory.merge(friday.id, tuesday.id, user="tidy")] == memory.notes(user="tidy")
+    assert memory.scopes() == [("project", "atlas", 1), ("user", "tidy", 1)]
+
+
 CHECKS = [
+    the_schema_of_0_1_0_keeps_every_note_and_what_it_replaced,
+    duplicates_are_reviewed_merged_and_checked,
     the_first_schema_keeps_what_was_read_and_still_merges,
     killing_a_writer_loses_no_acknowledged_note,
     forgetting_leaves_no_row_and_no_index_entry,

@@ -1,3 +1,4 @@
+import random
 import sqlite3
 import subprocess
 import sys
@@ -139,6 +140,18 @@ def test_a_note_can_replace_one_that_is_worded_differently(memory):
         "La contraseña del wifi es casita",
         "curl -u bob:s3cret https://example.com",
         "Мой пароль — qwerty123",
+        "我的邮箱密码是 moonlight",
+        "银行卡密码：８８４２１３",
+        "WiFi密碼為bluebird",
+        "我把密码改成了tiger",
+        "我的密码是芝麻开门",
+        "sunrise是我的密码",
+        "暗証番号は4821です",
+        "会社のパスワードは「さくらんぼ」です",
+        "パスワードをmomijiに変更した",
+        "제 비번은 haneul입니다",
+        "와이파이 암호: 무궁화꽃",
+        "비밀번호를 tiger로 바꿨어",
     ],
 )
 def test_credentials_are_refused(memory, text):
@@ -165,6 +178,13 @@ def test_a_restore_names_every_bad_note(memory):
         "Passwords are hashed with argon2id.",
         "The password is case-sensitive.",
         "Run docker with -u 1000:1000.",
+        "密码保存在1Password里。",
+        "密码必须每90天更换。",
+        "我在学习密码学。",
+        "パスワードはBitwardenで管理しています。",
+        "パスワードは12文字以上にする。",
+        "비밀번호는 Bitwarden에 저장되어 있다.",
+        "암호화는 AES를 사용한다.",
     ],
 )
 def test_talk_about_credentials_is_kept(memory, text):
@@ -241,6 +261,35 @@ def test_a_prediction_fades_with_age_until_it_is_confirmed(memory):
     assert memory.predict("writing tests", user="u1") == []
     memory.rate(old.id, confirmed=True, user="u1")
     assert texts(memory.predict("writing tests", user="u1")) == ["fakes"]
+
+
+@pytest.mark.parametrize(
+    ("text", "situation", "query"), [("oat milk", "ordering coffee", "milk"), ("靠窗的座位", "订机票", "靠窗")]
+)
+def test_a_preference_is_found_by_its_own_words_and_by_its_situation(memory, text, situation, query):
+    note = memory.remember(text, situation=situation, user="u1")
+    assert memory.recall(query, user="u1") == memory.recall(situation, user="u1") == [note]
+
+
+def test_a_replacement_keeps_the_old_notes_situation_or_importance(memory):
+    seat = memory.remember("window seats", situation="booking a flight", user="u1")
+    assert memory.remember("aisle seats", replaces=seat.id, user="u1").situation == "booking a flight"
+    kin = memory.remember("Next of kin: Bo.", important=True, user="u1")
+    new = memory.remember("Next of kin: Cy.", replaces=kin.id, user="u1")
+    assert new.important and new.durable
+
+
+def test_an_embedder_finds_duplicates_that_share_no_word(url):
+    said = "Is a physician.", "Plays the cello.", "Works as a doctor."
+
+    def embed(texts):
+        meanings = (random.Random(text.replace(said[2], said[0])) for text in texts)
+        return [[meaning.gauss() for _ in range(64)] for meaning in meanings]
+
+    memory = Memory(url, embedder=embed)
+    first, _, last = (memory.remember(text, user="u1") for text in said)
+    assert memory.review(user="u1").duplicates == [(last, first)]
+    assert Memory(url).review(user="u1").duplicates == []
 
 
 def test_an_old_export_does_not_undo_a_newer_note(memory):
