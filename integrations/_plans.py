@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
+from ctxmw.engine.edit_kinds import QUOTING_KEYS
 from ctxmw.engine.plan import Anchor
 
-_QUOTING_EDITS = {"summary", "fold", "earlier", "names", "asides", "notes", "step_notes"}
 _QUOTING_PARTS = {"digest", "ready_notes"}
 
 
@@ -15,7 +15,7 @@ def quotes(plan: object) -> bool:
     if not isinstance(plan, dict):
         return False
     edits = plan.get("edits")
-    return bool(any(map(plan.get, _QUOTING_PARTS)) or (isinstance(edits, dict) and edits.keys() & _QUOTING_EDITS))
+    return bool(any(map(plan.get, _QUOTING_PARTS)) or (isinstance(edits, dict) and edits.keys() & QUOTING_KEYS))
 
 
 def without_quotes(plan: dict[str, Any]) -> dict[str, Any]:

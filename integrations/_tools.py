@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from cachetools import FIFOCache
 
+from ctxmw.engine.budget import RECALL_TOKENS
 from ctxmw.engine.detect.declarations import NO_KIND, ToolKind
-from ctxmw.engine.draft import RECALL_TOKENS
 from ctxmw.runtime.host import Tool
 from ctxmw.runtime.recall_tool import DESCRIPTION, NAMES
 from ctxmw.runtime.snapshot import freeze

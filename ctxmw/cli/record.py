@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ctxmw.cli.models import Model
-from ctxmw.engine.accounts import cost
+from ctxmw.engine.costs import cost
 from ctxmw.engine.effects import Usage
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import History

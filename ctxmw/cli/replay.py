@@ -49,7 +49,7 @@ def replay(
             record.failure = str(error)
             break
         folded = any(event.kind in ("checkpoint", "fallback") for event in host.events)
-        checkpoint = checkpoint_text(call.draft.view).replace(PADDING, "") if folded else ""
+        checkpoint = checkpoint_text(call.context.view).replace(PADDING, "") if folded else ""
         unmanaged = usage_of(sizes[ref], 0 if is_cold else last_size, usage.output)
         last_size = sizes[ref]
         record.add(step := Step(ref, host.sent, usage, unmanaged, host.summaries, host.events, checkpoint))

@@ -8,7 +8,7 @@ from typing import Any
 
 from ctxmw.cli.models import Model
 from ctxmw.cli.transcript import NEUTRAL, Transcript
-from ctxmw.engine.draft import RECALL_TOKENS
+from ctxmw.engine.budget import RECALL_TOKENS
 from ctxmw.engine.effects import Reply, Request, Usage
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import MESSAGE_FRAMING, tokens_of

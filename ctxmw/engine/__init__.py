@@ -1,10 +1,12 @@
-"""Every decision, with no I/O and no clock. Start at `turn`, which runs one model call.
+"""Every decision, with no I/O and no clock. Start at `pipeline`, which lists the stages of a model call.
 
-The data:    `message`, `history`, `plan`, `view`, and the `draft` that holds them for one call.
-`stages`:    `repair`, `truncate`, `prune`, `compact` and `recover`. `room` orders them when the view doesn't fit.
-`policy`:    What stays in view (`retention`), and when hiding the rest pays (`economy`).
+A call:      `pipeline` prepares the request, `attempts` sends it and recovers from errors, and `finish` records it.
+Its state:   Stages read a frozen `context` and return an edit. Only `state` applies one.
+The data:    The `history` of `message`s, and the `plan` with its `edit_kinds`, together give the `view`.
+`stages`:    `truncate`, `prune`, `compact` and the others, one file each.
+`policy`:    Which results may be pruned (`retention`), and when that pays (`rent_or_buy`).
 `detect`:    What a call did and whether its text still binds, from declarations, conventions and shape.
 `summary`:   The model's notes and summaries, and the checkpoint around them. `words` picks the user's words for it.
 Wording:     `stubs`, `truncation` and `layout` are how hidden, cut and re-laid-out text reads.
-Sizes:       `tokens` estimates, `counting` calibrates, and `budget` shares out.
+Sizes:       `tokens` estimates, `calibrate` corrects that by the provider's counts, and `budget` shares out.
 """

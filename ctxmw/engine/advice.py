@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from ctxmw.engine.draft import Draft
+from ctxmw.engine.budget import MOSTLY_FIXED
+from ctxmw.engine.context import Context
 from ctxmw.engine.message import Message
 
 _TIMES = 3
@@ -13,11 +14,11 @@ _PRUNED_CHARACTERS = 200
 """Less than this is tidying, such as taking a marker out of a reply."""
 
 
-def for_application(draft: Draft, prunings: int) -> Iterator[tuple[str, str]]:
+def for_application(context: Context, prunings: int) -> Iterator[tuple[str, str]]:
     """(topic, message) pairs, each to be said once. `prunings` is how often `was_pruned` has held."""
-    sent, prices = draft.plan.sent, draft.setting.facts.prices
-    if sent.frame_changes >= _TIMES and prices.cache_write > prices.cache_read and draft.size > _WORTH_SAYING:
-        extra = draft.size * (prices.cache_write - prices.cache_read)
+    sent, prices = context.plan.sent, context.config.facts.prices
+    if sent.frame_changes >= _TIMES and prices.cache_write > prices.cache_read and context.size > _WORTH_SAYING:
+        extra = context.size * (prices.cache_write - prices.cache_read)
         money = f" (${extra * prices.usd_per_million / 1e6:.3f})" if prices.usd_per_million else ""
         yield (
             "frame",
@@ -25,34 +26,36 @@ def for_application(draft: Draft, prunings: int) -> Iterator[tuple[str, str]]:
             f"that costs as much as {extra:,.0f} more input tokens{money} each time. Move what changes, such as the "
             "time or fresh memories, into the user's message.",
         )
-    is_unstable = sent.rewrites >= _TIMES and (draft.lost_edits or not draft.cached) and draft.size > _WORTH_SAYING // 4
-    if prunings >= _PRUNINGS or (is_unstable and _lacks_replies(draft)):
+    is_unstable = (
+        sent.rewrites >= _TIMES and (context.lost_edits or not context.cached) and context.size > _WORTH_SAYING // 4
+    )
+    if prunings >= _PRUNINGS or (is_unstable and _lacks_replies(context)):
         yield (
             "rewrites",
             "The history keeps being rewritten before it reaches ctxmw: old messages are removed or shortened. That "
             "empties the prompt cache, discards summaries and puts text out of recall's reach. Turn off the other "
             "context manager or the sliding window.",
         )
-    elif is_unstable and draft.plan.backoff.losses >= _PRUNINGS:
+    elif is_unstable and context.plan.backoff.losses >= _PRUNINGS:
         yield (
             "rewrites",
             "The history keeps being rewritten before it reaches ctxmw: its early messages change or go, which "
             "discards summaries. Leave them as they are, and put what changes at the end.",
         )
-    if draft.plan.backoff.losses >= _TIMES > sent.rewrites:
+    if context.plan.backoff.losses >= _TIMES > sent.rewrites:
         yield (
             "unrecognised",
             "A conversation with no id can't be recognised once its system prompt or pinned= has changed, so its "
             "summaries and notes are lost, and ever fewer are written. Give each conversation an id, and if pinned= "
             "changes and the host stores no plan, set store= too.",
         )
-    if draft.plan.edits.pins and draft.pinned > draft.space // 2:
+    if context.plan.edits.pins and context.pinned > context.space // 2:
         yield "pins", "Pinned text takes over half of the room for messages, so summaries are frequent. Shorten it."
-    if draft.fixed > draft.limit * 0.7:
+    if context.fixed > context.limit * MOSTLY_FIXED:
         yield (
             "fixed",
-            f"The system prompt and tools take about {draft.fixed:,} of {draft.limit:,} tokens, which leaves little "
-            "for the conversation. Shorten them, or use a model with a larger window.",
+            f"The system prompt and tools take about {context.fixed:,} of {context.limit:,} tokens, which leaves "
+            "little for the conversation. Shorten them, or use a model with a larger window.",
         )
 
 
@@ -71,6 +74,8 @@ def _work(messages: Sequence[Message]) -> int:
     return sum(len(message.text) for message in messages if message.role != "user")
 
 
-def _lacks_replies(draft: Draft) -> bool:
+def _lacks_replies(context: Context) -> bool:
     """The same sign from the plan alone, for a process that has not seen the earlier history."""
-    return sum(message.role == "assistant" for message in draft.history.messages) + _TIMES <= draft.plan.totals.calls
+    return (
+        sum(message.role == "assistant" for message in context.history.messages) + _TIMES <= context.plan.totals.calls
+    )

@@ -1,4 +1,4 @@
-"""Every size, as a share of the space that the window leaves for messages."""
+"""How the window is shared out. A threshold that only one module uses is named at the top of that module."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,26 @@ from ctxmw.engine.model import Prices
 from ctxmw.engine.options import Economy
 
 DEFAULT_LIMIT = 128_000
+"""Assumed for a model that nothing is known of."""
+RECALL_TOKENS = 90
+"""The size of recall's definition."""
+MOSTLY_FIXED = 0.7
+"""The share of the limit from which the system prompt and tools are named as the reason for a lack of room."""
+LEAST_SPACE = 1 / 20
+"""The share of the limit that the messages get even if the system prompt and tools seem to leave nothing."""
 
+# Shares of the token budget of the messages, which the code calls `space`.
+CRAMPED = 0.6
+"""An edit that is made above this counts as made for room, and so is lifted under a far higher limit."""
 SUMMARISE_AT = 0.72
 """Early enough that a slow summary is ready before the view stops fitting."""
 PRUNE_AT = 0.88
+"""Late enough for notes that were asked for at `SUMMARISE_AT` to be there."""
+
 SHORT_CONVERSATION = 32_000
 """Below this, nothing is hidden to save money: there is little to save."""
+SMALLEST_CHECKPOINT_SPACE = 400
+"""A checkpoint is sized for at least this budget, or its parts would be little but the marks of their cuts."""
 
 
 def reserve(limit: int, max_output: int | None, output_shares_limit: bool) -> int:
@@ -23,7 +37,17 @@ def reserve(limit: int, max_output: int | None, output_shares_limit: bool) -> in
     return margin + min(max_output or min(limit // 12, 16_000), limit // 4)
 
 
-class Shares(NamedTuple):
+def free_for_output(limit: int, size: int) -> int:
+    """What a prompt leaves for the reply, less a margin for error in its count."""
+    return limit - size - limit // 30
+
+
+def least_output(limit: int) -> int:
+    """A max output is never lowered below this, since a shorter reply would be of no use."""
+    return limit // 16
+
+
+class CheckpointBudget(NamedTuple):
     """Token budgets for the checkpoint's parts."""
 
     summary: int
@@ -32,7 +56,7 @@ class Shares(NamedTuple):
     names: int
 
     @classmethod
-    def of(cls, space: int) -> "Shares":
+    def of(cls, space: int) -> "CheckpointBudget":
         return cls(
             summary=min(space // 5, 3_000),
             rules=min(space // 8, 16_000),

@@ -21,7 +21,7 @@ _SHORTEST_LIFETIME = 60.0
 """A miss after a shorter pause is no sign of expiry."""
 _MARGIN = 1.25
 """Pauses vary, so a learned lifetime lies this far beyond the pause that showed it."""
-_LESSON_SECONDS = 24 * 3_600.0
+_LEARNED_FOR_SECONDS = 24 * 3_600.0
 """Nothing is written that is expected to expire, so a lifetime that was learned too short would never be corrected."""
 _UNREAD_TO_PAUSE = 2
 _PAUSES = (16, 64)
@@ -94,7 +94,7 @@ class CacheStats(Struct, frozen=True):
 
     def prices(self, listed: Prices, now: float) -> Prices:
         """The listed prices, corrected by what usage has shown."""
-        if self.lifetime and now - self.lifetime_at < _LESSON_SECONDS:
+        if self.lifetime and now - self.lifetime_at < _LEARNED_FOR_SECONDS:
             listed = replace(listed, cache_seconds=self.lifetime)
         return replace(listed, cache_read=1.0) if self.blanks >= _BLANKS_TO_DOUBT else listed
 

@@ -1,6 +1,6 @@
 """Where a checkpoint may end, and where it should. A cut is the ref of the first message that stays."""
 
-from ctxmw.engine.draft import Draft
+from ctxmw.engine.context import Context
 from ctxmw.engine.message import OURS
 from ctxmw.engine.options import Economy
 from ctxmw.engine.policy.brake import policy_for_money
@@ -17,50 +17,50 @@ _LONGEST_TALK = 10_000
 """A message counts as no more than this. One document doesn't make a chat long, and may be what the chat is about."""
 
 
-def usual_cut(draft: Draft, economy: Economy = "off") -> int:
+def usual_cut(context: Context, economy: Economy = "off") -> int:
     if economy == "off":
-        return cut_keeping(draft, draft.space // 5)
-    cut = last_cut_before(draft, draft.history.ref(frontier(draft, policy_for_money(draft))))
-    return min(cut, cut_keeping(draft, _RECENT_TALK)) if _talk(draft, len(draft.history)) > _LONG_CHAT else cut
+        return cut_keeping(context, context.space // 5)
+    cut = last_cut_before(context, context.history.ref(frontier(context, policy_for_money(context))))
+    return min(cut, cut_keeping(context, _RECENT_TALK)) if _talk(context, len(context.history)) > _LONG_CHAT else cut
 
 
-def is_long_chat(draft: Draft) -> bool:
+def is_long_chat(context: Context) -> bool:
     """Whether the talk alone is worth a summary, however large the window."""
-    if draft.view.tokens <= _LONG_CHAT or _talk(draft, len(draft.history)) <= _LONG_CHAT:
+    if context.view.tokens <= _LONG_CHAT or _talk(context, len(context.history)) <= _LONG_CHAT:
         return False
-    return _talk(draft, usual_cut(draft, draft.options.economy)) > _LONG_CHAT // 2
+    return _talk(context, usual_cut(context, context.options.economy)) > _LONG_CHAT // 2
 
 
-def _talk(draft: Draft, before: int) -> int:
+def _talk(context: Context, before: int) -> int:
     """Tokens of dialogue between the checkpoint and a ref."""
-    view = draft.view
+    view = context.view
     shown = zip(view.refs[view.tail :], view.messages[view.tail :], view.sizes[view.tail :], strict=True)
     return sum(min(size, _LONGEST_TALK) for ref, m, size in shown if ref < before and m.role != "tool" and not m.calls)
 
 
-def cut_keeping(draft: Draft, tail: int) -> int:
+def cut_keeping(context: Context, tail: int) -> int:
     """The earliest cut that leaves at most `tail` tokens after it, or else the last possible cut."""
-    view, cut, size = draft.view, draft.view.cut, 0
-    tail = max(tail, _what_is_asked(draft, with_answer=tail > 0))
+    view, cut, size = context.view, context.view.cut, 0
+    tail = max(tail, _what_is_asked(context, with_answer=tail > 0))
     for position in range(len(view.refs) - 1, view.tail - 1, -1):
-        size += max(view.sizes[position], draft.least_size)
+        size += max(view.sizes[position], context.least_size)
         if size > tail and cut > view.cut:
             break
-        if can_cut_at(draft, view.refs[position]):
+        if can_cut_at(context, view.refs[position]):
             cut = view.refs[position]
             if position == view.tail:
                 break
     return cut
 
 
-def last_cut_before(draft: Draft, limit: int) -> int:
-    refs = range(min(limit, len(draft.history) - 1), draft.view.cut, -1)
-    return next((ref for ref in refs if can_cut_at(draft, ref)), draft.view.cut)
+def last_cut_before(context: Context, limit: int) -> int:
+    refs = range(min(limit, len(context.history) - 1), context.view.cut, -1)
+    return next((ref for ref in refs if can_cut_at(context, ref)), context.view.cut)
 
 
-def can_cut_at(draft: Draft, ref: int) -> bool:
+def can_cut_at(context: Context, ref: int) -> bool:
     """A cut falls before a step of the assistant's, or before a request and the notes that came with it."""
-    messages = draft.history.messages
+    messages = context.history.messages
     if ref == OURS:
         return False
     if messages[ref].role != "user":
@@ -72,31 +72,31 @@ def can_cut_at(draft: Draft, ref: int) -> bool:
     return messages[ref].role == "user" and not messages[ref].injected
 
 
-def frees_enough(draft: Draft) -> bool:
+def frees_enough(context: Context) -> bool:
     """False when the checkpoint and the tail are all there is, and a summary each turn would gain nothing."""
-    view, history, cut = draft.view, draft.history, usual_cut(draft)
+    view, history, cut = context.view, context.history, usual_cut(context)
     place = history.boundary(cut)
     repeated = history.request_before(cut) if checkpoint.is_mid_turn(history, place) else None
     folded = range(view.tail, view.position_of(history.ref(place)))
-    return sum(view.sizes[position] for position in folded if view.refs[position] != repeated) > draft.space // 5
+    return sum(view.sizes[position] for position in folded if view.refs[position] != repeated) > context.space // 5
 
 
-def _what_is_asked(draft: Draft, *, with_answer: bool) -> int:
+def _what_is_asked(context: Context, *, with_answer: bool) -> int:
     """Tokens at the end of the view that a new request makes no sense without, if there is room for them.
 
     A document and the question about it may be two messages, and "shorten that" means the answer before it.
     """
-    view, unread = draft.view, max(unread_from(draft.view), draft.view.tail)
+    view, unread = context.view, max(unread_from(context.view), context.view.tail)
     if any(message.role == "tool" for message in view.messages[unread:]) or unread == len(view.refs):
         return 0
-    asked = _size_from(draft, unread)
+    asked = _size_from(context, unread)
     # A long request stands on its own. For a short one the last turn stays whole if it can, so that none is repeated.
-    for start in (unread - 2, unread - 1) if with_answer and asked <= min(_SHORT_REQUEST, draft.space // 16) else ():
-        may_cut = start >= view.tail and can_cut_at(draft, view.refs[start])
-        if may_cut and (size := _size_from(draft, start)) <= draft.space // 2:
+    for start in (unread - 2, unread - 1) if with_answer and asked <= min(_SHORT_REQUEST, context.space // 16) else ():
+        may_cut = start >= view.tail and can_cut_at(context, view.refs[start])
+        if may_cut and (size := _size_from(context, start)) <= context.space // 2:
             return size
-    return asked if asked <= draft.space * 3 // 4 else 0
+    return asked if asked <= context.space * 3 // 4 else 0
 
 
-def _size_from(draft: Draft, position: int) -> int:
-    return sum(max(size, draft.least_size) for size in draft.view.sizes[position:])
+def _size_from(context: Context, position: int) -> int:
+    return sum(max(size, context.least_size) for size in context.view.sizes[position:])

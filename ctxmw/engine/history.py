@@ -40,6 +40,9 @@ def tokens_of(message: Message) -> int:
 class History:
     """Messages by `ref`, their position. It grows by `extend`, so a call pays only for what is new."""
 
+    AFTER_FIRST = 2
+    """The place after the first lasting message."""
+
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         self.messages: list[Message] = []
         self.tokens: list[int] = []

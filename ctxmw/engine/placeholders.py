@@ -6,14 +6,16 @@ reply is discarded and the model is asked again. Either way the model is then sh
 
 from collections.abc import Iterator, Sequence
 
-from ctxmw.engine import accounts
+from msgspec.structs import replace
+
+from ctxmw.engine.context import Context
 from ctxmw.engine.detect.marks import SHORTENED_ARGUMENT, Mark, marks_in
 from ctxmw.engine.detect.outcomes import was_refused
-from ctxmw.engine.draft import Draft
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message, strings_in
 from ctxmw.engine.stages.repair import NO_RESULT
+from ctxmw.engine.state import Edit, apply, combined
 
 _MOST_REPEATS = 3
 """Further tries after a copy: one when told why, one with the text shown whole, and one to spare. Then it is stuck."""
@@ -44,18 +46,18 @@ def copied(marks: Sequence[Mark], history: History, system: str) -> list[Mark]:
     return [mark for mark in marks if mark.text not in real or _cuts_an_argument_short(mark, history)]
 
 
-def may_be_copied(draft: Draft) -> bool:
+def may_be_copied(context: Context) -> bool:
     """Whether the model is shown any placeholder, or has been."""
-    edits = draft.plan.edits
-    return bool(draft.view.hides or edits.without_media or edits.warned or edits.whole_arguments)
+    edits = context.plan.edits
+    return bool(context.view.hides or edits.without_media or edits.warned or edits.whole_arguments)
 
 
-def copied_in(draft: Draft, reply: Reply) -> list[Mark]:
+def copied_in(context: Context, reply: Reply) -> list[Mark]:
     """The placeholders in a reply's calls. A call given as {"name": ..., "args": ...} may search recall for one."""
-    if not (reply.calls and may_be_copied(draft)):
+    if not (reply.calls and may_be_copied(context)):
         return []
-    marks = marks_in([call for call in reply.calls if not _is_call_of(draft.setting.recall_tool, call)])
-    return marks and copied(marks, draft.history, draft.setting.system)
+    marks = marks_in([call for call in reply.calls if not _is_call_of(context.config.recall_tool, call)])
+    return marks and copied(marks, context.history, context.config.system)
 
 
 def refusal(marks: Sequence[Mark], history: History) -> str:
@@ -70,57 +72,56 @@ def refusal(marks: Sequence[Mark], history: History) -> str:
     )
 
 
-def prepare_to_ask_again(draft: Draft, reply: Reply) -> bool:
-    """True if the reply must be discarded, and the view now tells the model why. It raises when that is in vain."""
-    if isinstance(reply, GuardedReply) or not (marks := copied_in(draft, reply)):
-        return False
-    view, warned = draft.view, draft.plan.edits.warned
-    told = (ref for ref in reversed(view.refs) if ref != OURS and draft.history.messages[ref].role != "assistant")
-    place = next((draft.history.places[ref] for ref in told), None)
-    repeats = warned.count(place)  # a place is listed once for each discarded reply
+def to_discard(context: Context, reply: Reply) -> list[Mark]:
+    """The placeholders for which a reply must be discarded."""
+    return [] if isinstance(reply, GuardedReply) else copied_in(context, reply)
+
+
+def after_discarded_reply(context: Context, marks: Sequence[Mark]) -> tuple[Edit | None, bool]:
+    """The edit that tells the model why, and whether it is worth asking again."""
+    history, edits = context.history, context.plan.edits
+    told = (ref for ref in reversed(context.view.refs) if ref != OURS and history.messages[ref].role != "assistant")
+    place = next((history.places[ref] for ref in told), None)
+    repeats = edits.warned.count(place)  # a place is listed once for each discarded reply
     if place is None or repeats >= _MOST_REPEATS:
-        accounts.add_extra_call(draft, draft.setting.facts.prices, reply.usage)
-        draft.edit("recovery", _REASON, warned=tuple(sorted(set(warned))))  # so that a retry has its own tries
-        raise PlaceholderError
-    draft.edit("recovery", _REASON, warned=tuple(sorted((*warned, place))))
-    _show_more(draft, marks, is_repeated=repeats > 0)
-    return True
+        once_each = replace(edits, warned=tuple(sorted(set(edits.warned))))  # so that a retry has its own tries
+        return Edit("recovery", _REASON, view=once_each), False
+    warning = Edit("recovery", _REASON, view=replace(edits, warned=tuple(sorted((*edits.warned, place)))))
+    return combined(context, _showing_more(apply(context, warning), marks, is_repeated=repeats > 0)), True
 
 
-def after_stream(draft: Draft) -> None:
-    """Before a call: if the host has stopped one of the last reply's calls, show the model more."""
-    history = draft.history
-    if (stopped := _stopped_in_a_row(history)) and stopped[0] >= draft.seen:
-        marks = marks_in(_arguments(history.messages[stopped[0]]))
-        draft.report("recovery", _REASON)
-        _show_more(draft, marks, is_repeated=len(stopped) > 1)
+def after_stopped_call(context: Context) -> Edit | None:
+    """If the host has stopped one of the last reply's calls, show the model more."""
+    if not (stopped := _stopped_in_a_row(context.history)) or stopped[0] < context.seen:
+        return None
+    marks = marks_in(_arguments(context.history.messages[stopped[0]]))
+    reported = apply(context, Edit("recovery", _REASON))
+    return combined(context, _showing_more(reported, marks, is_repeated=len(stopped) > 1))
 
 
-def _show_more(draft: Draft, marks: Sequence[Mark], *, is_repeated: bool) -> None:
+def _showing_more(context: Context, marks: Sequence[Mark], *, is_repeated: bool) -> Context:
     """Shortened calls teach a model to write such calls, so they go at once. Other text is first left to recall."""
-    if draft.view.shortens_arguments and any(mark.text.startswith(SHORTENED_ARGUMENT) for mark in marks):
-        draft.edit(None, "", whole_arguments=True)
-    if not is_repeated:
-        return
-    view, history, texts = draft.view, draft.history, {mark.text for mark in marks}
-    for ref, shown in zip(view.refs, view.messages, strict=True):
+    if context.view.shortens_arguments and any(mark.text.startswith(SHORTENED_ARGUMENT) for mark in marks):
+        context = apply(context, Edit(view=replace(context.plan.edits, whole_arguments=True)))
+    view, history, texts = context.view, context.history, {mark.text for mark in marks}
+    for ref, shown in zip(view.refs, view.messages, strict=True) if is_repeated else ():
         is_edited = ref != OURS and shown is not history.messages[ref]
         if is_edited and any(mark.text in texts for mark in marks_in([shown.text, *_arguments(shown)])):
-            _show_whole_if_it_fits(draft, ref)
+            whole = apply(context, _show_whole(context, ref))
+            context = whole if whole.fits else context
+    return context
 
 
-def _show_whole_if_it_fits(draft: Draft, ref: int) -> None:
-    before, edits, place = draft.mark(), draft.plan.edits, draft.history.places[ref]
-    is_cleared = draft.history.messages[ref].role == "tool" and place < edits.cleared
-    draft.edit(
-        None,
-        "",
+def _show_whole(context: Context, ref: int) -> Edit:
+    edits, place = context.plan.edits, context.history.places[ref]
+    is_cleared = context.history.messages[ref].role == "tool" and place < edits.cleared
+    shown = replace(
+        edits,
         caps=tuple(cap for cap in edits.caps if cap[0] != place),
         superseded=tuple(pair for pair in edits.superseded if pair[0] != place),
         kept=tuple(sorted({*edits.kept, place})) if is_cleared else edits.kept,
     )
-    if not draft.fits:
-        draft.undo(before)
+    return Edit(view=shown)
 
 
 def _real_texts(history: History) -> Iterator[object]:

@@ -120,7 +120,7 @@ class Guess(_Part, frozen=True):
     """The number of the last of them."""
 
 
-class Lesson(_Part, frozen=True):
+class Calibration(_Part, frozen=True):
     """What one model's replies and refusals have shown."""
 
     estimated: int = 0
@@ -264,7 +264,7 @@ class MemoryState(_Part, frozen=True):
 class Plan(Struct, frozen=True):
     version: Literal[1]
     edits: Edits = Edits()
-    lessons: dict[str, Lesson] = {}
+    calibrations: dict[str, Calibration] = msgspec.field(default={}, name="lessons")
     withheld: dict[str, Withheld] = {}
     sent: Sent = Sent()
     cache: CacheState = CacheState()
@@ -335,8 +335,8 @@ def _is_sane(plan: Plan) -> bool:
     sizes += [
         size for part in (plan.backoff, plan.notes_backoff, plan.totals) for size in msgspec.structs.astuple(part)
     ]
-    for lesson in plan.lessons.values():
-        sizes += [lesson.estimated, lesson.reported, lesson.weight, lesson.most_messages]
-        sizes += [(lesson.limit or 1) - 1, lesson.scale - 0.1, 10 - lesson.scale]
-        sizes += msgspec.structs.astuple(lesson.guess or Guess())
+    for calibration in plan.calibrations.values():
+        sizes += [calibration.estimated, calibration.reported, calibration.weight, calibration.most_messages]
+        sizes += [(calibration.limit or 1) - 1, calibration.scale - 0.1, 10 - calibration.scale]
+        sizes += msgspec.structs.astuple(calibration.guess or Guess())
     return all(0 <= place <= edits.anchor.end for place in places) and all(0 <= size < 2**62 for size in sizes)

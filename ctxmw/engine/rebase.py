@@ -2,10 +2,11 @@
 
 from msgspec.structs import replace
 
+from ctxmw.engine.edit_kinds import needing_only
 from ctxmw.engine.history import History
 from ctxmw.engine.plan import Anchor, Backoff, Edits, Plan
 
-_LESSON_SECONDS = 24 * 3600
+_LEARNED_FOR_SECONDS = 24 * 3600
 _LONGEST_PAUSE = 256
 
 
@@ -31,14 +32,14 @@ def rebase(plan: Plan, history: History) -> Plan:
 def forget_old_limits(plan: Plan, now: float) -> Plan:
     """A server can be given a larger window, and nothing but a larger request would show it."""
     old = {
-        model: replace(lesson, limit=None, stated=False, guess=None, output_counts=False, most_messages=0)
-        for model, lesson in plan.lessons.items()
-        if (lesson.limit or lesson.most_messages) and now - lesson.learned_at > _LESSON_SECONDS
+        model: replace(calibration, limit=None, stated=False, guess=None, output_counts=False, most_messages=0)
+        for model, calibration in plan.calibrations.items()
+        if (calibration.limit or calibration.most_messages) and now - calibration.learned_at > _LEARNED_FOR_SECONDS
     }
     if not old:
         return plan
     # That is no sign that the window has grown, so what is hidden stays hidden.
-    return replace(plan, lessons={**plan.lessons, **old}, edits=replace(plan.edits, limit=0))
+    return replace(plan, calibrations={**plan.calibrations, **old}, edits=replace(plan.edits, limit=0))
 
 
 def after_loss(backoff: Backoff, calls: int) -> Backoff:
@@ -54,19 +55,9 @@ def _pause(times: int) -> int:
     return min(2 << min(times, 16), _LONGEST_PAUSE) if times else 0
 
 
-def cleared_of_history(edits: Edits) -> Edits:
-    """Only the edits that owe nothing to any message."""
-    return Edits(
-        pins=edits.pins,
-        alternate=edits.alternate,
-        whole_arguments=edits.whole_arguments,
-        raw_json=edits.raw_json,
-    )
-
-
 def _earlier_checkpoint(edits: Edits, history: History) -> Edits:
     if not (edits.earlier and history.holds(edits.earlier[0].anchor)):
-        return cleared_of_history(edits)
+        return needing_only(edits)
     return _checkpoint_alone(replace(edits, summary=edits.earlier[0], fold=edits.earlier[1], earlier=None), history)
 
 
@@ -74,9 +65,8 @@ def _checkpoint_alone(edits: Edits, history: History) -> Edits:
     """The summary still holds though later messages have changed, so what it covers can stay folded."""
     summary, fold = edits.summary, edits.fold
     if not summary or not fold or fold.cut > summary.anchor.end or history.ref(fold.cut) >= len(history):
-        return cleared_of_history(edits)
+        return needing_only(edits)
     if history.messages[history.ref(fold.cut)].role == "tool":
-        return cleared_of_history(edits)
+        return needing_only(edits)
     anchor = history.anchor(history.places[history.ref(fold.cut)] + 1)
-    checkpoint = {name: getattr(edits, name) for name in ("summary", "fold", "earlier", "limit", "thrifty")}
-    return replace(cleared_of_history(edits), anchor=anchor, cleared=fold.cut, **checkpoint)
+    return replace(needing_only(edits, "summary"), anchor=anchor, cleared=fold.cut)

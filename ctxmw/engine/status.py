@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+from ctxmw.engine.budget import RECALL_TOKENS
+from ctxmw.engine.context import Context
 from ctxmw.engine.detect.declarations import Declarations, unwrapped
 from ctxmw.engine.detect.outcomes import has_failed
 from ctxmw.engine.detect.side_effects import Impact, impact_of, paths_of
-from ctxmw.engine.draft import RECALL_TOKENS, Draft
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS
 from ctxmw.engine.stages.repair import NO_RESULT
@@ -106,29 +107,29 @@ class Status:
         ]
 
 
-def status_of(draft: Draft) -> Status:
-    view, history, totals, setting = draft.view, draft.history, draft.plan.totals, draft.setting
+def status_of(context: Context) -> Status:
+    view, history, totals, config = context.view, context.history, context.plan.totals, context.config
     estimated = dict.fromkeys(_PARTS, 0)
-    estimated |= {"system": setting.system_tokens, "tools": setting.tool_tokens + RECALL_TOKENS * draft.offers_recall}
+    estimated |= {"system": config.system_tokens, "tools": config.tool_tokens + RECALL_TOKENS * context.offers_recall}
     for position, (ref, message, size) in enumerate(zip(view.refs, view.messages, view.sizes, strict=True)):
         if message.role == "tool" or message.injected:
             estimated["results"] += size
         else:
             estimated["checkpoint" if position < view.tail and ref == OURS else "dialogue"] += size
-    scale = draft.size / max(1, sum(estimated.values()))
+    scale = context.size / max(1, sum(estimated.values()))
     parts = {name: round(size * scale) for name, size in estimated.items()}
-    parts[max(parts, key=parts.__getitem__)] += draft.size - sum(parts.values())
+    parts[max(parts, key=parts.__getitem__)] += context.size - sum(parts.values())
     return Status(
-        model=setting.model,
-        used=draft.size,
-        limit=draft.limit,
+        model=config.model,
+        used=context.size,
+        limit=context.limit,
         **parts,
-        history=draft.size + round((history.total - view.tokens) * draft.lesson.scale),
+        history=context.size + round((history.total - view.tokens) * context.calibration.scale),
         calls=totals.calls,
         compactions=totals.compactions,
         prompts=len(history.requests),
-        files_changed=tuple(sorted(set(_files_changed(history, draft.declared)))),
-        elapsed=max(0.0, draft.plan.sent.at - totals.started) if totals.started else 0.0,
+        files_changed=tuple(sorted(set(_files_changed(history, context.declared)))),
+        elapsed=max(0.0, context.plan.sent.at - totals.started) if totals.started else 0.0,
         cache_hit_rate=totals.cached / max(1, totals.input),
         bill=totals.bill,
         unmanaged_bill=totals.unmanaged_bill,

@@ -4,9 +4,10 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from ctxmw.engine import layout, stubs
+from ctxmw.engine import edit_kinds, layout, stubs
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED, Declarations
 from ctxmw.engine.detect.standing import parts_of, topic_of
+from ctxmw.engine.edit_kinds import Shown
 from ctxmw.engine.history import History, call_tokens, tokens_of
 from ctxmw.engine.message import OURS, Call, Message
 from ctxmw.engine.plan import Edits, Fold
@@ -14,7 +15,6 @@ from ctxmw.engine.recalled_media import recalled_media
 from ctxmw.engine.stages import repair
 from ctxmw.engine.summary import checkpoint
 from ctxmw.engine.text import encodable
-from ctxmw.engine.truncation import truncated
 
 
 class View:
@@ -32,19 +32,7 @@ class View:
         self.hides = edits.fold is not None
         self.shortens_arguments = self.lays_out = self.omits_thinking = False
         self._kept = frozenset(edits.kept)
-        self._names, self._caps, self._hints = dict(edits.names), dict(edits.caps), dict(edits.hints)
-        self._superseded, self._declared = dict(edits.superseded), declared
-        self._notes: dict[int, str] = {}
-        for place, text in edits.step_notes:
-            self._notes[place] = f"{self._notes[place]}\n{text}" if place in self._notes else text
-        self._changed = {
-            *self._caps,
-            *self._hints,
-            *self._notes,
-            *self._superseded,
-            *edits.warned,
-            *edits.without_media,
-        }
+        self._names, self._changed, self._declared = dict(edits.names), edit_kinds.by_place(edits), declared
         self._pins = checkpoint.pins(edits.pins) + (edits.notes and f"{edits.notes}\n\n")
         self._provisional = edits.fold is not None and history.ref(edits.fold.cut | 1) >= len(history)
         """What is shown depends on a message that is still to come."""
@@ -210,23 +198,14 @@ class View:
         return history.feature(layout.of_file if layout.may_be_a_file(call) else layout.of_data, ref)
 
     def _edited(self, ref: int, message: Message) -> Message:
-        place, edits = self.history.places[ref], self.edits
+        place = self.history.places[ref]
         if message.thinking and not self._keeps_thinking(ref, message):
             message, self.omits_thinking = replace(message, thinking=0), True
-        if place in self._superseded and (message.role == "tool" or message.media):
-            later = self.history.messages[self.history.ref(self._superseded[place])]
-            message, self.hides = stubs.superseded(message, later, ref, self.tool), True
-        if (size := self._caps.get(place)) is not None and (message.role != "system" or edits.caps_system):
-            message = truncated(self.history, ref, message, size, self.tool)
-            self.hides = True
-        if message.media and place in edits.without_media:
-            message = stubs.without_media(message)
-        if notes := self._notes.get(place):
-            message = stubs.with_notes(message, notes)
-        if hint := self._hints.get(place):
-            message = replace(message, text=f"{message.text}\n\n{hint}")
-        if place in edits.warned:
-            message = stubs.with_warning_of_discard(message, self.tool)
+        for kind, values in self._changed.get(place, {}).items():
+            if kind.render and (
+                changed := kind.render(Shown(message, ref, self.history, self.edits, self.tool), values)
+            ):
+                message, self.hides = changed, self.hides or kind.points_to_recall
         return message
 
     def _skip_stray_result(self, ref: int) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.plan import Anchor
 from ctxmw.engine.summary.notes import NotesResult
-from ctxmw.engine.summary.summarise import Outcome
+from ctxmw.engine.summary.summarise import SummaryResult
 from ctxmw.runtime.host import Target
 
 MOST_AT_ONCE = 64
@@ -19,7 +19,7 @@ _GIVE_UP_SECONDS = 600
 class Job:
     """One summary, or one batch of notes. Its outcome waits here until a later call adopts it."""
 
-    outcome: Outcome | NotesResult | None = None
+    outcome: SummaryResult | NotesResult | None = None
     unbilled: list[tuple[Reply, Target]] = field(default_factory=list)
     anchor: Anchor = field(default_factory=Anchor)
     """Of the messages that it reads."""

@@ -1,18 +1,24 @@
-"""One model call: read the history, run the engine's turn against the host, and keep the plan."""
+"""One model call: read the history, run the engine's pipeline against the host, and keep the plan."""
 
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import aclosing
 from typing import Any, Generic
 
-from ctxmw.engine import advice
+from msgspec.structs import replace
+
+from ctxmw.engine import advice, pipeline
+from ctxmw.engine.attempts import Attempts
 from ctxmw.engine.budget import DEFAULT_LIMIT
-from ctxmw.engine.draft import Draft
+from ctxmw.engine.context import Context
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.events import Event
+from ctxmw.engine.finish import finish
+from ctxmw.engine.placeholders import PlaceholderError
+from ctxmw.engine.stages import withhold
+from ctxmw.engine.state import State, begin
 from ctxmw.engine.summary.notes import NotesRequest, NotesResult
-from ctxmw.engine.summary.summarise import Brief, Outcome
+from ctxmw.engine.summary.summarise import SummaryRequest, SummaryResult
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.turn import Turn
 from ctxmw.runtime import cache
 from ctxmw.runtime.drivers import Steps, answering, arun, run
 from ctxmw.runtime.host import Host, M
@@ -26,24 +32,32 @@ from ctxmw.runtime.summariser import Summariser
 
 _SETTLED_TURNS = 3
 """So many turns in a row seldom reach one of several workers by chance."""
+_LOST_TO_GIVE_UP = 2
+"""Background jobs in a row that never came back, as in a process that ends with each turn."""
 
 
 class ManagedCall(Generic[M]):
     """`start` makes the call and `finish` records it. A stream is read to its end between the two."""
 
-    draft: Draft
+    state: State
     memory: MemoryHook
     """Both are set by `open`."""
 
     def __init__(self, manager: Manager, host: Host[M]) -> None:
         self.manager = manager = manager.for_run(host)
         self.host = host
+        self._published = 0
+        """How many of the context's events."""
         self._replies: list[Reply] = []
         """To the agent's request. All but one were thrown away, and paid for."""
-        self.keeper = PlanRepository(host, manager.key, manager.options.pinned, manager.store, self._warn)
+        self.plans = PlanRepository(host, manager.key, manager.options.pinned, manager.store, self._warn)
         embedder = manager.embedder and manager.embedder.name
-        self._reader_key: object = self.keeper.bot, host.format, embedder, self._opening()
+        self._reader_key: object = self.plans.bot, host.format, embedder, self._opening()
         self.reader: Reader[M] = self._take_reader()
+
+    @property
+    def context(self) -> Context:
+        return self.state.context
 
     def whole(self) -> Steps[Reply]:
         reply = yield from self.start()
@@ -61,37 +75,50 @@ class ManagedCall(Generic[M]):
 
     def start(self) -> Steps[Reply]:
         yield from self.open(claim=True)
-        self.draft.events[:0] = supplied_recalls(self.draft)
-        self._turn = self.turn()
+        for event in supplied_recalls(self.context):
+            self.publish(event)
+        self._attempts = Attempts(self.state)
         try:
             yield from self.memory.show()
-            yield from answering(self._turn.prepare(), self._serve)
+            yield from answering(self.prepare(), self._serve)
             yield from self.memory.show_after_stages()
-            reply = yield from answering(self._turn.send(), self._serve)
+            reply = yield from answering(self._attempts.send(), self._serve)
         except BaseException as error:
-            # The host will lose its update, so this process must hold on to any summary that was paid for.
-            self.keeper.remember(self.draft.plan, self.draft.history)
-            self.close()
-            if isinstance(error, ContextOverflowError):
-                raise self.host.overflow(error) from error.__cause__
+            self.abandon(error)
             raise
         if reply.delivered:  # the caller may never read the stream to its end
-            yield from self.keeper.save(self.draft.plan, self.draft.history)
+            yield from self.plans.save(self.context.plan, self.context.history)
         return reply
 
+    def ask_again(self, reply: Reply) -> Steps[Reply]:
+        """Discard a streamed reply that turned out to hold a placeholder, and get another."""
+        if (yield from answering(self._attempts.accepts(reply), self._serve)):
+            raise PlaceholderError
+        return (yield from answering(self._attempts.send(), self._serve))
+
+    def abandon(self, error: BaseException) -> None:
+        """The call has failed. An overflow is raised in the host's own form."""
+        # The host will lose its update, so this process must hold on to any summary that was paid for.
+        self.plans.remember(self.context.plan, self.context.history)
+        self.close()
+        if isinstance(error, ContextOverflowError):
+            raise self.host.overflow(error) from error.__cause__
+
     def finish(self, reply: Reply) -> Steps[None]:
-        draft, branch = self.draft, self.keeper.branch
-        if wanted := self._turn.settle(reply):
-            yield from self.summariser.start(wanted, branch)
-        for topic, message in () if self.keeper.is_side_call else advice.for_application(draft, self.reader.prunings):
-            if is_first_time(f"{topic} {draft.setting.model}"):
+        observation, to_write = finish(self.state, self._attempts.last, reply)
+        if to_write:
+            yield from self.summariser.start(to_write, self.plans.branch)
+        self.state.apply(withhold.count_call(self.context))
+        context = self.context
+        for topic, message in () if self.plans.is_side_call else advice.for_application(context, self.reader.prunings):
+            if is_first_time(f"{topic} {context.config.model}"):
                 self._warn(message)
         if reply.calls and not self.host.persistent:  # an agent framework hands our tools their call itself
             self.memory.await_tools()
-        self.manager.learn(self.host, draft.lesson)
-        self.manager.learn_cache(self.host, self._turn.observation)
-        self.manager.first_calls.record(draft.plan, draft.setting, self.host.scope.credentials)
-        yield from self.keeper.save(draft.plan, draft.history)
+        self.manager.learn(self.host, context.calibration)
+        self.manager.learn_cache(self.host, observation)
+        self.manager.first_calls.record(context.plan, context.config, self.host.scope.credentials)
+        yield from self.plans.save(context.plan, context.history)
         self.close()
 
     def open(self, claim: bool = False) -> Steps[None]:
@@ -100,59 +127,64 @@ class ManagedCall(Generic[M]):
         Only the agent's own call may `claim` that summary, since its plan is the one that lasts.
         """
         host, options, reader = self.host, self.manager.options, self.reader
-        setting = self.manager.setting(host)
-        budget = answer_budget(setting.context_limit or setting.facts.limit or DEFAULT_LIMIT)
+        config = self.manager.config(host)
+        budget = answer_budget(config.context_limit or config.facts.limit or DEFAULT_LIMIT)
         known = reader.sync(host.messages, budget, self._is_injected if options.is_injected else None)
         self._handed = reader.history.messages, len(reader.history)
-        plan = yield from self.keeper.load(reader.history, known, is_call=claim)
-        plan = self.manager.first_calls.start(plan, setting, host.scope.credentials)
-        self.draft = Draft(reader.history, self.manager.teach(plan, host), setting, options, reader.view)
-        self.memory = MemoryHook(self.manager.memory, host.scope, self.draft, self._warn)
+        plan = yield from self.plans.load(reader.history, known, is_call=claim)
+        plan = self.manager.first_calls.start(plan, config, host.scope.credentials)
+        self.state = State(begin(reader.history, self.manager.teach(plan, host), config, options, reader.view))
+        self.memory = MemoryHook(self.manager.memory, host.scope, self.state, self._warn)
         if self.manager.memory or plan.memory.epoch:
             yield from self.memory.open(is_call=claim)
-        if self.keeper.branch.job:
-            self.summariser.adopt(self.keeper.branch, claim=claim)
+        if self.plans.branch.job:
+            self.summariser.adopt(self.plans.branch, claim=claim)
 
     @property
     def summariser(self) -> Summariser[M]:
         return Summariser(
-            self.manager, self.host, self.draft, self.reader.writer, self.memory, self.publish, self._warn
+            self.manager, self.host, self.state, self.reader.writer, self.memory, self.publish, self._warn
         )
 
-    def turn(self) -> Turn:
-        branch = self.keeper.branch
+    def prepare(self) -> pipeline.Running:
+        """Run the engine's stages, having told them whether the model can write in the background."""
+        context, branch = self.context, self.plans.branch
+        lost, is_writing = context.plan.backoff.unclaimed, bool(branch.job and branch.job.pending)
         # A job's result reaches only its own process. After one has been lost, the conversation must first settle here.
-        is_passing = self.draft.plan.backoff.unclaimed > 0 and not branch.job and branch.turns_here < _SETTLED_TURNS
-        is_pending = bool(branch.job and branch.job.pending)
-        return Turn(self.draft, summary_pending=is_pending, loses_background=branch.loses_jobs or is_passing)
+        is_passing = lost > 0 and not branch.job and branch.turns_here < _SETTLED_TURNS
+        inline = not context.options.background or branch.loses_jobs or is_passing or lost >= _LOST_TO_GIVE_UP
+        if is_writing or inline:
+            self.state.context = replace(context, is_writing=is_writing, writes_inline=inline)
+        return pipeline.prepare(self.state)
 
-    def close(self) -> None:
-        self._publish_events()
+    def close(self, *, reports: bool = True) -> None:
+        if reports:
+            self._publish_events()
         replies, self._replies = self._replies, []
         if replies and self.manager.options.usage_events:
-            event, setting = Event("usage", "the agent called its model"), self.draft.setting
+            event, config = Event("usage", "the agent called its model"), self.context.config
             for reply in replies:
-                event = with_cost(event, setting.model, setting.facts.prices, reply.usage)
+                event = with_cost(event, config.model, config.facts.prices, reply.usage)
             self.publish(event)
-        self.reader.view = self.draft.view
+        self.reader.view = self.context.view
         cache.return_reader(self._reader_key, self.reader)
 
     def recall(self, arguments: Mapping[str, Any]) -> str:
         """Answer from the messages that this call was handed, never from the host's own record of them."""
         messages, count = self._handed
-        draft, tool = self.draft, self.host.recall_tool
-        text = self.reader.recall.answer(messages[:count], arguments, budget=answer_budget(draft.limit), tool=tool)
-        self.publish(recalled(arguments, draft.size, draft.size + estimate(text)))
+        context, tool = self.context, self.host.recall_tool
+        text = self.reader.recall.answer(messages[:count], arguments, budget=answer_budget(context.limit), tool=tool)
+        self.publish(recalled(arguments, context.size, context.size + estimate(text)))
         return text
 
     def publish(self, event: Event) -> None:
         publish(labelled(event, self.host), self.manager.options.on_event, self.host.report)
 
-    def _serve(self, wanted: Brief | NotesRequest | Request) -> Steps[Outcome | NotesResult | Reply]:
+    def _serve(self, wanted: SummaryRequest | NotesRequest | Request) -> Steps[SummaryResult | NotesResult | Reply]:
         self._publish_events()
         if isinstance(wanted, NotesRequest):
             return (yield from self.summariser.write_notes_now(wanted))
-        if isinstance(wanted, Brief):
+        if isinstance(wanted, SummaryRequest):
             return (yield from self.summariser.write_now(wanted))
         self._replies.append((yield from self.host.send(wanted, self.reader.writer.write(wanted))))
         return self._replies[-1]
@@ -168,11 +200,11 @@ class ManagedCall(Generic[M]):
     def _opening(self) -> int:
         """Tells apart the readers of conversations that have no id of their own."""
         host = self.host
-        return 0 if self.keeper.has_id else hash(tuple([host.format.read(m).text for m in host.messages[:3]]))
+        return 0 if self.plans.has_id else hash(tuple([host.format.read(m).text for m in host.messages[:3]]))
 
     def _take_reader(self) -> Reader[M]:
         host, reader = self.host, cache.take_reader(self._reader_key)
-        if reader and self.keeper.has_id and not host.persistent and 2 * len(host.messages) < len(reader.history):
+        if reader and self.plans.has_id and not host.persistent and 2 * len(host.messages) < len(reader.history):
             # It may be a side call, and would leave the conversation to be read and indexed all over again.
             cache.return_reader(self._reader_key, reader)
             self._reader_key = self._reader_key, "side"
@@ -180,8 +212,9 @@ class ManagedCall(Generic[M]):
         return reader or Reader(host.format, self.manager.embedder)
 
     def _publish_events(self) -> None:
-        while self.draft.events:
-            self.publish(self.draft.events.pop(0))
+        for event in self.context.events[self._published :]:
+            self._published += 1
+            self.publish(event)
 
     def _warn(self, message: str) -> None:
         self.publish(Event("warning", message))

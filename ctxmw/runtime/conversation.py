@@ -10,15 +10,17 @@ from msgspec.structs import replace
 from ctxmw.engine import cuts, layout
 from ctxmw.engine.effects import Request
 from ctxmw.engine.plan import Plan, Summary
-from ctxmw.engine.stages import compact
+from ctxmw.engine.stages import compact, write
+from ctxmw.engine.state import Edit
 from ctxmw.engine.status import Status, status_of
 from ctxmw.engine.summary import prompts
+from ctxmw.engine.summary.notes import NotesRequest, NotesResult
 from ctxmw.engine.summary.prompts import Digest
-from ctxmw.engine.summary.summarise import Brief, Outcome
+from ctxmw.engine.summary.summarise import SummaryRequest, SummaryResult
 from ctxmw.runtime import pins
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.call import ManagedCall
-from ctxmw.runtime.drivers import Blocking, Steps, arun, run
+from ctxmw.runtime.drivers import Blocking, Steps, answering, arun, run
 from ctxmw.runtime.host import Host
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.memory_protocol import MemoryLike
@@ -116,36 +118,35 @@ class Conversation:
         try:
             result = yield from action(call)
             if saving:
-                yield from call.keeper.save(call.draft.plan, call.draft.history)
+                yield from call.plans.save(call.context.plan, call.context.history)
                 if self._saver:
                     yield from self._saver(host, is_async)
             return result
         finally:
-            if not saving:
-                call.draft.events.clear()  # looking changes nothing, so there is nothing to report
-            call.close()
+            call.close(reports=saving)  # looking changes nothing, so there is nothing to report
 
 
 def _status(call: ManagedCall[Any]) -> Steps[Status]:
     yield from ()
-    return status_of(call.draft)
+    return status_of(call.context)
 
 
 def _view(call: ManagedCall[Any]) -> Steps[list[Any]]:
-    if call.host.scope.user or not call.draft.plan.memory.user:  # or the onlooker would count as a second user
+    if call.host.scope.user or not call.context.plan.memory.user:  # or the onlooker would count as a second user
         yield from call.memory.show()
-    draft, steps = call.draft, call.turn().prepare()
-    try:
-        next(steps)
-        while True:  # a summary that is still to be written shows as a checkpoint without one
-            steps.send(Outcome(problem="not written yet"))
-    except StopIteration:
-        return call.reader.writer.write(Request(draft.view.refs, draft.view.messages))
+    yield from answering(call.prepare(), _unwritten)
+    return call.reader.writer.write(Request(call.context.view.refs, call.context.view.messages))
+
+
+def _unwritten(wanted: SummaryRequest | NotesRequest) -> Steps[SummaryResult | NotesResult]:
+    """Looking makes no model call, so a summary that is still to be written shows as a checkpoint without one."""
+    yield from ()
+    return (NotesResult if isinstance(wanted, NotesRequest) else SummaryResult)(problem="not written yet")
 
 
 def _is_visible(call: ManagedCall[Any], wanted: object) -> Steps[bool]:
     yield from ()
-    history, view = call.draft.history, call.draft.unedited
+    history, view = call.context.history, call.context.unedited
     if isinstance(wanted, int):
         ref = wanted
     else:
@@ -161,23 +162,24 @@ def _is_visible(call: ManagedCall[Any], wanted: object) -> Steps[bool]:
 
 
 def _compact(call: ManagedCall[Any], instructions: str) -> Steps[bool]:
-    draft = call.draft
-    if not draft.options.compact:
+    context = call.context
+    if not context.options.compact:
         raise SummaryError("Compaction is turned off. Remove compact=False to use compact().")
-    cut = cuts.cut_keeping(draft, min(draft.space // 20, draft.history.total // 8))
-    if cut <= draft.view.cut and not (compact.lacks_summary(draft) or (instructions and draft.view.cut)):
+    cut = cuts.cut_keeping(context, min(context.space // 20, context.history.total // 8))
+    if cut <= context.view.cut and not (compact.lacks_summary(context) or (instructions and context.view.cut)):
         return False
-    outcome = yield from _summary(call, compact.brief(draft, cut, draft.seen, "off", instructions))
+    wanted = write.summary_request(context, cut, context.seen, "off", instructions, "the application asked for it")
+    outcome = yield from _summary(call, wanted)
     # A run that is going on has its own copy of the plan. It finds the summary here on its next call.
-    branch = call.keeper.branch
-    branch.job = Job(outcome, branch.job.unbilled if branch.job else [], draft.history.anchor(draft.history.end))
-    compact.adopt(draft, outcome, "the application asked for it")
+    branch = call.plans.branch
+    branch.job = Job(outcome, branch.job.unbilled if branch.job else [], context.history.anchor(context.history.end))
+    call.state.apply(write.adopt_summary(call.context, outcome))
     return True
 
 
 def _digest(call: ManagedCall[Any], since: float, is_async: bool) -> Steps[Digest]:
-    history, keeper = call.draft.history, call.keeper
-    key = keeper.key, None if keeper.has_id else history.anchor(history.end)
+    history, plans = call.context.history, call.plans
+    key = plans.key, None if plans.has_id else history.anchor(history.end)
     plan = yield from _digests.run(key, partial(_update_digest, call), since=since, is_async=is_async)
     latest = _latest_summary(plan)
     return prompts.read_digest(latest.text if latest else "")
@@ -185,18 +187,18 @@ def _digest(call: ManagedCall[Any], since: float, is_async: bool) -> Steps[Diges
 
 def _update_digest(call: ManagedCall[Any], other: Plan | None) -> Steps[Plan]:
     """`other` is the plan as an overlapping call left it, perhaps after this one had loaded its own."""
-    draft, history = call.draft, call.draft.history
+    plan, history = call.context.plan, call.context.history
     if other and other.digest and history.holds(other.digest.anchor):
-        totals = max(other.totals, draft.plan.totals, key=lambda totals: totals.input)  # it has that call's cost
-        draft.plan = replace(draft.plan, digest=other.digest, totals=totals)
-    latest = _latest_summary(draft.plan)
+        totals = max(other.totals, plan.totals, key=lambda totals: totals.input)  # it has that call's cost
+        call.state.apply(Edit(plan=replace(plan, digest=other.digest, totals=totals)))
+    latest = _latest_summary(call.context.plan)
     start = history.ref(latest.anchor.end) if latest else 0
     if any(place & 1 for place in history.places[start:]):
-        brief = compact.brief(draft, len(history), 0, "off")
-        brief = replace(brief, previous=latest, start=start, request=None, folds=False, digest="")
-        outcome = yield from _summary(call, brief)
-        draft.plan = replace(draft.plan, digest=outcome.summary)
-    return draft.plan
+        wanted = write.summary_request(call.context, len(history), 0)
+        wanted = replace(wanted, previous=latest, start=start, request=None, folds=False, digest="")
+        outcome = yield from _summary(call, wanted)
+        call.state.apply(Edit(plan=replace(call.context.plan, digest=outcome.summary)))
+    return call.context.plan
 
 
 def _latest_summary(plan: Plan) -> Summary | None:
@@ -206,7 +208,7 @@ def _latest_summary(plan: Plan) -> Summary | None:
 def _end(call: ManagedCall[Any]) -> Steps[int]:
     if not _memory_of(call).session(call.host.scope.user, "", private=True):
         raise ValueError("Whose conversation is this? Give its user_id, or make the Memory with single_user=True.")
-    return (yield from call.summariser.remember_now(compact.brief(call.draft, len(call.draft.history), 0, "off")))
+    return (yield from call.summariser.remember_now(write.summary_request(call.context, len(call.context.history), 0)))
 
 
 def _use_memory(call: ManagedCall[Any], name: str, arguments: Mapping[str, Any]) -> Steps[str]:
@@ -221,10 +223,10 @@ def _memory_of(call: ManagedCall[Any]) -> MemoryLike:
     return call.manager.memory
 
 
-def _summary(call: ManagedCall[Any], brief: Brief) -> Steps[Outcome]:
-    outcome = yield from call.summariser.write_now(brief)
+def _summary(call: ManagedCall[Any], wanted: SummaryRequest) -> Steps[SummaryResult]:
+    outcome = yield from call.summariser.write_now(wanted)
     if outcome.problem:
-        call.keeper.remember(call.draft.plan, call.draft.history)
+        call.plans.remember(call.context.plan, call.context.history)
         detail = f" {outcome.cause}" if outcome.cause and str(outcome.cause) != outcome.problem else ""
         raise SummaryError(f"No summary was written: {outcome.problem}.{detail}") from outcome.cause
     return outcome
@@ -233,9 +235,11 @@ def _summary(call: ManagedCall[Any], brief: Brief) -> Steps[Outcome]:
 def _set_pin(call: ManagedCall[Any], text: str, pinned: bool) -> Steps[None]:
     if not isinstance(text, str) or not text.strip() or not text.replace("\n", "").replace("\t", "").isprintable():
         raise ValueError(f"{text!r} can't be pinned: give a string of printable text.")
-    if not call.keeper.has_id:
+    if not call.plans.has_id:
         raise ValueError("Only a conversation with an id of its own can have pins. For all of them, use pinned=[...].")
-    draft = call.draft
-    texts = tuple(pin for pin in dict.fromkeys([*draft.plan.pins, text]) if pinned or pin != text)
-    draft.plan = pins.change(call.keeper.bot, draft.plan, texts, before_any_message=not draft.history)
+    context = call.context
+    texts = tuple(pin for pin in dict.fromkeys([*context.plan.pins, text]) if pinned or pin != text)
+    call.state.apply(
+        Edit(plan=pins.change(call.plans.bot, context.plan, texts, before_any_message=not context.history))
+    )
     yield from ()

@@ -37,7 +37,8 @@ def require_names(holder: object, names: Iterable[str], distribution: str, lowes
         owner = getattr(holder, "__name__", type(holder).__name__)
         raise ImportError(
             f"ctxmw can't work with this version of {distribution}, whose {owner} has no {', '.join(missing)}. "
-            f'It works with {lowest} to {newest}. Upgrade ctxmw, or run pip install "{distribution}>={lowest},<={newest}"'
+            f"It works with {lowest} to {newest}. Upgrade ctxmw, or run "
+            f'pip install "{distribution}>={lowest},<={newest}"'
         )
 
 

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine.draft import Setting
+from ctxmw.engine.config import CallConfig
 from ctxmw.engine.plan import Plan, Withheld
 
 _MOST_TARGETS = 256
@@ -14,15 +14,15 @@ class FirstCalls:
     def __init__(self) -> None:
         self._withheld: dict[tuple[str, str], Withheld] = {}
 
-    def start(self, plan: Plan, setting: Setting, credentials: str) -> Plan:
-        known = None if plan.totals.calls else self._withheld.get((setting.model, credentials))
-        return replace(plan, withheld={setting.model: known}) if known else plan
+    def start(self, plan: Plan, config: CallConfig, credentials: str) -> Plan:
+        known = None if plan.totals.calls else self._withheld.get((config.model, credentials))
+        return replace(plan, withheld={config.model: known}) if known else plan
 
-    def record(self, plan: Plan, setting: Setting, credentials: str) -> None:
+    def record(self, plan: Plan, config: CallConfig, credentials: str) -> None:
         if plan.totals.calls != 1:
             return
-        self._withheld.pop((setting.model, credentials), None)
-        if (known := plan.withheld.get(setting.model)) and known.calls.keys() <= {"cache", "tools"}:
+        self._withheld.pop((config.model, credentials), None)
+        if (known := plan.withheld.get(config.model)) and known.calls.keys() <= {"cache", "tools"}:
             if len(self._withheld) >= _MOST_TARGETS:
                 self._withheld.clear()
-            self._withheld[setting.model, credentials] = known
+            self._withheld[config.model, credentials] = known

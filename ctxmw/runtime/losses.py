@@ -25,7 +25,7 @@ def leave_trace(bot: str, history: History, plan: Plan, *, has_job: bool) -> Non
     if has_job or plan.edits.summary or plan.edits.step_notes or plan.ready_notes:
         backoff = after_loss(backoff, calls)
         notes_backoff = replace(notes_backoff, until=max(notes_backoff.until, backoff.until))
-    numbers = Plan(1, lessons=plan.lessons, sent=plan.sent, totals=Totals(calls=calls))
+    numbers = Plan(1, calibrations=plan.calibrations, sent=plan.sent, totals=Totals(calls=calls))
     key = bot, _lead_up(history, history.requests[-1])
     with cache.lock:
         cache.traces[key] = replace(numbers, backoff=backoff, notes_backoff=notes_backoff)

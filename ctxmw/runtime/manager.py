@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from ctxmw.engine.budget import DEFAULT_LIMIT
 from ctxmw.engine.cache_stats import NO_STATS, Observation
-from ctxmw.engine.draft import Routing, Setting
+from ctxmw.engine.config import CallConfig, Routing
 from ctxmw.engine.model import ModelFacts
 from ctxmw.engine.options import Options, for_model, with_run_options
-from ctxmw.engine.plan import Lesson, Plan
+from ctxmw.engine.plan import Calibration, Plan
 from ctxmw.runtime import cache
 from ctxmw.runtime.declaring import Declarer, stable_name
 from ctxmw.runtime.first_calls import FirstCalls
@@ -40,7 +40,7 @@ class Manager:
         self.key = _digest_options(options)
         self._declarer = Declarer(options)
         self.first_calls = FirstCalls()
-        self._lessons: LRUCache[tuple[str, str], Lesson] = LRUCache(_MOST_TARGETS)
+        self._calibrations: LRUCache[tuple[str, str], Calibration] = LRUCache(_MOST_TARGETS)
         """By model and credentials, since two deployments of one model can differ."""
         self._unnamed_account = object()
         """Stands in for the credentials of a host that gives none."""
@@ -59,7 +59,7 @@ class Manager:
         return with_run_options(self.options, run_options) if run_options else self.options
 
     def for_run(self, host: Host[Any]) -> "Manager":
-        """This manager under the options that the run sets for itself. The two share their store and their lessons."""
+        """This manager under the options that the run sets for itself. The two share a store and calibrations."""
         if not host.run_options:
             return self
         options, has_id = self.options_for(host.run_options), host.scope.conversation and not host.scope.by_content
@@ -71,7 +71,7 @@ class Manager:
     def clock(self) -> float:
         return time.time()
 
-    def setting(self, host: Host[Any]) -> Setting:
+    def config(self, host: Host[Any]) -> CallConfig:
         options, target = self.options, host.target
         frame, system_tokens, tool_tokens = measure_frame(host.system, tuple(host.tools))
         summary_target = host.summary_target
@@ -81,7 +81,7 @@ class Manager:
             stats = cache.stats.get(self._bot(host, adds_breakpoints), NO_STATS)
         if not for_model(options.prices, target.model) and (prices := stats.prices(facts.prices, now)) != facts.prices:
             facts = replace(facts, prices=prices)
-        return Setting(
+        return CallConfig(
             model=target.model,
             facts=facts,
             now=now,
@@ -106,18 +106,18 @@ class Manager:
         """Spare a conversation the refusal that another one has already met."""
         model = host.target.model
         with cache.lock:
-            shared, own = self._lessons.get((model, host.scope.credentials)), plan.lessons.get(model)
+            shared, own = self._calibrations.get((model, host.scope.credentials)), plan.calibrations.get(model)
         if not shared or (own and own.learned_at >= shared.learned_at):
             return plan
         counts = {name: getattr(own, name) for name in ("estimated", "reported", "scale", "weight")} if own else {}
-        return replace(plan, lessons={**plan.lessons, model: replace(shared, **counts)})
+        return replace(plan, calibrations={**plan.calibrations, model: replace(shared, **counts)})
 
-    def learn(self, host: Host[Any], lesson: Lesson) -> None:
+    def learn(self, host: Host[Any], calibration: Calibration) -> None:
         """Share what a refusal stated. A guessed limit may be the fault of one conversation, so it stays there."""
-        if lesson.stated:
-            shared = replace(lesson, estimated=0, reported=0, scale=1.0, weight=0)
+        if calibration.stated:
+            shared = replace(calibration, estimated=0, reported=0, scale=1.0, weight=0)
             with cache.lock:
-                self._lessons[host.target.model, host.scope.credentials] = shared
+                self._calibrations[host.target.model, host.scope.credentials] = shared
 
     def learn_cache(self, host: Host[Any], call: Observation) -> None:
         bot = self._bot(host, self._breakpoints(host, self.facts(host.target))[1])

@@ -13,11 +13,12 @@ from cachetools import TTLCache
 from msgspec.structs import replace
 
 from ctxmw.engine import plan as plans
-from ctxmw.engine.draft import Draft
+from ctxmw.engine.context import Context
+from ctxmw.engine.edit_kinds import needing_only
 from ctxmw.engine.effects import Request
 from ctxmw.engine.message import Message
 from ctxmw.engine.plan import MemoryState, lacks_note_text
-from ctxmw.engine.rebase import cleared_of_history
+from ctxmw.engine.state import Edit, State, as_last_sent
 from ctxmw.engine.words.injected import own_words
 from ctxmw.runtime.cache import IDLE_SECONDS
 from ctxmw.runtime.drivers import Blocking, Steps, answering
@@ -57,20 +58,24 @@ class _Filled(NamedTuple):
 class MemoryHook:
     """A stored plan has only the ids of the notes in view, so each call begins by asking memory about them."""
 
-    def __init__(self, memory: MemoryLike | None, scope: Scope, draft: Draft, warn: Callable[[str], None]) -> None:
-        self._memory, self._scope, self._draft, self._warn = memory, scope, draft, warn
-        messages = draft.history.messages
-        self._several = bool(memory) and (_has_others(draft.plan.memory, scope.user) or _has_two_speakers(draft))
-        private, started = not self._several, draft.plan.totals.started
+    def __init__(self, memory: MemoryLike | None, scope: Scope, state: State, warn: Callable[[str], None]) -> None:
+        self._memory, self._scope, self._state, self._warn = memory, scope, state, warn
+        context, messages = state.context, state.context.history.messages
+        self._several = bool(memory) and (_has_others(context.plan.memory, scope.user) or _has_two_speakers(context))
+        private, started = not self._several, context.plan.totals.started
         self._session = (
             memory.session(scope.user, scope.conversation, private=private, started=started) if memory else None
         )
         self._handed = messages, len(messages)
         self._failed = self._is_call = False
 
+    @property
+    def _context(self) -> Context:
+        return self._state.context
+
     def open(self, is_call: bool) -> Steps[None]:
         """Give the notes in view their words, and take out those that are gone. `is_call` is False for a handle."""
-        draft, edits, self._is_call = self._draft, self._draft.plan.edits, is_call
+        edits, self._is_call = self._context.plan.edits, is_call
         if not (edits.notes or edits.hints):
             return
         found = yield from self._guarded(self._filled, "its notes are left out")
@@ -81,32 +86,29 @@ class MemoryHook:
             places, (opening, *hints) = [place for place, _ in edits.hints], found.blocks
             as_shown = replace(edits, notes=opening[0], hints=tuple(zip(places, [h[0] for h in hints], strict=True)))
             if as_shown != edits:
-                draft.restore(replace(draft.plan, edits=as_shown))  # no edit: this is what the provider was sent
-                draft.unedited = draft.view
+                self._state.context = as_last_sent(self._context, as_shown)
             self._set(opening[1], dict(zip(places, [hint[1] for hint in hints], strict=True)))
             self._record(epoch=found.epoch if opening[0] == opening[1] else _INCOMPLETE)
 
     def show(self) -> Steps[None]:
         """Before the stages run: bring the view's notes up to date, changing nothing that was sent without need."""
-        draft, known = self._draft, self._draft.plan.memory
+        context, known = self._context, self._context.plan.memory
         if not self._memory:
             if known.epoch:  # it has been turned off since
                 self._record(epoch="")
             return
         if self._several and not known.several and known.epoch:
             # A summary was written with the private notes in view, so it goes too.
-            draft.restore(
-                replace(draft.plan, edits=cleared_of_history(draft.plan.edits), digest=None, ready_notes=None)
-            )
-            draft.drop_thinking()
+            plan = replace(context.plan, edits=needing_only(context.plan.edits), digest=None, ready_notes=None)
+            self._state.apply(Edit(plan=plan, drops_thinking=True))
             self._record(epoch="")
         self._record(user=known.user or _tag(self._scope.user), several=self._several)
-        requests = draft.history.requests
-        is_new_turn = bool(requests) and requests[-1] >= draft.seen
-        if is_new_turn or draft.lost_edits or self._has_folded or known.epoch == _INCOMPLETE:
+        requests = context.history.requests
+        is_new_turn = bool(requests) and requests[-1] >= context.seen
+        if is_new_turn or context.lost_edits or self._has_folded or known.epoch == _INCOMPLETE:
             yield from self._refresh(is_new_turn)
         if is_new_turn and self._is_call and (session := self._session):
-            messages = self._trusted(draft.history.messages)
+            messages = self._trusted(context.history.messages)
             yield from self._guarded(lambda: session.record_times(messages), "the time of this message is not recorded")
 
     def await_tools(self) -> None:
@@ -122,7 +124,7 @@ class MemoryHook:
         """A compaction has rewritten the prefix anyway, so the notes can be renewed for nothing."""
         if self._has_folded:
             yield from self._refresh(False)
-        if not self._draft.fits:
+        if not self._context.fits:
             self._hide()
 
     def answer(self, name: str, arguments: Mapping[str, Any]) -> str:
@@ -135,7 +137,7 @@ class MemoryHook:
         if not self._session:
             return 0
         steps = self._session.extract(
-            self._trusted(messages), cached, self._draft.setting.summary_limit or self._draft.limit
+            self._trusted(messages), cached, self._context.config.summary_limit or self._context.limit
         )
 
         def serve(wanted: Blocking | Request) -> Steps[Any]:
@@ -145,7 +147,7 @@ class MemoryHook:
 
     @property
     def _has_folded(self) -> bool:
-        plan = self._draft.plan
+        plan = self._context.plan
         return plan.memory.compactions != plan.totals.compactions
 
     def _hide(self) -> None:
@@ -174,7 +176,7 @@ class MemoryHook:
         return None
 
     def _filled(self) -> _Filled | None:
-        known, edits, session = self._draft.plan.memory, self._draft.plan.edits, self._session
+        known, edits, session = self._context.plan.memory, self._context.plan.edits, self._session
         if self._memory and known.user and not (self._is_call or self._scope.user):
             # A handle need not name the user, and shows the conversation as its user has it.
             owner = next((user for user in self._memory.users() if _tag(user) == known.user), "")
@@ -192,30 +194,30 @@ class MemoryHook:
             found = yield from self._guarded(lambda: self._look_up(session, is_new_turn), "this message has no hint")
             if found:
                 notes, hints, epoch = found
-                self._record(epoch=epoch, compactions=self._draft.plan.totals.compactions)
+                self._record(epoch=epoch, compactions=self._context.plan.totals.compactions)
                 self._set(notes, hints)
 
     def _look_up(self, session: MemorySessionLike, is_new_turn: bool) -> tuple[str, dict[int, str], str]:
-        draft, history, known = self._draft, self._draft.history, self._draft.plan.memory
-        notes, hints = draft.plan.edits.notes, dict(draft.plan.edits.hints)
+        context, history, known = self._context, self._context.history, self._context.plan.memory
+        notes, hints = context.plan.edits.notes, dict(context.plan.edits.hints)
         # The epoch vouches for the notes in view, so it must be one that was read before they were.
         epoch = known.epoch if notes or hints else session.epoch()
         # Where the prefix has changed anyway, the notes are renewed for nothing.
-        if known.epoch in ("", _INCOMPLETE) or not draft.seen or draft.lost_edits or self._has_folded:
-            notes = session.durable(min(DURABLE_TOKENS, draft.space // 10))
+        if known.epoch in ("", _INCOMPLETE) or not context.seen or context.lost_edits or self._has_folded:
+            notes = session.durable(min(DURABLE_TOKENS, context.space // 10))
         if is_new_turn and (place := history.places[history.requests[-1]]) not in hints:
             text = own_words(history.messages[history.requests[-1]].text)
-            hints[place] = session.hint(text, [notes, *hints.values()], min(HINT_TOKENS, draft.space // 10))
+            hints[place] = session.hint(text, [notes, *hints.values()], min(HINT_TOKENS, context.space // 10))
         return notes, hints, _UNCHECKED if epoch in ("", _INCOMPLETE) else epoch
 
     def _set(self, notes: str, hints: Mapping[int, str]) -> None:
-        edits, placed = self._draft.plan.edits, tuple((place, text) for place, text in hints.items() if text)
+        edits, placed = self._context.plan.edits, tuple((place, text) for place, text in hints.items() if text)
         if (notes, placed) != (edits.notes, edits.hints):
-            self._draft.edit(None, "", notes=notes, hints=placed)
+            self._state.apply(Edit(view=replace(edits, notes=notes, hints=placed)))
 
     def _record(self, **changes: Any) -> None:
-        plan = self._draft.plan
-        self._draft.plan = replace(plan, memory=replace(plan.memory, **changes))
+        plan = self._context.plan
+        self._state.apply(Edit(plan=replace(plan, memory=replace(plan.memory, **changes))))
 
 
 def tools_for(memory: MemoryLike | None, user: str) -> Sequence[ToolSpec]:
@@ -259,10 +261,10 @@ def _answer(
         return "Memory is unavailable just now. Carry on without it."
 
 
-def _has_two_speakers(draft: Draft) -> bool:
+def _has_two_speakers(context: Context) -> bool:
     """The plan answers for what memory has seen, so only a new request can make a difference."""
-    messages, requests = draft.history.messages, draft.history.requests
-    start = bisect_left(requests, draft.seen) if draft.plan.memory.epoch else 0
+    messages, requests = context.history.messages, context.history.requests
+    start = bisect_left(requests, context.seen) if context.plan.memory.epoch else 0
     speakers = {messages[ref].speaker for ref in requests[start:]} - {""}
     if speakers:
         speakers.update(islice(filter(None, (messages[ref].speaker for ref in requests)), 1))

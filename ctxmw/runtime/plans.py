@@ -20,7 +20,7 @@ from ctxmw.engine import plan as schema
 from ctxmw.engine.history import History
 from ctxmw.engine.plan import EMPTY, Anchor, Plan
 from ctxmw.engine.rebase import rebase
-from ctxmw.engine.summary.summarise import Outcome
+from ctxmw.engine.summary.summarise import SummaryResult
 from ctxmw.runtime import cache, losses, pins
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.cache import Branch
@@ -176,7 +176,12 @@ class PlanRepository:
                 self.branch, self._found_at = replace(found[0]), name
                 # A fork's edits would empty this branch's prompt cache, so only its summary is offered.
                 if fork and (edits := fork.edits).summary and edits.fold and history.holds(edits.summary.anchor):
-                    outcome = Outcome(summary=edits.summary, cut=edits.fold.cut, several=fork.memory.several)
+                    outcome = SummaryResult(
+                        reason="another branch of the conversation had a summary",
+                        summary=edits.summary,
+                        cut=edits.fold.cut,
+                        several=fork.memory.several,
+                    )
                     self.branch.job = job or Job(outcome, anchor=edits.summary.anchor)
                 return
             # A stranger who only began alike has no use for it, and must not take on its bill or its failures.

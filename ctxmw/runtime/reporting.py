@@ -9,13 +9,13 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from ctxmw.engine import accounts
-from ctxmw.engine.draft import Draft
+from ctxmw.engine import costs
+from ctxmw.engine.context import Context
 from ctxmw.engine.effects import Usage
 from ctxmw.engine.events import Event, EventKind
 from ctxmw.engine.model import Prices
 from ctxmw.engine.plan import Totals
-from ctxmw.engine.summary.summarise import Outcome
+from ctxmw.engine.summary.summarise import SummaryResult
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
 from ctxmw.runtime.host import Host
@@ -47,7 +47,7 @@ class Compaction:
     def __init__(self, report: Callable[[Event], None], size: int, view: View, end: int) -> None:
         """`size` is the request's, and `end` how many messages the summary is to cover."""
         self.start = Event("compaction_start", "a summary is being written", size, size, compaction=next(_compactions))
-        self.outcome: Outcome | None = None
+        self.outcome: SummaryResult | None = None
         self._report, self._started = report, time.monotonic()
         self._replaced = sum(tokens for ref, tokens in zip(view.refs, view.sizes, strict=False) if ref < end)
 
@@ -56,7 +56,9 @@ class Compaction:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        outcome = self.outcome or Outcome(problem=f"it was stopped by {error.__name__ if error else 'the caller'}")
+        outcome = self.outcome or SummaryResult(
+            problem=f"it was stopped by {error.__name__ if error else 'the caller'}"
+        )
         if outcome.problem or not outcome.summary:
             self._end("compaction_failed", f"no summary was written: {outcome.problem or 'there was nothing new'}")
         else:
@@ -69,7 +71,7 @@ class Compaction:
 
 def with_cost(event: Event, model: str, prices: Prices, usage: Usage) -> Event:
     """The event with one more model call added to its figures."""
-    spent = accounts.spend(Totals(), prices, usage)
+    spent = costs.spend(Totals(), prices, usage)
     return replace(
         event,
         model=model,
@@ -85,12 +87,12 @@ def recalled(arguments: Mapping[str, object], before: int, after: int) -> Event:
     return Event("recall", reason, before, after)
 
 
-def supplied_recalls(draft: Draft) -> Iterator[Event]:
+def supplied_recalls(context: Context) -> Iterator[Event]:
     """Where the tool can't reach the history, its answers are filled in on the next call, and reported then."""
-    history, ref = draft.history, len(draft.history)
-    while (ref := ref - 1) >= draft.seen and history.messages[ref].role != "assistant":
+    history, ref = context.history, len(context.history)
+    while (ref := ref - 1) >= context.seen and history.messages[ref].role != "assistant":
         if history.messages[ref].supplied:
-            yield recalled(history.call_of(ref).arguments, draft.size - history.tokens[ref], draft.size)
+            yield recalled(history.call_of(ref).arguments, context.size - history.tokens[ref], context.size)
 
 
 def _trace(event: Event) -> None:

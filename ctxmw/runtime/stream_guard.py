@@ -11,10 +11,11 @@ from typing import Any, Generic, Literal, TypeVar
 
 from msgspec.structs import replace
 
-from ctxmw.engine import accounts, placeholders
-from ctxmw.engine.effects import ContextOverflowError, Reply
+from ctxmw.engine import placeholders
+from ctxmw.engine.effects import Reply
+from ctxmw.engine.state import Edit
 from ctxmw.runtime.call import ManagedCall
-from ctxmw.runtime.drivers import Steps, answering, arun, run
+from ctxmw.runtime.drivers import Steps, arun, run
 from ctxmw.runtime.streams import Opened
 
 C = TypeVar("C")
@@ -87,7 +88,7 @@ class StreamGuard(ABC, Generic[C]):
 
     def _judge(self, reply: Reply) -> Steps[None]:
         self.complete(reply, self._held)
-        if not placeholders.copied_in(self._call.draft, reply):
+        if not placeholders.copied_in(self._call.context, reply):
             self._is_sound = True
             yield from self._finish(reply)
 
@@ -95,33 +96,26 @@ class StreamGuard(ABC, Generic[C]):
         self._held += self.remainder()
         if self._is_sound:
             return self._held
-        call, draft = self._call, self._call.draft
-        edits = draft.plan.edits
+        call, edits = self._call, self._call.context.plan.edits
         try:
             reply, again = yield from self._ask_again()
         except BaseException as error:
-            call.keeper.remember(draft.plan, draft.history)
-            call.close()
-            if isinstance(error, ContextOverflowError):
-                raise call.host.overflow(error) from error.__cause__
+            call.abandon(error)
             raise
         if self._sent:
-            again = self.continuation(self._sent, self._held, again)
-            if draft.binds_thinking and edits.summary == draft.plan.edits.summary:
+            context, again = call.context, self.continuation(self._sent, self._held, again)
+            if context.binds_thinking and edits.summary == context.plan.edits.summary:
                 # The caller keeps the first reply's thinking, which is valid only after the view that it was made for.
-                draft.restore(replace(draft.plan, edits=edits))
+                call.state.apply(Edit(plan=replace(context.plan, edits=edits)))
                 reply.delivered = False  # its count is of the other view, so nothing may be learned from it
         yield from self._finish(reply)
         return again
 
     def _ask_again(self) -> Steps[tuple[Reply, list[C]]]:
-        """The turn has returned, so this takes up its loop again. The replies are read whole and never passed on."""
+        """The replies are read whole and never passed on."""
         call, reply, chunks = self._call, self._reply, list[C]()
-        while placeholders.copied_in(call.draft, reply):
-            if (yield from answering(call._turn._accepts(reply), call._serve)):
-                raise placeholders.PlaceholderError
-            accounts.add_extra_call(call.draft, call.draft.setting.facts.prices, reply.usage)
-            reply = yield from answering(call._turn.send(), call._serve)
+        while placeholders.copied_in(call.context, reply):
+            reply = yield from call.ask_again(reply)
             chunks = [part for chunk in (yield from self.source(reply).rest()) for part in self.split(chunk)]
             chunks += self.remainder()
             self.complete(reply, chunks)

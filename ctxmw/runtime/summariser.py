@@ -8,14 +8,15 @@ from typing import Generic
 
 from msgspec.structs import replace
 
-from ctxmw.engine import accounts, prompt_cache
-from ctxmw.engine.draft import Draft
-from ctxmw.engine.effects import CacheKey, Reply, Request, Usage
+from ctxmw.engine import costs, prompt_cache
+from ctxmw.engine.context import Context
+from ctxmw.engine.effects import Reply, Request, Usage
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import History
-from ctxmw.engine.stages import compact, prune
+from ctxmw.engine.stages import write
+from ctxmw.engine.state import Edit, State
 from ctxmw.engine.summary.notes import NotesRequest, NotesResult, write_notes
-from ctxmw.engine.summary.summarise import Brief, Outcome, summarise
+from ctxmw.engine.summary.summarise import SummaryRequest, SummaryResult, summarise
 from ctxmw.engine.words.choose import read_ahead
 from ctxmw.runtime import background, cache
 from ctxmw.runtime.background import Job
@@ -36,20 +37,21 @@ _Send = Callable[[Request], Steps[Reply]]
 class Summariser(Generic[M]):
     manager: Manager
     host: Host[M]
-    draft: Draft
+    state: State
     writer: Writer[M]
     memory: MemoryHook
     publish: Callable[[Event], None]
     warn: Callable[[str], None]
     _unreported: list[tuple[Usage, Target]] = field(default_factory=list)
 
-    def write_now(self, brief: Brief) -> Steps[Outcome]:
-        job, parts = Job(), list[Outcome]()
+    def write_now(self, wanted: SummaryRequest) -> Steps[SummaryResult]:
+        job, parts = Job(), list[SummaryResult]()
         try:
-            return (yield from self._write(brief, self._sender(job), parts.append))
+            return (yield from self._write(wanted, self._sender(job), parts.append))
         except BaseException:
-            if parts and brief.folds:  # or a caller with a timeout would start from the first part every time
-                compact.adopt(self.draft, parts[-1], "its summary was stopped part way")
+            if parts and wanted.folds:  # or a caller with a timeout would start from the first part every time
+                part = replace(parts[-1], reason="its summary was stopped part way")
+                self.state.apply(write.adopt_summary(self.state.context, part))
             raise
         finally:
             self._account(job)
@@ -60,24 +62,24 @@ class Summariser(Generic[M]):
         finally:
             self._account(job)
 
-    def remember_now(self, brief: Brief) -> Steps[int]:
+    def remember_now(self, wanted: SummaryRequest) -> Steps[int]:
         """Save to memory what is worth keeping of the messages that a summary would cover. Counts the new notes."""
-        saved = yield from self.memory.extract(brief.history.messages, brief.request, self._sender(job := Job()))
+        saved = yield from self.memory.extract(wanted.history.messages, wanted.request, self._sender(job := Job()))
         self._account(job)
         if self._unreported:
             self._report(Event("usage", "the conversation was read into memory"))
         return saved
 
-    def start(self, wanted: Brief | NotesRequest, branch: Branch) -> Steps[None]:
+    def start(self, wanted: SummaryRequest | NotesRequest, branch: Branch) -> Steps[None]:
         """Write it in the background, unless this conversation or the process has enough of that going on."""
-        anchor = self.draft.history.anchor(wanted.history.end)
+        anchor = self.state.context.history.anchor(wanted.history.end)
         with cache.lock:
             job = None if branch.job else background.admit(anchor)
             branch.job = branch.job or job
         if not job:
             return
-        plan = self.draft.plan
-        self.draft.plan = replace(plan, backoff=replace(plan.backoff, unclaimed=plan.backoff.unclaimed + 1))
+        plan = self.state.context.plan
+        self.state.apply(Edit(plan=replace(plan, backoff=replace(plan.backoff, unclaimed=plan.backoff.unclaimed + 1))))
         self.host.before_background()
         try:
             job.is_alive = yield Background(self._write_for(job, wanted, self._sender(job)))
@@ -96,11 +98,11 @@ class Summariser(Generic[M]):
         if claim:
             self._account(job)
         if isinstance(job.outcome, NotesResult):
-            prune.adopt_notes(self.draft, job.outcome)
+            self.state.apply(write.adopt_notes(self.state.context, job.outcome))
         elif job.outcome:
-            compact.adopt(self.draft, job.outcome, "its summary was ready")
+            self.state.apply(write.adopt_summary(self.state.context, job.outcome))
 
-    def _write_for(self, job: Job, wanted: Brief | NotesRequest, send: _Send) -> Steps[None]:
+    def _write_for(self, job: Job, wanted: SummaryRequest | NotesRequest, send: _Send) -> Steps[None]:
         if isinstance(wanted, NotesRequest):
             job.outcome = replace((yield from self._write_notes(wanted, send)), in_background=True)
         else:
@@ -118,40 +120,44 @@ class Summariser(Generic[M]):
             self._report(Event("warning", f"no notes were written, so the results stay in view: {result.problem}"))
         return result
 
-    def _write(self, brief: Brief, send: _Send, on_part: Callable[[Outcome], object] | None = None) -> Steps[Outcome]:
+    def _write(
+        self, wanted: SummaryRequest, send: _Send, on_part: Callable[[SummaryResult], object] | None = None
+    ) -> Steps[SummaryResult]:
         """`on_part` is given by a caller that is waiting for it."""
-        with Compaction(self._report, self.draft.size, self.draft.view, brief.end) as compaction:
+        with Compaction(self._report, self.state.context.size, self.state.context.view, wanted.end) as compaction:
             try:
-                if brief.folds:
-                    yield from self.memory.extract(brief.history.messages, brief.request, send)
+                if wanted.folds:
+                    yield from self.memory.extract(wanted.history.messages, wanted.request, send)
             except Exception as error:
                 self.warn(f"nothing new was saved to memory ({type(error).__name__}); the next attempt reads it again")
-            steps = summarise(self._with_hook(brief, compaction.start), on_part or bool)
+            steps = summarise(self._with_hook(wanted, compaction.start), on_part or bool)
             compaction.outcome = outcome = yield from answering(steps, send, slow=True)
-            if outcome.summary and brief.folds:
-                yield Blocking(partial(_read_ahead, brief.history, gives_way=on_part is None))
+            if outcome.summary and wanted.folds:
+                yield Blocking(partial(_read_ahead, wanted.history, gives_way=on_part is None))
         return outcome
 
-    def _with_hook(self, brief: Brief, start: Event) -> Brief:
+    def _with_hook(self, wanted: SummaryRequest, start: Event) -> SummaryRequest:
         hook = self.manager.options.before_compaction
         try:
             extra = hook(labelled(start, self.host)) if hook else None
         except Exception as error:
             self.warn(f"before_compaction raised {type(error).__name__}; the summary goes ahead without it")
-            return brief
+            return wanted
         if not isinstance(extra, str):
-            return brief
-        return replace(brief, instructions=f"{brief.instructions}\n{extra}".strip())
+            return wanted
+        return replace(wanted, instructions=f"{wanted.instructions}\n{extra}".strip())
 
     def _sender(self, job: Job) -> _Send:
         # A snapshot, since the conversation may go on while the job runs.
-        return partial(self._send, job, self.writer.snapshot(), prompt_cache.routing_key(self.draft))
+        return partial(self._send, job, self.writer.snapshot(), self.state.context)
 
-    def _send(self, job: Job, writer: Writer[M], key: CacheKey | None, request: Request) -> Steps[Reply]:
+    def _send(self, job: Job, writer: Writer[M], context: Context, request: Request) -> Steps[Reply]:
         host = self.host
         other = host.summary_target if request.bare else None
         # A bare request is what we fall back on, so it has nothing of ours that a provider could refuse.
-        like_the_agents = replace(request, cache_key=key, offer_memory=self.draft.offers_memory)
+        like_the_agents = replace(
+            request, cache_key=prompt_cache.routing_key(context), offer_memory=context.offers_memory
+        )
         reply = yield from host.send(request if request.bare else like_the_agents, writer.write(request))
         job.unbilled.append((reply, other or host.target))
         self._unreported.append((reply.usage, other or host.target))
@@ -168,7 +174,7 @@ class Summariser(Generic[M]):
         while job.unbilled:
             reply, target = job.unbilled.pop()
             self.host.account(reply)
-            accounts.add_extra_call(self.draft, self.manager.facts(target).prices, reply.usage)
+            self.state.apply(costs.extra_call(self.state.context, reply.usage, self.manager.facts(target).prices))
 
 
 def _read_ahead(history: History, *, gives_way: bool) -> None:

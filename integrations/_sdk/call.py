@@ -51,7 +51,7 @@ def _managed(manager: Manager, host: SdkHost) -> Steps[Exchange]:
     call = ManagedCall(manager, host)
     first = yield from call.start()
     exchange: Exchange = first.result
-    if exchange.stream and placeholders.may_be_copied(call.draft):
+    if exchange.stream and placeholders.may_be_copied(call.context):
         guard = EventGuard(call, host, first)
         exchange.feed(guard.arelay() if host.outgoing.is_async else guard.relay())
         return exchange

@@ -49,7 +49,7 @@ class ModelCall(ManagedCall[Any]):
         return super().finish(reply)
 
     def _guard(self, reply: Reply) -> ChunkGuard | None:
-        return ChunkGuard(self, reply, self.finish) if placeholders.may_be_copied(self.draft) else None
+        return ChunkGuard(self, reply, self.finish) if placeholders.may_be_copied(self.context) else None
 
     def _blank_stale_plans(self) -> None:
         """After an edit or a deletion, take the text out of the older replies' plans.
@@ -57,7 +57,7 @@ class ModelCall(ManagedCall[Any]):
         The newest keeps its own until the next call: these messages may be an excerpt of a history that still needs it.
         """
         second = next(islice(carriers(self.host.messages), 1, None), None)
-        if not (anchor := second and last_anchor(second[PLAN_KEY])) or self.draft.history.holds(anchor):
+        if not (anchor := second and last_anchor(second[PLAN_KEY])) or self.context.history.holds(anchor):
             return
         for metadata in (message.response_metadata for message in self.host.messages):
             if metadata is not self.host.carrier and quotes(metadata.get(PLAN_KEY)):

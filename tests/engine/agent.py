@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ctxmw import Prices
 from ctxmw.cli.simulation import ClockedManager
 from ctxmw.cli.transcript import NEUTRAL
-from ctxmw.engine.draft import RECALL_TOKENS
+from ctxmw.engine.budget import RECALL_TOKENS
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.history import tokens_of
 from ctxmw.engine.message import Call, Message

@@ -79,7 +79,7 @@ def test_a_lesson_stored_without_a_range_still_holds():
     agent = refusing(20_000)
     agent.chat(25)
     del agent.stored["lessons"]["test-model"]["guess"]
-    assert 15_000 < plans.load(agent.stored).lessons["test-model"].limit <= 20_000
+    assert 15_000 < plans.load(agent.stored).calibrations["test-model"].limit <= 20_000
 
 
 class Ollama(Agent):

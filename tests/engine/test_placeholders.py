@@ -148,7 +148,7 @@ def test_a_result_that_is_copied_twice_is_shown_whole_if_it_fits():
 
 def test_a_reply_that_filled_the_window_is_checked_although_nothing_can_shrink(monkeypatch):
     agent = hiding()
-    monkeypatch.setattr("ctxmw.engine.turn._MOST_RETRIES", 0)
+    monkeypatch.setattr("ctxmw.engine.attempts._MOST_RETRIES", 0)
     agent.script = [Reply(calls=[{"text": agent.sent[-1].text}], window_full=True)]
     agent.call_model()
     assert "A call was not run" in agent.sent[-1].text

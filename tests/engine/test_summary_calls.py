@@ -7,7 +7,7 @@ import pytest
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message
-from ctxmw.engine.summary.summarise import Brief, summarise
+from ctxmw.engine.summary.summarise import SummaryRequest, summarise
 from ctxmw.runtime.drivers import answering, run
 from tests.engine.agent import NOTES, STATED, Agent, page
 
@@ -212,7 +212,9 @@ def test_a_digest_is_quoted_as_what_to_keep_and_the_summary_covers_all_that_it_d
     request = Request(range(16), history.messages, aside=True) if cached else None
     sizes = {"start": 0, "end": 10, "part_size": 4_000, "budget": 500}
     digest = "## Decisions\nNo cranes."
-    brief = Brief(history=history, previous=None, request=request, instructions="", system="", digest=digest, **sizes)
+    brief = SummaryRequest(
+        history=history, previous=None, request=request, instructions="", system="", digest=digest, **sizes
+    )
     asked = []
 
     def answer(request):

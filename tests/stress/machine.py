@@ -101,10 +101,10 @@ class _Manager(Manager):
         super().__init__(options)
         self.world = world
 
-    def setting(self, host):
-        setting = super().setting(host)
-        setting.now = self.world.now
-        return setting
+    def config(self, host):
+        config = super().config(host)
+        config.now = self.world.now
+        return config
 
 
 class World:

@@ -62,7 +62,7 @@ class Attempt:
 
     @property
     def window(self):
-        return min(self.world.setup.window, self.call.draft.limit)
+        return min(self.world.setup.window, self.call.context.limit)
 
     @property
     def is_roomy(self):
@@ -114,7 +114,7 @@ def requests_are_valid(world, requests):
 
 def nothing_is_out_of_reach(attempt):
     world, sent = attempt.world, attempt.sent
-    history, shown = attempt.call.draft.history, set(attempt.call.host.request.refs)
+    history, shown = attempt.call.context.history, set(attempt.call.host.request.refs)
     lasting = [ref for ref, m in enumerate(history.messages) if m.role in ("user", "assistant") and not m.injected]
     texts = {ref: history.messages[ref].text for ref in [*lasting, *history.pairs.callers]}
     hidden = [ref for ref, text in texts.items() if text.strip() and (ref not in shown or _end(text) not in sent.text)]
@@ -124,7 +124,7 @@ def nothing_is_out_of_reach(attempt):
         assert texts[ref][:30] in attempt.call.recall({"ref": ref}), "a hidden message can't be read back"
     if attempt.sought:
         assert attempt.sought in history.messages[-1].text, "a search did not find a message by its name"
-    if attempt.is_roomy and not attempt.call.draft.plan.totals.compactions and not world.disturbed:
+    if attempt.is_roomy and not attempt.call.context.plan.totals.compactions and not world.disturbed:
         assert not hidden, "something is hidden in a short conversation"
 
 
@@ -148,19 +148,19 @@ def the_users_words_stay(attempt):
 
 def note_lack_of_room(attempt):
     """What had to go may stay hidden until the next checkpoint, so an excuse lasts."""
-    world, draft = attempt.world, attempt.call.draft
+    world, context = attempt.world, attempt.call.context
     latest = _current_standing(attempt)
     mangled = [e.text or str(e.items) for e in attempt.entries if e.standing and e.standing.topic in world.unsure]
     size = sum(estimate(text) + _STANDING_FRAME for text in [*latest.values(), *mangled])
     # On Responses, an unknown block may be an item of the same answer as the call, and is sent with it.
-    size += sum(m.opaque for m in draft.history.messages if any(call.name != "read" for call in m.calls))
-    world.was_over_budget |= size > min(draft.space // 4, 30_000)
+    size += sum(m.opaque for m in context.history.messages if any(call.name != "read" for call in m.calls))
+    world.was_over_budget |= size > min(context.space // 4, 30_000)
     # The window forces it where the request and the last step, which have to be sent, leave little room beside them.
-    history = draft.history
+    history = context.history
     step = max((ref for ref, message in enumerate(history.messages) if message.role == "assistant"), default=0)
     needed = sum(history.tokens[ref] for ref in {*history.requests[-1:], *range(step, len(history))})
     was_short = any(event.kind == "fallback" or event.reason == NO_ROOM for event in world.events)
-    world.was_cramped |= was_short and size + needed > draft.space // 3
+    world.was_cramped |= was_short and size + needed > context.space // 3
     # An image that fills the window, and was taken for a small one, makes the text beside it seem far too large.
     world.was_cramped |= world.setup.image_tokens > world.setup.window // 2 and any(
         request.refusal and any(message.media for message in request.messages) for request in attempt.own
@@ -168,7 +168,7 @@ def note_lack_of_room(attempt):
 
 
 def standing_text_stays(attempt):
-    world, sent, history = attempt.world, attempt.sent, attempt.call.draft.history
+    world, sent, history = attempt.world, attempt.sent, attempt.call.context.history
     arguments = [str(todo) for m in sent.messages for call in m.calls for todo in call.arguments.get("todos", ())]
     shown = "\n".join([*(message.text for message in sent.messages), *arguments])
     for topic, text in _current_standing(attempt).items():
@@ -218,11 +218,11 @@ def nothing_leaks(attempt):
 
 
 def the_stored_plan_gives_the_same_view(attempt):
-    host, draft = attempt.call.host, attempt.call.draft
+    host, context = attempt.call.host, attempt.call.context
     plan = plans.load(host.kept)
-    assert plan == draft.plan, "the plan changed in storage"
+    assert plan == context.plan, "the plan changed in storage"
     reader = Reader(host.format, None)
-    reader.sync(host.messages, answer_budget(draft.setting.context_limit or 128_000), None)
+    reader.sync(host.messages, answer_budget(context.config.context_limit or 128_000), None)
     assert reader.history.holds(plan.edits.anchor), "the plan does not match its own history"
-    view = View(reader.history, plan.edits, draft.tool, draft.declared)
+    view = View(reader.history, plan.edits, context.tool, context.declared)
     assert (view.refs, view.messages) == (host.request.refs, host.request.messages), "a fresh view differs"

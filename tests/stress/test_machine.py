@@ -59,7 +59,7 @@ def test_the_seeded_conversations_reach_the_edits_that_save_money():
 def test_the_machine_notices_standing_text_that_is_gone(monkeypatch, kind):
     moves = [("say", {}), ("stand", {"kind": kind}), ("chat", {"turns": 12, "size": 0.1}), ("call", {})]
     assert_sound({}, moves)
-    monkeypatch.setattr(standing, "current", lambda draft: [])
+    monkeypatch.setattr(standing, "current", lambda context: [])
     assert "standing text is gone" in fault_in({}, moves)
 
 

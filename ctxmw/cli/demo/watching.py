@@ -7,7 +7,7 @@ from typing import Any
 
 from ctxmw.cli.models import Model
 from ctxmw.cli.record import Record, Step
-from ctxmw.engine.draft import RECALL_TOKENS
+from ctxmw.engine.budget import RECALL_TOKENS
 from ctxmw.engine.effects import Usage
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import History, tokens_of

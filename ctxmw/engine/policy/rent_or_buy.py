@@ -18,7 +18,7 @@ _LIFE_LEFT = 0.5
 """A conversation is expected to go on for this share of the calls that it has had, so a young one buys little."""
 
 
-class Offer(NamedTuple):
+class EditCost(NamedTuple):
     """One edit that could be made."""
 
     freed: int
@@ -44,24 +44,25 @@ class Outlook(NamedTuple):
 
 
 class Choice(NamedTuple):
-    offer: int
+    edit: int
+    """Its position among those that were compared."""
     reason: str
 
 
-def choose(offers: Iterable[Offer], prices: Prices, size: int, outlook: Outlook) -> Choice | None:
-    """The edit that is most overdue, if any is due. Offers come smallest first, and a tie goes to the larger."""
+def choose(edits: Iterable[EditCost], prices: Prices, size: int, outlook: Outlook) -> Choice | None:
+    """The edit that is most overdue, if any is due. Edits come smallest first, and a tie goes to the larger."""
     best, choice = 0.0, None
     rate = prices.cache_read + outlook.usually_cold * max(0, prices.cache_write - prices.cache_read)
     # With no cache an edit costs nothing, but one on every call would take text that is about to be needed.
     rewriting = max(prices.cache_write - prices.cache_read, prices.cache_read)
-    for number, offer in enumerate(offers):
-        if offer.freed < SMALLEST_BATCH:
+    for number, edit in enumerate(edits):
+        if edit.freed < SMALLEST_BATCH:
             continue
-        rent = min(offer.carried, offer.freed * outlook.calls * _LIFE_LEFT) * rate
-        rent += outlook.cold * offer.freed * prices.cache_write
-        price = (offer.rewritten * rewriting + offer.thinking) * (1 - outlook.cold) + offer.fee
+        rent = min(edit.carried, edit.freed * outlook.calls * _LIFE_LEFT) * rate
+        rent += outlook.cold * edit.freed * prices.cache_write
+        price = (edit.rewritten * rewriting + edit.thinking) * (1 - outlook.cold) + edit.fee
         reason = "the cache was cold anyway" if outlook.cold == 1 else "spent text had cost as much as removing it"
-        if prices.tier_tokens and size > prices.tier_tokens * _NEAR_TIER >= size - offer.freed:
+        if prices.tier_tokens and size > prices.tier_tokens * _NEAR_TIER >= size - edit.freed:
             price, reason = 0.0, "the request was nearing a dearer price tier"
         if rent - price >= best:
             best, choice = rent - price, Choice(number, reason)

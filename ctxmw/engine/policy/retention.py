@@ -1,4 +1,6 @@
-"""Which text stays in view. Text stays unless there is a reason to think it spent.
+"""Which text stays in view, and so which results are chosen for pruning (`find_batch`).
+
+Text stays unless there is a reason to think it spent.
 
 | Text | Stays |
 |---|---|
@@ -17,8 +19,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ctxmw.engine import stubs
-from ctxmw.engine.budget import RetentionPolicy
-from ctxmw.engine.draft import Draft
+from ctxmw.engine.budget import SUMMARISE_AT, RetentionPolicy
+from ctxmw.engine.context import Context
 from ctxmw.engine.history import CALL_FRAMING, call_tokens
 from ctxmw.engine.message import OURS
 from ctxmw.engine.policy import evidence, standing
@@ -57,21 +59,23 @@ class Batch(NamedTuple):
         return sum(item.tokens for item in self.going)
 
 
-def find_batch(draft: Draft, policy: RetentionPolicy, *, before: int | None = None, answered: bool = False) -> Batch:
+def find_batch(
+    context: Context, policy: RetentionPolicy, *, before: int | None = None, answered: bool = False
+) -> Batch:
     """All that could go: before a given ref, or else before the newest results.
 
     `answered` says that the reply to this call, which the history does not hold yet, has ended the turn.
     """
-    history, items = draft.history, _candidates(draft, policy)
-    cleared = frontier(draft, policy._replace(keeps_evidence=policy.keeps_evidence and not answered), before)
-    ages = _calls_since_spent(draft, policy)
+    history, items = context.history, _candidates(context, policy)
+    cleared = frontier(context, policy._replace(keeps_evidence=policy.keeps_evidence and not answered), before)
+    ages = _calls_since_spent(context, policy)
     # A framework's note just before the frontier shares its place, and so stays.
     old = [item for item in items if history.places[item.ref] < cleared and (not before or item.ref < before)]
-    staying = _staying(draft, policy)
+    staying = _staying(context, policy)
     results = [(i.ref, i.tokens) for i in old if i.step != i.ref and history.places[i.ref] not in staying]
-    replaced = standing.replaced(draft)
+    replaced = standing.replaced(context)
     results = [result for result in results if result[0] not in replaced]
-    left = steps_left(draft, results, policy) if policy.in_use else {}
+    left = steps_left(context, results, policy) if policy.in_use else {}
     kept = {history.places[ref] for ref, steps in left.items() if steps > 0}
     kept.update(place for place in staying if place < cleared)
     going = [
@@ -82,23 +86,33 @@ def find_batch(draft: Draft, policy: RetentionPolicy, *, before: int | None = No
     return Batch(cleared, frozenset(kept), going, policy.clears_small)
 
 
-def frontier(draft: Draft, policy: RetentionPolicy, before: int | None = None) -> int:
+def gentlest_batch(context: Context) -> Batch:
+    """Under pressure the evidence goes only if the rest would not make enough room."""
+    policy = RetentionPolicy.under_pressure(context.space)
+    batch = find_batch(context, policy._replace(keeps_evidence=True))
+    is_enough = context.view.tokens - batch.freed <= context.space * SUMMARISE_AT
+    return batch if is_enough else find_batch(context, policy)
+
+
+def frontier(context: Context, policy: RetentionPolicy, before: int | None = None) -> int:
     """The place up to which an edit may clear: a given ref's, or else that of the newest results."""
-    history = draft.history
-    ref = before or _newest_from(draft, policy)
+    history = context.history
+    ref = before or _newest_from(context, policy)
     if policy.keeps_evidence:
-        ref = min(ref, evidence.evidence_from(history, draft.declared))
-    return max(history.boundary(ref), draft.plan.edits.cleared)
+        ref = min(ref, evidence.evidence_from(history, context.declared))
+    return max(history.boundary(ref), context.plan.edits.cleared)
 
 
-def find_superseded(draft: Draft, policy: RetentionPolicy) -> list[Candidate]:
+def find_superseded(context: Context, policy: RetentionPolicy) -> list[Candidate]:
     """The results that a later one shows again, whatever else would keep them."""
-    history, read = draft.history, unread_from(draft.view)
-    replaced = dict(draft.plan.edits.superseded)
-    items = [item for item in _candidates(draft, policy) if history.places[item.ref] not in replaced]
+    history, read = context.history, unread_from(context.view)
+    replaced = dict(context.plan.edits.superseded)
+    items = [item for item in _candidates(context, policy) if history.places[item.ref] not in replaced]
     later = superseded_by(history, [item.ref for item in items])
-    steps = [ref for ref, m in zip(draft.view.refs[:read], draft.view.messages, strict=False) if m.role == "assistant"]
-    staying = _staying(draft, policy) if later else set()
+    steps = [
+        ref for ref, m in zip(context.view.refs[:read], context.view.messages, strict=False) if m.role == "assistant"
+    ]
+    staying = _staying(context, policy) if later else set()
     found = []
     for item in items:
         if item.ref in later and history.places[item.ref] not in staying and item.ref < max(steps, default=0):
@@ -108,24 +122,24 @@ def find_superseded(draft: Draft, policy: RetentionPolicy) -> list[Candidate]:
     return found
 
 
-def limited_to(draft: Draft, batch: Batch, places: Collection[int]) -> Batch:
+def limited_to(context: Context, batch: Batch, places: Collection[int]) -> Batch:
     """The batch with only the items at these places. The others stay."""
-    where, chosen = draft.history.places, frozenset(places)
+    where, chosen = context.history.places, frozenset(places)
     staying = (where[item.ref] for item in batch.going if where[item.ref] not in chosen)
     return batch._replace(kept=batch.kept.union(staying), going=[i for i in batch.going if where[i.ref] in chosen])
 
 
-def _staying(draft: Draft, policy: RetentionPolicy) -> set[int]:
+def _staying(context: Context, policy: RetentionPolicy) -> set[int]:
     """The places that no edit touches: standing text, and the results of the application's protected tools."""
-    history, declared = draft.history, draft.declared
-    results = (ref for ref in draft.view.refs if ref in history.pairs.callers) if declared.protected_tools else ()
+    history, declared = context.history, context.declared
+    results = (ref for ref in context.view.refs if ref in history.pairs.callers) if declared.protected_tools else ()
     protected = (history.places[ref] for ref in results if declared.protects(history.call_of(ref)))
-    return standing.places_in_view(draft, policy.standing).union(protected)
+    return standing.places_in_view(context, policy.standing).union(protected)
 
 
-def _newest_from(draft: Draft, policy: RetentionPolicy) -> int:
+def _newest_from(context: Context, policy: RetentionPolicy) -> int:
     """The ref from which everything stays: the unread step, and the newest results."""
-    view, unread = draft.view, unread_from(draft.view)
+    view, unread = context.view, unread_from(context.view)
     frontier, tail = max(view.refs[unread - 1] if unread else 0, view.cut), 0
     for position in range(len(view.refs) - 1, view.tail - 1, -1):
         message = view.messages[position]
@@ -137,10 +151,10 @@ def _newest_from(draft: Draft, policy: RetentionPolicy) -> int:
     return frontier
 
 
-def _calls_since_spent(draft: Draft, policy: RetentionPolicy) -> dict[int, int]:
+def _calls_since_spent(context: Context, policy: RetentionPolicy) -> dict[int, int]:
     """For each step in view, the model calls since it stopped being evidence."""
-    history, view = draft.history, draft.view
-    releasing = evidence.releasing_steps(history, draft.declared) if policy.keeps_evidence else None
+    history, view = context.history, context.view
+    releasing = evidence.releasing_steps(history, context.declared) if policy.keeps_evidence else None
     ages: dict[int, int] = {}
     calls = age = 0
     for ref in reversed(view.refs[view.floor :]):
@@ -152,9 +166,9 @@ def _calls_since_spent(draft: Draft, policy: RetentionPolicy) -> dict[int, int]:
     return ages
 
 
-def _candidates(draft: Draft, policy: RetentionPolicy) -> list[Candidate]:
+def _candidates(context: Context, policy: RetentionPolicy) -> list[Candidate]:
     """The results and framework's messages that are not stubs yet, oldest first."""
-    history, view, edits = draft.history, draft.view, draft.plan.edits
+    history, view, edits = context.history, context.view, context.plan.edits
     callers, kept, items = history.pairs.callers, frozenset(edits.kept), []
     smallest = stubs.TINY_RESULT if policy.clears_small else stubs.SMALL_RESULT
     for position in range(view.floor, len(view.refs)):

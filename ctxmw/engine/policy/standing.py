@@ -3,34 +3,34 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from ctxmw.engine.context import Context
 from ctxmw.engine.detect.declarations import unwrapped
 from ctxmw.engine.detect.standing import parts_of, topic_of
-from ctxmw.engine.draft import Draft
 from ctxmw.engine.history import call_tokens
 from ctxmw.engine.tokens import estimate
 
 
-def current(draft: Draft) -> list[int]:
+def current(context: Context) -> list[int]:
     """The refs of the standing text that nothing has replaced, oldest first."""
-    latest = {topic: ref for ref, topics in _topics(draft).items() for topic in topics}
+    latest = {topic: ref for ref, topics in _topics(context).items() for topic in topics}
     return sorted(set(latest.values()))
 
 
-def replaced(draft: Draft) -> set[int]:
+def replaced(context: Context) -> set[int]:
     """The refs of the standing text that a newer piece has replaced."""
-    return _topics(draft).keys() - current(draft)
+    return _topics(context).keys() - current(context)
 
 
-def within(draft: Draft, refs: Iterable[int], budget: int) -> list[int]:
+def within(context: Context, refs: Iterable[int], budget: int) -> list[int]:
     """The newest that fit, from each tool alike, so that a tool that is called for every record pushes out no skill.
 
     One that is too large does not keep out a smaller, older one.
     """
-    history, asked = draft.history, Counter[str]()
+    history, asked = context.history, Counter[str]()
     pieces, chosen = [], []
-    for ref in _newest_first(draft, list(refs)):
+    for ref in _newest_first(context, list(refs)):
         tool = unwrapped(history.call_of(ref)).name if ref in history.pairs.callers else ""
-        size = max(_size(draft, ref), 2 * draft.least_size)
+        size = max(_size(context, ref), 2 * context.least_size)
         pieces.append((asked[tool], ref, size))
         asked[tool] += size
     for _, ref, size in sorted(pieces, key=lambda piece: piece[0]):
@@ -40,42 +40,42 @@ def within(draft: Draft, refs: Iterable[int], budget: int) -> list[int]:
     return sorted(chosen)
 
 
-def places_in_view(draft: Draft, budget: int) -> set[int]:
+def places_in_view(context: Context, budget: int) -> set[int]:
     """The places of the standing text that is still shown, and that an edit must leave alone."""
-    history, edits = draft.history, draft.plan.edits
+    history, edits = context.history, context.plan.edits
     places, kept = history.places, frozenset(edits.kept)
 
     def is_shown(ref: int) -> bool:
         is_request = history.messages[ref].role == "user" and not history.messages[ref].injected
         return places[ref] in kept or (places[ref] >= edits.cleared and not is_request)
 
-    return {places[ref] for ref in within(draft, filter(is_shown, current(draft)), budget)}
+    return {places[ref] for ref in within(context, filter(is_shown, current(context)), budget)}
 
 
-def _newest_first(draft: Draft, refs: list[int]) -> list[int]:
+def _newest_first(context: Context, refs: list[int]) -> list[int]:
     """What loads a tool is as new as that tool's latest call."""
-    messages = draft.history.messages
+    messages = context.history.messages
     start = min((ref for ref in refs if messages[ref].loads), default=len(messages))
     called = {call.name: ref for ref in range(start, len(messages)) for call in messages[ref].calls}
     needed = {ref: max([ref, *(called.get(name, 0) for name in messages[ref].loads)]) for ref in refs}
     return sorted(refs, key=lambda ref: (needed[ref], ref), reverse=True)
 
 
-def _size(draft: Draft, ref: int) -> int:
-    history, message = draft.history, draft.history.messages[ref]
+def _size(context: Context, ref: int) -> int:
+    history, message = context.history, context.history.messages[ref]
     if message.role == "tool":
         # A provider's own blocks beside the call are sent with it, and can't be cut.
         step = history.messages[history.pairs.callers[ref][0]]
-        reasoning = step.thinking + estimate(step.text) if step.thinking and not draft.binds_thinking else 0
+        reasoning = step.thinking + estimate(step.text) if step.thinking and not context.binds_thinking else 0
         return history.tokens[ref] + call_tokens(history.call_of(ref)) + step.opaque + reasoning
     if message.role == "assistant":
         return history.tokens[ref]
     return sum(estimate(message.text[start:end]) for _, (start, end) in parts_of(message))
 
 
-def _topics(draft: Draft) -> dict[int, list[str]]:
+def _topics(context: Context) -> dict[int, list[str]]:
     """By ref. Each message is judged once."""
-    history, declared = draft.history, draft.declared
+    history, declared = context.history, context.declared
     topics, last_read = history.notes((_topics, declared)), history.notes((current, declared))
     for ref in range(max(last_read, default=-1) + 1, len(history)):
         message = history.messages[ref]

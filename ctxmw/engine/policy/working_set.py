@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ctxmw.engine import stubs
-from ctxmw.engine.budget import SUMMARISE_AT, RetentionPolicy
+from ctxmw.engine.budget import RetentionPolicy
+from ctxmw.engine.context import Context
 from ctxmw.engine.detect.subjects import keys_held, keys_named, lines_of, mentions, subjects, target, written
-from ctxmw.engine.draft import Draft
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message, has_body
 
@@ -43,12 +43,12 @@ class _Shape(NamedTuple):
     has_body: bool
 
 
-def steps_left(draft: Draft, results: Sequence[tuple[int, int]], policy: RetentionPolicy) -> dict[int, float]:
+def steps_left(context: Context, results: Sequence[tuple[int, int]], policy: RetentionPolicy) -> dict[int, float]:
     """For (ref, tokens) results, oldest first: how many more steps each stays in use, or minus how long ago it left.
 
     A result that has not been in use lately has no entry.
     """
-    history, rereads = draft.history, draft.plan.rereads
+    history, rereads = context.history, context.plan.rereads
     large = [result for result in results if history.tokens[result[0]] > stubs.SMALL_RESULT]
     results = sorted({*large[-_MOST_WEIGHED:], *results[-_MOST_WEIGHED:]})
     steps = _recent_steps(history, 3 * policy.patience)
@@ -81,7 +81,7 @@ def steps_left(draft: Draft, results: Sequence[tuple[int, int]], policy: Retenti
         is_edited = not call.files.isdisjoint(edited)
         if history.places[ref] in rereads:
             spans.append(policy.patience * _REREAD - len(since))
-        if call.has_target or call.has_body or call.name == draft.tool or is_edited or history.messages[ref].media:
+        if call.has_target or call.has_body or call.name == context.tool or is_edited or history.messages[ref].media:
             if len(since) < len(steps):  # otherwise it is older than we look, and its whole age is overdue
                 spans.append(policy.patience * (_AHEAD if ref > turn and not is_edited else 1) - len(since))
             spans += [policy.patience - named[file] for file in call.files if named.get(file, len(since)) < len(since)]
@@ -89,7 +89,7 @@ def steps_left(draft: Draft, results: Sequence[tuple[int, int]], policy: Retenti
             left[ref] = max(spans)
             if left[ref] > 0:
                 shown_later |= lines
-    room = min(_LARGEST_TABLES, draft.space // 2) if draft.view.tokens <= draft.space * SUMMARISE_AT else 0
+    room = min(_LARGEST_TABLES, context.space // 2) if not context.is_filling_up else 0
     fitting = _within(room, dict(left), [result for result in results if result[0] in tables])
     others = [(ref, tokens) for ref, tokens in results if not (ref in tables and fitting[ref] > 0)]
     return _within(policy.in_use, left, others)

@@ -7,14 +7,14 @@ so that a further refusal has a single suspect. The last suspect stays away, as 
 """
 
 from collections.abc import Collection
-from typing import Any
 
 from msgspec.structs import replace
 
-from ctxmw.engine import room
-from ctxmw.engine.draft import Draft
+from ctxmw.engine.context import Context
+from ctxmw.engine.edit_kinds import hiding_nothing
 from ctxmw.engine.effects import Request
-from ctxmw.engine.plan import Edits, Extra, Withheld
+from ctxmw.engine.plan import Edits, Extra, Plan, Withheld
+from ctxmw.engine.state import Edit, apply, combined
 
 _CALLS_WITHOUT = 100
 """After this many calls a refused extra is tried again. A provider may have changed, and a refusal costs no tokens."""
@@ -28,9 +28,9 @@ _NAMES: dict[Extra, str] = {
 """In the order in which suspects come back, the likeliest last."""
 
 
-def extras_in(draft: Draft, request: Request) -> tuple[Extra, ...]:
+def extras_in(context: Context, request: Request) -> tuple[Extra, ...]:
     """What the request has that the caller's own would not. Whether a `replay` counts is for the retry to decide."""
-    view, tooling = draft.view, draft.setting.tooling
+    view, tooling = context.view, context.config.tooling
     present: dict[Extra, object] = {
         "cache": request.breakpoints or request.cache_key,
         "economy": view.hides or view.lays_out,
@@ -40,44 +40,44 @@ def extras_in(draft: Draft, request: Request) -> tuple[Extra, ...]:
     return tuple(extra for extra, is_there in present.items() if is_there)
 
 
-def prepare_retry(draft: Draft, extras: Collection[Extra]) -> tuple[Extra, ...]:
-    """Take the extras out of the draft. Returns those that it could; with none, a retry would be the same request."""
-    sent, known, before = draft.plan.sent, _known(draft), draft.plan
+def without_extras(before: Context, extras: Collection[Extra]) -> tuple[Edit | None, tuple[Extra, ...]]:
+    """The edit for the retry, and the extras that it takes out. With none, a retry would be the same request."""
+    sent, known, beside_tools = before.plan.sent, _known(before), bool(before.config.tool_tokens)
     removed: list[Extra] = [extra for extra in extras if extra in ("cache", "tools")]
     # From here on no edit counts as made for money, and no placeholder names a tool that is gone.
-    trial: dict[Extra, int] = {**known.calls, **dict.fromkeys(removed, 1), "economy": 1}
-    _store(draft, Withheld(trial, beside_tools=bool(draft.setting.tool_tokens)))
-    draft.edit(None, "", thrifty=False)
-    if "economy" in extras and _show_what_fits(draft):
+    trial = Withheld({**known.calls, **dict.fromkeys(removed, 1), "economy": 1}, beside_tools=beside_tools)
+    context = apply(before, Edit(plan=_storing(before, trial), view=replace(before.plan.edits, thrifty=False)))
+    if "economy" in extras and (shown := _showing_what_fits(context)):
+        context = shown
         removed.append("economy")
     changed_prefix = sent.edited_since or ("tools" in extras) != ("tools" in sent.extras)
-    if "omission" in extras and _may_restore_thinking(draft, extras):
+    if "omission" in extras and _may_restore_thinking(context, extras):
         removed.append("omission")
-    elif changed_prefix and not draft.binds_thinking and _may_be_spoiled(draft):
+    elif changed_prefix and not context.binds_thinking and _may_be_spoiled(context):
         removed.append("replay")
     if not removed:
-        draft.restore(before)
-        return ()
+        return None, ()
     is_new = {extra: extra not in sent.extras or (extra == "economy" and sent.edited_since) for extra in removed}
-    _store(draft, _schedule(known, is_new, beside_tools=bool(draft.setting.tool_tokens)))
-    if "omission" in removed:
-        draft.edit(None, "", without_thinking=(0, 0))
-    elif "replay" in removed:
-        draft.drop_thinking()
-    return tuple(extra for extra in _NAMES if extra in removed)
+    edit = Edit(
+        plan=_storing(context, _schedule(known, is_new, beside_tools=beside_tools)),
+        view=replace(context.plan.edits, without_thinking=(0, 0)) if "omission" in removed else None,
+        drops_thinking="replay" in removed,
+    )
+    return combined(before, apply(context, edit)), tuple(extra for extra in _NAMES if extra in removed)
 
 
-def report(draft: Draft, removed: Collection[Extra]) -> None:
+def report(removed: Collection[Extra]) -> Edit:
     names = ", ".join(_NAMES[extra] for extra in removed)
-    draft.report("recovery", f"the provider refused the request, and took it without: {names}")
+    return Edit("recovery", f"the provider refused the request, and took it without: {names}")
 
 
-def count_call(draft: Draft) -> None:
-    """A call has passed. The draft goes on withholding, since our own calls must repeat that call's prompt."""
-    if known := draft.plan.withheld.get(model := draft.setting.model):
-        calls = {extra: left - 1 for extra, left in known.calls.items() if left > 1}
-        others = {name: each for name, each in draft.plan.withheld.items() if name != model}
-        draft.plan = replace(draft.plan, withheld=others | ({model: replace(known, calls=calls)} if calls else {}))
+def count_call(context: Context) -> Edit | None:
+    """A call has passed. This comes after our own calls have been prepared, since they must repeat its prompt."""
+    if not (known := context.plan.withheld.get(model := context.config.model)):
+        return None
+    calls = {extra: left - 1 for extra, left in known.calls.items() if left > 1}
+    others = {name: each for name, each in context.plan.withheld.items() if name != model}
+    return Edit(plan=replace(context.plan, withheld=others | ({model: replace(known, calls=calls)} if calls else {})))
 
 
 def _schedule(known: Withheld, is_new: dict[Extra, bool], *, beside_tools: bool) -> Withheld:
@@ -93,45 +93,43 @@ def _schedule(known: Withheld, is_new: dict[Extra, bool], *, beside_tools: bool)
     return Withheld(calls | dict.fromkeys(suspects[-1:], _CALLS_WITHOUT), unproven, beside_tools)
 
 
-def _show_what_fits(draft: Draft) -> bool:
-    """Undo as much as the limit allows, without a call for a new summary. False if nothing can be undone."""
-    edits, start = draft.plan.edits, draft.mark()
-    everything = {**room.NOTHING_HIDDEN, "without_media": edits.without_media}  # media go only when they must
-    for changes in everything, _unpruned(edits), dict[str, Any]():
-        draft.edit(None, "", **{**changes, "raw_json": True})
-        if draft.fits and draft.crowding <= 1 and draft.view.messages != start.view.messages:
-            return True
-        draft.undo(start)
-    return False
+def _showing_what_fits(context: Context) -> Context | None:
+    """Undo as much as the limit allows, without a call for a new summary. None if nothing can be undone."""
+    edits = context.plan.edits
+    everything = replace(hiding_nothing(edits), without_media=edits.without_media)  # media go only when they must
+    for lifted in everything, _unpruned(edits), edits:
+        shown = apply(context, Edit(view=replace(lifted, raw_json=True)))
+        if shown.fits and shown.crowding <= 1 and shown.view.messages != context.view.messages:
+            return shown
+    return None
 
 
-def _unpruned(edits: Edits) -> dict[str, Any]:
-    """The changes that leave the checkpoint, and show all that follows it."""
+def _unpruned(edits: Edits) -> Edits:
+    """The checkpoint stays, and all that follows it is shown."""
     cut = edits.fold.cut if edits.fold else 0
     kept = tuple(place for place in edits.kept if place < cut)
-    return {"cleared": cut, "small_cleared": 0, "kept": kept, "names": (), "superseded": (), "step_notes": ()}
+    return replace(edits, cleared=cut, small_cleared=0, kept=kept, names=(), superseded=(), step_notes=())
 
 
-def _may_restore_thinking(draft: Draft, extras: Collection[Extra]) -> bool:
+def _may_restore_thinking(context: Context, extras: Collection[Extra]) -> bool:
     """Signed reasoning is valid only after the prompt that it was made with, so that must be the caller's own."""
-    sent, messages = draft.plan.sent, draft.history.messages
-    if not any(message.signed for message in messages[draft.view.cut :]):
+    sent, messages = context.plan.sent, context.history.messages
+    if not any(message.signed for message in messages[context.view.cut :]):
         return True
-    return not (draft.view.hides or "tools" in extras or {"economy", "omission", "tools"}.intersection(sent.extras))
+    return not (context.view.hides or "tools" in extras or {"economy", "omission", "tools"}.intersection(sent.extras))
 
 
-def _may_be_spoiled(draft: Draft) -> bool:
+def _may_be_spoiled(context: Context) -> bool:
     """Whether reasoning still follows a prompt other than its own. A signature may cover our tools as well."""
-    view = draft.view
-    if draft.setting.facts.reasoning == "required":
+    view = context.view
+    if context.config.facts.reasoning == "required":
         return False
     return any(message.thinking and (message.signed or view.hides) for message in view.messages)
 
 
-def _known(draft: Draft) -> Withheld:
-    return draft.plan.withheld.get(draft.setting.model, Withheld())
+def _known(context: Context) -> Withheld:
+    return context.plan.withheld.get(context.config.model, Withheld())
 
 
-def _store(draft: Draft, withheld: Withheld) -> None:
-    draft.plan = replace(draft.plan, withheld={**draft.plan.withheld, draft.setting.model: withheld})
-    draft.learn()
+def _storing(context: Context, withheld: Withheld) -> Plan:
+    return replace(context.plan, withheld={**context.plan.withheld, context.config.model: withheld})

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ctxmw.engine import stubs
-from ctxmw.engine.budget import Shares
+from ctxmw.engine.budget import CheckpointBudget
 from ctxmw.engine.detect.declarations import Declarations
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
@@ -104,7 +104,7 @@ def fit(text: str, tokens: int) -> str:
 
 
 def _build(history: History, edits: Edits, fold: Fold, tool: str, declared: Declarations, asked: str) -> _Parts:
-    cut, shares, budget = history.ref(fold.cut), Shares.of(fold.space), _words_budget(fold)
+    cut, shares, budget = history.ref(fold.cut), CheckpointBudget.of(fold.space), _words_budget(fold)
     folded = history.messages[:cut]
     mid_turn = is_mid_turn(history, fold.cut)
     current = history.request_before(cut) if mid_turn else None
@@ -131,7 +131,7 @@ def _build(history: History, edits: Edits, fold: Fold, tool: str, declared: Decl
 
 
 def _words_budget(fold: Fold) -> int:
-    return max(Shares.of(fold.space).rules, fold.verbatim, _FEWEST_WORDS)
+    return max(CheckpointBudget.of(fold.space).rules, fold.verbatim, _FEWEST_WORDS)
 
 
 def _open_requests(history: History, fold: Fold, current: int | None, tool: str) -> dict[int, Message]:
@@ -238,7 +238,7 @@ def _when_written(history: History, edits: Edits, cut: int) -> str:
 
 
 def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, calls: str, asked: str, later: str) -> str:
-    shares = Shares.of(fold.space)
+    shares = CheckpointBudget.of(fold.space)
     reach = f" `{tool}` finds and reads any of them." if tool else ""
     parts = [f"[Checkpoint: my notes replace the messages left out. I carry on without redoing work.{reach}]"]
     if later:
@@ -268,7 +268,7 @@ def _system_messages(folded: Sequence[Message], budget: int) -> list[tuple[int, 
     latest = {(m.text, m.attached): ref for ref, m in enumerate(folded) if m.role == "system"}
     kept = []
     for ref in sorted(latest.values(), reverse=True):
-        if budget <= 0 and not folded[ref].opaque:  # such blocks add or remove tools, or change a setting
+        if budget <= 0 and not folded[ref].opaque:  # such blocks add or remove tools, or change a config
             continue
         text = fit(folded[ref].text, budget if budget > 0 else _LABEL_TOKENS)
         kept.append((ref, folded[ref] if text is folded[ref].text else replace(folded[ref], text=text)))

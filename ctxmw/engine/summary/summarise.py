@@ -29,7 +29,7 @@ _MOST_QUOTES = 300
 _LARGEST_PART = 150_000
 
 
-class Brief(Struct, frozen=True, kw_only=True):
+class SummaryRequest(Struct, frozen=True, kw_only=True):
     history: History
     """The history as far as `request` shows it, or else up to `end` or the digest's end."""
     start: int
@@ -44,6 +44,8 @@ class Brief(Struct, frozen=True, kw_only=True):
     instructions: str
     system: str
     economy: Economy = "off"
+    reason: str = ""
+    """Why it is wanted, for the event of its checkpoint."""
     several: bool = False
     """Several users have taken part, so no private note from memory is in view."""
     folds: bool = True
@@ -56,51 +58,58 @@ class Brief(Struct, frozen=True, kw_only=True):
     """The application's latest digest, which the summary must keep. `history` must reach as far as it does."""
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
+class SummaryResult(Struct, frozen=True, kw_only=True):
     summary: Summary | None = None
     """It may cover only the first parts, if a later one failed."""
     problem: str = ""
     cut: int = 0
     """The place up to which it was meant to fold."""
     economy: Economy = "off"
+    reason: str = ""
     several: bool = False
     in_background: bool = False
     cause: Exception | None = None
 
 
-def summarise(brief: Brief, on_part: Callable[[Outcome], object] = bool) -> Generator[Request, Reply, Outcome]:
+def summarise(
+    wanted: SummaryRequest, on_part: Callable[[SummaryResult], object] = bool
+) -> Generator[Request, Reply, SummaryResult]:
     """`on_part` is told of each part that is done, since the caller may be cancelled before the last."""
-    author = _Author(brief, on_part)
+    author = _Author(wanted, on_part)
     try:
         yield from author.write()
     except Exception as error:
         problem = str(error) if isinstance(error, Unusable) else f"the call failed with {type(error).__name__}"
-        return replace(author.outcome(), problem=problem, cause=error)
-    return author.outcome()
+        return replace(author.result(), problem=problem, cause=error)
+    return author.result()
 
 
 class _Author:
-    def __init__(self, brief: Brief, on_part: Callable[[Outcome], object]) -> None:
+    def __init__(self, wanted: SummaryRequest, on_part: Callable[[SummaryResult], object]) -> None:
         self.on_part = on_part
-        self.brief, self.summary, self.window = brief, brief.previous, brief.part_size
-        self.history = brief.history
-        self.output_counts = brief.free is not None
-        self.digest = "" if brief.previous and brief.digest == brief.previous.text else brief.digest
+        self.wanted, self.summary, self.window = wanted, wanted.previous, wanted.part_size
+        self.history = wanted.history
+        self.output_counts = wanted.free is not None
+        self.digest = "" if wanted.previous and wanted.digest == wanted.previous.text else wanted.digest
         # A summary's anchor must cover all that it draws on, or it would outlive the deletion of those messages.
-        self.end = len(self.history) if self.digest else brief.end
+        self.end = len(self.history) if self.digest else wanted.end
 
-    def outcome(self) -> Outcome:
-        brief = self.brief
-        summary = self.summary if self.summary is not brief.previous else None
-        return Outcome(
-            summary=summary, cut=self.history.boundary(brief.end), economy=brief.economy, several=brief.several
+    def result(self) -> SummaryResult:
+        wanted = self.wanted
+        summary = self.summary if self.summary is not wanted.previous else None
+        return SummaryResult(
+            summary=summary,
+            cut=self.history.boundary(wanted.end),
+            economy=wanted.economy,
+            reason=wanted.reason,
+            several=wanted.several,
         )
 
     def write(self) -> Generator[Request, Reply, None]:
-        if request := self.brief.request:
+        if request := self.wanted.request:
             try:
                 request = self._with_instruction(request)
-                self._accept((yield request), request.max_output, len(self.history), self.brief.budget)
+                self._accept((yield request), request.max_output, len(self.history), self.wanted.budget)
                 return
             except Exception as error:
                 if (verdict := classify(error)).kind == "rate_limit":
@@ -109,10 +118,10 @@ class _Author:
         yield from self._in_parts()
 
     def _with_instruction(self, request: Request) -> Request:
-        brief = self.brief
-        digest = fit(self.digest, brief.budget)
-        added = [Message("user", encodable(prompts.instruction(brief.budget, brief.instructions, digest)))]
-        free = brief.free and max(brief.free - estimate(prompts.digest_block(digest)), brief.free // 2)
+        wanted = self.wanted
+        digest = fit(self.digest, wanted.budget)
+        added = [Message("user", encodable(prompts.instruction(wanted.budget, wanted.instructions, digest)))]
+        free = wanted.free and max(wanted.free - estimate(prompts.digest_block(digest)), wanted.free // 2)
         if request.messages[-1].role != "assistant":
             added.insert(0, Message("assistant", prompts.BEFORE_INSTRUCTION))
         refs, messages = [*request.refs, *[OURS] * len(added)], [*request.messages, *added]
@@ -120,23 +129,23 @@ class _Author:
 
     def _max_output(self, free: int | None) -> int | None:
         """The agent's allowance may be too small for a summary, or too large for the window."""
-        if not (allowance := self.brief.allowance):
+        if not (allowance := self.wanted.allowance):
             return None
-        wanted = max(allowance, self.brief.budget)
-        wanted = min(wanted, free or wanted)
-        return None if wanted == allowance else wanted
+        needed = max(allowance, self.wanted.budget)
+        needed = min(needed, free or needed)
+        return None if needed == allowance else needed
 
     def _in_parts(self) -> Generator[Request, Reply, None]:
-        brief, start, shrinks = self.brief, self.brief.start, 0
+        wanted, start, shrinks = self.wanted, self.wanted.start, 0
         for parts_left in range(_MOST_PARTS, 0, -1):
-            budget = min(brief.budget, self.window // 5)
+            budget = min(wanted.budget, self.window // 5)
             previous = fit(self.summary.text, budget) if self.summary else ""
             room = min(self.window * 7 // 10, _LARGEST_PART) - estimate(previous) - prompts.INSTRUCTION_TOKENS
             digest = fit(self.digest, budget)
             room -= estimate(prompts.digest_block(digest))
             transcript, end = self._part(start, max(room, self.window // 8), parts_left)
             digest = digest if end >= self.end else ""  # an earlier part would seem to be newer than the digest
-            text = encodable(prompts.flat_request(previous, transcript, budget, brief.instructions, digest))
+            text = encodable(prompts.flat_request(previous, transcript, budget, wanted.instructions, digest))
             max_output = self._max_output(self.window // 4 if self.output_counts else None)
             try:
                 reply = yield Request([OURS], [Message("user", text)], max_output=max_output, aside=True, bare=True)
@@ -149,12 +158,12 @@ class _Author:
             self._accept(reply, max_output, end, budget)
             if (start := end) >= self.end:
                 return
-            self.on_part(self.outcome())
+            self.on_part(self.result())
         raise Unusable("the history needs more calls than one compaction may make")
 
     def _learn(self, verdict: Verdict, refused: int) -> None:
         """Make the next part smaller than the one that was refused, unless the allowance may have been the cause."""
-        blames_allowance = verdict.kind == "output_budget" and self.brief.allowance and not self.output_counts
+        blames_allowance = verdict.kind == "output_budget" and self.wanted.allowance and not self.output_counts
         self.output_counts |= bool(blames_allowance)
         if verdict.limit and verdict.limit < self.window:
             self.window = verdict.limit
@@ -185,17 +194,17 @@ class _Author:
         return "\n".join(entries), end
 
     def _accept(self, reply: Reply, max_output: int | None, end: int, budget: int) -> None:
-        answer = usable_text(reply, max_output or self.brief.allowance, prompts.word_limit(budget))
+        answer = usable_text(reply, max_output or self.wanted.allowance, prompts.word_limit(budget))
         text, quoted = prompts.split_quotes(answer)
         size, previous = estimate(text), estimate(self.summary.text) if self.summary else 0
         if not any(character.isalpha() for character in text):
             raise Unusable("the summary was empty")
-        if self.brief.folds and size >= previous + sum(self.history.tokens[self.brief.start : end]) > previous:
+        if self.wanted.folds and size >= previous + sum(self.history.tokens[self.wanted.start : end]) > previous:
             raise Unusable("the summary was no smaller than what it would replace")
-        if size < min(previous, self.brief.budget) // 5 and previous > 100:
+        if size < min(previous, self.wanted.budget) // 5 and previous > 100:
             raise Unusable("the summary would have lost most of the previous one")
         covered = self.history.messages[:end]
-        text = mark_unverified(fit(text, self.brief.budget), covered, self.brief.system)
+        text = mark_unverified(fit(text, self.wanted.budget), covered, self.wanted.system)
         self.summary = Summary(self.history.anchor(self.history.boundary(end)), text, self._rules(quoted, end))
 
     def _rules(self, quoted: list[str], end: int) -> tuple[quotes.Quote, ...]:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine.plan import Lesson
+from ctxmw.engine.plan import Calibration
 
 _PRIOR_WEIGHT = 500
 _MOST_WEIGHT = 50_000
@@ -24,85 +24,87 @@ _KEPT_START = 8
 """Ollama cuts one long message to half of its window and its first few tokens (ollama/ollama#17427)."""
 
 
-def size(lesson: Lesson, estimated: int) -> int:
-    if not lesson.reported:
+def size(calibration: Calibration, estimated: int) -> int:
+    if not calibration.reported:
         return round(estimated * _UNTESTED)
-    if estimated >= lesson.estimated:
-        return lesson.reported + round(lesson.scale * (estimated - lesson.estimated))
+    if estimated >= calibration.estimated:
+        return calibration.reported + round(calibration.scale * (estimated - calibration.estimated))
     # After an edit the old count says only how far off the estimate tends to be.
-    return round(estimated * lesson.reported / max(1, lesson.estimated))
+    return round(estimated * calibration.reported / max(1, calibration.estimated))
 
 
-def estimate_for(lesson: Lesson, tokens: int) -> int:
+def estimate_for(calibration: Calibration, tokens: int) -> int:
     """The inverse of `size`: the largest estimate that stays within `tokens`."""
-    if not lesson.reported:
+    if not calibration.reported:
         return int(tokens / _UNTESTED)
-    if tokens >= lesson.reported:
-        return lesson.estimated + int((tokens - lesson.reported) / lesson.scale)
-    return tokens * lesson.estimated // lesson.reported
+    if tokens >= calibration.reported:
+        return calibration.estimated + int((tokens - calibration.reported) / calibration.scale)
+    return tokens * calibration.estimated // calibration.reported
 
 
-def observe(lesson: Lesson, estimated: int, reported: int) -> Lesson:
+def observe(calibration: Calibration, estimated: int, reported: int) -> Calibration:
     """Learn from the provider's count of a request."""
     if reported < estimated / 3:  # a gateway's placeholder, or a count of the uncached part alone
-        return lesson
-    if reported == lesson.reported and estimated > lesson.estimated:  # a count that is stuck says nothing new
-        return lesson
+        return calibration
+    if reported == calibration.reported and estimated > calibration.estimated:  # a count that is stuck says nothing new
+        return calibration
     # Growth since the last request shows the scale without the part of the prompt that we never see.
-    grew = lesson.reported and estimated > lesson.estimated and reported > lesson.reported
-    ours, theirs = (estimated - lesson.estimated, reported - lesson.reported) if grew else (estimated, reported)
+    grew = calibration.reported and estimated > calibration.estimated and reported > calibration.reported
+    ours, theirs = (
+        (estimated - calibration.estimated, reported - calibration.reported) if grew else (estimated, reported)
+    )
     weight = ours if grew else ours // 4
-    known = lesson.weight + _PRIOR_WEIGHT
-    scale = (lesson.scale * known + min(max(theirs / max(1, ours), 0.4), _MOST_SCALE) * weight) / (known + weight)
+    known = calibration.weight + _PRIOR_WEIGHT
+    scale = (calibration.scale * known + min(max(theirs / max(1, ours), 0.4), _MOST_SCALE) * weight) / (known + weight)
     return replace(
-        lesson,
+        calibration,
         estimated=estimated,
         reported=reported,
         scale=round(scale, 4),
-        weight=min(lesson.weight + weight, _MOST_WEIGHT),
+        weight=min(calibration.weight + weight, _MOST_WEIGHT),
     )
 
 
-def looks_summed(lesson: Lesson, estimated: int, reported: int) -> bool:
+def looks_summed(calibration: Calibration, estimated: int, reported: int) -> bool:
     """Whether a count has leapt by more than any new text explains, as a sum over a provider's own tool rounds does.
 
     Some hosts' streams and some gateways give no other sign of one. A true leap costs at most a refusal.
     """
-    grown = max(0, estimated - lesson.estimated) * _MOST_SCALE
-    return bool(lesson.reported) and reported > max(lesson.reported * _TWO_PASSES + grown, SMALLEST_WINDOW)
+    grown = max(0, estimated - calibration.estimated) * _MOST_SCALE
+    return bool(calibration.reported) and reported > max(calibration.reported * _TWO_PASSES + grown, SMALLEST_WINDOW)
 
 
-def was_truncated(lesson: Lesson, estimated: int, reported: int, *, limit: int, extends: bool) -> bool:
+def was_truncated(calibration: Calibration, estimated: int, reported: int, *, limit: int, extends: bool) -> bool:
     """Whether a count shows that the server dropped part of the prompt. `extends`: the last request only grew.
 
     A false alarm repeats a good call and lowers the limit, while a miss is seen again on the next call. So a count
     that is merely low proves nothing: the estimate can be far off, and other middleware can trim the prompt too.
     """
-    expected = size(lesson, estimated)
+    expected = size(calibration, estimated)
     if reported < SMALLEST_WINDOW or expected - reported < _NOISE:
         return False
-    if reported == lesson.reported > lesson.estimated * _MOST_SCALE:
+    if reported == calibration.reported > calibration.estimated * _MOST_SCALE:
         return False  # it was far too high when it first appeared, so it is a gateway's constant and not a window
-    if not (extends and lesson.reported):
+    if not (extends and calibration.reported):
         return reported < min(expected, estimated) / 2 and _is_just_under_a_window(reported, limit, _UNFILLED)
     # Servers keep at least half of their window.
-    fell = lesson.reported * 0.45 < reported < lesson.reported
-    return reported == lesson.reported or (fell and _is_just_under_a_window(lesson.reported, limit, 0.2))
+    fell = calibration.reported * 0.45 < reported < calibration.reported
+    return reported == calibration.reported or (fell and _is_just_under_a_window(calibration.reported, limit, 0.2))
 
 
-def least_count(lesson: Lesson, estimated: int, reported: int, *, extends: bool) -> int:
+def least_count(calibration: Calibration, estimated: int, reported: int, *, extends: bool) -> int:
     """The lowest count that the whole of a request could have. `extends`: the last request only grew."""
-    if not lesson.reported and reported < SMALLEST_WINDOW // 2:
+    if not calibration.reported and reported < SMALLEST_WINDOW // 2:
         return 0  # a placeholder: a server that cuts keeps half of its window
     window = usual_window(reported)
     is_telling = reported >= window * (1 - _UNFILLED) or reported <= window // 2 + _KEPT_START
     share = _LEAST_SHARE_AT_A_WINDOW if is_telling else _LEAST_SHARE
-    if not lesson.reported:
+    if not calibration.reported:
         return int(estimated * share)
     if not extends:
-        return int(size(lesson, estimated) * share)
-    growth = lesson.scale * (estimated - lesson.estimated)
-    return lesson.reported + int(min(growth, max(1, growth * _LEAST_SHARE - _NOISE)))
+        return int(size(calibration, estimated) * share)
+    growth = calibration.scale * (estimated - calibration.estimated)
+    return calibration.reported + int(min(growth, max(1, growth * _LEAST_SHARE - _NOISE)))
 
 
 def usual_window(count: int) -> int:

@@ -1,12 +1,12 @@
-"""What is carried across a checkpoint: standing text, and the results that are still in use."""
+"""What is retained across a checkpoint: standing text, and the results that are still in use."""
 
 from typing import NamedTuple
 
 from ctxmw.engine.budget import RetentionPolicy
+from ctxmw.engine.context import Context
 from ctxmw.engine.detect.outcomes import has_failed
 from ctxmw.engine.detect.side_effects import impact_of
 from ctxmw.engine.detect.subjects import target
-from ctxmw.engine.draft import Draft
 from ctxmw.engine.history import History
 from ctxmw.engine.policy import standing
 from ctxmw.engine.policy.retention import find_batch
@@ -14,45 +14,47 @@ from ctxmw.engine.policy.retention import find_batch
 _MOST_NAMED = 12
 
 
-class Carried(NamedTuple):
+class Retained(NamedTuple):
     kept: tuple[int, ...]
-    """The places that stay whole: those after the cut that already do, and the folded ones that are carried."""
+    """The places that stay whole: those after the cut that already do, and the folded ones that are retained."""
     unshown: str
     """Names the standing text that was past its budget."""
 
 
-def carried(draft: Draft, cut: int, policy: RetentionPolicy, shrink: int) -> Carried:
-    history, view, callers = draft.history, draft.view, draft.history.pairs.callers
-    after = [place for place in draft.plan.edits.kept if place >= history.boundary(cut)]
+def choose(context: Context, cut: int, policy: RetentionPolicy, shrink: int) -> Retained:
+    history, view, callers = context.history, context.view, context.history.pairs.callers
+    after = [place for place in context.plan.edits.kept if place >= history.boundary(cut)]
     # Standing text comes from the whole history, so what once had to go for lack of room comes back.
-    folded = [ref for ref in standing.current(draft) if ref < cut]
+    folded = [ref for ref in standing.current(context) if ref < cut]
     steps = {ref: callers[ref][0] if ref in callers else ref for ref in folded}
     sendable = [ref for ref in folded if not _shares_server_work(history, steps[ref])]
-    chosen = standing.within(draft, sendable, policy.standing)
+    chosen = standing.within(context, sendable, policy.standing)
     sizes = dict(zip(view.refs, view.sizes, strict=True))
-    kept = find_batch(draft, policy._replace(clears_small=True), before=cut).kept  # a small file may be in use too
+    kept = find_batch(context, policy._replace(clears_small=True), before=cut).kept  # a small file may be in use too
     in_use = {ref for place in kept for ref in history.refs_at(place) if ref < cut}
-    left = draft.space // (2 * shrink**2) - sum(sizes.get(ref, history.tokens[ref]) for ref in chosen if ref in callers)
+    left = context.space // (2 * shrink**2) - sum(
+        sizes.get(ref, history.tokens[ref]) for ref in chosen if ref in callers
+    )
     for ref in sorted(in_use.intersection(callers, sizes).difference(chosen), reverse=True):
-        size = max(sizes[ref] + history.tokens[callers[ref][0]], 4 * draft.least_size)
+        size = max(sizes[ref] + history.tokens[callers[ref][0]], 4 * context.least_size)
         if size <= left and not _shares_server_work(history, callers[ref][0]):
             left -= size
             chosen.append(ref)
     missing = [ref for ref in folded if ref not in chosen][-_MOST_NAMED:]
     named = (f"{history.call_of(ref).name if ref in callers else 'instructions'} ref={ref}" for ref in missing)
-    return Carried(tuple(sorted({*(history.places[ref] for ref in chosen), *after})), ", ".join(named))
+    return Retained(tuple(sorted({*(history.places[ref] for ref in chosen), *after})), ", ".join(named))
 
 
-def changed_since(draft: Draft, kept: tuple[int, ...], cut: int) -> str:
-    """The files whose text is carried across the fold while a later change to them is not."""
-    history = draft.history
+def changed_since(context: Context, kept: tuple[int, ...], cut: int) -> str:
+    """The files whose text is retained while a later change to them is not."""
+    history = context.history
     whole = {ref for ref in map(history.ref, kept) if ref < cut}
     shown, changed = set(), {}
     for ref in range(min(whole, default=cut), cut):
         if ref in history.pairs.callers and (name := target(call := history.call_of(ref))):
             if ref in whole:
                 shown.add(name)
-            elif name in shown and impact_of(call, draft.declared) and not has_failed(history.messages[ref]):
+            elif name in shown and impact_of(call, context.declared) and not has_failed(history.messages[ref]):
                 changed[name] = True
     return ", ".join(changed)
 

@@ -2,10 +2,12 @@
 
 from msgspec.structs import replace
 
-from ctxmw.engine.draft import RECALL_TOKENS, Draft
+from ctxmw.engine.budget import RECALL_TOKENS
+from ctxmw.engine.context import Context
 from ctxmw.engine.effects import Usage
 from ctxmw.engine.model import Prices
 from ctxmw.engine.plan import Totals
+from ctxmw.engine.state import Edit
 
 _RECENT = 10
 """Calls over which the share of cold ones is averaged."""
@@ -34,23 +36,24 @@ def spend(totals: Totals, prices: Prices, usage: Usage) -> Totals:
     )
 
 
-def add_extra_call(draft: Draft, prices: Prices, usage: Usage) -> None:
+def extra_call(context: Context, usage: Usage, prices: Prices | None = None) -> Edit:
     """A summary, or a reply that was thrown away: it is paid for, and sending everything would not have needed it."""
-    draft.plan = replace(draft.plan, totals=spend(draft.plan.totals, prices, usage))
+    totals = spend(context.plan.totals, prices or context.config.facts.prices, usage)
+    return Edit(plan=replace(context.plan, totals=totals))
 
 
-def after_call(draft: Draft, usage: Usage) -> Totals:
+def after_call(context: Context, usage: Usage) -> Totals:
     """Add one of the agent's calls, and what the same call would have cost with the whole history."""
-    totals, prices = draft.plan.totals, draft.setting.facts.prices
+    totals, prices = context.plan.totals, context.config.facts.prices
     if not usage.input:
-        usage = _with_prompt(usage, draft.size)
-    unmanaged = _sending_everything(draft, usage)
-    is_cold, opens_turn = draft.cold and totals.calls > 0, draft.history.requests[-1:] >= [draft.seen]
+        usage = _with_prompt(usage, context.size)
+    unmanaged = _sending_everything(context, usage)
+    is_cold, opens_turn = context.cold and totals.calls > 0, context.history.requests[-1:] >= [context.seen]
     return replace(
         spend(totals, prices, usage),
-        started=totals.started or draft.setting.now,
+        started=totals.started or context.config.now,
         calls=totals.calls + 1,
-        unmanaged_bill=totals.unmanaged_bill + (0 if _follows_recall(draft) else cost(prices, unmanaged)),
+        unmanaged_bill=totals.unmanaged_bill + (0 if _follows_recall(context) else cost(prices, unmanaged)),
         history=unmanaged.input,
         pauses=totals.pauses + (is_cold and opens_turn),
         cold_steps=totals.cold_steps
@@ -72,22 +75,22 @@ def _with_prompt(usage: Usage, size: int) -> Usage:
     return replace(first, other_passes=(*others, rest))
 
 
-def _sending_everything(draft: Draft, usage: Usage) -> Usage:
+def _sending_everything(context: Context, usage: Usage) -> Usage:
     """No recall tool, nothing hidden, and a cache that no edit has spoiled."""
-    totals = draft.plan.totals
-    hidden = round((draft.history.total - draft.view.tokens) * draft.lesson.scale)
-    ours = RECALL_TOKENS if draft.offers_recall else 0
+    totals = context.plan.totals
+    hidden = round((context.history.total - context.view.tokens) * context.calibration.scale)
+    ours = RECALL_TOKENS if context.offers_recall else 0
     whole = max(1, usage.input + hidden - ours)
     if not hidden:
         cached = max(0, usage.cached - ours)
     else:
-        cached = min(whole, totals.history) if (totals.cached or usage.cached) and not draft.cold else 0
+        cached = min(whole, totals.history) if (totals.cached or usage.cached) and not context.cold else 0
     written = max(0, usage.cache_written + (whole - cached) - (usage.input - usage.cached))
     return Usage(whole, cached, usage.output, written if usage.cache_written else 0, usage.other_passes)
 
 
-def _follows_recall(draft: Draft) -> bool:
+def _follows_recall(context: Context) -> bool:
     """A step spent on recall alone is one that sending everything would not have needed."""
-    history = draft.history
+    history = context.history
     caller = history.pairs.callers.get(len(history) - 1)
-    return caller is not None and all(call.name == draft.tool for call in history.messages[caller[0]].calls)
+    return caller is not None and all(call.name == context.tool for call in history.messages[caller[0]].calls)

@@ -1,0 +1,49 @@
+"""What the engine is told about one model call, apart from its messages."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ctxmw.engine.cache_stats import NO_STATS, CacheStats
+from ctxmw.engine.detect.declarations import NOTHING_DECLARED, Declarations
+from ctxmw.engine.model import ModelFacts
+from ctxmw.engine.our_tools import Tooling
+
+
+class Routing(NamedTuple):
+    """How the provider takes a routing key for its cache, and what ours is made from."""
+
+    name: str
+    is_header: bool
+    divides_cache: bool
+    """Requests with different keys share nothing, not even the system prompt."""
+    salt: str
+    conversation: str
+
+
+class CallConfig(Struct, kw_only=True):
+    """Everything about one model call but its messages."""
+
+    model: str
+    facts: ModelFacts
+    now: float
+    context_limit: int | None = None
+    max_output: int | None = None
+    system: str = ""
+    frame: str = ""
+    """A digest of the system prompt and tools."""
+    system_tokens: int = 0
+    tool_tokens: int = 0
+    recall_tool: str = ""
+    """The name under which recall can be offered, or "" if it can't be."""
+    opt_in_cache: bool = False
+    """The provider caches only up to breakpoints."""
+    adds_breakpoints: bool = False
+    routing: Routing | None = None
+    cache_stats: CacheStats = NO_STATS
+    server_edits: bool = False
+    """The provider was asked to shorten the prompt itself, so its count may be far below ours."""
+    summary_limit: int | None = None
+    """The limit of `summary_model`, if there is one."""
+    declared: Declarations = NOTHING_DECLARED
+    tooling: Tooling = Tooling()

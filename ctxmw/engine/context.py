@@ -1,0 +1,131 @@
+"""All that a stage may read. A context never changes: `state.apply` makes the next one from it and an edit."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ctxmw.engine import budget, calibrate
+from ctxmw.engine.config import CallConfig
+from ctxmw.engine.detect.declarations import Declarations
+from ctxmw.engine.events import Event
+from ctxmw.engine.history import History
+from ctxmw.engine.options import Economy, Options
+from ctxmw.engine.plan import Calibration, Edits, Extra, Plan
+from ctxmw.engine.tokens import estimate
+from ctxmw.engine.view import View
+
+
+class Pending(NamedTuple):
+    """What the stages have left for later in this call: for the model to write, or to do once it has answered."""
+
+    summary: Economy | None = None
+    """That a summary is wanted, and how thrifty its checkpoint is to be."""
+    notes_on: tuple[int, ...] = ()
+    """The refs of the results on which notes are wanted."""
+    resume_from: Edits | None = None
+    """Edits that were lifted for this call alone."""
+
+
+class Context(Struct, frozen=True, kw_only=True):
+    history: History
+    config: CallConfig
+    options: Options
+    plan: Plan
+    view: View
+    """The history with the plan's edits: what the model would be sent now."""
+    events: tuple[Event, ...] = ()
+    pending: Pending = Pending()
+
+    # How the call began.
+    unedited: View
+    """The view before this call's edits, which is what the provider's cache can serve."""
+    lost_edits: bool
+    """The history has changed under some of the plan's edits, so those were dropped."""
+    seen: int
+    """How many messages the last request covered."""
+    extends: bool
+    """This request begins with the last one, unless it is edited."""
+    cached: int
+    """How many messages this request is thought to share with the last."""
+    cold: bool
+    """The provider's cache has nothing that an edit could spoil."""
+
+    # How it is going.
+    is_writing: bool = False
+    """A summary or notes that an earlier call asked for are still being written."""
+    writes_inline: bool = False
+    """Summaries and notes are written while this call waits, since a background one would be lost."""
+    was_rejected: bool = False
+    """The provider has just rejected this call for its size."""
+
+    # What follows from the plan's knowledge of the model.
+    calibration: Calibration
+    withheld: frozenset[Extra]
+    """The optional changes that this model has rejected."""
+    tool: str
+    """The name under which recall is offered, or "" if it can't be."""
+    offers_memory: bool
+    binds_thinking: bool
+    """An edit invalidates the reasoning that follows it."""
+    limit: int
+    fixed: int
+    """Estimated tokens of the system prompt and the tools."""
+    space: int
+    """The token budget of the messages, in estimated tokens."""
+
+    @property
+    def declared(self) -> Declarations:
+        return self.config.declared
+
+    @property
+    def estimated(self) -> int:
+        """The request in our own estimate."""
+        return self.fixed + self.view.tokens
+
+    @property
+    def size(self) -> int:
+        """The request in the provider's tokens."""
+        return calibrate.size(self.calibration, self.fixed + self.view.tokens)
+
+    @property
+    def fits(self) -> bool:
+        return self.view.tokens <= self.space
+
+    @property
+    def is_filling_up(self) -> bool:
+        return self.view.tokens > self.space * budget.SUMMARISE_AT
+
+    @property
+    def pinned(self) -> int:
+        """Estimated tokens of pinned text."""
+        return sum(map(estimate, self.plan.edits.pins))
+
+    @property
+    def crowding(self) -> float:
+        """The share that the view takes of a provider's limit on the number of messages. Only compaction lowers it."""
+        most = self.calibration.most_messages
+        return len(self.view.refs) / most if most else 0.0
+
+    @property
+    def least_size(self) -> int:
+        """The tokens that even a short message is counted as, so that a token budget also keeps within that limit."""
+        most = self.calibration.most_messages
+        return self.space // most if most else 0
+
+    @property
+    def saves_money(self) -> bool:
+        """Whether anything may be hidden although it would fit."""
+        is_wanted = self.options.economy != "off" and "economy" not in self.withheld
+        return is_wanted and bool(self.tool) and self.history.total > budget.SHORT_CONVERSATION
+
+    @property
+    def offers_recall(self) -> bool:
+        return bool(self.tool) and bool(self.config.tool_tokens or self.view.hides)
+
+    @property
+    def may_summarise(self) -> bool:
+        return self.options.compact and not self.is_writing and self.plan.totals.calls >= self.plan.backoff.until
+
+    @property
+    def may_write_notes(self) -> bool:
+        return not self.is_writing and self.plan.totals.calls >= self.plan.notes_backoff.until

@@ -1,0 +1,52 @@
+"""Record an answered call in the plan, and say what the model should write in the background."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ctxmw.engine import costs, limits, prompt_cache
+from ctxmw.engine.attempts import Attempt
+from ctxmw.engine.cache_stats import Observation
+from ctxmw.engine.effects import Reply
+from ctxmw.engine.plan import Sent
+from ctxmw.engine.stages import economy, recover, write
+from ctxmw.engine.state import Edit, State
+from ctxmw.engine.summary.notes import NotesRequest
+from ctxmw.engine.summary.summarise import SummaryRequest
+
+
+class Finished(NamedTuple):
+    observation: Observation
+    """What the call showed of the prompt cache."""
+    to_write: SummaryRequest | NotesRequest | None
+    """It is asked for only now, since the provider has just cached the prompt that it repeats."""
+
+
+def finish(state: State, attempt: Attempt, reply: Reply) -> Finished:
+    if reply.delivered:  # a stream's usage comes last, so `Attempts` has not seen it
+        state.context, _ = recover.learn_from_reply(state.context, reply)
+    state.apply(limits.forget_implausible(state.context))
+    context, request = state.context, attempt.request
+    history, config, plan = context.history, context.config, context.plan
+    sent = Sent(
+        anchor=history.anchor(history.end),
+        opening=history.anchor(min(history.end, history.AFTER_FIRST)),
+        at=config.now,
+        model=config.model,
+        frame=config.frame,
+        size=context.size,
+        breakpoint=max(request.breakpoints, default=0),
+        frame_changes=plan.sent.frame_changes,
+        rewrites=plan.sent.rewrites,
+        offered_recall=request.offer_recall,
+        extras=attempt.extras,
+    )
+    cache, observation = prompt_cache.after_call(context, request, reply.usage)
+    plan = replace(plan, sent=sent, cache=cache, totals=costs.after_call(context, reply.usage))
+    if (lifted := context.pending.resume_from) and lifted.summary == plan.edits.summary:
+        state.apply(Edit(plan=replace(plan, edits=lifted)))
+        return Finished(observation, None)
+    state.apply(Edit(plan=plan))
+    if not reply.calls:
+        state.apply(economy.before_pause(state.context))
+    return Finished(observation, write.in_background(state.context, ends_turn=not reply.calls))

@@ -1,0 +1,195 @@
+"""The one place where a call's plan changes: `begin` makes the first context, and `apply` each later one.
+
+Invariants, which hold for every context:
+1. The view is the rendering of the plan's edits over the history.
+2. The edits' anchor covers every message that they name, so a change to any of those is noticed on the next call.
+3. Where the provider binds reasoning to its prefix, no reasoning follows a message that an edit has changed.
+4. The limit, the token budget and the tools on offer follow from what the plan has learned of the model.
+
+Contexts are frozen, so to try an edit and take it back is only to keep the earlier context.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ctxmw.engine import budget, calibrate
+from ctxmw.engine.config import CallConfig
+from ctxmw.engine.context import Context, Pending
+from ctxmw.engine.edit_kinds import places_named
+from ctxmw.engine.events import Event, EventKind
+from ctxmw.engine.history import History
+from ctxmw.engine.options import Options
+from ctxmw.engine.our_tools import room_for_ours
+from ctxmw.engine.plan import Calibration, Edits, Extra, Plan
+from ctxmw.engine.rebase import forget_old_limits, rebase
+from ctxmw.engine.view import View
+
+_UNCALIBRATED = Calibration()
+
+
+class Edit(Struct, frozen=True):
+    """What a stage wants changed. Every part is optional, and they are applied in the order given here."""
+
+    kind: EventKind | None = None
+    """The event that reports it, with `reason` and `refs`."""
+    reason: str = ""
+    refs: tuple[int, ...] = ()
+    plan: Plan | None = None
+    """The plan with new bookkeeping, or an earlier plan to go back to."""
+    calibration: Calibration | None = None
+    """What is now known of the model."""
+    view: Edits | None = None
+    """The plan's edits with this one among them. Only this changes what the model is sent."""
+    drops_thinking: bool = False
+    """Leave out all reasoning so far."""
+    pending: Pending | None = None
+    earlier_events: tuple[Event, ...] = ()
+
+
+class State:
+    """Holds the current context of one call, for the pipeline and the runtime around it."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    def apply(self, edit: Edit | None) -> None:
+        self.context = apply(self.context, edit)
+
+
+def begin(history: History, stored: Plan, config: CallConfig, options: Options, view: View | None) -> Context:
+    """`view` is the last call's, which is extended instead of being rendered again if it is still right."""
+    stored = forget_old_limits(stored, config.now)
+    plan = rebase(stored, history)
+    sent, derived = plan.sent, _derived(plan, config)
+    if not (view and view.edits == plan.edits and view.tool == derived["tool"] and view.catch_up()):
+        view = View(history, plan.edits, derived["tool"], config.declared)
+    seen = cached = history.ref(sent.anchor.end)
+    if not seen and sent.opening.end and history.holds(sent.opening):
+        # A history that begins as before and has changed further on was most likely changed in its last turn.
+        cached = max(history.requests[-1:], default=0)
+    is_alike = sent.model == config.model and sent.frame == config.frame
+    has_expired = bool(sent.at) and config.now - sent.at > config.facts.prices.cache_seconds
+    return Context(
+        history=history,
+        config=config,
+        options=options,
+        plan=plan,
+        view=view,
+        unedited=view,
+        lost_edits=plan.edits is not stored.edits,
+        seen=seen,
+        extends=is_alike and bool(seen),
+        cached=cached,
+        cold=has_expired or not (is_alike and cached),
+        **derived,
+    )
+
+
+def apply(before: Context, edit: Edit | None) -> Context:
+    if edit is None:
+        return before
+    plan, config = edit.plan or before.plan, before.config
+    if edit.calibration:
+        plan = replace(plan, calibrations={**plan.calibrations, config.model: edit.calibration})
+    has_learned = plan.calibrations is not before.plan.calibrations or plan.withheld is not before.plan.withheld
+    derived = _derived(plan, config) if has_learned else {}
+    context = replace(before, plan=plan, pending=edit.pending or before.pending, **derived)
+    if edit.view:
+        context = _with_edits(context, edit.view)
+        if context.view.thinking and context.binds_thinking:
+            context = _without_thinking(context, context.view.shared_with(before.view))
+    elif context.tool != before.tool or _render_differently(plan.edits, before.plan.edits):
+        context = _rendered(context)
+    if edit.drops_thinking:
+        context = _without_thinking(context, 0)
+    if edit.kind or edit.earlier_events:
+        own = (Event(edit.kind, edit.reason, before.size, context.size, edit.refs),) if edit.kind else ()
+        context = replace(context, events=(*before.events, *edit.earlier_events, *own))
+    return context
+
+
+def combined(before: Context, after: Context) -> Edit | None:
+    """The edits that led from one context to another as one, for a stage whose steps each depend on the last."""
+    if after is before:
+        return None
+    return Edit(plan=after.plan, pending=after.pending, earlier_events=after.events[len(before.events) :])
+
+
+def as_last_sent(context: Context, edits: Edits) -> Context:
+    """Give the edits back text that storage left out. The provider has seen this view, so it counts as unedited."""
+    context = apply(context, Edit(plan=replace(context.plan, edits=edits)))
+    return replace(context, unedited=context.view)
+
+
+def _derived(plan: Plan, config: CallConfig) -> dict[str, Any]:
+    """The fields of a context that follow from what the plan knows of the model."""
+    calibration, facts, tooling = plan.calibrations.get(config.model, _UNCALIBRATED), config.facts, config.tooling
+    withheld = _withheld(plan, calibration, config)
+    free_slots = 0 if "tools" in withheld else room_for_ours(tooling, facts)
+    is_bound = facts.binds_thinking or calibration.binds_thinking
+    known = [limit for limit in (config.context_limit, calibration.limit) if limit]
+    limit = min(known) if known else facts.limit or budget.DEFAULT_LIMIT
+    reserve = budget.reserve(limit, config.max_output, facts.output_shares_limit or limit != facts.limit)
+    fixed = config.system_tokens + config.tool_tokens + (budget.RECALL_TOKENS if config.recall_tool else 0)
+    # If the fixed part seems to leave nothing, the provider has the last word: send what is smallest.
+    least = calibrate.estimate_for(calibration, int(limit * budget.LEAST_SPACE))
+    return {
+        "calibration": calibration,
+        "withheld": withheld,
+        "tool": "" if tooling.adds_recall and free_slots < 1 else config.recall_tool,
+        "offers_memory": free_slots >= tooling.adds_recall + tooling.memory,
+        "binds_thinking": "replay" in withheld or (is_bound and "omission" not in withheld),
+        "limit": limit,
+        "fixed": fixed,
+        "space": max(calibrate.estimate_for(calibration, limit - reserve) - fixed, least, 1),
+    }
+
+
+def _withheld(plan: Plan, calibration: Calibration, config: CallConfig) -> frozenset[Extra]:
+    known = plan.withheld.get(config.model)
+    withheld = set(known.calls if known else ())
+    if calibration.refuses_tools:
+        withheld.add("tools")
+    if config.tool_tokens and not (known and known.beside_tools):
+        withheld.discard("tools")  # the bot has tools of its own now, so the model must take some
+    if calibration.refuses_breakpoints:
+        withheld.add("cache")
+    return frozenset(withheld)
+
+
+def _with_edits(context: Context, edits: Edits) -> Context:
+    """Anchor the edits, and note under which limit they were made and whether they count on recall."""
+    history, plan = context.history, context.plan
+    end = max(edits.cleared, edits.noted, edits.without_thinking[1], max(places_named(edits), default=-1) + 1)
+    if edits.fold:
+        end = max(end, history.place(history.ref(edits.fold.cut)) + 1)
+    is_for_room = end and context.view.tokens > context.space * budget.CRAMPED
+    edits = replace(
+        edits,
+        anchor=history.anchor(end),
+        limit=min(edits.limit or context.limit, context.limit) if is_for_room else edits.limit,
+        thrifty=edits.thrifty or context.saves_money,
+    )
+    return _rendered(replace(context, plan=replace(plan, edits=edits, sent=replace(plan.sent, edited_since=True))))
+
+
+def _without_thinking(context: Context, position: int) -> Context:
+    """Leave out the reasoning from a position of the view to its end, for good."""
+    view, places, edits = context.view, context.history.places, context.plan.edits
+    spoiled = [ref for ref, m in zip(view.refs[position:], view.messages[position:], strict=True) if m.thinking]
+    if not spoiled:
+        return context
+    (start, end), first = edits.without_thinking, places[min(spoiled)]
+    # One range: joining it to the last one drops more than is spoiled, but never leaves a gap.
+    span = (min(start, first) if end else first, max(end, places[max(spoiled)] + 1))
+    return _with_edits(context, replace(edits, without_thinking=span))
+
+
+def _rendered(context: Context) -> Context:
+    return replace(context, view=View(context.history, context.plan.edits, context.tool, context.declared))
+
+
+def _render_differently(edits: Edits, others: Edits) -> bool:
+    return edits is not others and replace(edits, limit=others.limit) != others
