@@ -8,6 +8,7 @@ from ctxmw.engine.edit_kinds import QUOTING_KEYS
 from ctxmw.engine.plan import Anchor
 
 _QUOTING_PARTS = {"digest", "ready_notes"}
+TEXT_PARTS = ("edits", *sorted(_QUOTING_PARTS))
 
 
 def quotes(plan: object) -> bool:
@@ -19,7 +20,7 @@ def quotes(plan: object) -> bool:
 
 
 def without_quotes(plan: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in plan.items() if key != "edits" and key not in _QUOTING_PARTS}
+    return {key: value for key, value in plan.items() if key not in TEXT_PARTS}
 
 
 def last_request(plan: object) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from ctxmw import Prices
-from ctxmw.integrations.langchain import ContextMiddleware
+from ctxmw.integrations.langchain import ContextMiddleware, to_custom_stream
 from ctxmw.testing import Failure, FakeProvider, Message, Reply, ToolCall, count_tokens
 from tests.conformance.world import Model, answered, calling, chat, grow, kinds, last, prose, summaries, work
 from tests.hosts import HOSTS
@@ -108,9 +108,13 @@ def test_every_kind_of_event_reaches_the_callback_the_log_and_the_trace_without_
     assert "harbour" not in "".join(told)
 
 
-def test_events_reach_langgraphs_custom_stream(world):
+def test_events_reach_langgraphs_custom_stream_if_asked_to(world):
+    def listen(event):
+        world.events.append(event)
+        to_custom_stream(event)
+
     llm = ChatOpenAI(model="any", base_url=world.provider.openai_url, api_key="unused", max_retries=0)
-    middleware = ContextMiddleware(context_limit=4_000, on_event=world.events.append, background=False)
+    middleware = ContextMiddleware(context_limit=4_000, on_event=listen, background=False)
     agent, history, streamed = create_agent(llm, world.model.tools, middleware=[middleware]), [], []
 
     def ask(text):

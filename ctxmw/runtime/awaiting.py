@@ -1,42 +1,61 @@
 """Calls whose reply is waiting for its tools, so that a tool can find the call that it came from.
 
-They are filed under the reply object itself. Ids can repeat from one conversation to another; an object can't.
+Each adapter chooses a key that no other conversation can have, and that survives a copy of the reply.
 """
 
 import threading
-import time
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
+
+from cachetools import TTLCache
 
 from ctxmw.runtime.cache import IDLE_SECONDS
 from ctxmw.runtime.call import ManagedCall
+from ctxmw.runtime.host import Format, M
+from ctxmw.runtime.reader import Reader
 from ctxmw.runtime.recall_tool import DEFERRED
 
 _MOST = 1_024
+"""Runs that were paused or abandoned never release theirs."""
 
-_calls: dict[int, tuple[object, ManagedCall[Any], float]] = {}
+_calls: TTLCache[Hashable, ManagedCall[Any] | None] = TTLCache(_MOST, IDLE_SECONDS)
 _lock = threading.Lock()
 
 
-def file(reply: object, call: ManagedCall[Any]) -> None:
-    now = time.monotonic()
+def file(key: Hashable, call: ManagedCall[Any]) -> None:
+    """If two bots or tenants have one key after all, neither is found by it."""
     with _lock:
-        _calls[id(reply)] = reply, call, now + IDLE_SECONDS
-        while len(_calls) > _MOST or _calls[next(iter(_calls))][2] < now:  # runs that were paused or abandoned
-            del _calls[next(iter(_calls))]
+        other = _calls.get(key, call)
+        _calls[key] = call if other and other.plans.bot == call.plans.bot else None
 
 
-def find(reply: object) -> ManagedCall[Any] | None:
-    entry = _calls.get(id(reply))
-    return entry[1] if entry else None
-
-
-def release(reply: object) -> None:
+def find(key: Hashable) -> ManagedCall[Any] | None:
     with _lock:
-        _calls.pop(id(reply), None)
+        return _calls.get(key)
 
 
-def recall(reply: object, arguments: Mapping[str, Any]) -> str:
-    """Recall's answer, or its placeholder if the run was paused and has been loaded anew."""
-    call = find(reply)
+def release(key: Hashable) -> None:
+    with _lock:
+        if _calls.get(key):
+            _calls.pop(key, None)
+
+
+def clear() -> None:
+    """Forget them all, as a restart would."""
+    with _lock:
+        _calls.clear()
+
+
+def recall(key: Hashable, arguments: Mapping[str, Any]) -> str:
+    """Recall's answer, or its placeholder if the call is not known here."""
+    call = find(key)
     return call.recall(arguments) if call else DEFERRED
+
+
+def recall_after_pause(
+    format: Format[M], handed: Sequence[M], arguments: Mapping[str, Any], budget: int, tool: str
+) -> str:
+    """For a call that another process made, if the host can tell which messages it was handed."""
+    reader = Reader(format, None)
+    reader.sync(handed, budget, None)
+    return reader.recall.answer(reader.history.messages, arguments, budget=budget, tool=tool)

@@ -20,10 +20,11 @@ from ctxmw.engine.summary.notes import NotesRequest, NotesResult
 from ctxmw.engine.summary.summarise import SummaryRequest, SummaryResult
 from ctxmw.engine.tokens import estimate
 from ctxmw.runtime import cache
-from ctxmw.runtime.drivers import Steps, answering, arun, run
+from ctxmw.runtime.drivers import Blocking, Steps, answering, arun, run
 from ctxmw.runtime.host import Host, M
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.memory_hook import MemoryHook
+from ctxmw.runtime.models import listings
 from ctxmw.runtime.plans import PlanRepository
 from ctxmw.runtime.reader import Reader
 from ctxmw.runtime.recall_tool import answer_budget
@@ -127,9 +128,11 @@ class ManagedCall(Generic[M]):
         Only the agent's own call may `claim` that summary, since its plan is the one that lasts.
         """
         host, options, reader = self.host, self.manager.options, self.reader
+        if not listings.load.cache_info().currsize:
+            yield Blocking(listings.load)
         config = self.manager.config(host)
         budget = answer_budget(config.context_limit or config.facts.limit or DEFAULT_LIMIT)
-        known = reader.sync(host.messages, budget, self._is_injected if options.is_injected else None)
+        known = yield from reader.read(host.messages, budget, self._is_injected if options.is_injected else None)
         self._handed = reader.history.messages, len(reader.history)
         plan = yield from self.plans.load(reader.history, known, is_call=claim)
         plan = self.manager.first_calls.start(plan, config, host.scope.credentials)

@@ -6,10 +6,12 @@ There is one lookup: within an exact scope, the plan with the longest prefix has
   prompt, since a summary may quote it. Storage that is asked by id needs only the ids.
 - A scope has a plan for each branch: a side call such as a title, a fork, or with no id another user's conversation.
 - An id has few branches, so all are compared. Without one there may be thousands, so they are filed by hash.
+- With a store, the host is given only a pointer, since its clients may see what it holds.
 - Whichever plan is found, `rebase` then drops the parts that the history doesn't match.
 """
 
 import re
+import secrets
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -21,7 +23,7 @@ from ctxmw.engine.history import History
 from ctxmw.engine.plan import EMPTY, Anchor, Plan
 from ctxmw.engine.rebase import rebase
 from ctxmw.engine.summary.summarise import SummaryResult
-from ctxmw.runtime import cache, losses, pins
+from ctxmw.runtime import cache, losses, pins, pointers
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.cache import Branch
 from ctxmw.runtime.drivers import Blocking, Steps
@@ -54,7 +56,7 @@ class PlanRepository:
         """`options` is a digest of those that shape a plan."""
         scope = host.scope
         self._host, self._options, self._pinned, self._warn = host, options, tuple(pinned), warn
-        self._store = None if host.persistent else store
+        self._store = store
         self.has_id = bool(scope.conversation) and not scope.by_content
         self._ids = _ids(scope)
         self.bot = f"{self._ids}{scope.credentials}{options}"
@@ -64,7 +66,12 @@ class PlanRepository:
         else:
             self.key = self._owner = self._owner_under("" if scope.conversation else host.system, self._pinned)
         self.branch, self.is_side_call = Branch(), False
-        self._stored, self._descends, self._is_call = host.stored, False, False
+        self._stored = self._inline = None if pointers.place_of(host.stored) else host.stored
+        self._descends = self._is_call = False
+        self._row = ""
+        if store and host.persistent and self.has_id:
+            # The host's pointer names the row. So every user of a thread finds it, and a reused id does not.
+            self._owner, self._row = repr(scope.conversation), pointers.row_of(host.stored) or secrets.token_urlsafe(9)
         self._found_at, self._ended = "", list[str]()
 
     def load(self, history: History, last_read: int, *, is_call: bool) -> Steps[Plan]:
@@ -92,7 +99,8 @@ class PlanRepository:
                 self._file_by_hash(plan, history)
         if not self.has_id or (self._pinned and not (host.persistent or self._store)):
             losses.leave_trace(self.bot, history, plan, has_job=bool(branch.job))
-        host.keep(dumped)
+        if not self._store:
+            host.keep(dumped)
         return dumped
 
     def save(self, plan: Plan, history: History) -> Steps[None]:
@@ -100,19 +108,25 @@ class PlanRepository:
         if self._is_call and self.has_id and (self._store or self._host.persistent):
             pins.drop(self.bot, up_to=plan.pin_changes)
         if store := self._store:
-            row = branch.row if self.has_id else history.anchor(history.end).digest
+            row = self._row or branch.row if self.has_id else history.anchor(history.end).digest
             labels = {"conversation": scope.conversation, "user": scope.user}
             try:
                 yield Blocking(lambda: store.save(self._owner, row, dumped, replaces=self._ended, **labels))
-                branch.is_in_store = True
+                branch.is_in_store, self._inline = True, None
             except Exception as error:
                 self._warn(f"the store could not be written ({type(error).__name__}), so the plan is only cached")
+            # A plan from before there was a store stays with the host until the store has it.
+            inline = self._inline if isinstance(self._inline, dict) else None
+            self._host.keep(inline or pointers.pointer(dumped, "store", self._row))
 
     def _by_id(self, history: History) -> Steps[Plan]:
         with cache.lock:
             branches = cache.branches.get(self.key, [])
         if self._host.persistent:  # its storage has chosen the branch
             self.branch = branches[0] if branches else self.branch
+            if pointers.row_of(self._host.stored):
+                row = yield from self._read(lambda store: store.load(self._owner, [self._row]))
+                self._stored = row and row[1]
             return self._newest(history)
         rows = yield from self._read(lambda store: store.load_all(self._owner, _ROWS))
         if rows is not None:

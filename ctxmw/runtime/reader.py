@@ -12,6 +12,7 @@ from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.view import View
 from ctxmw.engine.words.injected import own_words
+from ctxmw.runtime.drivers import Blocking, Steps, run
 from ctxmw.runtime.host import Format, M
 from ctxmw.runtime.recall_tool import DEFERRED, NAMES
 from ctxmw.runtime.search.embedding import Embedder
@@ -84,6 +85,9 @@ class Reader(Generic[M]):
         return self.history.total * _BYTES_A_TOKEN + len(self.history) * _BYTES_A_MESSAGE + self._media_bytes
 
     def sync(self, messages: Sequence[M], recall_budget: int, is_injected: Callable[[Any], bool] | None) -> int:
+        return run(self.read(messages, recall_budget, is_injected))
+
+    def read(self, messages: Sequence[M], recall_budget: int, is_injected: Callable[[Any], bool] | None) -> Steps[int]:
         """Returns how many of the messages had been read before."""
         self._is_injected = is_injected
         known, before = len(self.writer.sources), self.writer.readings
@@ -101,7 +105,7 @@ class Reader(Generic[M]):
             # A hand-written loop may have wrapped it in JSON.
             if message.role == "tool" and len(message.text) < 2 * len(DEFERRED) + 80 and DEFERRED in message.text:
                 self.history.extend(read[start : position + 1])
-                self._supply_answer(recall_budget)
+                yield Blocking(lambda: self._supply_answer(recall_budget))
                 start = position + 1
         self.history.extend(read[start:])
         if before is not self.writer.readings and known < len(before):

@@ -11,6 +11,7 @@ import msgspec
 from ctxmw.engine import placeholders, plan
 from ctxmw.engine.detect.marks import marks_in
 from ctxmw.engine.history import History
+from ctxmw.runtime import pointers
 from ctxmw.runtime.host import Format, M
 
 
@@ -24,7 +25,9 @@ def refusal(arguments: object, format: Format[M], messages: Sequence[M], stored:
 
 
 def _hides_nothing(stored: object) -> bool:
-    """Every edit of a message moves the anchor. A plan that was lost may have hidden anything."""
+    """Every edit of a message moves the anchor. A plan that is lost or elsewhere may have hidden anything."""
+    if pointers.place_of(stored):
+        return False
     with suppress(ValueError, msgspec.DecodeError):
         edits = plan.load(stored).edits
         return not (edits.anchor.end or edits.whole_arguments)

@@ -7,7 +7,7 @@ from ctxmw.engine.events import Event
 from ctxmw.integrations._probe import Probe
 from ctxmw.integrations.agno import plan_storage
 from ctxmw.integrations.agno.host import AgnoHost
-from ctxmw.integrations.agno.tools import last_reply
+from ctxmw.integrations.agno.tools import reply_id
 from ctxmw.runtime import awaiting
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps
@@ -21,7 +21,7 @@ class AgnoCall(ManagedCall[Any]):
         if host.is_probe:
             raise Probe(manager, host)
         super().__init__(manager, host)
-        awaiting.release(last_reply(host.keywords["messages"]))
+        awaiting.release(reply_id(host.keywords["messages"]))
 
     def response(self) -> Steps[Any]:
         return (yield from self.whole()).result
@@ -32,7 +32,7 @@ class AgnoCall(ManagedCall[Any]):
         if run is None or binding.writes_output:
             return
         if reply.calls:
-            awaiting.file(host.keywords["assistant_message"], self)
+            awaiting.file(host.keywords["assistant_message"].id, self)
             binding.setup.calls[run.session_id] = self
         if binding.db and (session := binding.setup.sessions.pop(run.run_id, None)):
             try:

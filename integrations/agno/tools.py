@@ -48,20 +48,21 @@ def without_placeholders(calls: list[FunctionCall], messages: list[Message], rol
     return sound
 
 
-def last_reply(messages: list[Message]) -> Message | None:
-    return next((message for message in reversed(messages) if message.role in ("assistant", "model")), None)
+def reply_id(messages: list[Message]) -> str:
+    """Of the last reply. Agno makes a random one for each message."""
+    return next((message.id for message in reversed(messages) if message.role in ("assistant", "model")), "")
 
 
 def _recall(name: str, messages: list[Message]) -> Function:
     def recall(**arguments: Any) -> str:
-        return awaiting.recall(last_reply(messages), arguments)
+        return awaiting.recall(reply_id(messages), arguments)
 
     return _function(name, recall_tool.DESCRIPTION, recall_tool.PARAMETERS, recall)
 
 
 def _for_memory(memory: MemoryLike, spec: ToolSpec, user: str, messages: list[Message]) -> Function:
     def use(**arguments: Any) -> str:
-        if call := awaiting.find(last_reply(messages)):
+        if call := awaiting.find(reply_id(messages)):
             return call.memory.answer(spec.name, arguments)
         return answer_after_pause(memory, user, plan_storage.newest(messages), spec.name, arguments)
 

@@ -7,6 +7,6 @@ require_version("langchain-core", "1.4", "langchain")
 
 with needs("langchain"):
     from ctxmw.integrations.langchain.handle import conversation
-    from ctxmw.integrations.langchain.middleware import ContextMiddleware
+    from ctxmw.integrations.langchain.middleware import ContextMiddleware, to_custom_stream
 
-__all__ = ["ContextMiddleware", "conversation"]
+__all__ = ["ContextMiddleware", "conversation", "to_custom_stream"]

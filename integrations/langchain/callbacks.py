@@ -1,11 +1,11 @@
-"""LangChain's callbacks: what they show of a call that other middleware makes for us, and our own usage."""
+"""LangChain's callbacks: what they show of a call that other middleware makes for us."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager, CallbackManager
-from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import LLMResult
 
 from ctxmw.formats.caching import lifetime, own_breakpoints
 
@@ -67,14 +67,3 @@ class CallWatch(BaseCallbackHandler):
 
     def on_llm_end(self, response: LLMResult, **_: Any) -> None:
         self.answered = True
-
-
-def report_usage(callbacks: BaseCallbackManager, reply: AIMessage) -> None:
-    """Tell the run's callbacks of a call that was made without them: its usage, and none of its text."""
-    ambient = CallbackManager.configure().handlers  # these are set for the process or the context, and saw the call
-    handlers = [h for h in callbacks.handlers if h not in ambient and not hasattr(h, "tap_output_iter")]
-    manager = CallbackManager(handlers, parent_run_id=callbacks.parent_run_id, metadata=callbacks.metadata)
-    names = {key: reply.response_metadata[key] for key in ("model_name", "model") if key in reply.response_metadata}
-    blank = AIMessage("", usage_metadata=reply.usage_metadata, response_metadata=names)
-    for run in manager.on_chat_model_start({}, [[]], name="ctxmw summary"):
-        run.on_llm_end(LLMResult(generations=[[ChatGeneration(message=blank)]], llm_output=names))

@@ -9,6 +9,9 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
+from ctxmw.integrations._langchain_host import parents_of
+from ctxmw.integrations.langchain import state
+from ctxmw.runtime import pointers
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import PLAN_KEY
 
@@ -19,7 +22,7 @@ _PAGE, _PAGES = 8, 8
 def earlier_plans(config: RunnableConfig, checkpointer: Any, is_async: bool) -> Steps[list[object]]:
     """Those of the latest step of the parent that left any."""
     thread = config["configurable"]["thread_id"]
-    *path, _ = config["configurable"]["checkpoint_ns"].split("|")
+    path = parents_of(config)
 
     def at(namespace: Sequence[str]) -> dict[str, Any]:
         return {"configurable": {"thread_id": thread, "checkpoint_ns": "|".join(namespace)}}
@@ -27,7 +30,7 @@ def earlier_plans(config: RunnableConfig, checkpointer: Any, is_async: bool) -> 
     def search(parent: list[str]) -> Steps[list[object]]:
         if len(parent) == len(path):
             last = yield (checkpointer.aget_tuple if is_async else checkpointer.get_tuple)(at(parent))
-            plan = last and last.checkpoint["channel_values"].get(PLAN_KEY)
+            plan = last and (yield from _plan_in(last, checkpointer, is_async))
             return [plan] if plan else []
         node, _, task = path[len(parent)].partition(":")
         if not task:  # the number of one among several subgraphs that a node calls
@@ -47,6 +50,18 @@ def earlier_plans(config: RunnableConfig, checkpointer: Any, is_async: bool) -> 
         return plans
 
     return (yield from search([]))
+
+
+def _plan_in(saved: Any, checkpointer: Any, is_async: bool) -> Steps[object]:
+    value, writes = saved.checkpoint["channel_values"].get(PLAN_KEY), []
+    if value is None and PLAN_KEY in saved.checkpoint["channel_versions"]:  # it is stored as changes
+        read = checkpointer.aget_delta_channel_history if is_async else checkpointer.get_delta_channel_history
+        found = (yield read(config=saved.config, channels=[PLAN_KEY]))[PLAN_KEY]
+        value, writes = found.get("seed"), found["writes"]
+    channel = state.DELTA_CHANNEL.from_checkpoint(value or {})
+    channel.replay_writes(writes)
+    plan = state.read({PLAN_KEY: channel.get()})
+    return None if pointers.place_of(plan) else plan
 
 
 async def _collected(listing: Any) -> list[Any]:

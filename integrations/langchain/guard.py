@@ -11,10 +11,11 @@ from ctxmw.engine.detect.marks import marks_in
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.placeholders import GuardedReply
 from ctxmw.integrations._langchain_messages import FORMAT, last_reply
+from ctxmw.integrations.langchain import _private, state
 from ctxmw.integrations.langchain.host import AgentHost
-from ctxmw.runtime import awaiting, tool_guard
+from ctxmw.integrations.langchain.state import find_call
+from ctxmw.runtime import tool_guard
 from ctxmw.runtime.drivers import Steps
-from ctxmw.runtime.host import PLAN_KEY
 
 
 class GuardedHost(AgentHost):
@@ -31,10 +32,12 @@ def stopped(request: ToolCallRequest) -> ToolMessage | Command[Any] | None:
         return None
     messages = request.state["messages"]
     reply: Any = last_reply(messages)
-    system = model_call.host.system if (model_call := awaiting.find(reply)) else ""
-    if not (text := tool_guard.refusal(call["args"], FORMAT, messages, request.state.get(PLAN_KEY), system)):
+    system = model_call.host.system if (model_call := find_call(request.runtime)) else ""
+    if not (text := tool_guard.refusal(call["args"], FORMAT, messages, state.read(request.state), system)):
         return None
     result = ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error")
     if request.tool and request.tool.return_direct and len(reply.tool_calls) == 1:
-        return Command(update={"messages": [result]}, goto="model")  # or the run would end with this as its answer
+        return Command(
+            update={"messages": [result]}, goto=_private.MODEL_NODE
+        )  # or the run would end with this as its answer
     return result

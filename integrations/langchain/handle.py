@@ -1,16 +1,17 @@
 """A `Conversation` for an agent's thread."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from langchain.tools import ToolRuntime
 from langchain_core.runnables import RunnableConfig
 
-from ctxmw.integrations._langchain_messages import last_reply
+from ctxmw.integrations._langchain_host import configured
 from ctxmw.integrations._probe import Probe
-from ctxmw.integrations.langchain.config import PROBE_KEY, configured
+from ctxmw.integrations.langchain import _private, state
+from ctxmw.integrations.langchain.config import PROBE_KEY
 from ctxmw.integrations.langchain.host import AgentHost
-from ctxmw.runtime import awaiting
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import PLAN_KEY, Host
@@ -28,7 +29,7 @@ def conversation(
     runs get. Inside a tool, give the tool's `ToolRuntime` alone.
     """
     if isinstance(agent, ToolRuntime):
-        return Conversation(lambda is_async: _calling(agent, is_async))
+        return Conversation(lambda is_async: _calling(agent, is_async), _report_usage)
     if PLAN_KEY not in getattr(agent, "channels", ()):
         raise TypeError("conversation() takes an agent that has a ContextMiddleware, or a tool's ToolRuntime.")
     if messages is None and not agent.checkpointer:
@@ -37,9 +38,10 @@ def conversation(
     if given is None or (messages is None and given.get("thread_id") is None):
         raise ValueError('Give the thread as config={"configurable": {"thread_id": ...}}.')
     # A tool's config also names its own task, which is no part of the thread.
-    inside_run = any(key.startswith("__pregel") for key in given)
+    inside_run = _private.is_inside_run(given)
     own = {k: v for k, v in given.items() if not (inside_run and k.startswith(("__", "checkpoint")))}
-    thread = _Thread(agent, {"configurable": own}, messages, context)
+    callbacks = (config or {}).get("callbacks")
+    thread = _Thread(agent, {"configurable": own}, messages, context, callbacks)
     return Conversation(lambda is_async: _apart(thread.open(is_async)), thread.save)
 
 
@@ -51,17 +53,25 @@ def _apart(steps: Steps[T]) -> Steps[T]:
 
 def _calling(runtime: ToolRuntime[Any, Any], is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
     yield from ()
-    if not (call := awaiting.find(last_reply(runtime.state["messages"]))):
+    if not (call := state.find_call(runtime)):
         raise LookupError(
-            "This run was resumed from storage, or has no ContextMiddleware. Use conversation(agent, config)."
+            "This run was resumed in another process, or has no ContextMiddleware. Use conversation(agent, config)."
         )
     return call.manager, cast(AgentHost, call.host).for_tool(is_async)
 
 
+def _report_usage(host: Host[Any], is_async: bool) -> Steps[None]:
+    return cast(AgentHost, host).report_usage()
+
+
+@dataclass
 class _Thread:
-    def __init__(self, agent: Any, config: RunnableConfig, messages: Sequence[Any] | None, context: Any) -> None:
-        self.agent, self.config, self.messages, self.context = agent, config, messages, context
-        self.state: Any = None
+    agent: Any
+    config: RunnableConfig
+    messages: Sequence[Any] | None
+    context: Any
+    callbacks: Any
+    state: Any = None
 
     def open(self, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
         """Run a copy of the agent that stores nothing, as far as our middleware.
@@ -78,8 +88,10 @@ class _Thread:
         try:
             yield (copy.ainvoke if is_async else copy.invoke)(values, config, context=self.context)
         except Probe as probe:
-            cast(AgentHost, probe.host).load(values.get(PLAN_KEY))
-            return probe.manager, probe.host
+            host = cast(AgentHost, probe.host)
+            host.load(state.read(values))
+            host.config = {**host.config, "callbacks": self.callbacks}
+            return probe.manager, host
         except Exception as error:
             if self.context is None:
                 error.add_note("conversation() runs your middleware. If that reads the run's context, pass context=.")
@@ -88,10 +100,11 @@ class _Thread:
 
     def save(self, host: Host[Any], is_async: bool) -> Steps[None]:
         """A thread that is running or paused is left alone: its next call takes the plan from this process."""
+        yield from _report_usage(host, is_async)
         if self.state is None or self.state.next or not self.state.values:
             return
         agent = self.agent
         latest = yield (agent.aget_state if is_async else agent.get_state)(self.config)
-        if latest.config == self.state.config:
-            update = {PLAN_KEY: cast(AgentHost, host).plan}
+        update = state.update(latest.values, cast(AgentHost, host).plan)
+        if update and latest.config == self.state.config:
             yield (agent.aupdate_state if is_async else agent.update_state)(self.config, update)

@@ -5,36 +5,33 @@ import copy
 import threading
 import weakref
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, TypeVar, cast
 
-import msgspec
 from langchain.agents.middleware import ModelRequest, ModelResponse
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool
 
 from ctxmw.engine.effects import Delivered, Reply, Request
-from ctxmw.engine.events import Event
 from ctxmw.engine.refusals.retryable import objects_to_request
 from ctxmw.engine.stages.recover import is_about_size
-from ctxmw.integrations._langchain_caching import ModelCaching
-from ctxmw.integrations._langchain_messages import FORMAT, last_reply, read_reply, split_prompt, text_of
+from ctxmw.integrations._langchain_host import LangChainHost, configured, from_run
+from ctxmw.integrations._langchain_messages import last_reply, read_reply, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool, unchained
 from ctxmw.integrations._summary_request import for_summary
-from ctxmw.integrations.langchain import blocking
+from ctxmw.integrations.langchain import _private, blocking, state
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
-from ctxmw.integrations.langchain.callbacks import CallWatch, InnerCaching, report_usage
-from ctxmw.integrations.langchain.config import PROBE_KEY, checkpointer_of, configured, from_run, has_storage, scope_of
+from ctxmw.integrations.langchain.callbacks import CallWatch, InnerCaching
+from ctxmw.integrations.langchain.config import PROBE_KEY, agent_scope, has_storage
 from ctxmw.integrations.langchain.earlier_runs import earlier_plans
 from ctxmw.integrations.langchain.features import features_of, is_lost_by_binding
 from ctxmw.integrations.langchain.memory_tools import MemoryTool
 from ctxmw.integrations.langchain.structured import without_schema
 from ctxmw.runtime.drivers import Blocking, Steps
-from ctxmw.runtime.host import PLAN_KEY, Host
+from ctxmw.runtime.host import PLAN_KEY
 from ctxmw.runtime.recall_tool import free_name
 from ctxmw.runtime.reporting import say_once
 
@@ -51,9 +48,7 @@ _WRAPPED = (
 )
 
 
-class AgentHost(Host[BaseMessage]):
-    format = FORMAT
-
+class AgentHost(LangChainHost):
     def __init__(
         self,
         request: ModelRequest[Any],
@@ -63,19 +58,16 @@ class AgentHost(Host[BaseMessage]):
         is_async: bool,
         inner: InnerCaching,
     ) -> None:
-        self.request, self._handler, self._summary_model = request, handler, summary_model
+        super().__init__(reading := ModelReading(request.model, request.model_settings), summary_model, is_async)
+        self.request, self._handler, self._inner = request, handler, inner
         self._loop = asyncio.get_running_loop() if is_async else None
         self.config: RunnableConfig = var_child_runnable_config.get() or {}
-        self._plan: dict[str, Any] | None = None
         self.recalled = False
-        self._is_innermost = getattr(handler, "__name__", "").startswith("_execute_model")
+        self._is_innermost = _private.is_the_model(handler)
         self._returned: threading.Event | None = None
-        self._reading = reading = ModelReading(request.model, request.model_settings)
-        self.target, self.server_edits = reading.target, reading.server_edits
-        self.summary_target = ModelReading(summary_model, {}).target if summary_model else None
         self.is_probe = PROBE_KEY in self.config.get("configurable", ())
-        self.scope = scope_of(self.config, request.runtime, reading.credentials)
-        self.run_options = from_run(PLAN_KEY, request.runtime, self.config.get("configurable", {}))
+        self.scope = agent_scope(self.config, request.runtime, reading.credentials)
+        self.run_options = from_run(PLAN_KEY, self.config, request.runtime)
         self.persistent = has_storage(self.config) and not self.scope.by_content
 
         # A history passed as a list may carry its own system prompt.
@@ -83,10 +75,9 @@ class AgentHost(Host[BaseMessage]):
         prompts = [request.system_message, *self._prompts] if request.system_message else self._prompts
         self.system = "\n".join(map(text_of, prompts))
         self._read_tools(recall_tools)
-        self._caching, self._inner = ModelCaching(reading), inner
         schemas = [tool if isinstance(tool, dict) else tool.extras for tool in self._own_tools]
         self._caching.describe(self, prompts, schemas, inner.long_lived)
-        self.load(request.state.get(PLAN_KEY))
+        self.load(state.read(request.state))
 
     def for_tool(self, is_async: bool) -> "AgentHost":
         """This host as a tool can use it. In an async run a sync tool has a thread, and the model is on the loop."""
@@ -100,7 +91,7 @@ class AgentHost(Host[BaseMessage]):
             return asyncio.run_coroutine_threadsafe(handler(request), loop).result()
 
         host = copy.copy(self)
-        host._handler = call_on_loop
+        host._handler, host._is_async = call_on_loop, False
         return host
 
     def load(self, stored: object) -> None:
@@ -119,6 +110,7 @@ class AgentHost(Host[BaseMessage]):
     def send(self, request: Request, messages: list[BaseMessage]) -> Steps[Reply]:
         if request.aside:
             return (yield from self._send_aside(request, messages))
+        yield from self.report_usage()
         callbacks, outgoing = self.config.get("callbacks"), self._outgoing(request, messages)
         if not isinstance(callbacks, BaseCallbackManager) or (self._is_innermost and not callbacks.handlers):
             return _reply((yield self._handler(outgoing)))
@@ -142,27 +134,15 @@ class AgentHost(Host[BaseMessage]):
             raise watch.error  # a retry middleware after ours gave up, and its excuse is no reply
         return reply
 
-    def takes_cache_key(self, name: str, is_header: bool) -> bool:
-        return self._caching.takes_key(name, is_header)
-
-    def keep(self, plan: dict[str, Any]) -> None:
-        self._plan = plan
-
     def earlier_plans(self) -> Steps[Sequence[object]]:
-        checkpointer = checkpointer_of(self.config)
+        checkpointer = _private.checkpointer_of(self.config)
         return (yield from earlier_plans(self.config, checkpointer, bool(self._loop))) if checkpointer else ()
 
-    def report(self, event: Event) -> None:
-        if self.is_probe:
-            return
-        with suppress(RuntimeError), configured(self.config):  # the run of a background summary may be over
-            self.request.runtime.stream_writer({PLAN_KEY: msgspec.to_builtins(event)})
-
     def account(self, reply: Reply) -> None:
-        callbacks, message = self.config.get("callbacks"), last_reply(reply.result.result)
-        if isinstance(callbacks, BaseCallbackManager) and isinstance(message, AIMessage):
-            with configured(None):
-                report_usage(callbacks, message)
+        self._unreported += filter(None, [last_reply(reply.result.result)])
+
+    def callbacks(self) -> Sequence[Any]:
+        return [self.config.get("callbacks")]
 
     def returning(self, response: T) -> T:
         """Hold a background summary until LangChain has taken this response.
@@ -191,7 +171,7 @@ class AgentHost(Host[BaseMessage]):
         self._without_memory = [tool for tool in self._own_tools if type(tool) is not MemoryTool]
         self.memory_tools = len(self._own_tools) - len(self._without_memory)
         if not self._without_memory:
-            self.features = tuple(features_of(self.request, self._reading))
+            self.features = tuple(features_of(self.request, self.reading))
         # An allow-list may have removed ours. The spare stands in only for a name that the application took.
         name = "" if is_forced(self.request.tool_choice) else free_name([tool.name for tool in self.tools])
         self._recall = next((tool for tool in offered if id(tool) in ours and tool.name == name), None)
@@ -216,10 +196,10 @@ class AgentHost(Host[BaseMessage]):
 
     def _outgoing(self, request: Request, messages: list[BaseMessage]) -> ModelRequest[Any]:
         original, model = self.request, unchained(self.request.model)
-        given = self._reading.settings if self._is_unbound else original.model_settings
+        given = self.reading.settings if self._is_unbound else original.model_settings
         settings = {**given, **self._caching.key_settings(request.cache_key)}
         if request.max_output:
-            settings = settings | self._reading.with_allowance(request.max_output)
+            settings = settings | self.reading.with_allowance(request.max_output)
         prompts = [original.system_message, *self._prompts] if original.system_message else self._prompts[:]
         spare = None if self._is_innermost or not self._caching.has_middleware else self._inner.spare_breakpoints
         settings |= self._caching.mark(request, prompts, messages, spare)

@@ -7,11 +7,9 @@ from langchain.tools import ToolRuntime
 from langchain_core.runnables.config import ensure_config
 from langchain_core.tools import BaseTool, StructuredTool
 
-from ctxmw.integrations._langchain_messages import last_reply
+from ctxmw.integrations._langchain_host import ids_of
 from ctxmw.integrations._langchain_models import is_forced
-from ctxmw.integrations.langchain.config import user_of
-from ctxmw.runtime import awaiting
-from ctxmw.runtime.host import PLAN_KEY
+from ctxmw.integrations.langchain import state
 from ctxmw.runtime.memory_hook import answer_after_pause, tools_for
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
 
@@ -29,7 +27,7 @@ class MemoryTools:
         """The request, without these tools if they can't be used in it."""
         if not self.tools:
             return request
-        user = user_of(request.runtime, ensure_config().get("configurable", {}))
+        user = ids_of(ensure_config(), request.runtime)[1]
         if tools_for(self._memory, user) and not is_forced(request.tool_choice):
             return request
         ours = set(map(id, self.tools))
@@ -38,9 +36,9 @@ class MemoryTools:
 
 def _tool(memory: MemoryLike, spec: ToolSpec) -> BaseTool:
     def use(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
-        if call := awaiting.find(last_reply(runtime.state["messages"])):
+        if call := state.find_call(runtime):
             return call.memory.answer(spec.name, arguments)
-        user = user_of(runtime, runtime.config.get("configurable", {}))
-        return answer_after_pause(memory, user, runtime.state.get(PLAN_KEY), spec.name, arguments)
+        user = ids_of(runtime.config, runtime)[1]
+        return answer_after_pause(memory, user, state.read(runtime.state), spec.name, arguments)
 
     return MemoryTool(name=spec.name, description=spec.description, args_schema=spec.parameters, func=use)

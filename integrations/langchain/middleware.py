@@ -1,26 +1,30 @@
 """The middleware itself, and its recall tool."""
 
 import functools
-import sys
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, NotRequired, cast
+from contextlib import suppress
+from typing import Any, cast
 
-from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
-from langchain.agents.middleware.types import ExtendedModelResponse, PrivateStateAttr
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import ExtendedModelResponse
 from langchain.tools import ToolRuntime
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.config import get_stream_writer
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
+from ctxmw.engine.events import Event
 from ctxmw.engine.options import Options, takes_options
-from ctxmw.integrations._langchain_messages import last_reply
+from ctxmw.integrations._langchain_messages import FORMAT, last_reply, split_prompt
 from ctxmw.integrations._probe import Probe
+from ctxmw.integrations.langchain import _private, state
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
 from ctxmw.integrations.langchain.callbacks import InnerCaching
 from ctxmw.integrations.langchain.guard import GuardedHost, stopped
 from ctxmw.integrations.langchain.host import AgentHost
 from ctxmw.integrations.langchain.memory_tools import MemoryTools
+from ctxmw.integrations.langchain.state import ContextState
 from ctxmw.runtime import awaiting, recall_tool
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps, arun, run
@@ -38,20 +42,15 @@ _MANAGED_TWICE = (
 )
 
 
-class ContextState(AgentState[Any]):
-    ctxmw: NotRequired[Annotated[dict[str, Any], PrivateStateAttr]]
-
-
 class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
     """Keeps every model call of an agent within the model's context. It takes the keywords of `ctxmw.Options`.
 
     List it after any fallback, retry or redacting middleware, and before prompt caching.
     """
 
-    state_schema = ContextState
-
     @takes_options
     def __init__(self, options: Options) -> None:
+        _private.check_langchain()
         self._manager = Manager(options)
         self._summary_model = _chat_model(options.summary_model)
         self._make_tools()
@@ -75,8 +74,11 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
     @property
     def name(self) -> str:
         """deepagents lets a middleware take the place of its own summariser only by having that one's name."""
-        asked_by = sys._getframe(1).f_globals.get("__name__", "")
-        return "SummarizationMiddleware" if asked_by.startswith("deepagents.") else "ContextMiddleware"
+        return _private.summariser_name_if_deepagents_asks() or "ContextMiddleware"
+
+    @property
+    def state_schema(self) -> type:  # type: ignore[override]
+        return state.schema_beside(_private.schema_given_to_create_agent())
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -108,8 +110,8 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
             say_once(_OTHER_SUMMARISER)
         if hasattr(type(request.model), "_ctxmw"):
             say_once(_MANAGED_TWICE)
-        previous = last_reply(request.state["messages"])
-        if _was_refused(previous):
+        previous = state.call_key(state.call_in(request.state)[0], host.config, request.runtime)
+        if _was_refused(awaiting.find(previous), request.state["messages"]):
             host.block_recall(Block("refused"))
         awaiting.release(previous)
         try:
@@ -117,30 +119,50 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         except RecallFiltered:
             host.block_recall(Block("filtered"))
             reply = yield from (call := ManagedCall(self._manager, host)).whole()
+        except Exception:
+            yield from host.report_usage()
+            raise
+        named = None
         if reply.calls and reply.result.structured_response is None:
-            awaiting.file(last_reply(reply.result.result), call)
-        return host.returning(ExtendedModelResponse(reply.result, Command(update={PLAN_KEY: host.plan})))
+            is_as_stored = request.messages == request.state["messages"]  # so nothing has been redacted
+            named = state.new_call(recall_tool.answer_budget(call.context.limit) if is_as_stored else 0)
+            awaiting.file(state.call_key(named[0], host.config, request.runtime), call)
+        update = state.update(request.state, host.plan, named)
+        return host.returning(ExtendedModelResponse(reply.result, Command(update=update) if update else None))
 
 
-def _was_refused(reply: Any) -> bool:
+def to_custom_stream(event: Event) -> None:
+    """Give this as `on_event` to have each event on LangGraph's custom stream, as `{"ctxmw": {...}}`."""
+    with suppress(RuntimeError, KeyError):  # there is no run, or that of a background summary is over
+        get_stream_writer()({PLAN_KEY: event.as_dict()})
+
+
+def _was_refused(call: ManagedCall[Any] | None, messages: list[Any]) -> bool:
     """Whether the model called recall, and something else answered."""
-    if not (call := awaiting.find(reply)):
+    if not (call and messages and messages[-1].type == "tool"):  # or the run was abandoned before its tools
         return False
-    host = cast(AgentHost, call.host)
-    return not host.recalled and any(each["name"] == host.recall_tool for each in reply.tool_calls)
+    host, calls = cast(AgentHost, call.host), getattr(last_reply(messages), "tool_calls", ())
+    return not host.recalled and any(each["name"] == host.recall_tool for each in calls)
 
 
 @functools.cache
 def _recall_tools() -> tuple[BaseTool, ...]:
-    def recall(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
-        reply = last_reply(runtime.state["messages"])
-        if call := awaiting.find(reply):
-            cast(AgentHost, call.host).recalled = True
-        return awaiting.recall(reply, arguments)
+    return tuple(map(_recall_tool, recall_tool.NAMES))
 
-    schema, description = recall_tool.PARAMETERS, recall_tool.DESCRIPTION
-    return tuple(
-        StructuredTool(name=n, description=description, args_schema=schema, func=recall) for n in recall_tool.NAMES
+
+def _recall_tool(name: str) -> BaseTool:
+    def recall(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
+        if call := state.find_call(runtime):
+            cast(AgentHost, call.host).recalled = True
+            return call.recall(arguments)
+        if not (budget := state.call_in(runtime.state)[1]):
+            return recall_tool.DEFERRED  # only the next model call will be handed the messages as they are redacted
+        messages = split_prompt(runtime.state["messages"])[1]
+        reply = max(position for position, message in enumerate(messages) if message.type == "ai")
+        return awaiting.recall_after_pause(FORMAT, messages[:reply], arguments, budget, name)
+
+    return StructuredTool(
+        name=name, description=recall_tool.DESCRIPTION, args_schema=recall_tool.PARAMETERS, func=recall
     )
 
 

@@ -2,22 +2,23 @@
 
 from typing import Any
 
-from langchain.agents import factory
 from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import AutoStrategy, ProviderStrategy, ToolStrategy
 from langchain_core.tools import StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from ctxmw.integrations.langchain import _private
 
 
 def without_schema(request: ModelRequest[Any]) -> ModelRequest[Any]:
     answer, tools, settings = request.response_format, request.tools, request.model_settings
     if answer is not None and not isinstance(answer, ToolStrategy | ProviderStrategy):
         schema = answer.schema if isinstance(answer, AutoStrategy) else answer
-        is_native = factory._supports_provider_strategy(request.model, tools=tools)
+        is_native = _private.has_native_output(request.model, tools)
         answer = ProviderStrategy(schema) if is_native else ToolStrategy(schema)
     if isinstance(answer, ToolStrategy):
         tools = [*tools, *map(_as_tool, answer.schema_specs)]  # declared as ordinary tools, they force nothing
-    elif answer and tools and _makes_tools_strict(request.model):
+    elif answer and tools and _private.makes_tools_strict(request.model):
         settings = {**settings, "strict": True}
     return request.override(tools=tools, model_settings=settings, response_format=None, tool_choice=None)
 
@@ -25,8 +26,3 @@ def without_schema(request: ModelRequest[Any]) -> ModelRequest[Any]:
 def _as_tool(spec: Any) -> dict[str, Any]:
     tool = StructuredTool(args_schema=spec.json_schema, name=spec.name, description=spec.description)
     return convert_to_openai_tool(tool)
-
-
-def _makes_tools_strict(model: Any) -> bool:
-    is_openai = getattr(factory, "_is_openai_compatible_model", None)  # older versions make every model's strict
-    return not is_openai or (is_openai(model) and not getattr(model, "use_responses_api", False))

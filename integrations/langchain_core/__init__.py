@@ -1,6 +1,8 @@
 """ctxmw for a LangChain chat model, wherever it is used: in chains, in LangGraph nodes, or alone."""
 
-from ctxmw.runtime.extras import needs
+from ctxmw.runtime.extras import needs, require_version
+
+require_version("langchain-core", "1.4", "langchain-core")
 
 with needs("langchain-core"):
     from ctxmw.integrations.langchain_core.models import conversation, manage, memory_tools, recall_tool

@@ -1,18 +1,19 @@
-"""A managed call of a chat model. The plan travels in the reply's metadata, so it is stored wherever the reply is."""
+"""A managed call of a chat model, whose reply carries the plan."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
-from itertools import islice
 from typing import Any
 
-from langchain_core.messages import AIMessageChunk
+from langchain_core.messages import AIMessageChunk, BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 
 from ctxmw.engine import placeholders
 from ctxmw.engine.effects import Reply
-from ctxmw.integrations._plans import last_anchor, quotes, without_quotes
-from ctxmw.integrations.langchain_core.guard import ChunkGuard
-from ctxmw.integrations.langchain_core.host import ModelHost, carriers
+from ctxmw.integrations._langchain_messages import last_reply
+from ctxmw.integrations.langchain_core import recall
+from ctxmw.integrations.langchain_core.guard import ChunkGuard, has_content
+from ctxmw.integrations.langchain_core.host import ModelHost
+from ctxmw.runtime import awaiting
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps, arun, run
 from ctxmw.runtime.host import PLAN_KEY
@@ -20,53 +21,66 @@ from ctxmw.runtime.host import PLAN_KEY
 
 class ModelCall(ManagedCall[Any]):
     host: ModelHost
+    _stamp: dict[str, Any] | None = None
 
     def generate(self) -> Steps[ChatResult]:
         result: ChatResult = (yield from self.whole()).result
         for generation in result.generations:
-            message = generation.message  # a model may hand out the same object twice
-            generation.message = message.model_copy(
-                update={"response_metadata": self._stamp(message.response_metadata)}
-            )
+            generation.message = self._stamped(generation.message)
         return result
 
     def stamped_stream(self) -> Iterator[ChatGenerationChunk]:
-        reply = run(self.start())
+        reply, last = run(self.start()), list[ChatGenerationChunk]()
         guard = self._guard(reply)
-        yield from guard.relay() if guard else reply.result.relay(self.finish)
-        yield self._last_chunk()
+        for chunk in guard.relay() if guard else reply.result.relay(self.finish):
+            yield from _holding_back(last, chunk)
+        yield from self._ending(last)
 
     async def stamped_astream(self) -> AsyncIterator[ChatGenerationChunk]:
-        reply = await arun(self.start())
+        reply, last = await arun(self.start()), list[ChatGenerationChunk]()
         guard = self._guard(reply)
         async with aclosing(guard.arelay() if guard else reply.result.arelay(self.finish)) as chunks:  # type: ignore[type-var]
             async for chunk in chunks:
-                yield chunk
-        yield self._last_chunk()
+                for ready in _holding_back(last, chunk):
+                    yield ready
+        for chunk in self._ending(last):
+            yield chunk
+
+    def start(self) -> Steps[Reply]:
+        for key in recall.keys(self.host, getattr(last_reply(self.host.messages), "tool_calls", ())):
+            awaiting.release(key)
+        try:
+            return (yield from super().start())
+        except Exception:
+            yield from self.host.discard_answer()
+            raise
 
     def finish(self, reply: Reply) -> Steps[None]:
-        self._blank_stale_plans()
-        return super().finish(reply)
+        yield from super().finish(reply)
+        host = self.host
+        self._stamp = host.plan and host.stamps.new(host.plan, ends_turn=not reply.calls)
+        host.stamps.empty_older(self.context.history, self._stamp)
+        for key in recall.keys(host, reply.calls):
+            awaiting.file(key, self)
 
     def _guard(self, reply: Reply) -> ChunkGuard | None:
         return ChunkGuard(self, reply, self.finish) if placeholders.may_be_copied(self.context) else None
 
-    def _blank_stale_plans(self) -> None:
-        """After an edit or a deletion, take the text out of the older replies' plans.
+    def _ending(self, last: list[ChatGenerationChunk]) -> list[ChatGenerationChunk]:
+        """After a last chunk with content, LangChain would add an empty one anyway."""
+        if not self._stamp:
+            return last
+        chunk = last[0] if last else ChatGenerationChunk(message=AIMessageChunk(content="", chunk_position="last"))
+        return [chunk.model_copy(update={"message": self._stamped(chunk.message)})]
 
-        The newest keeps its own until the next call: these messages may be an excerpt of a history that still needs it.
-        """
-        second = next(islice(carriers(self.host.messages), 1, None), None)
-        if not (anchor := second and last_anchor(second[PLAN_KEY])) or self.context.history.holds(anchor):
-            return
-        for metadata in (message.response_metadata for message in self.host.messages):
-            if metadata is not self.host.carrier and quotes(metadata.get(PLAN_KEY)):
-                metadata[PLAN_KEY] = without_quotes(metadata[PLAN_KEY])
+    def _stamped(self, message: BaseMessage) -> BaseMessage:
+        """A copy, since a model may hand out the same object twice."""
+        metadata = {**message.response_metadata, PLAN_KEY: self._stamp}
+        return message.model_copy(update={"response_metadata": metadata}) if self._stamp else message
 
-    def _last_chunk(self) -> ChatGenerationChunk:
-        return ChatGenerationChunk(
-            message=AIMessageChunk(content="", response_metadata=self._stamp({}), chunk_position="last")
-        )
 
-    def _stamp(self, metadata: dict[str, Any]) -> dict[str, Any]:
-        return {**metadata, PLAN_KEY: self.host.plan}
+def _holding_back(last: list[ChatGenerationChunk], chunk: ChatGenerationChunk) -> list[ChatGenerationChunk]:
+    """The chunks that may go. One that can be the last waits in `last` for the next, so that it can carry the plan."""
+    may_be_last = not has_content(chunk.message) or getattr(chunk.message, "chunk_position", None) == "last"
+    ready, last[:] = (last[:], [chunk]) if may_be_last else ([*last, chunk], [])
+    return ready

@@ -17,13 +17,14 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.tools import BaseTool, StructuredTool
 
 from ctxmw.engine.options import Options, takes_options
+from ctxmw.integrations._langchain_host import ids_of
 from ctxmw.integrations._langchain_models import ModelReading
-from ctxmw.integrations.langchain_core.host import Method, ModelHost, scope_of
+from ctxmw.integrations.langchain_core import _private
+from ctxmw.integrations.langchain_core.host import ModelHost, with_ids
+from ctxmw.integrations.langchain_core.recall import RecallTool
 from ctxmw.integrations.langchain_core.subclass import host_for, managed
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.drivers import Steps
-from ctxmw.runtime.extras import require_version
-from ctxmw.runtime.host import PLAN_KEY
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.memory_hook import answer_by_ids
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
@@ -31,7 +32,6 @@ from ctxmw.runtime.recall_tool import definition, recall
 
 Model = TypeVar("Model", bound=Runnable[Any, Any])
 
-_LOWEST = "1.4"
 _WRAPPERS = (
     (RunnableBindingBase, ("bound",)),
     (RunnableWithFallbacks, ("runnable", "fallbacks")),
@@ -43,7 +43,7 @@ _WRAPPERS = (
 @takes_options
 def manage(model: Model, options: Options) -> Model:
     """A copy of the chat model whose requests always fit. It may already have tools, a schema, retries or fallbacks."""
-    require_version("langchain-core", _LOWEST, "langchain-core")
+    _private.check_langchain_core()
     if not isinstance(options.summary_model, BaseChatModel | RunnableBinding | None):
         raise ValueError(f"summary_model takes a LangChain chat model, not {type(options.summary_model).__name__}.")
     found: list[BaseChatModel] = []
@@ -60,7 +60,7 @@ def manage(model: Model, options: Options) -> Model:
 def recall_tool(*, name: str = "recall") -> BaseTool:
     """The tool to bind to a managed model, and to run with the others."""
     fields = definition(name, "args_schema")
-    return StructuredTool(func=recall, **fields)
+    return RecallTool(func=recall, **fields)
 
 
 def memory_tools(memory: MemoryLike) -> list[BaseTool]:
@@ -68,8 +68,8 @@ def memory_tools(memory: MemoryLike) -> list[BaseTool]:
 
     def tool(spec: ToolSpec) -> BaseTool:
         def use(config: RunnableConfig, **arguments: Any) -> str:
-            scope = scope_of(config, "")
-            return answer_by_ids(memory, scope.user, scope.conversation, spec.name, arguments)
+            conversation, user = ids_of(with_ids(config))
+            return answer_by_ids(memory, user, conversation, spec.name, arguments)
 
         return StructuredTool(func=use, **spec.definition("args_schema"))
 
@@ -84,14 +84,14 @@ def conversation(model: Any, messages: Sequence[Any], config: RunnableConfig | N
 
     def opener(is_async: bool) -> Steps[tuple[Manager, ModelHost]]:
         yield from ()
-        method: Method = "_agenerate" if is_async else "_generate"
+        method = _private.AGENERATE if is_async else _private.GENERATE
         host = host_for(reading.model, method, convert_to_messages(messages), dict(reading.settings), config)
         return reading.model._ctxmw, host
 
     def saver(host: Any, is_async: bool) -> Steps[None]:
-        yield from ()
-        if host.carrier is not None:
-            host.carrier[PLAN_KEY] = host.plan
+        yield from host.report_usage()
+        if host.plan:
+            host.stamps.overwrite(host.plan)
 
     return Conversation(opener, saver)
 

@@ -8,10 +8,13 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 
+from ctxmw.integrations._langchain_host import from_run, ids_of
 from ctxmw.integrations._subclass import overriding, picklable
+from ctxmw.integrations.langchain_core import _private
 from ctxmw.integrations.langchain_core.call import ModelCall
-from ctxmw.integrations.langchain_core.host import Method, ModelHost, run_options_of, scope_of
+from ctxmw.integrations.langchain_core.host import ModelHost, with_ids
 from ctxmw.runtime.drivers import arun, run
+from ctxmw.runtime.host import PLAN_KEY
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.reporting import say_once
 
@@ -20,16 +23,17 @@ _SERVER_HISTORY = (
     "and can't keep it within the window. Send the whole history to have it managed."
 )
 _HOOKS: dict[str, Callable[[ModelCall], Any]] = {
-    "_generate": lambda call: run(call.generate()),
-    "_agenerate": lambda call: arun(call.generate()),
-    "_stream": ModelCall.stamped_stream,
-    "_astream": ModelCall.stamped_astream,
+    _private.GENERATE: lambda call: run(call.generate()),
+    _private.AGENERATE: lambda call: arun(call.generate()),
+    _private.STREAM: ModelCall.stamped_stream,
+    _private.ASTREAM: ModelCall.stamped_astream,
 }
-_NATIVE_EVENTS = ("_stream_chat_model_events", "_astream_chat_model_events")
 
 
 def managed(model: BaseChatModel, manager: Manager) -> Any:
-    return _as(_managed_class(getattr(model, "_ctxmw_plain", None) or type(model), manager), model.model_copy())
+    return _private.recast(
+        _managed_class(getattr(model, "_ctxmw_plain", None) or type(model), manager), model.model_copy()
+    )
 
 
 def _managed_class(plain: type, manager: Manager) -> type:
@@ -40,8 +44,8 @@ def _managed_class(plain: type, manager: Manager) -> type:
     return picklable(ABCMeta.__new__(type(hooked), hooked.__name__, (hooked,), members), _managed_class, plain, manager)
 
 
-def host_for(model: Any, method: Method, messages: Any, keywords: dict[str, Any], config: Any) -> ModelHost:
-    unmanaged = _as(model._ctxmw_plain, model)
+def host_for(model: Any, method: str, messages: Any, keywords: dict[str, Any], config: Any) -> ModelHost:
+    unmanaged = _private.recast(model._ctxmw_plain, model)
     return ModelHost(unmanaged, method, messages, keywords, model._ctxmw.options.summary_model, config)
 
 
@@ -50,10 +54,10 @@ def _hooked_class(plain: Any) -> Any:
     # A method that the class leaves to LangChain calls one of the others, and must look unimplemented.
     hooks = {name: _managing for name in _HOOKS if getattr(plain, name) is not getattr(BaseChatModel, name)}
     entries = dict.fromkeys(("invoke", "stream", "astream"), _passing_config)
-    wraps = {**hooks, **entries, "ainvoke": _awaiting_with_config, "_get_llm_string": _keyed_by_conversation}
+    wraps = {**hooks, **entries, "ainvoke": _awaiting_with_config, _private.CACHE_KEY: _keyed_by_conversation}
     result: Any = overriding(plain, wraps, __slots__=("_ctxmw_config",), model_config={"defer_build": True})
     result._ctxmw_plain = plain
-    for native in _NATIVE_EVENTS:
+    for native in _private.NATIVE_EVENTS:
         if hasattr(plain, native):  # LangChain then makes these events from `_stream`
             setattr(result, native, None)
     return result
@@ -75,7 +79,7 @@ def _passing_config(entry: Any) -> Any:
     """LangChain doesn't pass the config, which has the ids, down to our hooks. A copy for this one call does."""
 
     def enter(self: Any, input: Any, config: RunnableConfig | None = None, **keywords: Any) -> Any:
-        model = _as(type(self), self)
+        model = _private.recast(type(self), self)
         object.__setattr__(model, "_ctxmw_config", config)
         return entry(model, input, config, **keywords)
 
@@ -96,19 +100,12 @@ def _keyed_by_conversation(get_llm_string: Any) -> Any:
     """LangChain's response cache is above our hooks, and its key lacks the pins and memories that a reply draws on."""
 
     def get_key(self: Any, *args: Any, **keywords: Any) -> str:
-        scope, options = scope_of(_config_of(self), ""), self._ctxmw.options_for(run_options_of(_config_of(self)))
-        return f"{get_llm_string(self, *args, **keywords)}{scope.conversation, scope.user, options.pinned}"
+        config = with_ids(_config_of(self))
+        pinned = self._ctxmw.options_for(from_run(PLAN_KEY, config)).pinned
+        return f"{get_llm_string(self, *args, **keywords)}{*ids_of(config), pinned}"
 
     return get_key
 
 
 def _config_of(model: Any) -> RunnableConfig | None:
     return getattr(model, "_ctxmw_config", None)
-
-
-def _as(kind: Any, model: Any) -> Any:
-    """The model under another class. The two share their state, such as the clients that are made on first use."""
-    result = object.__new__(kind)
-    for name in ("__dict__", "__pydantic_fields_set__", "__pydantic_extra__", "__pydantic_private__"):
-        object.__setattr__(result, name, getattr(model, name))
-    return result

@@ -1,13 +1,10 @@
 """ContextMiddleware with the features of `create_agent` and LangGraph."""
 
-import json
-
 import pytest
 from langchain.agents.middleware import dynamic_prompt, wrap_model_call
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain.tools import ToolRuntime
 from langchain_aws import ChatBedrockConverse
-from langchain_core.callbacks import UsageMetadataCallbackHandler, get_usage_metadata_callback
 from langchain_core.messages import RemoveMessage
 from langchain_groq import ChatGroq
 from langchain_ollama import ChatOllama
@@ -20,8 +17,8 @@ from ctxmw.integrations.langchain import ContextMiddleware, conversation
 from ctxmw.integrations.langchain_core import manage
 from ctxmw.testing import FakeProvider
 from tests.adapters.langchain_bots import THREAD, WINDOW, ask, bot, chat, context, model
-from tests.adapters.playing import NOTES, answers, calling, chatter, is_summary, page, reader, summaries
-from tests.hosts.process import finish_background_work, forget_everything, on_the_loop
+from tests.adapters.playing import NOTES, answers, calling, is_summary, page, reader, summaries
+from tests.hosts.process import forget_everything, on_the_loop
 
 LONG = "read 12"
 NOWHERE = "http://127.0.0.1:9"
@@ -117,36 +114,6 @@ def test_as_a_subgraph_it_keeps_its_summary_from_turn_to_turn(provider, own_chec
     graph = StateGraph(MessagesState).add_node("agent", bot(provider, checkpointer=own_checkpoints))
     chat(graph.add_edge(START, "agent").compile(checkpointer=InMemorySaver()), 12)
     assert [request.text for request in provider.requests] == alone
-
-
-def test_events_come_on_the_custom_stream_as_json(provider):
-    events = list(bot(provider).stream({"messages": [LONG]}, THREAD, stream_mode="custom"))
-    assert "prune" in {event["ctxmw"]["kind"] for event in json.loads(json.dumps(events))}
-
-
-@pytest.mark.parametrize("background", [False, True])
-def test_usage_callbacks_count_each_summary_once(provider, background):
-    given, agent = UsageMetadataCallbackHandler(), bot(provider, context(background=background))
-    with get_usage_metadata_callback() as ambient:
-        for text in [*map(chatter, range(7)), "Hello", "Bye"]:
-            ask(agent, text, {**THREAD, "callbacks": [given]})
-            finish_background_work()
-    assert summaries(provider)
-    total = sum(request.tokens for request in provider.requests)
-    assert given.usage_metadata["m"]["input_tokens"] == ambient.usage_metadata["m"]["input_tokens"] == total
-
-
-@pytest.mark.parametrize("how", ["messages", "events"])
-def test_a_summary_reaches_no_stream(provider, how):
-    async def turn(text):
-        if how == "messages":
-            return [chunk.text async for chunk, _ in agent.astream({"messages": [text]}, THREAD, stream_mode=how)]
-        events = [event async for event in agent.astream_events({"messages": [text]}, THREAD)]
-        return [repr(e["data"].get("chunk") or e["data"].get("output")) for e in events if "chat_model" in e["event"]]
-
-    agent = bot(provider, model=model(provider, streaming=True).with_config(tags=["main"]))
-    heard = "".join(text for number in range(7) for text in on_the_loop(turn(chatter(number))))
-    assert summaries(provider) and "Noted." in heard and "NOTES" not in heard
 
 
 def test_a_chained_responses_model_resends_its_history(provider):

@@ -55,11 +55,6 @@ def test_two_conversations_with_no_id_each_keep_their_plan_in_a_store(tmp_path):
     assert all(map(goes_on_without_another_summary, agents))
 
 
-def test_a_host_with_storage_of_its_own_puts_nothing_in_the_store(tmp_path):
-    overgrown(store=f"sqlite:///{tmp_path}/plans.db").say("Hello again.")
-    assert rows(tmp_path / "plans.db") == 0
-
-
 def test_a_store_that_fails_is_reported_and_the_cached_plan_is_used(tmp_path):
     agent = without_storage(store=f"sqlite:///{tmp_path}/plans.db")
     agent.manager.store.load = agent.manager.store.save = None

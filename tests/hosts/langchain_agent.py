@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from ctxmw.integrations.langchain import ContextMiddleware, conversation
+from ctxmw.integrations.langchain import ContextMiddleware, conversation, state
 from tests.hosts.bot import Bot
 from tests.hosts.langchain_models import chat_model, from_langchain, question, to_langchain
 
@@ -82,7 +82,7 @@ class LangChainBot(Bot):
         return conversation(self.agent, self.config, messages=None if self.saver else self.listed)
 
     def stored_plan(self):
-        return self.agent.get_state(self.config).values.get("ctxmw")
+        return state.read(self.agent.get_state(self.config).values)
 
     def set_plan(self, value):
         self.agent.update_state(self.config, {"ctxmw": value}, as_node="model")

@@ -5,7 +5,7 @@ import functools
 import threading
 import time
 
-from ctxmw.runtime import background, cache, reporting
+from ctxmw.runtime import awaiting, background, cache, reporting
 
 
 class _Loop(asyncio.SelectorEventLoop):
@@ -51,6 +51,7 @@ def finish_background_work():
 
 def forget_everything():
     cache.clear()
+    awaiting.clear()
     background._jobs.clear()  # the state machine leaves jobs that it never runs
     reporting._said.clear()
     if _loop.cache_info().currsize and _loop().connections:

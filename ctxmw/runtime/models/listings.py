@@ -71,6 +71,12 @@ def _windows() -> dict[str, int]:
     return windows
 
 
+@cache
+def load() -> None:
+    """The first look-up imports the list, which would hold up an event loop for most of a second."""
+    _providers()
+
+
 def _providers() -> dict[str, "Provider"]:
     # Its own look-ups are not used: they remember every id they are asked about, without bound.
     from genai_prices.data_snapshot import get_snapshot

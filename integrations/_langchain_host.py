@@ -1,0 +1,98 @@
+"""What the agent's adapter and the chat model's share: the model's facts, the run's ids, and usage callbacks."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackManager, CallbackManager
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+
+from ctxmw.integrations._langchain_caching import ModelCaching
+from ctxmw.integrations._langchain_messages import FORMAT
+from ctxmw.integrations._langchain_models import ModelReading
+from ctxmw.runtime.drivers import Steps
+from ctxmw.runtime.host import Host, Scope
+
+
+class LangChainHost(Host[BaseMessage]):
+    format = FORMAT
+
+    def __init__(self, reading: ModelReading, summary_model: Any, is_async: bool) -> None:
+        self.reading, self._summary_model, self._is_async = reading, summary_model, is_async
+        self.target, self.server_edits = reading.target, reading.server_edits
+        self.summary_target = ModelReading(summary_model, {}).target if summary_model else None
+        self._caching = ModelCaching(reading)
+        self._plan: dict[str, Any] | None = None
+        self._unreported: list[BaseMessage] = []
+
+    def takes_cache_key(self, name: str, is_header: bool) -> bool:
+        return self._caching.takes_key(name, is_header)
+
+    def keep(self, plan: dict[str, Any]) -> None:
+        self._plan = plan
+
+    def callbacks(self) -> Sequence[Any]:
+        """The managers and lists of handlers that would have heard of our calls, had we not kept those from them."""
+        raise NotImplementedError
+
+    def report_usage(self) -> Steps[None]:
+        """Tell the callbacks of each call that was made without them: its usage, and none of its text."""
+        while self._unreported:
+            reply = self._unreported.pop()
+            metadata, usage = reply.response_metadata, getattr(reply, "usage_metadata", None)
+            names = {key: metadata[key] for key in ("model_name", "model") if key in metadata}
+            blank = AIMessage("", usage_metadata=usage, response_metadata=names)
+            for run in (yield self._manager().on_chat_model_start({}, [[]], name="ctxmw summary")):
+                yield run.on_llm_end(LLMResult(generations=[[ChatGeneration(message=blank)]], llm_output=names))
+
+    def _manager(self) -> Any:
+        sources = self.callbacks()
+        with configured(None):
+            ambient = CallbackManager.configure().handlers  # set for the process or the context, so they saw the call
+        listed = [handler for source in sources for handler in getattr(source, "handlers", source) or ()]
+        handlers = {id(h): h for h in listed if h not in ambient and not is_stream(h)}
+        run = next((source for source in sources if isinstance(source, BaseCallbackManager)), CallbackManager([]))
+        kind = AsyncCallbackManager if self._is_async else CallbackManager
+        return kind([*handlers.values()], parent_run_id=run.parent_run_id, metadata=run.metadata)
+
+
+def is_stream(handler: object) -> bool:
+    """The handlers behind LangGraph's streams and `astream_events` have this method."""
+    return hasattr(handler, "tap_output_iter")
+
+
+def from_run(name: str, config: RunnableConfig, runtime: Any = None) -> object:
+    """A value of the run's `context`, which LangGraph's `runtime` has, or else of its `configurable`."""
+    context = runtime.context if runtime else None
+    value = context.get(name) if isinstance(context, dict) else getattr(context, name, None)
+    return config.get("configurable", {}).get(name) if value is None else value
+
+
+def ids_of(config: RunnableConfig, runtime: Any = None) -> tuple[str, str]:
+    """Of the conversation and the user."""
+    user = from_run("user_id", config, runtime)
+    return str(from_run("thread_id", config) or ""), "" if user is None else str(user)
+
+
+def parents_of(config: RunnableConfig) -> list[str]:
+    """The tasks that this graph runs inside, each as `node:id`."""
+    return str(from_run("checkpoint_ns", config) or "").split("|")[:-1]
+
+
+def scope_of(config: RunnableConfig, runtime: Any, credentials: str) -> Scope:
+    # Several subgraphs can run at once in one thread.
+    return Scope(*ids_of(config, runtime), credentials=credentials, by_content=bool(parents_of(config)))
+
+
+@contextmanager
+def configured(config: RunnableConfig | None) -> Iterator[None]:
+    """Set the config that LangChain's runnables inherit."""
+    token = var_child_runnable_config.set(config)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # an abandoned task is closed in another context
+            var_child_runnable_config.reset(token)

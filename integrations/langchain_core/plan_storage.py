@@ -1,0 +1,118 @@
+"""The plan as a chat model stores it: in each reply's metadata, so that it is kept wherever the reply is.
+
+A long text, such as the summary, is written on one reply, and later plans name it by its hash. Older replies are then
+emptied in place, which reaches a list or a graph's state but not storage that only appends.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from ctxmw.engine.history import History
+from ctxmw.integrations._plans import TEXT_PARTS, last_anchor, without_quotes
+from ctxmw.runtime.host import PLAN_KEY, digest
+
+_TEXTS, _NAME = "texts", "$text"
+_LONG_TEXT = 80
+"""Characters. A shorter text takes little more room than its name."""
+
+
+class Stamps:
+    """Those of one history."""
+
+    def __init__(self, messages: Sequence[BaseMessage]) -> None:
+        stamped = [(position, m) for position, m in enumerate(messages) if m.response_metadata.get(PLAN_KEY)]
+        self._stamped = [message for _, message in stamped]
+        self._carriers = [m for position, m in reversed(stamped) if _has_plan(_stamp(m), position)]
+
+    def read(self) -> object:
+        """The newest plan."""
+        if not self._carriers:
+            return None
+        stamp = _stamp(self._carriers[0])
+        texts = {name: text for message in self._stamped for name, text in _texts(message).items()}
+        if not isinstance(stamp, dict):
+            return stamp
+        plan = {key: value for key, value in stamp.items() if key != _TEXTS}
+        with suppress(KeyError, TypeError):
+            return _mapped(plan, lambda part: texts[part[_NAME]] if isinstance(part, dict) else part)
+        return without_quotes(plan)  # the reply that held a text has been removed
+
+    def new(self, plan: dict[str, Any], ends_turn: bool) -> dict[str, Any]:
+        """The next reply's. Some applications keep only a turn's answer, so that never relies on a step before it."""
+        held = {name for m in self._stamped if not (ends_turn and _has_calls(m)) for name in _texts(m)}
+        texts: dict[str, str] = {}
+
+        def named(text: Any) -> Any:
+            if not (isinstance(text, str) and len(text) >= _LONG_TEXT):
+                return text
+            if (name := digest(text)) not in held:
+                texts[name] = text
+            return {_NAME: name}
+
+        return _mapped(plan, named) | ({_TEXTS: texts} if texts else {})
+
+    def overwrite(self, plan: dict[str, Any]) -> None:
+        """Between calls. Its texts stay unnamed, so the next reply writes them to storage that this doesn't reach."""
+        for message in self._carriers[:1]:
+            message.response_metadata[PLAN_KEY] = plan | ({_TEXTS: texts} if (texts := _texts(message)) else {})
+
+    def empty_older(self, history: History, stamp: dict[str, Any] | None) -> None:
+        """Leave only the plans that may yet be read, and the texts that they and the new `stamp` name.
+
+        The newest stays, since this may be a side call. So do the last two answers', for a turn that fails or is
+        asked again, unless the messages that they drew on have changed. With no `stamp`, the store has the plan.
+        """
+        answers = [message for message in self._carriers if not _has_calls(message)][:2]
+        valid = [m for m in answers if (anchor := last_anchor(_stamp(m))) and history.holds(anchor)]
+        kept = [*self._carriers[:1], *valid] if stamp else []
+        needed = set(_names([stamp, *map(_stamp, kept)]))
+        for message in self._stamped:
+            if not any(message is other for other in kept):
+                texts = {name: text for name, text in _texts(message).items() if name in needed}
+                message.response_metadata[PLAN_KEY] = {_TEXTS: texts} if texts else {}
+
+
+def _stamp(message: BaseMessage) -> Any:
+    return message.response_metadata[PLAN_KEY]
+
+
+def _texts(message: BaseMessage) -> dict[str, Any]:
+    texts = stamp.get(_TEXTS) if isinstance(stamp := _stamp(message), dict) else None
+    return texts if isinstance(texts, dict) else {}
+
+
+def _has_calls(message: BaseMessage) -> bool:
+    return bool(getattr(message, "tool_calls", None))
+
+
+def _has_plan(stamp: object, position: int) -> bool:
+    """A graph may add a reply to some other prompt, such as an answer written from retrieved text alone.
+
+    Its plan was made for far fewer messages than stand before it.
+    """
+    if isinstance(stamp, dict) and stamp.keys() <= {_TEXTS}:
+        return False
+    anchor = last_anchor(stamp)
+    return not (anchor and 0 < anchor.end // 2 < position / 3)  # a message takes two places
+
+
+def _mapped(plan: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:
+    """The plan with each text or name changed, in the parts that quote the conversation."""
+
+    def within(part: Any) -> Any:
+        if isinstance(part, dict) and _NAME not in part:
+            return {key: within(value) for key, value in part.items()}
+        return list(map(within, part)) if isinstance(part, list) else change(part)
+
+    return plan | {key: within(plan[key]) for key in TEXT_PARTS if key in plan}
+
+
+def _names(part: object) -> Iterator[str]:
+    if isinstance(part, dict) and _NAME in part:
+        yield str(part[_NAME])
+    elif isinstance(part, dict | list):
+        for inner in part.values() if isinstance(part, dict) else part:
+            yield from _names(inner)
