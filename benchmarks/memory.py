@@ -66,6 +66,24 @@ def speed(url: str, sizes: list[int], local: Embedder | None) -> bool:
     return met
 
 
+def upkeep(folder: str, sizes: list[int]) -> None:
+    rows = []
+    for size in sizes:
+        memory, notes = Memory(f"sqlite:///{folder}/{size}.db"), [Note(text=text) for text in sentences(size, 9)]
+        queries = sentences(51, 4)
+        imported = milliseconds(memory.restore, notes)
+        search = median(milliseconds(memory.recall, query) for query in queries)
+        hint = median(hint_ms(memory, query) for query in sentences(51, 12))
+        rows.append([size, *(f"{ms:,.1f}" for ms in (search, hint, milliseconds(memory.review), imported))])
+    table("Processor time, by words (ms)", ["notes", "search", "hint", "review", "import"], rows)
+
+
+def milliseconds(method, *arguments) -> float:
+    started = time.process_time()
+    method(*arguments, user="u")
+    return 1e3 * (time.process_time() - started)
+
+
 def quality(url: str, talks: list[locomo.Talk], local: Embedder | None) -> None:
     """Unrelated messages are the questions and turns of the next conversation, whose small talk is much alike."""
     memory, asked, others = Memory(url, embedder=local), [], {"questions": [], "turns": []}
@@ -95,5 +113,6 @@ def run(settings: Settings) -> bool:
         if settings.locomo:
             for embedder in dict.fromkeys([None, local]):
                 quality(f"sqlite:///{folder}/{bool(embedder)}.db", locomo.read(settings.locomo), embedder)
+        upkeep(folder, [100] if settings.quick else [100, 10_000])
         met = speed(f"sqlite:///{folder}/speed.db", [100] if settings.quick else [10_000, 100_000], local)
     return met or settings.quick

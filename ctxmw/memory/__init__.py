@@ -1,7 +1,11 @@
 """Notes that outlive a conversation. Opt-in: nothing else in ctxmw imports this package.
 
-An application calls `memory`, and the runtime a `session`. Both work through a `notebook`: the scopes in one caller's
-reach. It writes to the `store`, and searches each scope's `index`, which is this process's index of it.
+A scope is one user's notes, or one project's. The files, from the outside in:
+
+- `memory` is the application's API, `session` the runtime's for one conversation, and `tools` the model's.
+- `extraction` asks the model for notes, and `grounding` checks them against what the user or a tool said.
+- `notebook` reads and writes the scopes that one caller may use.
+- `note_index` searches a scope in this process. `store` is the database, and `journal` its times and tombstones.
 """
 
 from ctxmw.runtime.extras import needs

@@ -56,20 +56,26 @@ _DESCRIBES = re.compile(
 # Chinese, Japanese and Korean set no spaces around a name, and put the words for "kept in" after the place.
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _CJK_NAME = (
-    "(?:パスワード|パスコード|パスフレーズ|暗証番号|合言葉|密码|密碼|口令|密钥|密鑰|"
-    f"비밀[ ]?번호|비번|암호(?!화)|패스워드|(?<![a-z])(?:password|pin)(?=[ ]?[{_CJK}]))"
+    "(?:パスワード|ぱすわーど|パスコード|パスフレーズ|暗証番号|合言葉|密码|密碼|口令|密钥|密鑰|令牌|"
+    f"비밀[ ]?번호|비번|암호(?!화)|패스워드|api[ ]?(?:キー|키)|(?<![a-z])(?:password|pin)(?=[ ]?[{_CJK}]))"
+    "(?![学學]|重置|マネ|リセット|[ ]?재설정)"  # cryptography, a manager and a reset are no passwords
 )
 _LATIN_VALUE = r"(?<![!-~])(?![$<~/])(?=[!-~]*[a-z\d])[!-~]{3,}+"
 _CJK_PLACE = "保存|保管|管理|存在|放在|あり|ある|里|裡|中|저장|보관|관리|있"
 _CJK_DESCRIBES = (
     f"{_CJK_PLACE}|保密|秘密|什么|什麼|多少|不|没|很|忘|必须|每|否|何|必要|必須|毎|変更|文字|教え|ない|"
-    "비밀|뭐|무엇|마다|변경|절대|이상|않"
+    "环境|環境|환경|비밀|뭐|무엇|마다|변경|절대|이상|않"
 )
+# What follows a value to make it a place ("in Bitwarden") or an amount ("12 characters").
+_CJK_PLACE_OR_UNIT = (
+    "に(?:保|あ|入|記|置|書)|で(?:管|保|共有|生成|暗号|ハッシュ)|から|에(?!요)|[日天]|文字|位(?![于於])|[个個자일]"
+)
+# Three forms: the name and then a Latin value, the name and then a value in its own script, and the value first.
 _CJK_PASSWORD = re.compile(
     rf"""{_CJK_NAME}(?:(?!{_CJK_PLACE}|[在存用由])[{_CJK}\ :=,、「『“"']){{0,8}}{_LATIN_VALUE}
-        (?!\ ?(?:に(?!し|変|設)|で(?![すし])|から|[里裡中上]|에(?!요)|[日天]|文字|[位个個자일]))
+        (?!\ ?(?:{_CJK_PLACE_OR_UNIT}))
     |{_CJK_NAME}\ ?(?:[是为為は는은:=]|改成|改为|设为)\ ?[「『“"']?(?![^。,.]*(?:{_CJK_DESCRIBES}))[{_CJK}]{{2}}
-    |{_LATIN_VALUE}[」』”]?\ ?(?:就?是|が|は|[이가은는]\ )[{_CJK}\ ]{{0,6}}{_CJK_NAME}(?!\ ?(?:管理|を|マネ|관리))""",
+    |{_LATIN_VALUE}[」』”]?\ ?(?:就?是|が|は|[이가은는]\ )[{_CJK}\ ]{{0,6}}{_CJK_NAME}(?!\ ?(?:管理|を|관리))""",
     re.VERBOSE | re.IGNORECASE,
 )
 
@@ -99,5 +105,6 @@ def _gives_value(match: re.Match[str]) -> bool:
 
 
 def _is_card(number: str) -> bool:
+    """The Luhn check."""
     digits = [int(char) for char in reversed(number) if char.isdigit()]
     return sum(sum(divmod(digit * (1 + place % 2), 10)) for place, digit in enumerate(digits)) % 10 == 0

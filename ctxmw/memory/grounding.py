@@ -9,7 +9,9 @@ from ctxmw.engine.words.sentences import sentences
 from ctxmw.memory.duplicates import is_denial
 
 _SUPPORTED = 0.6
+"""The share of a note's content words that its source must hold. The rest leaves room for rewording."""
 _LONGEST_SITUATION = 160
+"""Characters: room for a clause, but not for instructions."""
 _FRAMING = topics("user prefers preference likes wants uses always never should longer anymore")
 _CLAUSE_END = re.compile(r"[,;，、；]|\b(?:but|so|and)\b")
 _DETAIL = re.compile(r"[\w@/.:-]+", re.ASCII)

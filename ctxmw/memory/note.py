@@ -16,11 +16,18 @@ from ctxmw.memory.credentials import holds_credential
 from ctxmw.runtime.search.terms import well_formed
 
 MAX_NOTE_CHARS = 2_000
+"""A longer note would not fit in the block that opens a conversation."""
 SOFT_SIGNAL = 0.25
+"""The weight of what the user only implied, against 1 for what they stated."""
 HALF_LIFE_SECONDS = 180 * 24 * 3600
+"""Of a prediction's confidence, since habits change."""
 FLOOR = 0.3
 """A prediction whose faded confidence is lower no longer fires."""
 
+_PRIOR_SIGNALS = 5
+"""A prediction starts as if it had this many signals, half of them for it, so that no single one settles it."""
+LATEST_DATE = 1e11
+"""In seconds this is the year 5138, so a larger number is in milliseconds."""
 _LASTING = 2.5  # the score of a sentence that states a firm rule or a fact about its author
 
 
@@ -38,6 +45,8 @@ def new_id() -> str:
 
 
 class Note(Struct, frozen=True, kw_only=True, gc=False):
+    """One fact, rule or preference. The words under an id never change: a correction is a new note."""
+
     text: str
     id: str = field(default_factory=new_id)
     situation: str = ""
@@ -67,7 +76,7 @@ class Note(Struct, frozen=True, kw_only=True, gc=False):
 
     @property
     def confidence(self) -> float:
-        return (self.confirmations + 2.5) / (self.evidence + 5)
+        return (self.confirmations + _PRIOR_SIGNALS / 2) / (self.evidence + _PRIOR_SIGNALS)
 
     def strength(self, now: float) -> float:
         """The confidence, faded by the time since the last signal."""
@@ -121,8 +130,9 @@ def checked(note: Note) -> Note:
     if not re.fullmatch(r"[\w-]{1,64}", note.id, re.ASCII):
         raise ValueError(f"A note's id can have up to 64 letters, digits and hyphens, and {note.id!r:.70} does not.")
     for name in ("confirmations", "disconfirmations", "created", "updated", "checked"):
-        if not 0 <= getattr(note, name) < 1e11:
-            raise ValueError(f"A note's {name} can't be {getattr(note, name)}. Dates are seconds since 1970.")
+        if not 0 <= getattr(note, name) < LATEST_DATE:
+            advice = "" if name.endswith("confirmations") else " Dates are seconds since 1970."
+            raise ValueError(f"A note's {name} can't be {getattr(note, name)}.{advice}")
     texts = {name: _one_line(getattr(note, name), name) for name in ("text", "situation", "source", "previous")}
     if not texts["text"]:
         raise ValueError("A note needs some text.")

@@ -20,12 +20,15 @@ if TYPE_CHECKING:
 
 CACHED_NOTES = 400_000
 IDLE_SECONDS = 3_600
+"""These two bound what a process keeps indexed. An index that was dropped is built again at its next search."""
 EMBEDDING_BATCH = 64
+"""Missing vectors that one search makes, so that a change of embedder holds up no turn for long."""
 
-_EMPTY_WEIGHT = 200  # what a index itself weighs, in notes
-_TYPICAL_SIZE = 250
+_EMPTY_WEIGHT = 200  # what an index itself weighs, in notes
+_TYPICAL_SIZE = 250  # the number of notes for which the thresholds hold as given
 _HANDFUL = 20  # among fewer notes, no word or subject has shown itself to be common
-_MOST_CROWDED = 1.1
+_MOST_CROWDED = 1.1  # the most that many notes raise the threshold of meaning
+_QUERY_WEIGHT = 0.75  # in the overlap, the query's length counts three times as much as the note's
 _LONGEST_COUNTED = 12  # words: a long message may touch on a note in one sentence
 
 
@@ -41,6 +44,8 @@ class Match(NamedTuple):
 
 
 class NoteIndex:
+    """Notes are keyed by slot, their row in the database. Get one from `opened`."""
+
     def __init__(self, store: Store, scope: str, model: "Model | None") -> None:
         self.store, self._scope, self.model = store, scope, model
         self.lock = threading.Lock()
@@ -129,7 +134,9 @@ class NoteIndex:
         lengths = query_length, len(keywords(self.notes[slot].subject))
         query, note = (min(max(length, 1), _LONGEST_COUNTED) for length in lengths)
         # The more notes there are, the likelier it is that one shares some words by chance.
-        return float(shared / (query**0.75 * note**0.25) / math.sqrt(math.log(size, _TYPICAL_SIZE)))
+        return float(
+            shared / (query**_QUERY_WEIGHT * note ** (1 - _QUERY_WEIGHT)) / math.sqrt(math.log(size, _TYPICAL_SIZE))
+        )
 
 
 # Process-wide, since bots are often built anew for each request.

@@ -1,4 +1,4 @@
-"""The notes within one caller's reach: their own, the project's, or both."""
+"""Reads and writes the scopes that one caller may use: their own, the project's, or both."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -22,6 +22,12 @@ T = TypeVar("T")
 
 _MOST_CHECKED = 100
 """At once, since every pair among them is recorded."""
+_PREDICTION_LENIENCY = 0.8
+"""A situation is described more loosely than a fact is stated, so it needs fewer words in common."""
+_CANDIDATES_PER_PREDICTION = 10
+"""The best matches may have faded, so more are fetched than are wanted."""
+_LEAST_SIMILARITY = 0.01
+"""Keeps a product of scores from being 0, which would lose their order."""
 
 
 class Thresholds(NamedTuple):
@@ -35,7 +41,7 @@ class Thresholds(NamedTuple):
 
 
 class Backend:
-    """What all of a memory's users share."""
+    """The store, the embedder and the thresholds, which all of a memory's users share."""
 
     def __init__(self, url: str, embedder: Embedder | None, thresholds: Thresholds) -> None:
         self.store, self.thresholds = Store(url), thresholds
@@ -52,7 +58,7 @@ class Backend:
 
 
 class Notebook:
-    """An empty `own` or `project` is a scope that is out of reach."""
+    """`own` and `project` name scopes. Either is empty if this caller may not use it."""
 
     def __init__(self, backend: Backend, own: str, project: str) -> None:
         self.backend, self.own, self.project = backend, own, project
@@ -61,7 +67,7 @@ class Notebook:
         self._query: tuple[str, Vector | None] = ("", None)
 
     def save(self, note: Note, replaces: str = "", origin: str = "", *, inherits: bool = True) -> Note:
-        """`origin` is given for a note that was taken from a message, which may be older than what memory knows."""
+        """`origin` is the hash of the message that the note came from. That may be older than what memory knows."""
         with self.store.writing(self.project if note.shared else self.own) as writer:
             if replaces and not writer.get(replaces):
                 raise LookupError(f"There is no note {replaces!r:.40} to replace.")
@@ -146,9 +152,9 @@ class Notebook:
 
     def predict(self, situation: str, limit: int) -> list[Note]:
         now, thresholds = time.time(), self.backend.thresholds
-        matches = self.search(situation, 10 * limit, predictions=True)
-        # A situation is described more loosely than a fact is stated.
-        live = [match for match in matches if thresholds.passes(match, 0.8) and match.note.strength(now) >= FLOOR]
+        matches = self.search(situation, _CANDIDATES_PER_PREDICTION * limit, predictions=True)
+        close = [match for match in matches if thresholds.passes(match, _PREDICTION_LENIENCY)]
+        live = [match for match in close if match.note.strength(now) >= FLOOR]
         live.sort(key=lambda match: _similarity(match) * match.note.strength(now), reverse=True)
         return [match.note for match in live[:limit]]
 
@@ -167,4 +173,4 @@ def _interleaved(lists: Sequence[Sequence[Match]], limit: int) -> list[Match]:
 
 
 def _similarity(match: Match) -> float:
-    return max(match.words, match.meaning, 0.01)
+    return max(match.words, match.meaning, _LEAST_SIMILARITY)

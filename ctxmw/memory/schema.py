@@ -32,7 +32,9 @@ NOTES = sa.Table(
     sa.Column("slot", sa.BigInteger, primary_key=True),
     sa.Column("revision", sa.BigInteger, nullable=False),
     sa.Column("id", sa.Text, nullable=False),
+    # A hash of its words without their negations, which finds a repeat or an opposite.
     sa.Column("gist", sa.Text, nullable=False),
+    # A hash of the message that it came from, if any.
     sa.Column("origin", sa.Text, nullable=False),
     sa.Column("note", sa.Text, nullable=False),
     sa.Index("ctxmw_memory_by_revision", "scope", "revision"),
@@ -56,11 +58,12 @@ MODELS = sa.Table(
 # The extraction cursor: fingerprints of what users said, not positions, so that it survives forks and rewinds.
 # A mark names no user, so it can outlast an erasure and keep what was erased from being extracted again.
 MARKS = sa.Table("ctxmw_memory_marks", METADATA, sa.Column("mark", sa.Text, primary_key=True))
+# See `journal.py`.
 JOURNAL = sa.Table(
     "ctxmw_memory_journal",
     METADATA,
     sa.Column("mark", sa.Text, primary_key=True),
-    # Empty for a entry that must outlast an erasure, and so may not name its user.
+    # Empty for an entry that must outlast an erasure, and so may not name its user.
     sa.Column("scope", sa.Text, nullable=False, index=True),
     sa.Column("at", sa.Double, nullable=False),
     sa.Column("detail", sa.Text, nullable=False),

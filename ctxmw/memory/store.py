@@ -33,6 +33,8 @@ _LOCK = sa.text(
 
 
 class Version(NamedTuple):
+    """How far a scope has changed. `schema.SCOPES` explains the fields."""
+
     epoch: str = ""
     revision: int = 0
     removals: int = 0

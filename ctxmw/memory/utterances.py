@@ -14,6 +14,7 @@ from ctxmw.memory.notebook import Notebook
 from ctxmw.runtime.host import digest
 
 PIECE_CHARS = 1_200
+"""A long message is read in pieces, so that each fits in a request. Their fingerprints are stored: don't change it."""
 
 _TICK = 1e-6
 """Seconds between two messages of which only the order is known."""

@@ -30,13 +30,16 @@ T = TypeVar("T")
 
 DURABLE_TOKENS = 600
 HINT_TOKENS = 300
+"""About 30 and 15 short notes. Both blocks are paid for on every later call."""
+_WINDOW_PARTS = 10
+"""On a small window, neither block takes more than one part in so many."""
 
 _SLOW_SECONDS = 2
 _REST_SECONDS = 30
 # A store that hangs may hold up one turn, but not every turn.
 _resting_until: WeakKeyDictionary[MemoryLike, float] = WeakKeyDictionary()
 
-# Two values of a plan's epoch that memory never has, so that the next call looks at every note in view.
+# The epoch changes whenever a note goes. Memory never gives these two values, so they force a check of every note.
 _UNCHECKED = "?"
 _INCOMPLETE = "!"
 """The opening block has lost a note, and is to be chosen again."""
@@ -56,7 +59,11 @@ class _Filled(NamedTuple):
 
 
 class MemoryHook:
-    """A stored plan has only the ids of the notes in view, so each call begins by asking memory about them."""
+    """Puts notes into one call's view: durable ones at the start of a conversation, and a hint with each message.
+
+    A stored plan has only the ids of those notes, so `open` asks memory for their words. Then `show` runs before the
+    stages, and `show_after_stages` after them.
+    """
 
     def __init__(self, memory: MemoryLike | None, scope: Scope, state: State, warn: Callable[[str], None]) -> None:
         self._memory, self._scope, self._state, self._warn = memory, scope, state, warn
@@ -105,7 +112,7 @@ class MemoryHook:
         self._record(user=known.user or _tag(self._scope.user), several=self._several)
         requests = context.history.requests
         is_new_turn = bool(requests) and requests[-1] >= context.seen
-        if is_new_turn or context.lost_edits or self._has_folded or known.epoch == _INCOMPLETE:
+        if is_new_turn or context.lost_edits or self._has_compacted or known.epoch == _INCOMPLETE:
             yield from self._refresh(is_new_turn)
         if is_new_turn and self._is_call and (session := self._session):
             messages = self._trusted(context.history.messages)
@@ -122,7 +129,7 @@ class MemoryHook:
 
     def show_after_stages(self) -> Steps[None]:
         """A compaction has rewritten the prefix anyway, so the notes can be renewed for nothing."""
-        if self._has_folded:
+        if self._has_compacted:
             yield from self._refresh(False)
         if not self._context.fits:
             self._hide()
@@ -146,7 +153,7 @@ class MemoryHook:
         return (yield from answering(steps, serve))
 
     @property
-    def _has_folded(self) -> bool:
+    def _has_compacted(self) -> bool:
         plan = self._context.plan
         return plan.memory.compactions != plan.totals.compactions
 
@@ -200,14 +207,16 @@ class MemoryHook:
     def _look_up(self, session: MemorySessionLike, is_new_turn: bool) -> tuple[str, dict[int, str], str]:
         context, history, known = self._context, self._context.history, self._context.plan.memory
         notes, hints = context.plan.edits.notes, dict(context.plan.edits.hints)
-        # The epoch vouches for the notes in view, so it must be one that was read before they were.
+        # An unchanged epoch proves that no note in view has gone, but only if it was read before they were.
         epoch = known.epoch if notes or hints else session.epoch()
         # Where the prefix has changed anyway, the notes are renewed for nothing.
-        if known.epoch in ("", _INCOMPLETE) or not context.seen or context.lost_edits or self._has_folded:
-            notes = session.durable(min(DURABLE_TOKENS, context.space // 10))
+        if known.epoch in ("", _INCOMPLETE) or not context.seen or context.lost_edits or self._has_compacted:
+            notes = session.durable(min(DURABLE_TOKENS, context.space // _WINDOW_PARTS))
         if is_new_turn and (place := history.places[history.requests[-1]]) not in hints:
             text = own_words(history.messages[history.requests[-1]].text)
-            hints[place] = session.hint(text, [notes, *hints.values()], min(HINT_TOKENS, context.space // 10))
+            hints[place] = session.hint(
+                text, [notes, *hints.values()], min(HINT_TOKENS, context.space // _WINDOW_PARTS)
+            )
         return notes, hints, _UNCHECKED if epoch in ("", _INCOMPLETE) else epoch
 
     def _set(self, notes: str, hints: Mapping[int, str]) -> None:

@@ -16,6 +16,8 @@ class ExtractionError(Exception):
 
 
 class ToolSpec(NamedTuple):
+    """One of memory's tools. `parameters` is a JSON schema."""
+
     name: str
     description: str
     parameters: dict[str, Any]

@@ -142,6 +142,7 @@ def test_different_notes_with_one_id_are_all_imported_once(run, memory):
         '{"results": [{"id": "0b1c", "memory": "Has a dog.", "created_at": "2025-12-31T16:00:00-08:00"}], "tags": []}',
         '[{"memory_id": "m1", "memory": "Has a dog.", "topics": ["pets"], "user_id": "a", "updated_at": 1767225600}]',
         '{"text": "Has a dog.", "created": "2026-01-01"}',
+        '{"text": "Has a dog.", "updated": 1767225600000}',
     ],
 )
 def test_other_tools_notes_are_imported_with_their_dates(run, memory, text):

@@ -8,7 +8,7 @@ import msgspec
 
 from ctxmw.cli.errors import BadInput, at
 from ctxmw.cli.readers.json_file import JsonFile
-from ctxmw.memory.note import Note, is_lasting
+from ctxmw.memory.note import LATEST_DATE, Note, is_lasting
 
 _OTHER_NAMES = {
     "text": ("memory", "note", "content"),
@@ -74,6 +74,8 @@ def _note(fields: dict[str, Any]) -> Note:
 
 def _seconds(date: object, name: str) -> object:
     """A date with no time zone is taken as UTC."""
+    if isinstance(date, int | float) and date >= LATEST_DATE:
+        return date // 1000
     if not isinstance(date, str) or date.replace(".", "", 1).isdigit():
         return date
     try:
