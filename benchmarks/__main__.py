@@ -16,7 +16,7 @@ from pathlib import Path
 from benchmarks.harness import synthetic, transcripts
 from benchmarks.harness.settings import Settings
 
-NAMES = ("headline", "bill", "bots", "timing", "overhead", "soak", "estimate", "rules", "recall", "memory")
+NAMES = ("headline", "bill", "bots", "timing", "overhead", "soak", "estimate", "rules", "recall", "memory", "picture")
 _PACKAGES = ("langchain", "deepagents", "agno", "openai", "anthropic")
 
 
