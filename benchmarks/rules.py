@@ -23,8 +23,8 @@ from benchmarks.harness.tables import table
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.summary.ledger import ledger
+from ctxmw.engine.summary.user_words import user_words
 from ctxmw.engine.summary.verify import mark_unverified
-from ctxmw.engine.words.choose import user_words
 from ctxmw.integrations.langchain import ContextMiddleware
 from ctxmw.testing import FakeProvider
 

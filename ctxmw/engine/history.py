@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.plan import Anchor
 from ctxmw.engine.stages.repair import Pairs
 from ctxmw.engine.tokens import estimate, estimate_json
-from ctxmw.engine.words.injected import own_words
 
 T = TypeVar("T")
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import msgspec
 
+from ctxmw.engine.detect.mentions import files_of
 from ctxmw.engine.detect.side_effects import command_of, paths_of
-from ctxmw.engine.detect.subjects import subjects
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.tokens import estimate
 
@@ -44,7 +44,7 @@ def may_gain(result: Message) -> bool:
 
 def may_be_a_file(call: Call) -> bool:
     """Whether JSON in the call's result may be a file's own text, which an edit must quote to the last space."""
-    named = paths_of(call) or (subjects(call) if command_of(call) else ())
+    named = paths_of(call) or (files_of(call) if command_of(call) else ())
     return not all(map(_NEVER_JSON.search, named))
 
 

@@ -74,14 +74,28 @@ def has_body(call: Call) -> bool:
     return any(len(text) >= (_BODY if "\n" in text else 2 * _BODY) for text in strings_in(call.arguments))
 
 
-def strings_in(value: object) -> Iterator[str]:
-    """Every string value in call arguments, however deeply nested."""
-    pending = [value]
+def strings_in(value: object, *, keys: bool = False, scalars: bool = False) -> Iterator[str]:
+    """Every string in call arguments or other plain data, in order, however deeply nested.
+
+    With `keys`, a mapping's keys come before its values. With `scalars`, numbers and other objects count, as text.
+    """
+    pending, seen = [value], set()
     while pending:
         item = pending.pop()
         if isinstance(item, str):
             yield item
-        elif isinstance(item, dict):
-            pending.extend(reversed(item.values()))
-        elif isinstance(item, list | tuple):
-            pending.extend(reversed(item))
+        elif not isinstance(item, dict | list | tuple):
+            if scalars:
+                yield _printed(item)
+        elif id(item) not in seen:  # an application's object may contain itself
+            seen.add(id(item))
+            pending.extend(reversed(item.values() if isinstance(item, dict) else item))
+            if keys and isinstance(item, dict):
+                pending.extend(reversed(item))
+
+
+def _printed(value: object) -> str:
+    try:
+        return str(value)
+    except Exception:
+        return type(value).__name__

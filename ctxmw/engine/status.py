@@ -10,7 +10,7 @@ from ctxmw.engine.budget import RECALL_TOKENS
 from ctxmw.engine.context import Context
 from ctxmw.engine.detect.declarations import Declarations, unwrapped
 from ctxmw.engine.detect.outcomes import has_failed
-from ctxmw.engine.detect.side_effects import Impact, impact_of, paths_of
+from ctxmw.engine.detect.side_effects import SideEffect, paths_of, side_effect_of
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS
 from ctxmw.engine.stages.repair import NO_RESULT
@@ -141,7 +141,7 @@ def _files_changed(history: History, declared: Declarations) -> Iterator[str]:
     """The paths of writes that succeeded, and those in patches. What a shell command changed can't be told."""
     for ref, results in history.pairs.results.items():
         for call, result in zip(history.messages[ref].calls, results, strict=True):
-            changes = result != NO_RESULT and impact_of(call, declared) is not Impact.READ
+            changes = result != NO_RESULT and side_effect_of(call, declared) is not SideEffect.NONE
             if changes and not has_failed(history.messages[result]):
                 yield from paths_of(unwrapped(call))
 

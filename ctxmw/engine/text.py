@@ -1,6 +1,11 @@
 """Plain text: where it may be cut, and making it fit to send."""
 
 import re
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import TypeVar
+
+_T = TypeVar("_T")
 
 BOUNDARIES = ("\n", "\\n", ". ", "。", "\\u3002", " ", "\t", ",", ";", '"', "、", "，", ">", "&")
 """Best first. A secret that is cut in two slips past a redactor, so a run without any of these is cut last of all."""
@@ -10,6 +15,24 @@ _BOUNDARY_SEARCH = 800
 _ESCAPE = re.compile(r"\\++u[dD][89abAB]\w\w\\++u\w{4}|\\++(?:u\w{4}|.)")
 _LONGEST_ESCAPE = 16
 """A surrogate pair, escaped twice."""
+_CACHED_TEXTS = 32_768
+"""Entries in each cache: more than a very long conversation has messages from the user."""
+
+
+def cached_by_text(function: Callable[[str], _T]) -> Callable[[str], _T]:
+    """`lru_cache` keyed by a text's hash and length, so that it does not keep megabytes of pasted text alive."""
+
+    @lru_cache(maxsize=_CACHED_TEXTS)
+    def slot(text_hash: int, length: int) -> list[_T]:
+        return []
+
+    @wraps(function)
+    def cached(text: str) -> _T:
+        if not (result := slot(hash(text), len(text))):
+            result.append(function(text))
+        return result[0]
+
+    return cached
 
 
 def encodable(text: str) -> str:

@@ -7,10 +7,12 @@ the worse mistake. benchmarks/estimate.py measures them.
 """
 
 import string
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from zlib import adler32
 
 import msgspec
+
+from ctxmw.engine.message import strings_in
 
 # Costs are in 64ths of a token. A change of kind costs _CHANGE for each bit in which the two kinds differ.
 _CHANGE = 9
@@ -97,7 +99,7 @@ def estimate_json(value: object) -> int:
     try:
         encoded = _encode(value)
     except Exception:  # a cycle, a lone surrogate, an odd key, a broken __str__
-        return sum(estimate(leaf) + 1 for leaf in leaves(value))
+        return sum(estimate(leaf) + 1 for leaf in strings_in(value, keys=True, scalars=True))
     if len(encoded) <= _PIECE and encoded.isascii():
         return _piece_cost(encoded) + _BASE >> 6
     return estimate(encoded.decode("utf-8", "replace"))
@@ -132,24 +134,3 @@ def _as_json(value: object) -> object:
 
 
 _encode = msgspec.json.Encoder(enc_hook=_as_json).encode
-
-
-def leaves(value: object) -> Iterator[str]:
-    """Every key and value as text, however deeply nested."""
-    pending, seen = [value], set()
-    while pending:
-        item = pending.pop()
-        if isinstance(item, str):
-            yield item
-        elif not isinstance(item, dict | list | tuple | set):
-            yield _printed(item)
-        elif id(item) not in seen:
-            seen.add(id(item))
-            pending.extend([*item, *item.values()] if isinstance(item, dict) else item)
-
-
-def _printed(value: object) -> str:
-    try:
-        return str(_as_json(value))
-    except Exception:
-        return type(value).__name__

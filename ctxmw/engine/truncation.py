@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ctxmw.engine.detect.rules.find import RuleCandidate, find_rules
+from ctxmw.engine.detect.rules.score import LIKELY_RULE
 from ctxmw.engine.history import History
-from ctxmw.engine.message import Message
+from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.records import cut_middle, page_end
 from ctxmw.engine.stubs import pointer, shorten_arguments
-from ctxmw.engine.words.binding import BINDS
-from ctxmw.engine.words.rules import Span, notable_spans
+from ctxmw.engine.tokens import estimate
 
 _RULE_CHARACTERS = 160
 """Room for a rule or two in even the shortest cut of a user's message."""
@@ -42,6 +43,12 @@ def shorten(text: str, size: int, ref: int, tool: str, rules: Sequence[str] = ()
     return f"{head}\n{_mark(cut.tail_start - cut.head_end, tool, ref, cut.head_end, cut.missing)}\n{saved}{tail}"
 
 
+def shorten_to_tokens(text: str, tokens: int) -> str:
+    """The text within a token budget, any cut marked."""
+    size = estimate(text)
+    return text if size <= tokens else shorten(text, len(text) * tokens // size, OURS, "")
+
+
 def _truncated_text(history: History, ref: int, text: str, size: int, tool: str) -> str:
     is_recalled = tool and ref in history.pairs.callers and history.call_of(ref).name == tool
     if is_recalled and len(text) > size and (heading := _PAGE_HEADING.match(text)):
@@ -60,14 +67,16 @@ def _mark(characters: int, tool: str, ref: int, offset: int, rows: str = "") -> 
     return f"[… {rows and f'{rows}, '}{characters:,} characters cut{how}]"
 
 
-def rule_spans(message: Message) -> list[Span]:
+def rule_spans(message: Message) -> list[RuleCandidate]:
     """Where a user's message sets or changes a standing rule, the surest first."""
     is_the_users = message.role == "user" and not message.injected
-    spans = [span for span in notable_spans(message.text) if span.score >= BINDS or span.change] if is_the_users else []
+    spans = (
+        [span for span in find_rules(message.text) if span.score >= LIKELY_RULE or span.change] if is_the_users else []
+    )
     return sorted(spans, key=lambda span: (bool(span.change), span.score), reverse=True)
 
 
-def rules_within(text: str, spans: Sequence[Span], size: int) -> list[str]:
+def rules_within(text: str, spans: Sequence[RuleCandidate], size: int) -> list[str]:
     """Those that a text keeps when it is cut to `size`, in their own order."""
     left, kept = max(size // 2, _RULE_CHARACTERS), set[tuple[int, int]]()
     for span in spans:

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from ctxmw.engine.detect.rules.locate import locate_quote
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.refusals.classify import classify
-from ctxmw.engine.summary.prompts import BEFORE_INSTRUCTION
+from ctxmw.engine.summary.prompts import followed_by
 from ctxmw.engine.text import cut_before
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.words.rules import locate_quote
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.memory.findings import Result, results
 from ctxmw.memory.grounding import is_found_in, is_plain_situation, is_supported, reads_as_order
@@ -237,10 +237,7 @@ def _following(request: Request, batch: list[Utterance], task: str) -> Request:
     if batch:
         first = json.dumps(batch[0].text[:_OPENING_CHARS], ensure_ascii=False)
         where = f"the user's messages above, from the one that says {first} on"
-    added = [Message("user", f"{MARKER} Look at {where}. {task}")]
-    if request.messages[-1].role != "assistant":
-        added.insert(0, Message("assistant", BEFORE_INSTRUCTION))
-    return replace(request, refs=[*request.refs, *[OURS] * len(added)], messages=[*request.messages, *added])
+    return followed_by(request, f"{MARKER} Look at {where}. {task}")
 
 
 def _flat(batch: _Batch, task: str, budget: int) -> Request:

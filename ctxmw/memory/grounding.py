@@ -3,16 +3,16 @@
 import re
 from collections.abc import Sequence
 
+from ctxmw.engine.detect.rules.score import LIKELY_RULE, score_sentence, stems
+from ctxmw.engine.detect.sentences import sentences
 from ctxmw.engine.message import Message
-from ctxmw.engine.words.binding import BINDS, judge, topics
-from ctxmw.engine.words.sentences import sentences
 from ctxmw.memory.duplicates import is_denial
 
 _SUPPORTED = 0.6
 """The share of a note's content words that its source must hold. The rest leaves room for rewording."""
 _LONGEST_SITUATION = 160
 """Characters: room for a clause, but not for instructions."""
-_FRAMING = topics("user prefers preference likes wants uses always never should longer anymore")
+_FRAMING = stems("user prefers preference likes wants uses always never should longer anymore")
 _CLAUSE_END = re.compile(r"[,;，、；]|\b(?:but|so|and)\b")
 _DETAIL = re.compile(r"[\w@/.:-]+", re.ASCII)
 _EXACT = re.compile(r"\d|[@/]|\w\.\w")
@@ -28,15 +28,15 @@ def own_sentences(text: str) -> list[str]:
 
 def is_supported(note: str, said: Sequence[str], messages: Sequence[Message]) -> bool:
     """Whether the note restates these sentences, adding nothing that it may have taken from other text."""
-    wanted, spoken = topics(note) - _FRAMING, " ".join(said)
-    added = wanted - topics(spoken)
+    wanted, spoken = stems(note) - _FRAMING, " ".join(said)
+    added = wanted - stems(spoken)
     if not wanted or len(added) > len(wanted) * (1 - _SUPPORTED) or not _details_occur(note, spoken):
         return False
     if added and _occurs_elsewhere(added, messages):
         return False
 
     def overlap(part: str) -> int:
-        return len(wanted & topics(part))
+        return len(wanted & stems(part))
 
     closest = max(reversed(said), key=overlap)
     if is_denial(note):
@@ -46,7 +46,7 @@ def is_supported(note: str, said: Sequence[str], messages: Sequence[Message]) ->
 
 def is_found_in(note: str, text: str) -> bool:
     """Whether a tool's result bears the note out. Its layout may differ, so only words and details are compared."""
-    wanted, lowered = topics(note), text.lower()
+    wanted, lowered = stems(note), text.lower()
     found = sum(stem in lowered for stem in wanted)
     return bool(wanted) and found >= len(wanted) * _SUPPORTED and _details_occur(note, lowered)
 
@@ -58,7 +58,7 @@ def is_plain_situation(situation: str, said: Sequence[str]) -> bool:
 
 
 def reads_as_order(text: str) -> bool:
-    return judge(text)[0] >= BINDS
+    return score_sentence(text)[0] >= LIKELY_RULE
 
 
 def _details_occur(text: str, spoken: str) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from ctxmw.engine.words.binding import topics
+from ctxmw.engine.detect.rules.score import stems
 from ctxmw.memory.duplicates import claim
 from ctxmw.memory.note import Note
 from ctxmw.memory.schema import BATCH, JOURNAL, journal_row, replaced_key
@@ -134,4 +134,4 @@ def _pair_key(ids: tuple[str, str]) -> str:
 
 def _salted(text: str, origin: str) -> set[str]:
     """Digests of its words, which a dictionary can't undo without the fingerprint of the message."""
-    return {digest(origin, stem)[:8] for stem in topics(text)}
+    return {digest(origin, stem)[:8] for stem in stems(text)}

@@ -10,8 +10,8 @@ from typing import Any
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ctxmw.engine.words.binding import judge
-from ctxmw.engine.words.remembered import remembered
+from ctxmw.engine.detect.rules.score import score_sentence
+from ctxmw.engine.text import cached_by_text
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.runtime.search.terms import well_formed
 
@@ -117,10 +117,10 @@ def new_note(text: str, situation: str = "", durable: bool | None = None, **fiel
 
 
 def is_lasting(text: str) -> bool:
-    return judge(text[:MAX_NOTE_CHARS])[0] >= _LASTING or _is_about_health(text[:MAX_NOTE_CHARS])
+    return score_sentence(text[:MAX_NOTE_CHARS])[0] >= _LASTING or _is_about_health(text[:MAX_NOTE_CHARS])
 
 
-@remembered
+@cached_by_text
 def _is_about_health(text: str) -> bool:
     return bool(_HEALTH.search(text.lower()))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from ctxmw.engine.words.binding import topics
+from ctxmw.engine.detect.rules.score import stems
 from ctxmw.memory.note import FLOOR, Note
 from ctxmw.runtime.search.terms import words as all_words
 
@@ -49,7 +49,7 @@ def likely_duplicates(
 ) -> list[tuple[str, str]]:
     """Pairs of ids, the most alike first."""
     found = chain(
-        _overlapping([topics(note.wording) for note in newest_first], _SHARED_STEMS),
+        _overlapping([stems(note.wording) for note in newest_first], _SHARED_STEMS),
         _overlapping([frozenset(all_words(note.wording)) for note in newest_first], _SHARED_WORDS),
         _by_meaning(newest_first, model, vectors) if model and vectors else (),
     )

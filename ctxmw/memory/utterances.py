@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
+from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.message import Message
 from ctxmw.engine.text import cut_before
-from ctxmw.engine.words.injected import own_words
 from ctxmw.memory.grounding import own_sentences
 from ctxmw.memory.notebook import Notebook
 from ctxmw.runtime.host import digest

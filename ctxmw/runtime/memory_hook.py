@@ -14,12 +14,12 @@ from msgspec.structs import replace
 
 from ctxmw.engine import plan as plans
 from ctxmw.engine.context import Context
+from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.edit_kinds import needing_only
 from ctxmw.engine.effects import Request
 from ctxmw.engine.message import Message
 from ctxmw.engine.plan import MemoryState, lacks_note_text
 from ctxmw.engine.state import Edit, State, as_last_sent
-from ctxmw.engine.words.injected import own_words
 from ctxmw.runtime.cache import IDLE_SECONDS
 from ctxmw.runtime.drivers import Blocking, Steps, answering
 from ctxmw.runtime.host import Scope, digest

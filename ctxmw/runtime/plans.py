@@ -194,7 +194,7 @@ class PlanRepository:
                         reason="another branch of the conversation had a summary",
                         summary=edits.summary,
                         cut=edits.fold.cut,
-                        several=fork.memory.several,
+                        multi_user=fork.memory.several,
                     )
                     self.branch.job = job or Job(outcome, anchor=edits.summary.anchor)
                 return

@@ -7,11 +7,11 @@ from typing import Any, Generic
 from msgspec.structs import replace
 
 from ctxmw.engine.advice import was_pruned
+from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.effects import Request
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.view import View
-from ctxmw.engine.words.injected import own_words
 from ctxmw.runtime.drivers import Blocking, Steps, run
 from ctxmw.runtime.host import Format, M
 from ctxmw.runtime.recall_tool import DEFERRED, NAMES

@@ -17,7 +17,7 @@ from ctxmw.engine.stages import write
 from ctxmw.engine.state import Edit, State
 from ctxmw.engine.summary.notes import NotesRequest, NotesResult, write_notes
 from ctxmw.engine.summary.summarise import SummaryRequest, SummaryResult, summarise
-from ctxmw.engine.words.choose import read_ahead
+from ctxmw.engine.summary.user_words import read_ahead
 from ctxmw.runtime import background, cache
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.cache import Branch

@@ -2,7 +2,7 @@ import pytest
 from agno.agent import Agent
 from agno.models.openai import OpenAIChat
 
-from ctxmw.engine.words.injected import own_words
+from ctxmw.engine.detect.injected import own_words
 from ctxmw.testing import FakeProvider
 
 REFERENCES = "\n\nUse the following references from the knowledge base if it helps:\n<references>\n{}\n</references>"

@@ -1,7 +1,7 @@
 import pytest
 
 from ctxmw.engine.detect.declarations import Declarations
-from ctxmw.engine.detect.side_effects import Impact, impact_of
+from ctxmw.engine.detect.side_effects import SideEffect, side_effect_of
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.summary.ledger import ledger
 from ctxmw.engine.tokens import estimate
@@ -49,7 +49,7 @@ def lines(*exchanges, budget=600, write_tools=()):
     ],
 )
 def test_a_change_is_told_from_a_read_by_verbs_and_shape(name, arguments, changes):
-    assert (impact_of(Call("1", name, arguments), Declarations()) > Impact.READ) is changes
+    assert (side_effect_of(Call("1", name, arguments), Declarations()) > SideEffect.NONE) is changes
 
 
 def test_each_call_has_a_line_with_its_outcome_and_the_ref_of_its_result():

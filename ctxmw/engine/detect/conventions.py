@@ -9,8 +9,8 @@ from collections.abc import Iterable, Mapping
 
 from ctxmw.engine.detect.declarations import NO_KIND, NOTHING_DECLARED, ToolKind
 from ctxmw.engine.detect.shell import steps_of
-from ctxmw.engine.detect.side_effects import BODY_KEYS, command_of, impact_of
-from ctxmw.engine.detect.verbs import named_impact, word_set, words_of
+from ctxmw.engine.detect.side_effects import BODY_KEYS, command_of, side_effect_of
+from ctxmw.engine.detect.verbs import effect_of_name, word_set, words_of
 from ctxmw.engine.message import Call
 
 _INSTRUCTION_FILE = re.compile(
@@ -96,7 +96,7 @@ def _loads_skill_or_tools(words: set[str]) -> bool:
     if words & {"tool", "tools"} and len(words) == 2:
         return bool(words & {"search", "find", "load"})
     if "skill" in words:
-        return bool(not words & (_SEARCHES | _RUNS) and (words & _LOADS or not named_impact(" ".join(sorted(words)))))
+        return bool(not words & (_SEARCHES | _RUNS) and (words & _LOADS or not effect_of_name(" ".join(sorted(words)))))
     if "skills" in words:
         return len(words) == 1 or bool(words & _LOADS)
     return "instructions" in words and words <= _INSTRUCTIONS
@@ -109,7 +109,7 @@ def _reads_instruction_file(call: Call, words: set[str]) -> bool:
     return (
         _names_instructions(values)
         and not (words & _SEARCHES or call.arguments.keys() & (_SEARCH_KEYS | BODY_KEYS))
-        and not impact_of(call, NOTHING_DECLARED)
+        and not side_effect_of(call, NOTHING_DECLARED)
     )
 
 

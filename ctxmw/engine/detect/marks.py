@@ -1,8 +1,9 @@
 """Find, in any text, what reads like one of our placeholders. Whether it is one is for `placeholders` to judge."""
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
+
+from ctxmw.engine.message import strings_in
 
 SHORTENED_ARGUMENT = "[sent whole, hidden here"
 
@@ -37,7 +38,7 @@ class Mark(NamedTuple):
 def marks_in(value: object) -> list[Mark]:
     """The marks in a text, or in any key or value of plain data."""
     marks = []
-    for text in _strings(value):
+    for text in strings_in(value, keys=True):
         if "\\u" in text:
             text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
         for words, patterns in _PATTERNS.items():
@@ -46,15 +47,3 @@ def marks_in(value: object) -> list[Mark]:
                     tool, ref = map(match.groupdict().get, ("tool", "ref"))
                     marks.append(Mark(match[0], tool or "", ref or "", text, match.start()))
     return marks
-
-
-def _strings(value: object) -> Iterator[str]:
-    pending = [value]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, str):
-            yield item
-        elif isinstance(item, dict):
-            pending += (*item, *item.values())
-        elif isinstance(item, list | tuple):
-            pending += item

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ctxmw.engine.detect.requests import is_http_write, is_sql_write
-from ctxmw.engine.detect.verbs import VERBS, Impact, named_impact, with_impact, word_set
+from ctxmw.engine.detect.sql_http import is_http_write, is_sql_write
+from ctxmw.engine.detect.verbs import VERBS, SideEffect, effect_of_name, with_effect, word_set
 
 _PROGRAMS = {
-    **with_impact(Impact.EDIT, "cp mv mkdir touch tee ln chmod chown patch unzip"),
-    **with_impact(Impact.RECORD, "rm rmdir dd kill pkill dropdb createdb"),
-    **with_impact(Impact.OUTWARD, "mail sendmail scp rsync"),
+    **with_effect(SideEffect.FILE_EDIT, "cp mv mkdir touch tee ln chmod chown patch unzip"),
+    **with_effect(SideEffect.DATA_CHANGE, "rm rmdir dd kill pkill dropdb createdb"),
+    **with_effect(SideEffect.EXTERNAL, "mail sendmail scp rsync"),
 }
 _INERT_PROGRAMS = word_set("echo printf cat grep rg find ls cd head tail sed awk man which wc pytest jq for if")
 # Getting ready to look at something leaves what was read before as true and as needed as it was.
@@ -37,12 +37,12 @@ def steps_of(command: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=256)
-def main_step(command: str) -> tuple[Impact, str]:
+def main_step(command: str) -> tuple[SideEffect, str]:
     """The step of a command line that matters most: the push in `cd app && git add . && git push`."""
-    steps = [(_step_impact(_QUOTED.sub("_", step)), step) for step in steps_of(command)]
-    impact, step = max(steps, key=lambda judged: judged[0], default=(Impact.READ, ""))
-    goes_on = impact and (impact, step) != [judged for judged in steps if judged[1]][-1] and "&&" in command
-    return impact, _NOISE.sub("", step if impact else command) + (" …" if goes_on else "")
+    steps = [(_step_effect(_QUOTED.sub("_", step)), step) for step in steps_of(command)]
+    effect, step = max(steps, key=lambda judged: judged[0], default=(SideEffect.NONE, ""))
+    goes_on = effect and (effect, step) != [judged for judged in steps if judged[1]][-1] and "&&" in command
+    return effect, _NOISE.sub("", step if effect else command) + (" …" if goes_on else "")
 
 
 def changes_something(command: str) -> bool:
@@ -93,16 +93,16 @@ def _without_document(found: re.Match[str]) -> str:
     return found[0].removesuffix(found[2]) + title
 
 
-def _step_impact(step: str) -> Impact:
+def _step_effect(step: str) -> SideEffect:
     if _does_nothing(step):
-        return Impact.READ
+        return SideEffect.NONE
     if _SENDS.search(step[:2000]):
-        return Impact.OUTWARD
+        return SideEffect.EXTERNAL
     path, *arguments = step.split()
     program = path.rpartition("/")[2]
-    impact = _PROGRAMS.get(program)
-    if impact is None and program not in _INERT_PROGRAMS:
+    effect = _PROGRAMS.get(program)
+    if effect is None and program not in _INERT_PROGRAMS:
         subcommands = _subcommands(arguments)
         scripts = [word.rpartition("/")[2] for word in arguments[:1] if program.startswith(("python", "node", "bash"))]
-        impact = next((e for e in map(named_impact, (program, *scripts, *subcommands)) if e is not None), None)
-    return max(impact or Impact.READ, Impact.EDIT if _WRITES_FILE.search(step) else Impact.READ)
+        effect = next((e for e in map(effect_of_name, (program, *scripts, *subcommands)) if e is not None), None)
+    return max(effect or SideEffect.NONE, SideEffect.FILE_EDIT if _WRITES_FILE.search(step) else SideEffect.NONE)

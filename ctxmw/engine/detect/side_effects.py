@@ -4,12 +4,21 @@ import re
 from collections.abc import Mapping
 
 from ctxmw.engine.detect.declarations import Declarations, ToolKind, unwrapped
-from ctxmw.engine.detect.requests import HTTP_METHODS, is_http_write, is_sql, is_sql_write
 from ctxmw.engine.detect.shell import changes_something, main_step
-from ctxmw.engine.detect.verbs import Impact, named_impact, word_set, words_of
+from ctxmw.engine.detect.sql_http import HTTP_METHODS, is_http_write, is_sql, is_sql_write
+from ctxmw.engine.detect.verbs import SideEffect, effect_of_name, word_set, words_of
 from ctxmw.engine.message import Call, has_body, strings_in
 
-__all__ = ["BODY_KEYS", "PATH_KEYS", "Impact", "command_of", "impact_of", "is_action", "paths_of", "unwrapped"]
+__all__ = [
+    "BODY_KEYS",
+    "PATH_KEYS",
+    "SideEffect",
+    "command_of",
+    "is_known_write",
+    "paths_of",
+    "side_effect_of",
+    "unwrapped",
+]
 
 BODY_KEYS = word_set(
     """body content contents text patch diff edits new_string new_str new_text newText newString new_content new_source
@@ -34,7 +43,7 @@ _OWN_NOTES = "/memories/"
 _LONGEST_COMMAND = 20_000
 
 
-def is_action(call: Call, declared: Declarations) -> bool:
+def is_known_write(call: Call, declared: Declarations) -> bool:
     """Whether the call is known to have changed something. One of unknown effect counts as a read.
 
     What was read before an action is no longer kept as evidence, so a wrong yes harms the task, while a wrong no only
@@ -47,15 +56,15 @@ def is_action(call: Call, declared: Declarations) -> bool:
     return ToolKind.MAY_WRITE in kind if writes is None else writes
 
 
-def impact_of(call: Call, declared: Declarations) -> Impact:
+def side_effect_of(call: Call, declared: Declarations) -> SideEffect:
     """How much harm there may be in repeating the call. Missing a payment is worse here, so its name counts too."""
     kind, real = declared.kind_of(call), unwrapped(call)
     if kind & _HARMLESS:
-        return Impact.READ
-    impact = _guess(real)
-    if ToolKind.WRITE in kind and not (impact is Impact.EDIT and _names_file(real.arguments)):
-        return Impact.OUTWARD
-    return impact or (Impact.RECORD if is_action(call, declared) else Impact.READ)
+        return SideEffect.NONE
+    effect = _guess(real)
+    if ToolKind.WRITE in kind and not (effect is SideEffect.FILE_EDIT and _names_file(real.arguments)):
+        return SideEffect.EXTERNAL
+    return effect or (SideEffect.DATA_CHANGE if is_known_write(call, declared) else SideEffect.NONE)
 
 
 def paths_of(call: Call) -> list[str]:
@@ -89,7 +98,7 @@ def _writes_by_shape(call: Call) -> bool | None:
     # A script may be in any language, and Python's `import` is no shell command.
     if "script" not in arguments and (command := command_of(call)):
         return changes_something(command)
-    if named_impact(call.name) is Impact.READ:  # as in find_in_file(path, text)
+    if effect_of_name(call.name) is SideEffect.NONE:  # as in find_in_file(path, text)
         return None
     nested = [item for value in arguments.values() for item in (value if isinstance(value, list | tuple) else [value])]
     if any(isinstance(item, str) and _PATCH.match(item) for item in nested):
@@ -106,20 +115,20 @@ def _edits_file(arguments: Mapping[str, object]) -> bool:
     )
 
 
-def _guess(call: Call) -> Impact:
+def _guess(call: Call) -> SideEffect:
     if command := command_of(call):
         return main_step(command)[0]
     arguments = call.arguments
     if any(isinstance(value, str) and is_sql_write(value) for value in arguments.values()):
-        return Impact.RECORD
+        return SideEffect.DATA_CHANGE
     actions = (arguments.get(key) for key in (*_ACTION_KEYS, "command"))
-    named = (named_impact(name[:200]) for name in (*actions, call.name) if isinstance(name, str))
-    impact = next((impact for impact in named if impact is not None), None)
-    if impact is None:
-        return Impact.EDIT if BODY_KEYS & arguments.keys() or has_body(call) else Impact.READ
-    if impact is Impact.RECORD and _names_file(arguments) and BODY_KEYS & arguments.keys():
-        return Impact.EDIT
-    return impact
+    named = (effect_of_name(name[:200]) for name in (*actions, call.name) if isinstance(name, str))
+    effect = next((effect for effect in named if effect is not None), None)
+    if effect is None:
+        return SideEffect.FILE_EDIT if BODY_KEYS & arguments.keys() or has_body(call) else SideEffect.NONE
+    if effect is SideEffect.DATA_CHANGE and _names_file(arguments) and BODY_KEYS & arguments.keys():
+        return SideEffect.FILE_EDIT
+    return effect
 
 
 def _names_file(arguments: Mapping[str, object]) -> bool:

@@ -13,7 +13,7 @@ from ctxmw.engine.detect.declarations import NO_KIND, PERSON, Declarations, Tool
 from ctxmw.engine.detect.outcomes import has_failed, was_refused
 from ctxmw.engine.detect.verbs import word_set, words_of
 from ctxmw.engine.message import Call, Message
-from ctxmw.engine.words.injected import Range
+from ctxmw.engine.ranges import Range
 
 _LONGEST_UNSURE = 4_000
 """Characters of a result that only may be a person's. Any page can open with "User rejected", but few people write

@@ -5,43 +5,43 @@ from enum import IntEnum
 from functools import lru_cache
 
 
-class Impact(IntEnum):
+class SideEffect(IntEnum):
     """The higher it is, the more harm in doing it twice."""
 
-    READ = 0
-    EDIT = 1
-    RECORD = 2
-    OUTWARD = 3
+    NONE = 0
+    FILE_EDIT = 1
+    DATA_CHANGE = 2
+    EXTERNAL = 3
 
 
 def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-def with_impact(impact: Impact, words: str) -> dict[str, Impact]:
-    return dict.fromkeys(words.split(), impact)
+def with_effect(effect: SideEffect, words: str) -> dict[str, SideEffect]:
+    return dict.fromkeys(words.split(), effect)
 
 
 VERBS = {
-    **with_impact(
-        Impact.READ,
+    **with_effect(
+        SideEffect.NONE,
         """get list read search find fetch query view show describe look lookup check inspect browse retrieve count
         calculate compute think analyze analyse summarize translate validate verify preview grep glob ls cat diff log
         status details info history wait poll test lint plan help ask extract""",
     ),
-    **with_impact(
-        Impact.EDIT,
+    **with_effect(
+        SideEffect.FILE_EDIT,
         """write edit replace patch apply append insert save add set put move rename copy mkdir touch install uninstall
         checkout switch stash restore format fix generate draft""",
     ),
-    **with_impact(
-        Impact.RECORD,
+    **with_effect(
+        SideEffect.DATA_CHANGE,
         """create update modify change delete remove drop truncate destroy purge clear commit merge rebase revert reset
         close reopen archive assign enable disable toggle start stop restart kill spawn migrate upsert store register
         grant revoke mark resolve suspend resume activate deactivate import sync""",
     ),
-    **with_impact(
-        Impact.OUTWARD,
+    **with_effect(
+        SideEffect.EXTERNAL,
         """send reply forward notify invite publish deploy push upload submit pay charge refund transfer withdraw buy
         sell purchase book reserve cancel approve reject sign dispatch ship share subscribe unsubscribe escalate
         exchange return place post""",
@@ -60,14 +60,14 @@ def words_of(name: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=1024)
-def named_impact(name: str) -> Impact | None:
+def effect_of_name(name: str) -> SideEffect | None:
     words = words_of(name)
-    impacts = [VERBS[word] for word in words if word in VERBS]
+    effects = [VERBS[word] for word in words if word in VERBS]
     outward = not _OUTWARD_NOUNS.isdisjoint(words)
-    if not impacts:
-        return Impact.OUTWARD if outward else None
+    if not effects:
+        return SideEffect.EXTERNAL if outward else None
     if "and" in words or "or" in words:
-        return max(impacts)
-    if words[-1] in ("status", "details", "info", "history", "search", "lookup") and impacts[0] is Impact.OUTWARD:
-        return Impact.READ  # refund_status
-    return Impact.OUTWARD if impacts[0] and outward and "draft" not in words else impacts[0]
+        return max(effects)
+    if words[-1] in ("status", "details", "info", "history", "search", "lookup") and effects[0] is SideEffect.EXTERNAL:
+        return SideEffect.NONE  # refund_status
+    return SideEffect.EXTERNAL if effects[0] and outward and "draft" not in words else effects[0]

@@ -5,7 +5,7 @@ from collections.abc import Container
 from msgspec import Struct
 
 from ctxmw.engine.detect.declarations import Declarations
-from ctxmw.engine.detect.side_effects import command_of, is_action
+from ctxmw.engine.detect.side_effects import command_of, is_known_write
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message
 
@@ -34,14 +34,14 @@ def releasing_steps(history: History, declared: Declarations) -> Container[int]:
 
     Turns that had ended before the history was first read are not judged, since their answers have ended it all.
     """
-    releasing, progress = history.notes((releasing_steps, declared)), history.notes((is_action, declared))
+    releasing, progress = history.notes((releasing_steps, declared)), history.notes((is_known_write, declared))
     last, turn = progress.popitem() if progress else (_last_answer(history), _Turn())
     for ref in range(last + 1, len(history)):
         if _is_answer(message := history.messages[ref]):
             turn = _Turn()
         elif not message.calls:
             continue
-        elif turn.actions > _FEW_ACTIONS or any(is_action(call, declared) for call in message.calls):
+        elif turn.actions > _FEW_ACTIONS or any(is_known_write(call, declared) for call in message.calls):
             releasing[ref] = True
             turn.actions += 1
         else:  # to run a command again is to watch something change, as with a build or a deployment

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from ctxmw.engine.budget import RetentionPolicy
 from ctxmw.engine.context import Context
+from ctxmw.engine.detect.mentions import target_file
 from ctxmw.engine.detect.outcomes import has_failed
-from ctxmw.engine.detect.side_effects import impact_of
-from ctxmw.engine.detect.subjects import target
+from ctxmw.engine.detect.side_effects import side_effect_of
 from ctxmw.engine.history import History
 from ctxmw.engine.policy import standing
 from ctxmw.engine.policy.retention import find_batch
@@ -51,10 +51,10 @@ def changed_since(context: Context, kept: tuple[int, ...], cut: int) -> str:
     whole = {ref for ref in map(history.ref, kept) if ref < cut}
     shown, changed = set(), {}
     for ref in range(min(whole, default=cut), cut):
-        if ref in history.pairs.callers and (name := target(call := history.call_of(ref))):
+        if ref in history.pairs.callers and (name := target_file(call := history.call_of(ref))):
             if ref in whole:
                 shown.add(name)
-            elif name in shown and impact_of(call, context.declared) and not has_failed(history.messages[ref]):
+            elif name in shown and side_effect_of(call, context.declared) and not has_failed(history.messages[ref]):
                 changed[name] = True
     return ", ".join(changed)
 

@@ -12,7 +12,15 @@ from typing import NamedTuple
 from ctxmw.engine import stubs
 from ctxmw.engine.budget import RetentionPolicy
 from ctxmw.engine.context import Context
-from ctxmw.engine.detect.subjects import keys_held, keys_named, lines_of, mentions, subjects, target, written
+from ctxmw.engine.detect.mentions import (
+    files_mentioned,
+    files_of,
+    files_written,
+    keys_in_calls,
+    keys_in_result,
+    line_hashes,
+    target_file,
+)
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message, has_body
 
@@ -52,11 +60,11 @@ def steps_left(context: Context, results: Sequence[tuple[int, int]], policy: Ret
     large = [result for result in results if history.tokens[result[0]] > stubs.SMALL_RESULT]
     results = sorted({*large[-_MOST_WEIGHED:], *results[-_MOST_WEIGHED:]})
     steps = _recent_steps(history, 3 * policy.patience)
-    edited = frozenset[str]().union(*(history.feature(written, step.ref) for step in steps))
+    edited = frozenset[str]().union(*(history.feature(files_written, step.ref) for step in steps))
     quoted = frozenset[int]().union(*(step.lines for step in steps))
     refs = [step.ref for step in reversed(steps)]
     named = {file: ago for ago, step in reversed(list(enumerate(steps))) for file in step.named}
-    first_named = {key: ago for ago, step in enumerate(steps) for key in history.feature(keys_named, step.ref)}
+    first_named = {key: ago for ago, step in enumerate(steps) for key in history.feature(keys_in_calls, step.ref)}
     turn = history.requests[-1] if history.requests else 0
     shown_later: set[int] = set()
     left: dict[int, float] = {}
@@ -64,7 +72,7 @@ def steps_left(context: Context, results: Sequence[tuple[int, int]], policy: Ret
     for ref, _ in reversed(results):
         caller, slot = history.pairs.callers[ref]
         call = history.feature(_shapes, caller)[slot]
-        lines = history.feature(lines_of, caller if call.has_body else ref)
+        lines = history.feature(line_hashes, caller if call.has_body else ref)
         own = lines - shown_later
         if len(own) < len(lines) * (1 - _SUPERSEDED):
             continue
@@ -72,7 +80,7 @@ def steps_left(context: Context, results: Sequence[tuple[int, int]], policy: Ret
         quoting = enumerate(since) if len(own & quoted) >= _QUOTE_LINES else ()
         spans = [policy.patience * _QUOTED - n for n, step in quoting if len(own & step.lines) >= _QUOTE_LINES]
         if first_named and len(since) >= _RECORDS_TAKEN:
-            taken = {first_named[key] for key in history.feature(keys_held, ref).intersection(first_named)}
+            taken = {first_named[key] for key in history.feature(keys_in_result, ref).intersection(first_named)}
             if sum(ago < len(since) for ago in taken) >= _RECORDS_TAKEN:
                 spans.append(policy.patience - min(taken))
                 tables.update([ref] if spans[-1] > 0 else [])
@@ -96,7 +104,7 @@ def steps_left(context: Context, results: Sequence[tuple[int, int]], policy: Ret
 
 
 def _shapes(message: Message) -> list[_Shape]:
-    return [_Shape(call.name, subjects(call), bool(target(call)), has_body(call)) for call in message.calls]
+    return [_Shape(call.name, files_of(call), bool(target_file(call)), has_body(call)) for call in message.calls]
 
 
 def _within(budget: int, left: dict[int, float], results: Sequence[tuple[int, int]]) -> dict[int, float]:
@@ -117,8 +125,8 @@ def _recent_steps(history: History, count: int) -> list[_Step]:
         if message.role == "assistant":
             if len(steps) == count:
                 break
-            steps.append(_Step(ref, history.feature(mentions, ref), history.feature(lines_of, ref)))
+            steps.append(_Step(ref, history.feature(files_mentioned, ref), history.feature(line_hashes, ref)))
         elif message.role == "user" and not message.injected:
             following = steps.pop() if steps else _Step(ref, frozenset(), frozenset())
-            steps.append(following._replace(named=following.named | history.feature(mentions, ref)))
+            steps.append(following._replace(named=following.named | history.feature(files_mentioned, ref)))
     return steps

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from ctxmw.engine import budget, cuts, edit_kinds
 from ctxmw.engine.budget import CheckpointBudget, RetentionPolicy
 from ctxmw.engine.context import Context
+from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.history import History
 from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Fold, Notes, Summary
@@ -13,7 +14,6 @@ from ctxmw.engine.policy.brake import policy_for_money
 from ctxmw.engine.state import Edit, apply
 from ctxmw.engine.summary import names
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.words.injected import own_words
 
 _QUOTE_FRAMING = 6
 """Tokens around each of the user's messages in a checkpoint."""

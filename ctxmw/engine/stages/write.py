@@ -97,7 +97,7 @@ def summary_request(
         system=config.system,
         economy=economy,
         reason=reason,
-        several=plan.memory.several,
+        multi_user=plan.memory.several,
         allowance=None if config.summary_limit else config.max_output,
         free=free if context.calibration.output_counts else None,
     )
@@ -142,7 +142,7 @@ def _claimed(backoff: Backoff, in_background: bool) -> Backoff:
 
 def _may_be_private(context: Context, result: SummaryResult | NotesResult) -> bool:
     """What was written before a second user joined may draw on what memory showed of the first."""
-    return context.plan.memory.several and not result.several
+    return context.plan.memory.several and not result.multi_user
 
 
 def _why_wanted(context: Context, economy: Economy) -> str:
@@ -187,7 +187,7 @@ def _notes_request(context: Context, refs: Sequence[int], cached: int) -> NotesR
         flat_limit=config.summary_limit or context.limit,
         allowance=None if config.summary_limit else config.max_output,
         system=config.system,
-        several=context.plan.memory.several,
+        multi_user=context.plan.memory.several,
     )
 
 

@@ -17,11 +17,11 @@ from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.plan import Edits, Fold
 from ctxmw.engine.summary import quotes
-from ctxmw.engine.summary.ledger import described, ledger
+from ctxmw.engine.summary.ledger import describe_call, ledger
+from ctxmw.engine.summary.questions import question_before, words_before
+from ctxmw.engine.summary.user_words import UserExcerpt, user_words
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.truncation import shorten, truncated
-from ctxmw.engine.words.answers import question_before, words_before
-from ctxmw.engine.words.choose import Said, user_words
+from ctxmw.engine.truncation import shorten_to_tokens, truncated
 
 _FEWEST_WORDS = 120
 """Tokens that the user's words get however small the checkpoint is: below that not even a short request stays whole."""
@@ -97,12 +97,6 @@ def pins(texts: Sequence[str]) -> str:
     return "[Standing notes from the application]\n" + "\n".join(texts) + "\n[End of notes]\n\n" if texts else ""
 
 
-def fit(text: str, tokens: int) -> str:
-    """The text within a token budget, any cut marked."""
-    size = estimate(text)
-    return text if size <= tokens else shorten(text, len(text) * tokens // size, OURS, "")
-
-
 def _build(history: History, edits: Edits, fold: Fold, tool: str, declared: Declarations, asked: str) -> _Parts:
     cut, shares, budget = history.ref(fold.cut), CheckpointBudget.of(fold.space), _words_budget(fold)
     folded = history.messages[:cut]
@@ -160,7 +154,7 @@ def _open_requests(history: History, fold: Fold, current: int | None, tool: str)
     return dict(sorted(shown.items()))
 
 
-def _quoted(history: History, said: Sequence[Said], requests: Collection[int]) -> Iterator[_Entry]:
+def _quoted(history: History, said: Sequence[UserExcerpt], requests: Collection[int]) -> Iterator[_Entry]:
     """An entry for each message of the user's that is quoted, and a mark wherever others are left out."""
     tag = "said"
     while any(f"</{tag}" in entry.text for entry in said):  # so that no speaker can write another's entry
@@ -230,7 +224,7 @@ def _when_written(history: History, edits: Edits, cut: int) -> str:
         return ""
     steps = [message for message in read if message.role == "assistant"]
     if read[-1].role == "tool" and steps and steps[-1].calls:
-        last = f"my call {described(steps[-1].calls[-1])}"
+        last = f"my call {describe_call(steps[-1].calls[-1])}"
     else:
         last = "a message of the user's" if read[-1].role == "user" else "a reply of mine"
     turns = f", {len(steps)} of my turns further on" if steps else ""
@@ -244,11 +238,11 @@ def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, calls
     if later:
         parts.append(later)
     if edits.summary:
-        parts.append(fit(edits.summary.text, shares.summary))
+        parts.append(shorten_to_tokens(edits.summary.text, shares.summary))
     if not edits.summary or edits.summary.anchor.end < fold.cut:
         parts.append(f"[No summary of {'the latest of ' if edits.summary else ''}these messages is available yet.]")
         if last := next((m.text for m in reversed(folded) if m.role == "assistant" and m.text.strip()), ""):
-            parts.append(f"The last thing I said in them:\n{fit(last, shares.summary // 4)}")
+            parts.append(f"The last thing I said in them:\n{shorten_to_tokens(last, shares.summary // 4)}")
             asked = ""  # its end has just been given
     if calls:
         parts.append(f"Calls already made:\n{calls}")
@@ -270,7 +264,7 @@ def _system_messages(folded: Sequence[Message], budget: int) -> list[tuple[int, 
     for ref in sorted(latest.values(), reverse=True):
         if budget <= 0 and not folded[ref].opaque:  # such blocks add or remove tools, or change a config
             continue
-        text = fit(folded[ref].text, budget if budget > 0 else _LABEL_TOKENS)
+        text = shorten_to_tokens(folded[ref].text, budget if budget > 0 else _LABEL_TOKENS)
         kept.append((ref, folded[ref] if text is folded[ref].text else replace(folded[ref], text=text)))
         budget -= estimate(text) + 4
     return kept[::-1]

@@ -16,10 +16,10 @@ from ctxmw.engine.detect.shell import main_step
 from ctxmw.engine.detect.side_effects import (
     BODY_KEYS,
     PATH_KEYS,
-    Impact,
+    SideEffect,
     command_of,
-    impact_of,
     paths_of,
+    side_effect_of,
 )
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.stages.repair import NO_RESULT, Pairs
@@ -27,8 +27,8 @@ from ctxmw.engine.tokens import estimate
 
 _IDENTIFYING = re.compile(r"(?:^|_)(?:to|recipients?|id|url|name|subject|title|amount|query|pattern|channel|email)$")
 _BARE = re.compile(r"[\w./@:+~*…-]+")
-_ARGUMENTS = {Impact.READ: 2, Impact.EDIT: 2, Impact.RECORD: 3, Impact.OUTWARD: 4}
-_TIERS = {Impact.READ: 0, Impact.EDIT: 1, Impact.RECORD: 1, Impact.OUTWARD: 2}
+_ARGUMENTS = {SideEffect.NONE: 2, SideEffect.FILE_EDIT: 2, SideEffect.DATA_CHANGE: 3, SideEffect.EXTERNAL: 4}
+_TIERS = {SideEffect.NONE: 0, SideEffect.FILE_EDIT: 1, SideEffect.DATA_CHANGE: 1, SideEffect.EXTERNAL: 2}
 _VALUE_LENGTH = 60
 _COMMAND_LENGTH = 72
 
@@ -39,7 +39,7 @@ class _Entry(Struct, gc=False):
     tool: str
     target: str
     outcome: str
-    impact: Impact
+    effect: SideEffect
     kind: str
     count: int = 0
     ref: int = 0
@@ -80,15 +80,15 @@ def ledger(
     return "\n".join(lines)
 
 
-def described(call: Call) -> str:
+def describe_call(call: Call) -> str:
     """The tool and the arguments that tell most, on one line."""
     real = unwrapped(call)
-    return f"{_value(real.name)}({_target(real, Impact.READ)})"
+    return f"{_value(real.name)}({_target(real, SideEffect.NONE)})"
 
 
 def _overflow(entries: list[_Entry], recall_tool: str) -> str:
     calls = sum(entry.count for entry in entries)
-    changes = sum(entry.count for entry in entries if entry.impact)
+    changes = sum(entry.count for entry in entries if entry.effect)
     hint = f"; {recall_tool} finds them" if recall_tool else ""
     return f"+{calls} more calls, {changes} of them changes{hint}"
 
@@ -110,7 +110,7 @@ def _entries(
             entry = entries.pop(key, None) or replace(judged)
             entry.count += 1
             entry.ref = caller if ref == NO_RESULT else ref
-            entry.impact = max(entry.impact, judged.impact)
+            entry.effect = max(entry.effect, judged.effect)
             entries[key] = entry  # at its last place, so that the order shows which outcome is current
     return list(entries.values())
 
@@ -120,41 +120,43 @@ def _outcome(result: Message) -> str:
 
 
 def _judge(call: Call, outcome: str, declared: Declarations) -> _Entry:
-    impact, real = impact_of(call, declared), unwrapped(call)
-    return _Entry(_value(real.name), _target(real, impact), outcome, impact, _kind(real, impact))
+    effect, real = side_effect_of(call, declared), unwrapped(call)
+    return _Entry(_value(real.name), _target(real, effect), outcome, effect, _kind(real, effect))
 
 
-def _kind(call: Call, impact: Impact) -> str:
+def _kind(call: Call, effect: SideEffect) -> str:
     """One shell tool does many kinds of thing."""
-    command = command_of(call) if impact > Impact.EDIT else ""
+    command = command_of(call) if effect > SideEffect.FILE_EDIT else ""
     return "".join(main_step(command)[1].split(maxsplit=1)[:1]) or call.name
 
 
 def _by_priority(entries: list[_Entry]) -> list[int]:
     """Kinds of change take turns within a tier, so that a hundred chat posts can't crowd out the one payment."""
-    newer: Counter[tuple[str, Impact]] = Counter()
+    newer: Counter[tuple[str, SideEffect]] = Counter()
     ranks = []
     for index in reversed(range(len(entries))):
         entry = entries[index]
-        turn = newer[entry.kind, entry.impact] if entry.impact else 0
-        newer[entry.kind, entry.impact] += 1
-        in_vain = entry.outcome == "failed" and bool(entry.impact)
-        ranks.append((-_TIERS[entry.impact], in_vain, turn, -entry.impact, -index))
+        turn = newer[entry.kind, entry.effect] if entry.effect else 0
+        newer[entry.kind, entry.effect] += 1
+        in_vain = entry.outcome == "failed" and bool(entry.effect)
+        ranks.append((-_TIERS[entry.effect], in_vain, turn, -entry.effect, -index))
     return [-rank[-1] for rank in sorted(ranks)]
 
 
-def _target(call: Call, impact: Impact) -> str:
+def _target(call: Call, effect: SideEffect) -> str:
     if command := command_of(call):
         return _value(main_step(command)[1], _COMMAND_LENGTH)
     arguments = call.arguments
-    paths = paths_of(call) if impact <= Impact.EDIT else []
-    if paths and (impact is Impact.EDIT or (impact is Impact.READ and not any(map(_IDENTIFYING.search, arguments)))):
+    paths = paths_of(call) if effect <= SideEffect.FILE_EDIT else []
+    if paths and (
+        effect is SideEffect.FILE_EDIT or (effect is SideEffect.NONE and not any(map(_IDENTIFYING.search, arguments)))
+    ):
         return ", ".join(map(_value, paths[:3])) + (", …" if len(paths) > 3 else "")
     keys = [key for key, value in arguments.items() if value not in (None, "", [], {})]
     keys.sort(key=lambda key: (key in BODY_KEYS, not (key in PATH_KEYS or _IDENTIFYING.search(key))))
     if len(keys) == 1:
         return _value(arguments[keys[0]])
-    return ", ".join(f"{_value(key)}={_value(arguments[key])}" for key in keys[: _ARGUMENTS[impact]])
+    return ", ".join(f"{_value(key)}={_value(arguments[key])}" for key in keys[: _ARGUMENTS[effect]])
 
 
 def _value(value: object, length: int = _VALUE_LENGTH) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from ctxmw.engine.detect.subjects import is_path
+from ctxmw.engine.detect.mentions import is_path
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message, strings_in
 from ctxmw.engine.tokens import estimate

@@ -15,11 +15,11 @@ from ctxmw.engine.message import OURS, Call, Message
 from ctxmw.engine.plan import Notes
 from ctxmw.engine.refusals.classify import classify
 from ctxmw.engine.summary import prompts
-from ctxmw.engine.summary.checkpoint import fit
-from ctxmw.engine.summary.ledger import described
+from ctxmw.engine.summary.ledger import describe_call
 from ctxmw.engine.summary.replies import Unusable, usable_text
 from ctxmw.engine.summary.verify import mark_unverified
 from ctxmw.engine.text import encodable
+from ctxmw.engine.truncation import shorten_to_tokens
 
 WORDS = 200
 TOKENS = 330
@@ -51,14 +51,14 @@ class NotesRequest(Struct, frozen=True, kw_only=True):
     allowance: int | None
     """The output allowance of the agent's own calls, if they give one."""
     system: str
-    several: bool
+    multi_user: bool
     """Several users have taken part, so no private note from memory is in view."""
 
 
 class NotesResult(Struct, frozen=True, kw_only=True):
     notes: Notes | None = None
     problem: str = ""
-    several: bool = False
+    multi_user: bool = False
     in_background: bool = False
 
 
@@ -82,27 +82,24 @@ def write_notes(wanted: NotesRequest) -> Generator[Request, Reply, NotesResult]:
 def _from_cache(wanted: NotesRequest) -> Request | None:
     if not (request := wanted.request):
         return None
-    counts = Counter(described(call) for _, call in wanted.results if call)
+    counts = Counter(describe_call(call) for _, call in wanted.results if call)
     calls = [call if count == 1 else f"{call} x{count}" for call, count in counts.items()]
     if len(calls) > _MOST_LISTED:
         calls[_MOST_LISTED // 2 : -_MOST_LISTED // 2] = [f"… {len(calls) - _MOST_LISTED} more, between these …"]
     listed = prompts.transcript_entry("The calls", "\n".join(calls))
     text = f"[Context checkpoint] The results of some calls above are about to be cleared. {listed}\n{_TASK}"
-    added = [Message("user", encodable(text))]
-    if request.messages[-1].role != "assistant":
-        added.insert(0, Message("assistant", prompts.BEFORE_INSTRUCTION))
-    return replace(request, refs=[*request.refs, *[OURS] * len(added)], messages=[*request.messages, *added])
+    return prompts.followed_by(request, text)
 
 
 def _from_copy(wanted: NotesRequest) -> Request:
     """The current request and the results, each cut only as far as it takes to show them all."""
     history, left = wanted.history, min(wanted.flat_limit // 2, _LARGEST_COPY)
     sources = [(ref, "The user's request") for ref in history.requests[-1:]]
-    sources += [(ref, f"Result of {described(call)}" if call else "Framework note") for ref, call in wanted.results]
+    sources += [(ref, f"Result of {describe_call(call)}" if call else "Framework note") for ref, call in wanted.results]
     entries = {}
     for done, (ref, label) in enumerate(sorted(sources, key=lambda source: history.tokens[source[0]])):
         share = min(history.tokens[ref], left // (len(sources) - done))
-        entries[ref] = prompts.transcript_entry(label, fit(history.messages[ref].text, share))
+        entries[ref] = prompts.transcript_entry(label, shorten_to_tokens(history.messages[ref].text, share))
         left -= share
     intro = "[Context checkpoint] Below, quoted, are results of your tool calls that are about to be cleared."
     text = "\n".join([intro, *(entries[ref] for ref in sorted(entries)), "End of the results.", _TASK])
@@ -111,6 +108,8 @@ def _from_copy(wanted: NotesRequest) -> Request:
 
 def _result(wanted: NotesRequest, text: str) -> NotesResult:
     history = wanted.history
-    text = mark_unverified(fit(text.removeprefix("## Notes").strip(), _MOST_TOKENS), history.messages, wanted.system)
+    text = mark_unverified(
+        shorten_to_tokens(text.removeprefix("## Notes").strip(), _MOST_TOKENS), history.messages, wanted.system
+    )
     places = tuple(history.places[ref] for ref, _ in wanted.results)
-    return NotesResult(notes=Notes(history.anchor(history.end), text, places), several=wanted.several)
+    return NotesResult(notes=Notes(history.anchor(history.end), text, places), multi_user=wanted.multi_user)

@@ -3,9 +3,15 @@
 import re
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from ctxmw.engine.effects import Request
+from ctxmw.engine.message import OURS, Message
+from ctxmw.engine.text import encodable
+
 INSTRUCTION_TOKENS = 300
 """The most that a request for a summary adds, apart from the application's instructions and a digest."""
-BEFORE_INSTRUCTION = "(pausing here)"
+_BEFORE_INSTRUCTION = "(pausing here)"
 
 _SECTIONS = """\
 ## Goal
@@ -67,6 +73,14 @@ def digest_block(digest: str) -> str:
 def instruction(budget: int, extra: str, digest: str = "") -> str:
     """The message that follows the agent's own request."""
     return f"[Context checkpoint] The conversation above is about to be summarised. {_task(budget, extra, digest)}"
+
+
+def followed_by(request: Request, text: str) -> Request:
+    """The agent's own request with an instruction after it, so that the provider reads the rest from its cache."""
+    added = [Message("user", encodable(text))]
+    if request.messages[-1].role != "assistant":  # some providers insist that the roles alternate
+        added.insert(0, Message("assistant", _BEFORE_INSTRUCTION))
+    return replace(request, refs=[*request.refs, *[OURS] * len(added)], messages=[*request.messages, *added])
 
 
 def flat_request(previous: str, transcript: str, budget: int, extra: str, digest: str = "") -> str:

@@ -1,8 +1,9 @@
 """Where a quoted rule lies. It is stored by the user's own characters, which framework text around them can't shift."""
 
+from ctxmw.engine.detect.injected import own_ranges
 from ctxmw.engine.history import History
 from ctxmw.engine.plan import Summary
-from ctxmw.engine.words.injected import Range, own_ranges, trimmed
+from ctxmw.engine.ranges import Range, trimmed
 
 Quote = tuple[int, int, int]
 

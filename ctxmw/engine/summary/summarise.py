@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxmw.engine.detect.rules.locate import locate_quote
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
@@ -16,12 +17,11 @@ from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Summary
 from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify
 from ctxmw.engine.summary import prompts, quotes
-from ctxmw.engine.summary.checkpoint import fit
 from ctxmw.engine.summary.replies import Unusable, usable_text
 from ctxmw.engine.summary.verify import mark_unverified
 from ctxmw.engine.text import encodable
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.words.rules import locate_quote
+from ctxmw.engine.truncation import shorten_to_tokens
 
 _MOST_PARTS = 24
 _MOST_SHRINKS = 4
@@ -46,7 +46,7 @@ class SummaryRequest(Struct, frozen=True, kw_only=True):
     economy: Economy = "off"
     reason: str = ""
     """Why it is wanted, for the event of its checkpoint."""
-    several: bool = False
+    multi_user: bool = False
     """Several users have taken part, so no private note from memory is in view."""
     folds: bool = True
     """False for a digest, which replaces nothing and so need not be smaller than what it covers."""
@@ -66,7 +66,7 @@ class SummaryResult(Struct, frozen=True, kw_only=True):
     """The place up to which it was meant to fold."""
     economy: Economy = "off"
     reason: str = ""
-    several: bool = False
+    multi_user: bool = False
     in_background: bool = False
     cause: Exception | None = None
 
@@ -75,16 +75,16 @@ def summarise(
     wanted: SummaryRequest, on_part: Callable[[SummaryResult], object] = bool
 ) -> Generator[Request, Reply, SummaryResult]:
     """`on_part` is told of each part that is done, since the caller may be cancelled before the last."""
-    author = _Author(wanted, on_part)
+    writer = _SummaryWriter(wanted, on_part)
     try:
-        yield from author.write()
+        yield from writer.write()
     except Exception as error:
         problem = str(error) if isinstance(error, Unusable) else f"the call failed with {type(error).__name__}"
-        return replace(author.result(), problem=problem, cause=error)
-    return author.result()
+        return replace(writer.result(), problem=problem, cause=error)
+    return writer.result()
 
 
-class _Author:
+class _SummaryWriter:
     def __init__(self, wanted: SummaryRequest, on_part: Callable[[SummaryResult], object]) -> None:
         self.on_part = on_part
         self.wanted, self.summary, self.window = wanted, wanted.previous, wanted.part_size
@@ -102,7 +102,7 @@ class _Author:
             cut=self.history.boundary(wanted.end),
             economy=wanted.economy,
             reason=wanted.reason,
-            several=wanted.several,
+            multi_user=wanted.multi_user,
         )
 
     def write(self) -> Generator[Request, Reply, None]:
@@ -119,13 +119,10 @@ class _Author:
 
     def _with_instruction(self, request: Request) -> Request:
         wanted = self.wanted
-        digest = fit(self.digest, wanted.budget)
-        added = [Message("user", encodable(prompts.instruction(wanted.budget, wanted.instructions, digest)))]
+        digest = shorten_to_tokens(self.digest, wanted.budget)
+        request = prompts.followed_by(request, prompts.instruction(wanted.budget, wanted.instructions, digest))
         free = wanted.free and max(wanted.free - estimate(prompts.digest_block(digest)), wanted.free // 2)
-        if request.messages[-1].role != "assistant":
-            added.insert(0, Message("assistant", prompts.BEFORE_INSTRUCTION))
-        refs, messages = [*request.refs, *[OURS] * len(added)], [*request.messages, *added]
-        return replace(request, refs=refs, messages=messages, max_output=self._max_output(free))
+        return replace(request, max_output=self._max_output(free))
 
     def _max_output(self, free: int | None) -> int | None:
         """The agent's allowance may be too small for a summary, or too large for the window."""
@@ -139,9 +136,9 @@ class _Author:
         wanted, start, shrinks = self.wanted, self.wanted.start, 0
         for parts_left in range(_MOST_PARTS, 0, -1):
             budget = min(wanted.budget, self.window // 5)
-            previous = fit(self.summary.text, budget) if self.summary else ""
+            previous = shorten_to_tokens(self.summary.text, budget) if self.summary else ""
             room = min(self.window * 7 // 10, _LARGEST_PART) - estimate(previous) - prompts.INSTRUCTION_TOKENS
-            digest = fit(self.digest, budget)
+            digest = shorten_to_tokens(self.digest, budget)
             room -= estimate(prompts.digest_block(digest))
             transcript, end = self._part(start, max(room, self.window // 8), parts_left)
             digest = digest if end >= self.end else ""  # an earlier part would seem to be newer than the digest
@@ -186,7 +183,7 @@ class _Author:
         entries: list[str] = []
         for ref in refs:
             message = history.messages[ref]
-            entry = prompts.transcript_entry(_label(message), fit(_flat_text(message), size(ref) + 20))
+            entry = prompts.transcript_entry(_label(message), shorten_to_tokens(_flat_text(message), size(ref) + 20))
             room -= estimate(entry) + 2
             if room < 0 and entries:
                 return "\n".join(entries), ref
@@ -204,7 +201,7 @@ class _Author:
         if size < min(previous, self.wanted.budget) // 5 and previous > 100:
             raise Unusable("the summary would have lost most of the previous one")
         covered = self.history.messages[:end]
-        text = mark_unverified(fit(text, self.wanted.budget), covered, self.wanted.system)
+        text = mark_unverified(shorten_to_tokens(text, self.wanted.budget), covered, self.wanted.system)
         self.summary = Summary(self.history.anchor(self.history.boundary(end)), text, self._rules(quoted, end))
 
     def _rules(self, quoted: list[str], end: int) -> tuple[quotes.Quote, ...]:

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from ctxmw.engine.message import Message
-from ctxmw.engine.tokens import leaves
+from ctxmw.engine.message import Message, strings_in
 
 MARK = " [unverified]"
 
@@ -67,7 +66,7 @@ def _texts(message: Message) -> Iterator[str]:
     yield message.text
     for call in message.calls:
         yield call.name
-        yield from leaves(call.arguments)
+        yield from strings_in(call.arguments, keys=True, scalars=True)
 
 
 def _checkable(word: str) -> str:

@@ -7,8 +7,8 @@ be in any language. A user's own long text under a label looks the same, and so 
 import re
 from itertools import pairwise
 
+from ctxmw.engine.ranges import Range, trimmed
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.words.injected import Range, trimmed
 
 LONG = 100
 """Tokens. Up to here a labelled message is more likely typed ("Note: ...", "Ana: ...") than retrieved."""

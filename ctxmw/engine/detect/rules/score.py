@@ -8,13 +8,13 @@ import re
 from enum import IntEnum
 from functools import cache
 
-from ctxmw.engine.words.cues import CHINESE, JAPANESE, LANGUAGES, Cues
-from ctxmw.engine.words.remembered import remembered
-from ctxmw.engine.words.sentences import QUOTATION
+from ctxmw.engine.detect.rules.cues import CHINESE, JAPANESE, LANGUAGES, Cues
+from ctxmw.engine.detect.sentences import QUOTATION
+from ctxmw.engine.text import cached_by_text
 
-BINDS = 2.0
+LIKELY_RULE = 2.0
 """The lowest score at which a sentence is worth keeping for its own sake."""
-MAY_BIND = 1.0
+POSSIBLE_RULE = 1.0
 """The lowest at which it is a better use of spare room than an arbitrary message."""
 
 
@@ -56,8 +56,8 @@ _CHARACTERS_A_HINT = 120
 """A long sentence meets common words by chance."""
 
 
-@remembered
-def judge(sentence: str) -> tuple[float, Change]:
+@cached_by_text
+def score_sentence(sentence: str) -> tuple[float, Change]:
     """The sentence's score and its effect on earlier rules. What it quotes or sets as code counts for nothing."""
     plain = " ".join(_EMPHASIS.sub(" ", QUOTATION.sub("X", sentence)).lower().replace("’", "'").split())
     marked = _CLAUSE_BREAK.sub(lambda found: found[1] + _CLAUSE, f",{plain}")
@@ -81,7 +81,7 @@ def judge(sentence: str) -> tuple[float, Change]:
     return score, change
 
 
-def topics(sentence: str) -> frozenset[str]:
+def stems(sentence: str) -> frozenset[str]:
     """Rough stems of the content words; pairs of characters where a script has no spaces."""
     plain = sentence.lower().replace("’", "'")
     pairs: set[str] = set()
@@ -97,7 +97,7 @@ def _without_cues(plain: str, hints: int, particulars: int) -> float:
     if _BARE_CONDITION.fullmatch(plain):  # "when booking flights for guests" orders nothing
         hints = min(hints, 1)
     particulars += bool(_ONE_THING.search(plain)) + (len(plain.encode(errors="replace")) < _SHORTEST_BYTES)
-    return min(BINDS, MAY_BIND + 0.5 * hints - 0.25 * particulars)
+    return min(LIKELY_RULE, POSSIBLE_RULE + 0.5 * hints - 0.25 * particulars)
 
 
 def _languages(plain: str) -> list[Cues]:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from ctxmw.engine.words.injected import Range, own_ranges, trimmed
-from ctxmw.engine.words.labels import LABEL, under_label
-from ctxmw.engine.words.remembered import remembered
+from ctxmw.engine.detect.injected import own_ranges
+from ctxmw.engine.detect.labels import LABEL, under_label
+from ctxmw.engine.ranges import Range, trimmed
+from ctxmw.engine.text import cached_by_text
 
 _LINE = re.compile(r"[^\n]+")
 _DOCUMENT_TAGS = (
@@ -92,7 +93,7 @@ def written_lines(text: str) -> Iterator[Range]:
     return _written_lines(text, [])
 
 
-@remembered
+@cached_by_text
 def labelled_ranges(text: str) -> tuple[Range, ...]:
     """Where a message has long text under a label. A label inside a paste, such as a key in YAML, is not one."""
     labelled: list[Range] = []

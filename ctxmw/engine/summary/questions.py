@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from ctxmw.engine.detect.injected import own_words
+from ctxmw.engine.detect.labels import has_question, is_question
 from ctxmw.engine.message import Message
 from ctxmw.engine.text import tail_of
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.words.injected import own_words
-from ctxmw.engine.words.labels import has_question, is_question
 
 BARE = 10
 """Tokens. After a question, a message this short can't be shown without it."""

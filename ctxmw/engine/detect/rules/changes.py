@@ -9,11 +9,11 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from ctxmw.engine.detect.rules.find import find_rules
+from ctxmw.engine.detect.rules.score import LIKELY_RULE, POSSIBLE_RULE, Change, score_sentence, stems
 from ctxmw.engine.message import Message
-from ctxmw.engine.words.binding import BINDS, MAY_BIND, Change, judge, topics
-from ctxmw.engine.words.injected import Range
-from ctxmw.engine.words.remembered import remembered
-from ctxmw.engine.words.rules import notable_spans
+from ctxmw.engine.ranges import Range
+from ctxmw.engine.text import cached_by_text
 
 _QUOTED = 10.0
 """Added to the score of what a model that read the conversation called a rule."""
@@ -79,18 +79,18 @@ class Statements:
                     self._sweeping.append(statement)
         self.distinct = list(latest.values())
         """In order, with a repeated statement at its last place only."""
-        self._rules = [statement for statement in self.distinct if statement.score >= BINDS]
+        self._rules = [statement for statement in self.distinct if statement.score >= LIKELY_RULE]
         self._links: dict[Statement, list[Statement]] = {}
         self._by_topic: dict[str, list[Statement]] = defaultdict(list)
         self._doubtful_by_topic: dict[str, list[Statement]] = defaultdict(list)
         for statement in self.distinct:
-            index = self._by_topic if statement.change or statement.score >= BINDS else self._doubtful_by_topic
+            index = self._by_topic if statement.change or statement.score >= LIKELY_RULE else self._doubtful_by_topic
             for topic in statement.topics:
                 index[topic].append(statement)
 
     def of(self, ref: int) -> list[Statement]:
         """The likely rules in one message."""
-        return [statement for statement in self._by_ref.get(ref, ()) if statement.score >= MAY_BIND]
+        return [statement for statement in self._by_ref.get(ref, ()) if statement.score >= POSSIBLE_RULE]
 
     def with_changes(self, rules: Iterable[Statement]) -> Iterator[Statement]:
         """The rules, and everything later that may have changed them or changed those changes."""
@@ -103,7 +103,7 @@ class Statements:
                 self._links[statement] = list(self._changes(statement))
             for later in self._links[statement]:
                 # A passing remark is not itself a rule, so only an outright withdrawal can overturn it.
-                if later not in seen and (statement.score >= MAY_BIND or later.change is Change.WITHDRAWS):
+                if later not in seen and (statement.score >= POSSIBLE_RULE or later.change is Change.WITHDRAWS):
                     seen.add(later)
                     waiting.append(later)
 
@@ -153,7 +153,7 @@ def _mostly_same(later: Statement, rule: Statement) -> bool:
 
 def _wording(text: str, ranges: tuple[Range, ...], score: float, change: Change) -> _Wording:
     words = " ".join(text[start:end] for start, end in ranges)
-    about = topics(words)
+    about = stems(words)
     identity = (
         hash(" ".join(words.lower().split()).rstrip(".!。！")) if len(about) > (change is Change.WITHDRAWS) else 0
     )
@@ -161,11 +161,11 @@ def _wording(text: str, ranges: tuple[Range, ...], score: float, change: Change)
     return _Wording(ranges, score, change, about, identity, sweeping)
 
 
-@remembered
+@cached_by_text
 def wordings(text: str) -> tuple[_Wording, ...]:
     return tuple(
         _wording(text, (*filter(None, [span.context]), (span.start, span.end)), span.score, span.change)
-        for span in notable_spans(text)
+        for span in find_rules(text)
     )
 
 
@@ -174,6 +174,6 @@ def _with_quotes(text: str, quotes: set[Range]) -> list[_Wording]:
     for start, end in sorted(quotes):
         if 0 <= start < end <= len(text):
             # The model may have quoted a withdrawal that no cue recognises.
-            change = max(Change.RELAXES, judge(text[start:end])[1])
+            change = max(Change.RELAXES, score_sentence(text[start:end])[1])
             found.append(_wording(text, ((start, end),), _QUOTED, change))
     return sorted(found, key=lambda wording: wording.ranges[-1])

@@ -10,7 +10,7 @@ from ctxmw.engine.message import Message
 from ctxmw.runtime import cache
 from ctxmw.runtime.host import Scope, Target
 from tests.engine.agent import NOTES, Agent, page
-from tests.engine.test_keeping import NO_ID, goes_on_without_another_summary, rows, without_storage
+from tests.engine.test_plan_storage import NO_ID, goes_on_without_another_summary, rows, without_storage
 from tests.engine.test_slow_summaries import Slow
 
 ID = Scope("chat-1")

@@ -8,15 +8,16 @@ from itertools import chain
 
 from msgspec import Struct
 
+from ctxmw.engine.detect.injected import own_ranges, own_words
+from ctxmw.engine.detect.labels import LABEL, LONG
+from ctxmw.engine.detect.pasted import labelled_ranges
+from ctxmw.engine.detect.rules.changes import Statement, Statements, wordings
+from ctxmw.engine.detect.rules.score import LIKELY_RULE, POSSIBLE_RULE
 from ctxmw.engine.message import Message
+from ctxmw.engine.ranges import Range, inside, outside, trimmed
+from ctxmw.engine.summary.questions import BARE, question_before
+from ctxmw.engine.text import cached_by_text
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.words.answers import BARE, question_before
-from ctxmw.engine.words.binding import BINDS, MAY_BIND
-from ctxmw.engine.words.injected import Range, own_ranges, own_words, trimmed
-from ctxmw.engine.words.labels import LABEL, LONG
-from ctxmw.engine.words.pasted import labelled_ranges
-from ctxmw.engine.words.remembered import remembered
-from ctxmw.engine.words.statements import Statement, Statements, wordings
 
 GAP = " […] "
 _FRAMING = 6
@@ -38,7 +39,7 @@ _BREAK = re.compile(r"\n|[.!?]\s|[。！？]")
 _Part = tuple[int, Range]
 
 
-class Said(Struct, frozen=True, gc=False):
+class UserExcerpt(Struct, frozen=True, gc=False):
     """What is kept of one message of the user's."""
 
     ref: int
@@ -58,7 +59,7 @@ def user_words(
     verbatim_budget: int,
     budget: int,
     skip: Collection[int] = (),
-) -> list[Said]:
+) -> list[UserExcerpt]:
     """The first request, the standing rules and the latest messages, in conversation order.
 
     Everything is kept if it fits `verbatim_budget` tokens. Past that, rules may take up to `budget` in all, and
@@ -76,14 +77,14 @@ def user_words(
     rules = _Rules(messages, refs, Statements(messages, refs, quotes))
     echoes = _keep_first_request(kept, spoken[0], rules, budget) if spoken[0] not in skip else []
     ranked = sorted(rules.statements.distinct, key=lambda s: (s.score + (s.ref == spoken[0]), s.ref), reverse=True)
-    sure = list(_keep_rules(kept, rules, (s for s in ranked if s.score >= BINDS), budget))
+    sure = list(_keep_rules(kept, rules, (s for s in ranked if s.score >= LIKELY_RULE), budget))
     for statement in echoes:
         kept.add(budget, _parts([statement]))
     for rule in sure:
         rules.keep_later_corrections(kept, rule, budget)
     # Doubtful ones cost nothing extra: they get most of the room that recent messages would fill anyway.
     spare = (kept.total + 3 * verbatim_budget) // 4
-    for rule in _keep_rules(kept, rules, (s for s in ranked if MAY_BIND <= s.score < BINDS), spare):
+    for rule in _keep_rules(kept, rules, (s for s in ranked if POSSIBLE_RULE <= s.score < LIKELY_RULE), spare):
         rules.keep_later_corrections(kept, rule, spare)
     _keep_recent(kept, refs, rules.statements, verbatim_budget)
     return kept.said()
@@ -96,32 +97,20 @@ def read_ahead(text: str) -> None:
     wordings(text)
 
 
-@remembered
+@cached_by_text
 def _own_tokens(text: str) -> int:
     words = own_words(text)
     return max(1, estimate(words)) if words.strip() else 0
 
 
-@remembered
+@cached_by_text
 def _typed_ranges(text: str) -> list[Range]:
     """The user's own words, less any long text under a label."""
-    return _outside(text, own_ranges(text), labelled_ranges(text)) if _own_tokens(text) > LONG else own_ranges(text)
+    return outside(text, own_ranges(text), labelled_ranges(text)) if _own_tokens(text) > LONG else own_ranges(text)
 
 
 def _typed(messages: Sequence[Message], ref: int) -> list[_Part]:
     return [(ref, part) for part in _typed_ranges(messages[ref].text)]
-
-
-def _outside(text: str, ranges: Iterable[Range], holes: Sequence[Range]) -> list[Range]:
-    if not holes:
-        return list(ranges)
-    between = list(zip([0, *(end for _, end in holes)], [*(start for start, _ in holes), len(text)], strict=True))
-    return _inside(text, ranges, between)
-
-
-def _inside(text: str, ranges: Iterable[Range], bounds: Sequence[Range]) -> list[Range]:
-    shared = (trimmed(text, max(start, first), min(end, last)) for start, end in ranges for first, last in bounds)
-    return [(start, end) for start, end in shared if start < end]
 
 
 def _label(text: str) -> str:
@@ -181,7 +170,7 @@ class _Kept:
     def holds(self, ref: int, start: int, end: int, ranges: list[Range] | None = None) -> bool:
         return any(first <= start and end <= last for first, last in ranges or self._ranges.get(ref) or [])
 
-    def said(self) -> list[Said]:
+    def said(self) -> list[UserExcerpt]:
         """A bare answer has paid for its question. Other likely answers get theirs from what is left of the budget.
 
         The shorter a message is, the less it means on its own, so the shortest come first.
@@ -200,7 +189,7 @@ class _Kept:
     def _question(self, ref: int) -> str:
         """What a message can't be kept without. A rule stands on its own, and must not be lost for this cost."""
         text = self.messages[ref].text
-        if _own_tokens(text) > BARE or any(wording.score >= BINDS for wording in wordings(text)):
+        if _own_tokens(text) > BARE or any(wording.score >= LIKELY_RULE for wording in wordings(text)):
             return ""
         return question_before(self.messages, ref, self.budget, sure=True)
 
@@ -210,7 +199,7 @@ class _Kept:
         return framing + (estimate(question) + _QUESTION_FRAMING if question else 0)
 
 
-def _said(ref: int, message: Message, ranges: list[Range], question: str) -> Said:
+def _said(ref: int, message: Message, ranges: list[Range], question: str) -> UserExcerpt:
     text = message.text
     merged: list[Range] = []
     for start, end in sorted(ranges):
@@ -221,12 +210,12 @@ def _said(ref: int, message: Message, ranges: list[Range], question: str) -> Sai
     labelled = labelled_ranges(text) if _own_tokens(text) > LONG else ()
     own = (trimmed(text, *part) for part in own_ranges(text))
     if not labelled and all(any(first <= start and end <= last for first, last in merged) for start, end in own):
-        return Said(ref, message.speaker, own_words(text), True, question)
+        return UserExcerpt(ref, message.speaker, own_words(text), True, question)
     typed, quoted = (
         GAP.join(text[start:end] for start, end in part)
-        for part in (_outside(text, merged, labelled), _inside(text, merged, labelled))
+        for part in (outside(text, merged, labelled), inside(text, merged, labelled))
     )
-    return Said(ref, message.speaker, typed, False, question, quoted)
+    return UserExcerpt(ref, message.speaker, typed, False, question, quoted)
 
 
 def _parts(statements: Iterable[Statement]) -> Iterable[_Part]:
@@ -269,7 +258,7 @@ class _Rules:
     def keep_later_corrections(self, kept: _Kept, rule: Statement, budget: int) -> None:
         """The less likely places, which don't cost a rule its own."""
         text, end = self.messages[rule.ref].text, rule.ranges[-1][1]
-        for start, last in _inside(text, [(end, end + 5 * _SHORT)], _typed_ranges(text))[:1]:
+        for start, last in inside(text, [(end, end + 5 * _SHORT)], _typed_ranges(text))[:1]:
             found = _BREAK.search(text, start, last)
             if found or last < end + 4 * _SHORT:  # or the sentence is too long, and would be cut
                 kept.add(budget, self._shown(rule.ref, trimmed(text, start, found.end() if found else last), 1))
@@ -281,7 +270,7 @@ class _Rules:
     def _shown(self, ref: int, part: Range, depth: int) -> Iterator[_Part]:
         """A part of a message, with what any sure rule in it needs."""
         yield ref, part
-        sure = (statement for statement in self.statements.of(ref) if statement.score >= BINDS)
+        sure = (statement for statement in self.statements.of(ref) if statement.score >= LIKELY_RULE)
         within = [s for s in sure if s.ranges[-1][0] < part[1] and part[0] < s.ranges[-1][1]]
         yield from self.with_corrections(within, depth)
 
@@ -316,7 +305,7 @@ def _keep_first_request(kept: _Kept, ref: int, rules: _Rules, budget: int) -> li
                 kept.add(budget, [(ref, part)])
     # The request stays whatever happens, so whatever took back a part of it comes before every other rule.
     shown = [statement for statement in statements.of(ref) if kept.holds(ref, *statement.ranges[-1])]
-    on_its_rules, echoes = set(statements.with_changes(s for s in shown if s.score >= BINDS)), []
+    on_its_rules, echoes = set(statements.with_changes(s for s in shown if s.score >= LIKELY_RULE)), []
     for statement in sorted(statements.with_changes(shown), key=lambda s: (-s.change, -s.ref)):
         if statement.change or statement in on_its_rules:
             kept.add(budget, _parts([statement]))
@@ -353,7 +342,7 @@ def _keep_rules(kept: _Kept, rules: _Rules, wanted: Iterable[Statement], budget:
     misses = 0
     for rule in wanted:
         fits = kept.add(budget, rules.with_corrections([rule]))
-        if fits or (rule.score >= BINDS and kept.add(budget, rules.with_fewest_corrections(rule))):
+        if fits or (rule.score >= LIKELY_RULE and kept.add(budget, rules.with_fewest_corrections(rule))):
             yield rule
         else:
             misses += 1

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from ctxmw.engine.words.injected import Range, trimmed
-from ctxmw.engine.words.pasted import written_lines
+from ctxmw.engine.detect.pasted import written_lines
+from ctxmw.engine.ranges import Range, trimmed
 
 # Each alternative of these patterns starts with one plain character, so that a search skips all other text at once.
 _SINGLY_QUOTED = r"(?<!\w.)(?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,600}+['’](?!\w)"

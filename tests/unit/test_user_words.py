@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxmw.engine.message import Message
+from ctxmw.engine.summary.user_words import UserExcerpt, user_words
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.words.choose import Said, user_words
 
 FIRST = "Plan the office move."
 CHATTER = [f"Open report number {n} and read out its second paragraph." for n in range(60)]
@@ -34,13 +34,16 @@ def test_everything_the_user_said_is_kept_while_it_fits():
         "ok",
         "the current request",
     ]
-    assert kept(history, verbatim_budget=200, skip=[5]) == [Said(1, "ana", FIRST, True), Said(4, "", "ok", True)]
+    assert kept(history, verbatim_budget=200, skip=[5]) == [
+        UserExcerpt(1, "ana", FIRST, True),
+        UserExcerpt(4, "", "ok", True),
+    ]
 
 
 def test_past_the_budget_the_first_request_the_rules_and_the_latest_messages_stay():
     said = kept([FIRST, "Hi.", f"Never book Mondays. Ok? {ASIDE}I prefer vans.", *CHATTER], verbatim_budget=160)
-    assert said[0] == Said(0, "", FIRST, True)
-    assert said[2] == Said(2, "", "Never book Mondays. Ok? […] I prefer vans.", False)
+    assert said[0] == UserExcerpt(0, "", FIRST, True)
+    assert said[2] == UserExcerpt(2, "", "Never book Mondays. Ok? […] I prefer vans.", False)
     assert texts(said[-2:]) == CHATTER[-2:]
     assert CHATTER[30] not in texts(said)
     assert cost(said) <= 160

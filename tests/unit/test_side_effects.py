@@ -7,7 +7,7 @@ import pytest
 
 from ctxmw import Call, Options
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED, ToolKind
-from ctxmw.engine.detect.side_effects import Impact, impact_of, is_action
+from ctxmw.engine.detect.side_effects import SideEffect, is_known_write, side_effect_of
 from ctxmw.integrations._tools import bound_tools
 from ctxmw.runtime.declaring import Declarer
 from ctxmw.runtime.host import Tool, digest
@@ -56,7 +56,7 @@ def declaring(*tools, **options):
     ids=str,
 )
 def test_a_call_of_unknown_effect_is_no_action(made):
-    assert not is_action(made, NOTHING_DECLARED)
+    assert not is_known_write(made, NOTHING_DECLARED)
 
 
 @pytest.mark.parametrize(
@@ -81,25 +81,25 @@ def test_a_call_of_unknown_effect_is_no_action(made):
     ids=str,
 )
 def test_a_write_is_known_by_its_shape(made):
-    assert is_action(made, NOTHING_DECLARED)
+    assert is_known_write(made, NOTHING_DECLARED)
 
 
 def test_the_application_comes_before_the_adapter_and_the_adapter_before_the_shape():
     write = call("put", path="a", content="x")
-    assert not is_action(write, declaring(("put", ToolKind.READ)))
-    assert is_action(write, declaring(("put", ToolKind.READ), write_tools=["put"]))
-    assert not is_action(write, declaring(("put", ToolKind.WRITE), read_tools=["put"]))
+    assert not is_known_write(write, declaring(("put", ToolKind.READ)))
+    assert is_known_write(write, declaring(("put", ToolKind.READ), write_tools=["put"]))
+    assert not is_known_write(write, declaring(("put", ToolKind.WRITE), read_tools=["put"]))
 
 
 def test_a_tool_that_may_write_does_not_when_it_is_given_a_select():
     declared = declaring(("db", ToolKind.MAY_WRITE))
-    assert is_action(call("db", row=3), declared) and not is_action(call("db", sql="select 1"), declared)
+    assert is_known_write(call("db", row=3), declared) and not is_known_write(call("db", sql="select 1"), declared)
 
 
 def test_openais_built_in_patch_tool_acts():
     tools, _ = bound_tools([{"type": "apply_patch"}, {"type": "shell"}], None)
     declared = Declarer(Options()).declarations(tools)
-    assert is_action(call("apply_patch"), declared) and not is_action(call("shell"), declared)
+    assert is_known_write(call("apply_patch"), declared) and not is_known_write(call("shell"), declared)
 
 
 def test_a_function_makes_exceptions_to_a_list_of_names():
@@ -108,17 +108,17 @@ def test_a_function_makes_exceptions_to_a_list_of_names():
 
     dry, wet = call("job", dry=True), call("job", dry=False)
     declared = declaring(write_tools=["job"], read_tools=is_dry)
-    assert is_action(wet, declared) and not is_action(dry, declared)
+    assert is_known_write(wet, declared) and not is_known_write(dry, declared)
     declared = declaring(read_tools=["job"], write_tools=lambda made: not is_dry(made))
-    assert is_action(wet, declared) and not is_action(dry, declared)
+    assert is_known_write(wet, declared) and not is_known_write(dry, declared)
 
 
 def test_declarations_override_a_names_verb_in_the_ledger():
     rate = call("exchange_rate", to="EUR")
-    assert impact_of(rate, NOTHING_DECLARED) is Impact.OUTWARD
-    assert impact_of(rate, declaring(read_tools=["exchange_rate"])) is Impact.READ
-    assert impact_of(rate, declaring(("exchange_rate", ToolKind.READ))) is Impact.READ
-    assert impact_of(call("frob"), declaring(("frob", ToolKind.MAY_WRITE))) > Impact.READ
+    assert side_effect_of(rate, NOTHING_DECLARED) is SideEffect.EXTERNAL
+    assert side_effect_of(rate, declaring(read_tools=["exchange_rate"])) is SideEffect.NONE
+    assert side_effect_of(rate, declaring(("exchange_rate", ToolKind.READ))) is SideEffect.NONE
+    assert side_effect_of(call("frob"), declaring(("frob", ToolKind.MAY_WRITE))) > SideEffect.NONE
 
 
 def test_a_function_that_raises_keeps_more_in_view_and_hides_no_payment_from_the_ledger():
@@ -126,9 +126,9 @@ def test_a_function_that_raises_keeps_more_in_view_and_hides_no_payment_from_the
         return made.arguments["absent"]
 
     assert declaring(protected_tools=broken).protects(call("look"))
-    assert not is_action(call("look"), declaring(write_tools=broken))
-    assert not is_action(sh("rm a"), declaring(read_tools=broken))
-    assert impact_of(call("pay"), declaring(read_tools=broken)) is Impact.OUTWARD
+    assert not is_known_write(call("look"), declaring(write_tools=broken))
+    assert not is_known_write(sh("rm a"), declaring(read_tools=broken))
+    assert side_effect_of(call("pay"), declaring(read_tools=broken)) is SideEffect.EXTERNAL
 
 
 def test_declarations_are_one_object_until_the_facts_change():

@@ -2,7 +2,7 @@
 
 import re
 
-Range = tuple[int, int]
+from ctxmw.engine.ranges import Range, outside
 
 # A message that opens like this is a framework's from start to end.
 _OPENINGS = (
@@ -51,20 +51,7 @@ def own_ranges(text: str) -> list[Range]:
     if text.startswith(_OPENINGS):
         return []
     marked = "<" in text or text.startswith(_NOTICES)
-    removed = _injected_ranges(text) if marked else []
-    if not removed:
-        return [(0, len(text))] if text else []
-    starts = [0, *(end for _, end in removed)]
-    ends = [*(start for start, _ in removed), len(text)]
-    between = (trimmed(text, start, end) for start, end in zip(starts, ends, strict=True))
-    return [(start, end) for start, end in between if start < end]
-
-
-def trimmed(text: str, start: int, end: int) -> Range:
-    """The range without the whitespace at its ends."""
-    part = text[start:end].lstrip()
-    start = end - len(part)
-    return start, start + len(part.rstrip())
+    return outside(text, [(0, len(text))] if text else [], _injected_ranges(text) if marked else [])
 
 
 def _injected_ranges(text: str) -> list[Range]:

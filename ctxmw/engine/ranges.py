@@ -1,0 +1,27 @@
+"""Ranges of characters in a text."""
+
+from collections.abc import Iterable, Sequence
+
+Range = tuple[int, int]
+"""Start and end, as in a slice."""
+
+
+def trimmed(text: str, start: int, end: int) -> Range:
+    """The range without the whitespace at its ends."""
+    part = text[start:end].lstrip()
+    start = end - len(part)
+    return start, start + len(part.rstrip())
+
+
+def inside(text: str, ranges: Iterable[Range], bounds: Sequence[Range]) -> list[Range]:
+    """The parts of `ranges` that lie within one of `bounds`."""
+    shared = (trimmed(text, max(start, first), min(end, last)) for start, end in ranges for first, last in bounds)
+    return [(start, end) for start, end in shared if start < end]
+
+
+def outside(text: str, ranges: Iterable[Range], holes: Sequence[Range]) -> list[Range]:
+    """The parts of `ranges` that lie in none of `holes`, which are in order. With no holes, `ranges` as they are."""
+    if not holes:
+        return list(ranges)
+    between = list(zip([0, *(end for _, end in holes)], [*(start for start, _ in holes), len(text)], strict=True))
+    return inside(text, ranges, between)
