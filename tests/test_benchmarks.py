@@ -11,13 +11,14 @@ from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddlew
 from benchmarks import toolathlon
 from benchmarks.__main__ import NAMES
 from benchmarks.harness import contenders, scores, summarisers, transcripts
-from benchmarks.harness.blindness import borrowed, missing, without_index
+from benchmarks.harness.blindness import borrowed, without_index
 from benchmarks.harness.bots import langchain_agent
 from benchmarks.harness.replay import UNLIMITED, Replay
 from benchmarks.harness.synthetic import errand, session
 from benchmarks.harness.tokens import o200k
 from benchmarks.harness.transcripts import Transcript, exchange
 from ctxmw.cli import transcript as stored
+from ctxmw.cli.blindness import missing
 from ctxmw.cli.models import look_up
 from ctxmw.cli.simulation import RecordedHost
 from ctxmw.engine.effects import Request

@@ -1,52 +1,19 @@
-"""A step is blind if its recorded reply draws on earlier text that the request doesn't show.
+"""The command's measure of blind steps, for the benchmarks' transcripts."""
 
-What a reply draws on is known by its clues: names, figures and quotations, which nobody could have guessed.
-"""
-
-import json
 import re
-from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from benchmarks.harness.transcripts import Transcript, arguments_of, calls_of
+from benchmarks.harness.transcripts import Transcript
+from ctxmw.cli import blindness
+from ctxmw.formats.openai_chat import CHAT
 
-_SHORTEST_NAME = 6
-_SHORTEST_QUOTE = 30
-_FEWEST_DIGITS = 4
-"""Significant ones. A shorter figure, like a year, recurs by chance."""
-
-_WORD = re.compile(rf"\w{{{_SHORTEST_NAME},}}", re.ASCII)
-_HUMP = re.compile("[a-z][A-Z]")
-_NUMBER = re.compile(r"\b(?<!\.)[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?\b")
-_YEARS = frozenset(map(str, range(1900, 2100)))
-_MARGIN = re.compile(r"(?:[\s+-]|\d+(?: *[\t:|→]|  ))*")
-"""What a viewer or a diff puts before a line, and a quotation leaves out."""
-_ESCAPES = re.compile(r'\\+(u[0-9a-fA-F]{4}|[nrt"/])?')
-"""Each level of JSON within JSON doubles the backslashes, so their number says nothing."""
 _INDEX = re.compile(r"(?:Names seen|Names in the cleared steps): .*(?:\n.+)*")
 """ctxmw's index of hidden names, in a checkpoint and in a stub. It runs to the end of its paragraph."""
 
 
 @lru_cache(maxsize=4)
 def borrowed(transcript: Transcript) -> dict[int, frozenset[str]]:
-    """By the position of each reply, the clues that it repeats. It can write its own sentences again unaided."""
-    available: set[str] = set()
-    taken = {}
-    for position, message in enumerate(transcript.messages):
-        found = clues_of(message)
-        if message["role"] == "assistant":
-            taken[position] = found & available
-            found = frozenset().union(*(_names_and_figures(unescaped(text)) for text in _texts(message)))
-        available |= found
-    return taken
-
-
-def missing(needed: frozenset[str], shown: Iterable[str]) -> frozenset[str]:
-    for text in shown:
-        if not needed:
-            break
-        needed -= clues(text)
-    return needed
+    return blindness.borrowed(map(CHAT.read, transcript.messages))
 
 
 def without_index(text: str) -> str:
@@ -54,46 +21,4 @@ def without_index(text: str) -> str:
 
 
 def clues_of(message: dict) -> frozenset[str]:
-    return frozenset().union(*map(clues, _texts(message)))
-
-
-@lru_cache(maxsize=2**15)
-def clues(text: str) -> frozenset[str]:
-    text = unescaped(text)
-    return frozenset(_names_and_figures(text)).union(_quotations(text))
-
-
-def unescaped(text: str) -> str:
-    """The same for a text and for any JSON encoding of it."""
-    text = _ESCAPES.sub(lambda found: json.loads(f'"\\{found[1]}"') if found[1] else "\\", text)
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins the halves of an escaped emoji
-
-
-def values_in(arguments: object) -> Iterator[str]:
-    """Numbers too, since an id or an amount is often passed as one."""
-    if isinstance(arguments, dict):
-        arguments = list(arguments.values())
-    if isinstance(arguments, list | tuple):
-        for item in arguments:
-            yield from values_in(item)
-    else:
-        yield str(arguments)
-
-
-def _texts(message: dict) -> list[str]:
-    return [message["content"], *values_in([arguments_of(call) for call in calls_of(message)])]
-
-
-def _names_and_figures(text: str) -> set[str]:
-    words = (word for word in set(_WORD.findall(text)) if not word.isdigit())
-    names = {word for word in words if not word.isalpha() or _HUMP.search(word)}
-    numbers = {number.replace(",", "") for number in _NUMBER.findall(text)} - _YEARS
-    return names | {number for number in numbers if len(number.replace(".", "").strip("0")) >= _FEWEST_DIGITS}
-
-
-def _quotations(text: str) -> Iterator[str]:
-    """Whole lines, and what stands between double quotes in one, as JSON's values do."""
-    for line in text.splitlines():
-        for piece in (line, *line.split('"')[1:-1]):
-            if len(quotation := piece[_MARGIN.match(piece).end() :].rstrip()) >= _SHORTEST_QUOTE:
-                yield quotation
+    return blindness.clues_of(CHAT.read(message))

@@ -1,16 +1,13 @@
 """A fast replay with no framework and no HTTP, through `ctxmw replay`. Its tokens are ctxmw's estimates."""
 
-from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from benchmarks.harness.blindness import borrowed, missing, values_in
 from benchmarks.harness.scores import Call, Run
 from benchmarks.harness.transcripts import Transcript
 from ctxmw import Options
 from ctxmw.cli import transcript as stored
 from ctxmw.cli.record import Step
 from ctxmw.cli.replay import replay
-from ctxmw.engine.message import Message
 from ctxmw.formats.openai_chat import CHAT
 
 
@@ -20,8 +17,7 @@ def play_offline(transcript: Transcript, options: Options) -> Run:
     def observe(step: Step) -> None:
         nonlocal previous
         usage, edited = step.usage, step.sent[: len(previous)] != previous
-        unseen = len(missing(borrowed(transcript)[step.ref], _shown(step.sent)))
-        run.calls.append(Call(usage.input, usage.cached, usage.output, missing=unseen, follows_edit=edited))
+        run.calls.append(Call(usage.input, usage.cached, usage.output, missing=step.missing, follows_edit=edited))
         run.calls += [Call(used.input, used.cached, used.output, is_summary=True) for used in step.summaries]
         previous = step.sent
 
@@ -33,9 +29,3 @@ def play_offline(transcript: Transcript, options: Options) -> Run:
     )
     run.failure = replay(neutral, options, observe=observe).failure
     return run
-
-
-def _shown(messages: Sequence[Message]) -> Iterator[str]:
-    for message in reversed(messages):
-        yield message.text
-        yield from values_in([call.arguments for call in message.calls])

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from unittest.mock import patch
 
-from benchmarks.harness.blindness import borrowed, missing, values_in, without_index
+from benchmarks.harness.blindness import borrowed, without_index
 from benchmarks.harness.scores import USUAL, Call, Run
 from benchmarks.harness.summarisers import Summariser, fact_free
 from benchmarks.harness.tokens import cached_o200k
 from benchmarks.harness.transcripts import Transcript, arguments_of, calls_of, with_calls
+from ctxmw.cli.blindness import missing, values_in
 from ctxmw.cli.simulation import summary_tokens
 from ctxmw.runtime import background
 from ctxmw.testing import FakeProvider, Reply, Request, ToolCall

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks.harness.blindness import borrowed, clues, clues_of, unescaped
+from benchmarks.harness.blindness import borrowed, clues_of
 from benchmarks.harness.tokens import o200k
 from benchmarks.harness.transcripts import Transcript
+from ctxmw.cli.blindness import clues, unescaped
 
 Summariser = Callable[[int, list[str], Transcript, int], str]
 """Takes the tokens to write, the texts that its request shows, the transcript, and the position of the next reply."""

@@ -44,7 +44,7 @@ class Economy(enum.StrEnum):
     off = "off"
 
 
-_FILES = "OpenAI, Anthropic or LangChain messages, a pi log, or an Agno or LangGraph SQLite file."
+_FILES = "Messages as JSON, an agent's log, a tracer's export, or an Agno or LangGraph store: SQLite file or URL."
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Html = Annotated[Path | None, typer.Option(metavar="OUT", help="Write a self-contained page with charts.")]
 Name = Annotated[str | None, typer.Option("--conversation", "-c", metavar="NAME", help="Only this conversation.")]
@@ -89,7 +89,7 @@ def demo(
 
 @app.command()
 def inspect(
-    file: Annotated[Path, typer.Argument(help=_FILES)],
+    file: Annotated[str, typer.Argument(help=_FILES)],
     conversation: Name = None,
     model: ModelId = None,
     context_limit: Limit = None,
@@ -101,12 +101,12 @@ def inspect(
     Examples:
       ctxmw inspect chat.json --model gpt-4o
       ctxmw inspect checkpoints.sqlite
-      ctxmw inspect agno.db --conversation session-7
+      ctxmw inspect postgresql://reader@localhost/bot --conversation session-7
     """
     from ctxmw.cli import inspecting
 
     source, found = _open(file), {}
-    with terminal.progress(file.name, len(source.names(conversation))) as advance:
+    with terminal.progress(source.label, len(source.names(conversation))) as advance:
         for name, transcript in source.each(conversation):
             found[name] = inspecting.inspect(transcript, model, context_limit)
             advance()
@@ -121,7 +121,7 @@ def inspect(
 
 @app.command()
 def replay(
-    files: Annotated[list[Path], typer.Argument(help=_FILES)],
+    files: Annotated[list[str], typer.Argument(help=_FILES)],
     conversation: Name = None,
     model: ModelId = None,
     context_limit: Limit = None,
@@ -140,7 +140,7 @@ def replay(
     from ctxmw.cli.replay import replay
     from ctxmw.engine.options import Options
 
-    if html and any(html.resolve() == file.resolve() for file in files):
+    if html and any(html.resolve() == Path(file).resolve() for file in files):
         raise BadInput(f"{html}: the page would replace a conversation. Name another file with --html.")
     options, records = Options(context_limit=context_limit, economy=economy.value), []
     unreadable = []
@@ -162,7 +162,7 @@ def replay(
 
 @app.command()
 def repair(
-    file: Annotated[Path, typer.Argument(help="A list of messages, or a pi log.")],
+    file: Annotated[str, typer.Argument(help="OpenAI, Anthropic or LangChain messages, or a pi log.")],
     fit: Annotated[int | None, typer.Option(min=1, max=10**9, metavar="TOKENS", help="Cut it to this size.")] = None,
     keep_turns: Annotated[int | None, typer.Option(min=1, metavar="N", help="Cut it to its last N turns.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: NAME.repaired.json.")] = None,
@@ -183,14 +183,16 @@ def repair(
         raise BadInput("give --output or --in-place, not both")
     source = _open(file)
     if not source.file:
-        raise BadInput(f"{file}: a database is never written to. ctxmw mends its conversations as they are sent.")
+        raise BadInput(
+            f"{source.place}: a database is never written to. ctxmw mends its conversations as they are sent."
+        )
     transcripts = [source.read(name) for name in source.names()]
     with at(file):
         reports = [repairing.repair(transcript, fit, keep_turns) for transcript in transcripts]
     written = backup = None
     if source.file.cut_line or any(report.changed for report in reports):
-        target = None if in_place else output or repairing.default_target(file)
-        written, backup = repairing.save(source.file.dump(), file, target)
+        target = None if in_place else output or repairing.default_target(Path(file))
+        written, backup = repairing.save(source.file.dump(), Path(file), target)
     if as_json:
         paths = {"written": written and str(written), "backup": backup and str(backup)}
         terminal.emit_json({**paths, "dropped_line": source.file.cut_line or None, "conversations": reports})
@@ -212,7 +214,7 @@ def _finish(unreadable: list[BadInput], found_problem: bool) -> None:
     raise typer.Exit(BAD_INPUT if unreadable else FOUND_PROBLEM if found_problem else 0)
 
 
-def _open(path: Path) -> "Source":
+def _open(path: str) -> "Source":
     from ctxmw.cli.readers import open_source
 
     source = open_source(path)

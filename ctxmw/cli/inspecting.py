@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from ctxmw.cli.calibration import calibrate
 from ctxmw.cli.faults import faults_in
 from ctxmw.cli.models import look_up
 from ctxmw.cli.terminal import counted, one_line, say, table
@@ -19,6 +20,8 @@ from ctxmw.runtime.recall_tool import NAMES
 
 _LISTED = 8
 _FAULTS_SHOWN = 20
+_SAME_SIZE = 0.02
+"""Two sizes within this share differ only by the error of the estimate."""
 
 
 class Largest(Struct):
@@ -56,6 +59,8 @@ class Inspection(Struct, kw_only=True):
     tokens: int
     sent_tokens: int
     """Less than `tokens` where the host has itself summarised the start."""
+    scale: float | None
+    """The provider's tokens for each estimated one, if the file records usage. All sizes then follow it."""
     parts: dict[str, int]
     by_tool: dict[str, int]
     largest: list[Largest]
@@ -65,11 +70,19 @@ class Inspection(Struct, kw_only=True):
 
 def inspect(transcript: Transcript, model_name: str | None = None, limit: int | None = None) -> Inspection:
     history, model = transcript.history(), look_up(model_name or transcript.model, limit)
+    calibration = calibrate(transcript, history)
+    scale, sent = calibration.scale, calibration.sent
+    if not (limit or model_name):  # the provider took what the file records, whatever the catalog says
+        taken = max((spent.usage.input for spent in calibration.spent.values()), default=0)
+        model = look_up(model.name, transcript.limit)
+        model = model._replace(limit_is_assumed=model.limit_is_assumed or taken > model.limit)
     parts, by_tool = _split(history)
     system, tools = transcript.frame_tokens
     parts = Counter({"system prompt": system, "tool definitions": tools}) + parts
-    refusals = [Refusal(fault.ref, fault.kind, fault.problem) for fault in faults_in(history, transcript.sent_from)]
-    sent = transcript.sent_tokens(history)
+    parts, by_tool = (Counter({name: round(scale * n) for name, n in sizes.items()}) for sizes in (parts, by_tool))
+    parts += {"not in the file": calibration.unlogged}
+    end = len(history) - transcript.awaits_results
+    refusals = [Refusal(f.ref, f.kind, f.problem) for f in faults_in(history, transcript.sent_from) if f.ref < end]
     if sent > model.limit and not model.limit_is_assumed:
         refusals.insert(0, Refusal(None, "overflow", f"about {sent:,} tokens is over the limit of {model.limit:,}"))
     largest = heapq.nlargest(_LISTED, range(len(history)), key=history.tokens.__getitem__)
@@ -83,9 +96,13 @@ def inspect(transcript: Transcript, model_name: str | None = None, limit: int | 
         calls=len(transcript.replies),
         tokens=parts.total(),
         sent_tokens=sent,
+        scale=round(scale, 3) if calibration.is_measured else None,
         parts=dict(parts.most_common()),
         by_tool=dict(by_tool.most_common()),
-        largest=[Largest(ref, label(history, ref), history.tokens[ref], preview(history, ref)) for ref in largest],
+        largest=[
+            Largest(ref, label(history, ref), round(scale * history.tokens[ref]), preview(history, ref))
+            for ref in largest
+        ],
         refusals=refusals,
         stored=None if transcript.plan is None else _stored(transcript.plan, history, system + tools),
     )
@@ -95,8 +112,11 @@ def show(found: Inspection) -> None:
     say(found.name, "bold")
     counts = [counted(found.messages, "message"), counted(found.prompts, "prompt"), counted(found.calls, "model call")]
     say(f"{found.format}: {', '.join(counts)}, about {counted(found.tokens, 'token')}")
-    if found.sent_tokens != found.tokens:
-        say(f"The host has summarised the start itself, and sends about {counted(found.sent_tokens, 'token')}.")
+    if found.scale:
+        say(f"Sizes follow the usage that the file records: {found.scale:.2f} tokens for each that ctxmw estimates.")
+    if abs(found.sent_tokens - found.tokens) > _SAME_SIZE * found.tokens:
+        does = "does not send it all" if found.sent_tokens < found.tokens else "sends more than that"
+        say(f"The host {does}: its next request has about {counted(found.sent_tokens, 'token')}.")
     table("Where the tokens are", ["part", ">tokens", ">share", ""], _shares(found.parts, found.tokens))
     if found.by_tool:
         rows = _shares(found.by_tool, found.tokens)[:_LISTED]

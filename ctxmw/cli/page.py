@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from ctxmw.cli.chart import Chart, short
-from ctxmw.cli.comparison import change, edit_counts
+from ctxmw.cli.comparison import BLIND_STEPS, basis, blindness, change, edit_counts
 from ctxmw.cli.errors import at
 from ctxmw.cli.record import Record
 from ctxmw.cli.terminal import counted, plain
@@ -23,6 +23,7 @@ def write_page(records: Sequence[Record], path: Path) -> None:
     )
     environment.filters |= {"n": "{:,.0f}".format, "short": short, "counted": counted, "change": change}
     environment.globals |= {"Chart": Chart, "edit_counts": edit_counts, "largest": _largest}
+    environment.globals |= {"basis": basis, "blindness": blindness, "BLIND_STEPS": BLIND_STEPS}
     template = environment.from_string(files("ctxmw.cli").joinpath("page.html").read_text(encoding="utf-8"))
     with at(path, OSError):
         path.write_text(plain(template.render(records=records)), encoding="utf-8")

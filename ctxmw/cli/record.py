@@ -28,6 +28,8 @@ class Step(NamedTuple):
     events: Sequence[Event] = ()
     checkpoint: str = ""
     """Its text, if this call was the first to show it."""
+    missing: int = 0
+    """How many names, figures and quotations its reply repeats that ctxmw had hidden. If any, the step is blind."""
 
 
 class Point(NamedTuple):
@@ -37,6 +39,7 @@ class Point(NamedTuple):
     unmanaged_tokens: int
     bill: float
     unmanaged_bill: float
+    blind_steps: int = 0
 
     @property
     def saving(self) -> float:
@@ -62,12 +65,17 @@ class Record:
     summaries: int = 0
     failure: str = ""
     """Why the run with ctxmw stopped early, if it did."""
+    is_recorded: bool = False
+    """The run without ctxmw is the one that really took place, with the usage that its file records."""
+    is_what_if: bool = True
+    """The limit is not the one that the conversation really had, and evidently outlived."""
 
     def add(self, step: Step) -> None:
         prices, last = self.model.prices, self.last
         bill = last.bill + sum(cost(prices, usage) for usage in (step.usage, *step.summaries))
         unmanaged_bill = last.unmanaged_bill + cost(prices, step.unmanaged)
-        self.points.append(Point(step.usage.input, step.unmanaged.input, bill, unmanaged_bill))
+        blind = last.blind_steps + bool(step.missing)
+        self.points.append(Point(step.usage.input, step.unmanaged.input, bill, unmanaged_bill, blind))
         self.summaries += len(step.summaries)
         for event in step.events:
             if event.kind in EDITS:
@@ -87,18 +95,35 @@ class Record:
         return max((point.unmanaged_tokens for point in self.points), default=0)
 
     @property
+    def outgrows_at(self) -> int | None:
+        """The first call, from 1, at which the estimate of the whole history is over the limit."""
+        calls = (n for n, point in enumerate(self.points, 1) if point.unmanaged_tokens > self.model.limit)
+        return None if self.is_recorded else next(calls, None)
+
+    @property
     def dies_at(self) -> int | None:
-        """The first call, from 1, that the provider would have refused without ctxmw."""
-        return next((n for n, point in enumerate(self.points, 1) if point.unmanaged_tokens > self.model.limit), None)
+        """The first call that the provider would have refused without ctxmw."""
+        return self.outgrows_at if self.is_what_if else None
 
     @property
     def fate(self) -> str:
         """Of the run without ctxmw."""
-        return f"dies at call {self.dies_at:,}" if self.dies_at else "finishes"
+        if call := self.outgrows_at:
+            return f"{'would die' if self.dies_at else 'outgrows the limit'} at call {call:,}"
+        return "finished" if self.is_recorded else "finishes"
+
+    @property
+    def compared_calls(self) -> int:
+        """Past the limit, the run without ctxmw is one that nobody could have paid for, so it is no comparison."""
+        return self.outgrows_at - 1 if self.outgrows_at else len(self.points)
+
+    @property
+    def compared(self) -> Point:
+        return self.points[self.compared_calls - 1] if self.compared_calls else Point(0, 0, 0.0, 0.0)
 
     @property
     def saving(self) -> float:
-        return self.last.saving
+        return self.compared.saving
 
     def usd(self, bill: float) -> float | None:
         price = self.model.prices.usd_per_million
@@ -115,7 +140,7 @@ class Record:
         rates = f"{cache} and output {prices.output:g}"
         if prices.usd_per_million is None:
             return f"The model's prices are not known, so bills are in plain input tokens: {rates}."
-        return f"Input costs ${prices.usd_per_million:g} a million tokens; relative to that, {rates}."
+        return f"Input costs ${prices.usd_per_million:.3g} a million tokens; relative to that, {rates}."
 
     def figures(self) -> dict[str, Any]:
         last = self.last
@@ -131,6 +156,7 @@ class Record:
                 "usd": self.usd(last.bill),
                 "peak": self.peak,
                 "summaries": self.summaries,
+                "blind_steps": last.blind_steps,
                 "failure": self.failure or None,
             },
             "without_ctxmw": {
@@ -138,7 +164,10 @@ class Record:
                 "usd": self.usd(last.unmanaged_bill),
                 "peak": self.unmanaged_peak,
                 "dies_at_call": self.dies_at,
+                "outgrows_at_call": self.outgrows_at,
+                "recorded": self.is_recorded,
             },
+            "compared_calls": self.compared_calls,
             "saving": round(self.saving, 4),
             "edits": [
                 {"call": call, "kind": e.kind, "reason": e.reason, "before": e.tokens_before, "after": e.tokens_after}

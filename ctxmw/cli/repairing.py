@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxmw.cli.calibration import GAP, calibrate
 from ctxmw.cli.errors import BadInput, at
 from ctxmw.cli.faults import faults_in
 from ctxmw.cli.models import look_up
@@ -30,9 +31,9 @@ from ctxmw.runtime.reader import Writer
 MARGIN = 1.15
 """A provider may count this much more than the estimate."""
 
-_GAP = Message("assistant", "[Earlier messages were removed here so that the conversation fits.]")
 _RESUME = Message("user", "Carry on with my request above.")
 _SHORTEST = 200
+_WRITES = "repair writes OpenAI, Anthropic and LangChain messages, and pi logs."
 
 
 class Shown(NamedTuple):
@@ -64,24 +65,32 @@ class Report(Struct, kw_only=True):
 def repair(transcript: Transcript, fit: int | None = None, keep_turns: int | None = None) -> Report:
     """Change the conversation in its file's parsed values, if it needs it. Nothing is written."""
     history, original = transcript.history(), transcript.original
-    assert original, "only a database's transcript has none"
+    if not original:
+        raise BadInput(f"{transcript.kind}: this format is read by inspect and replay, but not written. {_WRITES}")
+    if original.doubt:
+        raise BadInput(f"{original.doubt}, which ctxmw does not read. Nothing was written.")
     frame, start = sum(transcript.frame_tokens), transcript.sent_from
-    size = transcript.sent_tokens(history)
+    calibration = calibrate(transcript, history)
+    size = calibration.sent
     total = len(history)
     report = Report(
         name=transcript.name, messages_before=total, messages_after=total, tokens_before=size, tokens_after=size
     )
     view = View(history, Edits(), "")
     mended = list(map(Shown, view.refs, view.messages))
-    room = int(fit / MARGIN) - frame if fit else None
-    size += view.tokens - history.total
+    size += round(calibration.scale * (view.tokens - history.total))
+    if size > calibration.counted(estimated := frame + view.tokens):  # the newest count shows more than the others did
+        calibration = calibration._replace(scale=(size - calibration.unlogged) / estimated)
+    room = int((fit / MARGIN - calibration.unlogged) / calibration.scale) - frame if fit else None
     # What an earlier repair wrote in the user's role is no turn.
     requests = [ref for ref in history.requests if history.messages[ref].text not in (USER_FILLER.text, _RESUME.text)]
     too_long = keep_turns and sum(ref >= start for ref in requests[1:]) > keep_turns
-    was_cut = bool(too_long or (room is not None and size - frame > room))
+    was_cut = bool(too_long or (fit and size > (fit if calibration.is_measured else fit / MARGIN)))
     faults = list(faults_in(history, start))
     if not (was_cut or faults):
         return report
+    if was_cut and (unread := [ref for ref, m in mended if m.role == "user" and m.opaque]):
+        raise BadInput(f"ref {unread[0]} has a block that ctxmw does not read, so a cut might part it from its call")
     with at(f"--fit {fit}"):
         shown = _cut(mended, set(requests), keep_turns, room) if was_cut else mended
     if look_up(transcript.model).binds_thinking:
@@ -93,7 +102,7 @@ def repair(transcript: Transcript, fit: int | None = None, keep_turns: int | Non
     kept, whole = set(refs), dict(mended)
     faults = [fault for fault in faults_in(history) if fault.ref in kept or fault.kind == "orphan_result"]
     report.changed, report.messages_after = True, len(shown)
-    report.tokens_after = frame + _size(shown) if was_cut else size
+    report.tokens_after = calibration.counted(frame + _size(shown)) if was_cut else size
     report.mended = [Mended(*fault, fault.problem, fault.remedy) for fault in faults]
     report.dropped = [ref for ref in range(total) if ref not in kept]
     report.shortened = [r for r, m in shown if r != OURS and replace(m, thinking=0) != replace(whole[r], thinking=0)]
@@ -152,7 +161,7 @@ def _cut(shown: list[Shown], requests: set[int], keep_turns: int | None, room: i
         raise BadInput("there is no message of the user's to open with")
     sizes = list(accumulate((tokens_of(message) for _, message in shown), initial=0))
     first, last = turns[0], turns[-1]
-    opening = [shown[first], Shown(OURS, _GAP)]
+    opening = [shown[first], Shown(OURS, GAP)]
     for start in turns[-(keep_turns or 0) :]:
         head = opening if start > first else []
         if room is None or _size(head) + sizes[-1] - sizes[start] <= room:

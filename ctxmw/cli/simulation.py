@@ -4,7 +4,9 @@ import re
 import uuid
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from ctxmw.cli.models import Model
 from ctxmw.cli.transcript import NEUTRAL, Transcript
@@ -28,6 +30,8 @@ _WORD_LIMIT = re.compile(r"at most (\d+) words", re.IGNORECASE)
 _TOKENS_PER_WORD = 5 / 3
 """More than in prose, since a summary is dense with names and paths."""
 _USUAL_SUMMARY_TOKENS = 1_000
+_SAMPLE = 100
+"""Sentences of padding over which the rounding of the estimate no longer matters."""
 
 
 class ClockedManager(Manager):
@@ -39,8 +43,25 @@ class ClockedManager(Manager):
         return self.now
 
 
+class Conditions(NamedTuple):
+    """How the provider treats one call. By default it counts as ctxmw estimates, and its cache never misses."""
+
+    scale: float = 1.0
+    extra: int = 0
+    """Tokens that the recorded request held, and that nothing in the file explains."""
+    least_cached: int = 0
+    most_cached: int | None = None
+    """It holds until the agent's call has filled the cache again, or for good where nothing is ever cached."""
+    has_cache: bool = True
+    output: int = 0
+    charges_writes: bool = True
+
+
+AS_ESTIMATED = Conditions()
+
+
 class RecordedHost(Host[Message]):
-    """Plays both the bot and its provider, which counts as ctxmw estimates and caches the agent's last request."""
+    """Plays both the bot and its provider, which caches the agent's last request."""
 
     format = NEUTRAL
     persistent = True
@@ -58,7 +79,8 @@ class RecordedHost(Host[Message]):
         """The running size of `sent`."""
         self._cached_frame: int | None = None
 
-    def begin(self, ref: int, is_cold: bool) -> None:
+    def begin(self, ref: int, is_cold: bool, conditions: Conditions = AS_ESTIMATED) -> None:
+        self._conditions = conditions
         self.messages += self._recorded[len(self.messages) : ref]
         self.events: list[Event] = []
         self.summaries: list[Usage] = []
@@ -71,16 +93,26 @@ class RecordedHost(Host[Message]):
         shared = _shared(messages, self.sent)
         sizes = self._sizes[:shared] + list(accumulate(map(tokens_of, messages[shared:]), initial=self._sizes[shared]))
         size, cached = frame + sizes[-1], frame + sizes[shared] if frame == self._cached_frame else 0
-        if size > self._limit:
+        usage = self._counted(size, cached, 0 if request.bare else frame)
+        if (size := usage.input) > self._limit:
             raise ValueError(f"prompt is too long: {size} tokens > {self._limit} maximum")
         if request.aside:
             summary = _stand_in(summary_tokens(messages[-1].text))
-            self.summaries.append(usage := usage_of(size, cached, estimate(summary)))
+            self.summaries.append(usage := replace(usage, output=round(self._conditions.scale * estimate(summary))))
             return Reply(usage=usage, text=summary)
         self.sent, self._sizes, self._cached_frame = messages, sizes, frame
+        if self._conditions.has_cache:
+            self._conditions = self._conditions._replace(most_cached=None)
         answer = self._recorded[len(self.messages)]
-        usage = usage_of(size, cached, tokens_of(answer) - MESSAGE_FRAMING)
+        usage = replace(usage, output=self._conditions.output or tokens_of(answer) - MESSAGE_FRAMING)
         return Reply(usage=usage, text=answer.text, calls=[call.arguments for call in answer.calls])
+
+    def _counted(self, size: int, cached: int, frame: int) -> Usage:
+        scale, extra, least, most, _, _, charges_writes = self._conditions
+        size, cached = (tokens and round(scale * tokens) + (extra if frame else 0) for tokens in (size, cached))
+        cached = max(cached, min(least, round(scale * frame)))
+        usage = usage_of(size, cached if most is None else min(cached, most), 0)
+        return usage if charges_writes else replace(usage, cache_written=0)
 
     def keep(self, plan: dict[str, Any]) -> None:
         self.stored = plan
@@ -93,6 +125,11 @@ def summary_tokens(instruction: str = "") -> int:
     """The size of the summary or the notes asked for. The last limit counts, since a transcript may precede it."""
     limits = _WORD_LIMIT.findall(instruction)
     return round(int(limits[-1]) * _TOKENS_PER_WORD) if limits else _USUAL_SUMMARY_TOKENS
+
+
+def padding(tokens: int) -> str:
+    """Text of about that size."""
+    return PADDING * int(tokens * _SAMPLE / estimate(PADDING * _SAMPLE))
 
 
 def _stand_in(tokens: int) -> str:

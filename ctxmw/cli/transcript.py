@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from ctxmw.cli.terminal import one_line
+from ctxmw.engine.effects import Usage
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message, strings_in
-from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
 from ctxmw.runtime.host import Format, Tool, measure_frame
 from ctxmw.runtime.reader import Reader
@@ -22,6 +24,20 @@ class Original(NamedTuple):
     units: list[Any]
     replace: Callable[[Sequence[int], list[Any], bool], None]
     """Takes each new unit's ref, the units, and whether the history was cut."""
+    doubt: str = ""
+    """Why a repair might lose something that was not understood."""
+
+
+class Spent(NamedTuple):
+    """What the file records of one model call."""
+
+    usage: Usage
+    usd: float | None = None
+
+    def plus(self, other: "Spent") -> "Spent":
+        """With another call that was paid for, but left no reply of its own."""
+        usd = self.usd + other.usd if self.usd and other.usd else None
+        return Spent(replace(self.usage, other_passes=(*self.usage.other_passes, other.usage)), usd)
 
 
 @dataclass(kw_only=True)
@@ -35,11 +51,25 @@ class Transcript:
     model: str = ""
     times: dict[int, float] = field(default_factory=dict)
     """When the assistant's messages were written, in seconds, as far as that is recorded."""
+    spent: dict[int, Spent] = field(default_factory=dict)
+    """By the ref of each reply, as far as that is recorded."""
+    limit: int | None = None
+    """The window that the host worked with, if it says."""
     plan: object = None
     sent_from: int = 0
     """The host has itself replaced the messages before this one with `own_summary`."""
     own_summary: str = ""
+    compacted_at: int = 0
+    """How many messages there were when it did so."""
+    awaits_results: bool = False
+    """The record ends at a reply by its nature, so the lack of that reply's results is no fault."""
     original: Original | None = None
+    """None if the conversation can't be written back."""
+
+    def note_compaction(self, summary: str, *, kept: int, later: int) -> None:
+        """The host now sends its summary and the last `kept` messages, of which `later` came after the summary."""
+        self.own_summary = summary
+        self.sent_from, self.compacted_at = (max(0, len(self.messages) - count) for count in (kept, later))
 
     @property
     def replies(self) -> list[int]:
@@ -51,10 +81,6 @@ class Transcript:
         """The sizes of the system prompt and of the tools."""
         _, system, tools = measure_frame(self.system, self.tools)
         return system if self.system else 0, tools
-
-    def sent_tokens(self, history: History) -> int:
-        """The size of the host's next request, without ctxmw."""
-        return sum(self.frame_tokens) + estimate(self.own_summary) + sum(history.tokens[self.sent_from :])
 
     def history(self) -> History:
         """As the runtime reads it, with the frameworks' own text recognised."""

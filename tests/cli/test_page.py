@@ -40,7 +40,7 @@ def test_it_draws_every_call_and_marks_every_edit(opened, turns, limit):
     for chart in ("context", "cost"):
         assert page.eval_on_selector(f"svg.{chart} polyline.with", "line => line.points.length") == turns * 10
     assert page.locator("svg circle").count() == page.locator("details").count() == len(figures["edits"]) > 0
-    assert page.locator(".death").text_content() == f"dies at call {figures['without_ctxmw']['dies_at_call']}"
+    assert page.locator(".death").text_content() == f"would die at call {figures['without_ctxmw']['dies_at_call']}"
     assert f"{figures['with_ctxmw']['peak']:,} tokens" in page.inner_text(".figures")
     page.locator("svg circle").last.click()
     assert page.inner_text(":target") == figures["edits"][-1]["reason"]

@@ -92,7 +92,7 @@ def test_a_run_that_cannot_fit_is_reported(ctxmw, write):
 
 def test_several_files_are_compared_in_one_table(ctxmw, write):
     paths = write(session(), "a.json"), write(session(6, 10, 1_000), "b.json"), write([user("hi")], "c.json")
-    assert "Without it, 1 of 3 die" in ctxmw("replay", *paths, "--context-limit", 16_000, "--html", "all.html").stdout
+    assert "1 of 3 outgrow" in ctxmw("replay", *paths, "--context-limit", 16_000, "--html", "all.html").stdout
     assert len(json.loads(ctxmw("replay", *paths, "--json").stdout)["conversations"]) == 3
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
+from ctxmw.cli.blindness import borrowed, missing, texts_of
 from ctxmw.cli.models import Model
 from ctxmw.cli.record import Record, Step
 from ctxmw.engine.budget import RECALL_TOKENS
@@ -55,9 +56,11 @@ class Watcher:
         sizes = list(accumulate(record.history.tokens, initial=0))
         replies = [ref for ref, message in enumerate(stored) if message.role == "assistant"]
         texts, cached = {message.text for message in stored}, 0
+        needed = borrowed(stored)
         for ref, step in zip(replies, self.steps, strict=False):
             whole = step.usage.input - RECALL_TOKENS + sizes[ref] - sum(map(tokens_of, step.sent))
             written = (message.text for message in step.sent if message.role != "tool" and message.text not in texts)
             unmanaged, cached = Usage(whole, min(cached, whole), step.usage.output), whole
-            record.add(step._replace(ref=ref, unmanaged=unmanaged, checkpoint="\n\n".join(written)))
+            unseen = len(missing(needed[ref], (text for message in step.sent for text in texts_of(message))))
+            record.add(step._replace(ref=ref, unmanaged=unmanaged, checkpoint="\n\n".join(written), missing=unseen))
         return record

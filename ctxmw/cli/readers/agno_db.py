@@ -1,13 +1,13 @@
-"""Agno's `SqliteDb`. Tables are known by their columns, since an application can name them."""
+"""Agno's `SqliteDb` and `PostgresDb`. Tables are known by their columns, since an application can name them."""
 
 import functools
 import json
-import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ctxmw.cli.errors import WRONG_SHAPE, at
 from ctxmw.cli.readers.json_file import check_depth
+from ctxmw.cli.readers.tables import Connection, Readers, Schema
 from ctxmw.cli.readers.units import last_text, transcript_of
 from ctxmw.cli.transcript import Transcript
 from ctxmw.runtime.extras import needs
@@ -17,16 +17,15 @@ _NOT_REPLAYED = ("PAUSED", "CANCELLED", "ERROR", "REGENERATED")
 _SPEAKER = "coalesce(agent_id, team_id, '')"
 
 
-def conversations(
-    db: sqlite3.Connection, tables: dict[str, set[str]]
-) -> dict[str, Callable[[sqlite3.Connection], Transcript]]:
+def conversations(db: Connection, schema: Schema) -> Readers:
     """One for each session, or for each of its agents if it has several."""
-    readers: dict[str, Callable[[sqlite3.Connection], Transcript]] = {}
-    for name, columns in sorted(tables.items(), key=lambda table: "run_data" in table[1]):
-        table = '"{}"'.format(name.replace('"', '""'))
+    readers: Readers = {}
+    for name, columns in sorted(schema.tables.items(), key=lambda table: "run_data" in table[1]):
+        table = schema.quoted(name)
         if {"session_id", "run_data"} <= columns:
             own = f"session_id = ? AND {_SPEAKER} IN (?, '')"
-            query = f"SELECT run_data FROM {table} WHERE {own} ORDER BY run_index, rowid"
+            order = "run_index, created_at" if "created_at" in columns else "run_index"
+            query = f"SELECT run_data FROM {table} WHERE {own} ORDER BY {order}"
             for session, speakers in _speakers(db, table).items():
                 for speaker in speakers:
                     name = f"{session}/{speaker}" if len(speakers) > 1 else str(session)
@@ -38,9 +37,10 @@ def conversations(
     return readers
 
 
-def _speakers(db: sqlite3.Connection, table: str) -> dict[str, list[str]]:
+def _speakers(db: Connection, table: str) -> dict[str, list[str]]:
     """By session. A workflow's row names nobody, and holds the runs of its steps."""
-    pairs = db.execute(f"SELECT DISTINCT session_id, {_SPEAKER} FROM {table} WHERE {_SPEAKER} != ''").fetchall()
+    named = db.execute(f"SELECT DISTINCT session_id, {_SPEAKER} FROM {table} WHERE {_SPEAKER} != ''")
+    pairs = [(session, speaker) for session, speaker in named]
     for session, stored in db.execute(f"SELECT session_id, run_data FROM {table} WHERE {_SPEAKER} = ''"):
         pairs += [(session, _speaker_of(run)) for run in _runs(stored)]
     sessions: dict[str, list[str]] = {}
@@ -53,7 +53,7 @@ def _speaker_of(run: dict[str, Any]) -> str:
     return str(run.get("agent_id") or run.get("team_id") or "")
 
 
-def _read(query: str, parameters: list[str], speaker: str | None, db: sqlite3.Connection) -> Transcript:
+def _read(query: str, parameters: list[str], speaker: str | None, db: Connection) -> Transcript:
     with needs("agno"):
         from agno.models.message import Message
 
@@ -69,7 +69,7 @@ def _read(query: str, parameters: list[str], speaker: str | None, db: sqlite3.Co
     for position, record in enumerate(records):
         with at(f"message {position + 1}", *WRONG_SHAPE):
             units.append(Message.from_dict(dict(record)))
-    transcript = transcript_of("Agno session", FORMAT, units, fields=records)
+    transcript = transcript_of("Agno session", FORMAT, units, records)
     transcript.model = last_text([run.get("model") for run in runs])
     transcript.plan = next(filter(None, ((unit.provider_data or {}).get(PLAN_KEY) for unit in reversed(units))), None)
     return transcript

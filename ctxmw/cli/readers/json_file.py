@@ -39,7 +39,7 @@ class JsonFile:
             raise BadInput(f"it is larger than the limit of {MOST_BYTES >> 20} MiB, unpacked")
         try:
             # Not final: a crash can cut the last character in half.
-            text = codecs.getincrementaldecoder("utf-8")().decode(data)
+            text = codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data)
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
             raise BadInput(f"line {line}: it is not UTF-8 text. Save it as UTF-8.") from error

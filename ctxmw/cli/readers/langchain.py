@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ctxmw.cli.errors import WRONG_SHAPE, BadInput, at
-from ctxmw.cli.readers.units import last_text, transcript_of
+from ctxmw.cli.readers.units import last_text, numbered, transcript_of
 from ctxmw.cli.transcript import Transcript
 from ctxmw.runtime.extras import needs
 
@@ -23,7 +23,7 @@ def is_dumped(record: dict[str, Any]) -> bool:
     return "lc" in record or (is_typed and ("role" not in record or record["type"] == "chat"))
 
 
-def from_dumps(records: list[Any], place: Callable[[int], str]) -> Transcript:
+def from_dumps(records: list[Any], place: Callable[[int], str] = numbered) -> Transcript:
     """Reads what `dumpd`, `messages_to_dict` and `model_dump` write, and the short forms that agents accept."""
     with needs("langchain-core"):
         from langchain_core.load import dumpd
@@ -40,10 +40,14 @@ def from_dumps(records: list[Any], place: Callable[[int], str]) -> Transcript:
     def replace(refs: Sequence[int], new: list[Any], was_cut: bool) -> None:
         sample = next(filter(is_dumped, records))
         dump = dumpd if "lc" in sample else message_to_dict if "data" in sample else lambda unit: unit.model_dump()
-        records[:] = [stored.get(id(unit)) or dump(unit) for unit in new]
+        # A changed message keeps the fields that LangChain does not know.
+        kept: list[Any] = [records[ref] if ref >= 0 and is_dumped(records[ref]) else {} for ref in refs]
+        records[:] = [stored.get(id(unit)) or old | dump(unit) for old, unit in zip(kept, new, strict=True)]
 
     fields = [record if isinstance(record, dict) else {} for record in records]
-    transcript = transcript_of("LangChain messages", FORMAT, units, fields=fields, place=place, replace=replace)
+    transcript = transcript_of(
+        "LangChain messages", FORMAT, units, fields, place=place, stored=records, replace=replace
+    )
     transcript.model = last_text([unit.response_metadata.get(key) for unit in units for key in ("model", "model_name")])
     return transcript
 

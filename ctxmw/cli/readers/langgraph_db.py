@@ -1,10 +1,8 @@
-"""LangGraph's SQLite checkpoints, decoded as plain data: its own loader builds whatever class a row names."""
+"""LangGraph's checkpoints, decoded as plain data: its own loader builds whatever class a row names."""
 
 import functools
 import json
-import sqlite3
 import uuid
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,52 +11,57 @@ import msgspec
 from ctxmw.cli.errors import BadInput
 from ctxmw.cli.readers import langchain
 from ctxmw.cli.readers.json_file import check_depth
+from ctxmw.cli.readers.tables import Connection, Readers, Schema
 from ctxmw.cli.transcript import Transcript
 from ctxmw.runtime.host import PLAN_KEY
 
 _OBJECTS = range(6)
 """Extension types that hold a module, a class and then the object's data."""
 _REMOVE_ALL = "__remove_all__"
-_THREAD = "thread_id = ? AND checkpoint_ns = ''"
+_ROOT = "checkpoint_ns = ''"
+_THREAD = f"thread_id = ? AND {_ROOT}"
+_WRITES = {"writes": "value", "checkpoint_writes": "blob"}
+"""The table of writes and its column, in SQLite and in PostgreSQL."""
 
 
-def conversations(
-    db: sqlite3.Connection, tables: dict[str, set[str]]
-) -> dict[str, Callable[[sqlite3.Connection], Transcript]]:
-    if "checkpoint_ns" not in tables.get("checkpoints", ()) or "writes" not in tables:
+def conversations(db: Connection, schema: Schema) -> Readers:
+    if "checkpoint_ns" not in schema.tables.get("checkpoints", ()) or schema.tables.keys().isdisjoint(_WRITES):
         return {}
-    order = "task_path, task_id, idx" if "task_path" in tables["writes"] else "task_id, idx"
-    threads = db.execute("SELECT DISTINCT thread_id FROM checkpoints WHERE checkpoint_ns = '' ORDER BY 1")
-    return {str(thread): functools.partial(_read, thread, order) for (thread,) in threads}
+    threads = db.execute(f"SELECT DISTINCT thread_id FROM {schema.quoted('checkpoints')} WHERE {_ROOT} ORDER BY 1")
+    return {str(thread): functools.partial(_read, schema, thread) for (thread,) in threads}
 
 
-def _read(thread: str, order: str, db: sqlite3.Connection) -> Transcript:
+def _read(schema: Schema, thread: str, db: Connection) -> Transcript:
     writes: dict[str, list[Any]] = {}
-    query = f"SELECT checkpoint_id, type, value FROM writes WHERE {_THREAD} AND channel = 'messages' ORDER BY {order}"
-    for checkpoint, kind, value in db.execute(query, [thread]):
+    table = next(name for name in _WRITES if name in schema.tables)
+    order = "task_path, task_id, idx" if "task_path" in schema.tables[table] else "task_id, idx"
+    query = f"SELECT checkpoint_id, type, {_WRITES[table]} FROM {schema.quoted(table)} WHERE {_THREAD}"
+    for checkpoint, kind, value in db.execute(f"{query} AND channel = 'messages' ORDER BY {order}", [thread]):
         writes.setdefault(checkpoint, []).extend(_messages_in(_decode(kind, value)))
-    state, records = _newest(db, thread, writes)
+    state, records = _newest(db, schema, thread, writes)
     if not records:
         raise BadInput('its state has no "messages"')
     written = {_id_of(record): checkpoint for checkpoint, records in writes.items() for record in records}
     for record in records:
         if (key := _id_of(record)) and key in written:
             record["timestamp"] = _time_of(written[key])
-    transcript = langchain.from_dumps(records, lambda position: f"message {position + 1}")
+    transcript = langchain.from_dumps(records)
     transcript.kind, transcript.plan, transcript.original = "LangGraph thread", state.get(PLAN_KEY), None
     return transcript
 
 
-def _newest(db: sqlite3.Connection, thread: str, writes: dict[str, list[Any]]) -> tuple[dict[str, Any], list[Any]]:
+def _newest(
+    db: Connection, schema: Schema, thread: str, writes: dict[str, list[Any]]
+) -> tuple[dict[str, Any], list[Any]]:
     """The last state and its messages. Some graphs store those only now and then, and between as writes alone."""
-    query = f"SELECT parent_checkpoint_id, type, checkpoint FROM checkpoints WHERE {_THREAD}"
-    row = db.execute(f"{query} ORDER BY checkpoint_id DESC LIMIT 1", [thread]).fetchone()
-    newest = state = _decode(*row[1:])["channel_values"]
+    query = f"SELECT parent_checkpoint_id, type, checkpoint FROM {schema.quoted('checkpoints')} WHERE {_THREAD}"
+    (row,) = db.execute(f"{query} ORDER BY checkpoint_id DESC LIMIT 1", [thread])
+    newest = state = _state(db, schema, thread, *row[1:])
     ancestors: dict[str, None] = {}
     while "messages" not in state and (parent := row[0]) not in ancestors:
-        if not (row := db.execute(f"{query} AND checkpoint_id = ?", [thread, parent]).fetchone()):
+        if not (row := next(iter(db.execute(f"{query} AND checkpoint_id = ?", [thread, parent])), ())):
             break
-        ancestors[parent], state = None, _decode(*row[1:])["channel_values"]
+        ancestors[parent], state = None, _state(db, schema, thread, *row[1:])
     later = (record for checkpoint in reversed(ancestors) for record in writes.get(checkpoint, ()))
     merged: dict[object, Any] = {}
     for record in (*_messages_in(state.get("messages", [])), *later):
@@ -70,6 +73,19 @@ def _newest(db: sqlite3.Connection, thread: str, writes: dict[str, list[Any]]) -
         else:
             merged[key] = record
     return newest, list(merged.values())
+
+
+def _state(db: Connection, schema: Schema, thread: str, kind: str, checkpoint: Any) -> dict[str, Any]:
+    """SQLite holds a state whole. PostgreSQL holds its larger values apart, each version once."""
+    if not isinstance(checkpoint, dict):
+        return dict(_decode(kind, checkpoint)["channel_values"])
+    state = dict(checkpoint.get("channel_values", {}))
+    query = f"SELECT type, blob FROM {schema.quoted('checkpoint_blobs')} WHERE {_THREAD} AND type != 'empty'"
+    for channel in ("messages", PLAN_KEY):
+        version = str(checkpoint["channel_versions"].get(channel))
+        for blob in db.execute(f"{query} AND channel = ? AND version = ?", [thread, channel, version]):
+            state[channel] = _decode(*blob)
+    return state
 
 
 def _messages_in(value: Any) -> list[Any]:

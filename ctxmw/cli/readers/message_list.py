@@ -1,25 +1,29 @@
-"""Lists of OpenAI, Anthropic or LangChain messages: bare, one a line, or inside a request's body."""
+"""One list of messages, in whichever dialect it is spelled."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from ctxmw.cli.errors import WRONG_SHAPE, BadInput, at
-from ctxmw.cli.readers import langchain
-from ctxmw.cli.readers.json_file import JsonFile
-from ctxmw.cli.readers.units import last_text, transcript_of
-from ctxmw.cli.transcript import Transcript
+from ctxmw.cli.readers import dialects, langchain
+from ctxmw.cli.readers.fields import Json, find
+from ctxmw.cli.readers.misreading import READS
+from ctxmw.cli.readers.units import last_text, numbered, transcript_of
+from ctxmw.cli.transcript import NEUTRAL, Transcript
+from ctxmw.engine.message import Message
 from ctxmw.formats import anthropic_messages, openai_responses
 from ctxmw.formats.blocks import read_content
 from ctxmw.formats.openai_chat import CHAT
 from ctxmw.runtime.host import PLAN_KEY, Format, Tool
 
-_LIST_KEYS = ("messages", "input")
+_SYSTEM = ("system", "instructions", "systemInstruction", "config.systemInstruction")
+_TOOLS = ("tools", "toolConfig.tools", "config.tools")
 
 
-class _Dialect(NamedTuple):
+class _Wire(NamedTuple):
+    """A dialect that an adapter speaks, and that can therefore be written too."""
+
     kind: str
     format: Format[Any]
     split: Callable[[list[Any]], list[Any]] = list
@@ -37,11 +41,9 @@ def _split_items(items: list[Any]) -> list[Any]:
     return units
 
 
-_CHAT = _Dialect("OpenAI chat messages", CHAT)
-_RESPONSES = _Dialect("OpenAI Responses items", openai_responses.RESPONSES, _split_items, openai_responses.join)
-_ANTHROPIC = _Dialect(
-    "Anthropic messages", anthropic_messages.MESSAGES, anthropic_messages.split, anthropic_messages.join
-)
+_CHAT = _Wire("OpenAI chat messages", CHAT)
+_RESPONSES = _Wire("OpenAI Responses items", openai_responses.RESPONSES, _split_items, openai_responses.join)
+_ANTHROPIC = _Wire("Anthropic messages", anthropic_messages.MESSAGES, anthropic_messages.split, anthropic_messages.join)
 
 
 class _Shape(msgspec.Struct):
@@ -52,32 +54,8 @@ class _Shape(msgspec.Struct):
     tool_calls: list[dict[str, Any]] | None = None
 
 
-def conversations(file: JsonFile) -> dict[str, Callable[[], Transcript]]:
-    values = file.values
-    if len(values) == 1 and isinstance(values[0], list) and values[0] and all(map(_is_conversation, values[0])):
-        values = values[0]
-    if values and not _is_conversation(values[0]):
-        return {"1": functools.partial(_read, values, {}, lambda position: f"line {file.lines[position]}")}
-    return {str(number): functools.partial(_unwrap, value) for number, value in enumerate(values, 1)}
-
-
-def _is_conversation(value: object) -> bool:
-    return isinstance(value, list) or _list_in(value) is not None
-
-
-def _list_in(value: object) -> list[Any] | None:
-    lists = (value.get(key) for key in _LIST_KEYS) if isinstance(value, dict) and "role" not in value else ()
-    return next((found for found in lists if isinstance(found, list)), None)
-
-
-def _unwrap(value: Any) -> Transcript:
-    records, body = (value, {}) if isinstance(value, list) else (_list_in(value), value)
-    if records is None:
-        raise BadInput('it has no list under "messages"')
-    return _read(records, body, lambda position: f"message {position + 1}")
-
-
-def _read(records: list[Any], body: dict[str, Any], place: Callable[[int], str]) -> Transcript:
+def read(records: list[Any], body: Json, place: Callable[[int], str] = numbered) -> Transcript:
+    """`body` is the object that holds the list, which may be a request with a system prompt, tools and a model."""
     if not records:
         raise BadInput("it holds no messages")
     for position, record in enumerate(records):
@@ -85,27 +63,49 @@ def _read(records: list[Any], body: dict[str, Any], place: Callable[[int], str])
             raise BadInput(f"{place(position)}: it is not a JSON object")
     if any(map(langchain.is_dumped, records)):
         transcript = langchain.from_dumps(records, place)
+    elif dialect := dialects.dialect_of(records):
+        transcript = _converted(dialect, records, place)
     else:
         transcript = _from_wire(records, place)
     with at("its system prompt or tools", *WRONG_SHAPE):
-        system = read_content("system", body.get("system") or body.get("instructions")).text
-        transcript.tools = tuple(Tool.of(_tool_name(tool), tool) for tool in body.get("tools") or ())
+        system = find(body, *_SYSTEM)
+        system = read_content("system", find(system, "parts") or system).text
+        groups = (find(tool, "functionDeclarations") or [tool] for tool in find(body, *_TOOLS) or ())
+        transcript.tools = tuple(Tool.of(_tool_name(tool), tool) for group in groups for tool in group)
     transcript.system = "\n".join(filter(None, [system, transcript.system]))
-    transcript.model = last_text([transcript.model, body.get("model")])
+    models = [record.get("model") for record in records]
+    transcript.model = last_text([*models, transcript.model, find(body, "model", "modelId")])
     transcript.plan = body.get(PLAN_KEY)
     return transcript
 
 
+def _converted(dialect: dialects.Dialect, records: list[Json], place: Callable[[int], str]) -> Transcript:
+    messages, positions = list[Message](), list[int]()
+    for position, record in enumerate(records):
+        with at(f"{place(position)}, read as one of {dialect.kind}", *WRONG_SHAPE):
+            messages += dialect.read(record)
+        positions += [position] * (len(messages) - len(positions))
+    fields = [records[position] for position in positions]
+    return transcript_of(
+        dialect.kind,
+        NEUTRAL,
+        dialects.with_ids(messages),
+        fields,
+        place=lambda ref: place(positions[ref]),
+        stored=fields,
+    )
+
+
 def _from_wire(records: list[Any], place: Callable[[int], str]) -> Transcript:
-    dialects = [_dialect_of(record) for record in records]
-    dialect = next(filter(None, dialects), _CHAT)
+    wires = [_wire_of(record) for record in records]
+    wire = next(filter(None, wires), _CHAT)
     for position, record in enumerate(records):
         with at(place(position), msgspec.ValidationError):
-            if (own := dialects[position]) and own is not dialect:
-                raise BadInput(f"it is one of {own.kind}, among {dialect.kind}")
-            _check(record, dialect)
+            if (own := wires[position]) and own is not wire:
+                raise BadInput(f"it is one of {own.kind}, among {wire.kind}")
+            _check(record, wire)
     with at("a message", *WRONG_SHAPE):
-        units = dialect.split(records)
+        units = wire.split(records)
     fields = [unit[0] if isinstance(unit, list) else unit for unit in units]
     positions = {id(record): position for position, record in enumerate(records)}
 
@@ -113,24 +113,22 @@ def _from_wire(records: list[Any], place: Callable[[int], str]) -> Transcript:
         return place(positions[id(fields[ref])]) if id(fields[ref]) in positions else f"the result at ref {ref}"
 
     def replace(refs: Sequence[int], new: list[Any], was_cut: bool) -> None:
-        records[:] = dialect.join(new)
+        records[:] = wire.join(new)
 
-    transcript = transcript_of(dialect.kind, dialect.format, units, fields=fields, place=place_of_unit, replace=replace)
-    transcript.model = last_text([record.get("model") for record in records])
-    return transcript
+    return transcript_of(wire.kind, wire.format, units, fields, place=place_of_unit, stored=units, replace=replace)
 
 
-def _check(record: dict[str, Any], dialect: _Dialect) -> None:
-    if dialect is _RESPONSES and "role" not in record and isinstance(record.get("type"), str):
+def _check(record: dict[str, Any], wire: _Wire) -> None:
+    if wire is _RESPONSES and "role" not in record and isinstance(record.get("type"), str):
         return
     if "role" not in record:
-        raise BadInput('it has neither a "role" nor a list under "messages", so it is no format that ctxmw reads')
+        raise BadInput(f'it has no "role". {READS}')
     has_calls = any(key in record for key in ("tool_calls", "function_call", "refusal", "audio"))
     if not (msgspec.convert(record, _Shape).role == "assistant" and has_calls) and "content" not in record:
-        raise BadInput('it has no "content"')
+        raise BadInput(f'it has no "content". {READS}')
 
 
-def _dialect_of(record: dict[str, Any]) -> _Dialect | None:
+def _wire_of(record: dict[str, Any]) -> _Wire | None:
     """None for a message that all of them spell alike."""
     if record.get("tool_calls") or record.get("role") == "tool":
         return _CHAT
@@ -143,4 +141,4 @@ def _dialect_of(record: dict[str, Any]) -> _Dialect | None:
 
 
 def _tool_name(tool: Any) -> str:
-    return str(tool.get("function", tool).get("name") or "") if isinstance(tool, dict) else str(tool)
+    return str(find(tool, "function.name", "toolSpec.name", "name") or "") if isinstance(tool, dict) else str(tool)

@@ -2,11 +2,13 @@
 
 import functools
 import hashlib
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from ctxmw.cli.errors import WRONG_SHAPE, BadInput, at
 from ctxmw.cli.readers.json_file import JsonFile
+from ctxmw.cli.readers.spending import spent_on
 from ctxmw.cli.readers.units import last_text, transcript_of
 from ctxmw.cli.transcript import Transcript
 from ctxmw.engine.message import Call, Message
@@ -80,16 +82,21 @@ def _read(file: JsonFile) -> Transcript:
         "pi log",
         PiFormat(),
         units,
-        fields=units,
+        units,
         place=lambda ref: f"line {file.lines[positions[ref]]}",
         replace=functools.partial(_replace, entries, branch, positions),
     )
     transcript.model = last_text([entries[p].get("modelId") or _message_in(entries[p]).get("model") for p in branch])
+    leading, paid = len(positions) - len(transcript.messages), sorted(transcript.spent)
+    for position in (p for p in branch if p not in sent and paid):  # a reply that was stopped was paid for too
+        if wasted := spent_on(entries[position]):
+            ref = paid[min(bisect_left(paid, bisect_left(positions, position) - leading), len(paid) - 1)]
+            transcript.spent[ref] = transcript.spent[ref].plus(wasted)
     if compactions := [position for position in branch if entries[position]["type"] == "compaction"]:
         compaction = entries[compactions[-1]]
         first = next((p for p in branch if _is_first_kept(compaction, entries[p], p)), compactions[-1])
-        transcript.sent_from = max(0, len(transcript.messages) - sum(position >= first for position in positions))
-        transcript.own_summary = str(compaction.get("summary") or "")
+        kept, later = (sum(position >= start for position in positions) for start in (first, compactions[-1]))
+        transcript.note_compaction(str(compaction.get("summary") or ""), kept=kept, later=later)
     return transcript
 
 

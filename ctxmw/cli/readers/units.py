@@ -1,4 +1,4 @@
-"""What every reader does with a host's messages: check them, read them, and find their times."""
+"""What every reader does with a host's messages: check them, read them, and find their times and usage."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -7,8 +7,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ctxmw.cli.errors import WRONG_SHAPE, BadInput, at
+from ctxmw.cli.readers import misreading
+from ctxmw.cli.readers.spending import spent_on
 from ctxmw.cli.terminal import plain
-from ctxmw.cli.transcript import Original, Transcript
+from ctxmw.cli.transcript import Original, Spent, Transcript
 from ctxmw.engine.message import Message
 from ctxmw.runtime.host import Format
 
@@ -17,22 +19,33 @@ _MILLISECONDS_FROM = 1e11
 _LONGEST_PAUSE = 1e9
 
 
+def numbered(position: int) -> str:
+    return f"message {position + 1}"
+
+
 def transcript_of(
     kind: str,
     format: Format[Any],
     units: list[Any],
+    fields: Sequence[Mapping[str, Any]],
     *,
-    fields: Sequence[Mapping[str, Any]] = (),
-    place: Callable[[int], str] = lambda position: f"message {position + 1}",
+    place: Callable[[int], str] = numbered,
+    stored: Sequence[Any] = (),
     replace: Callable[[Sequence[int], list[Any], bool], None] | None = None,
 ) -> Transcript:
-    """`fields` are the units as stored, which may hold times. `replace` is given the system prompt back too."""
-    messages, times, now = list[Message](), dict[int, float](), 0.0
+    """`fields` may hold each unit's time and usage. `replace` is given the system prompt back too.
+
+    Where the dialect is a guess, pass what each unit was read from as `stored`, to have the guess checked.
+    """
+    messages, times, spent, now = list[Message](), dict[int, float](), dict[int, Spent](), 0.0
     for position, unit in enumerate(units):
         with at(place(position), *WRONG_SHAPE):
             messages.append(message := _checked(format.read(unit)))
-            if fields and message.role == "assistant" and (time := _time_of(fields[position], now)) is not None:
+            if message.role == "assistant" and (time := time_of(fields[position], now)) is not None:
                 times[position] = now = time
+            if message.role == "assistant" and (found := spent_on(fields[position])):
+                spent[position] = found
+    doubt = misreading.check(messages, stored, place) if stored else ""
     leading = next((ref for ref, message in enumerate(messages) if message.role != "system"), len(messages))
 
     def replace_history(refs: Sequence[int], new: list[Any], was_cut: bool) -> None:
@@ -46,7 +59,8 @@ def transcript_of(
         messages=messages[leading:],
         system="\n".join(message.text for message in messages[:leading]),
         times={ref - leading: time for ref, time in times.items()},
-        original=Original(format, units[leading:], replace_history) if replace else None,
+        spent={ref - leading: each for ref, each in spent.items()},
+        original=Original(format, units[leading:], replace_history, doubt) if replace else None,
     )
 
 
@@ -61,7 +75,7 @@ def _checked(message: Message) -> Message:
     return message
 
 
-def _time_of(fields: Mapping[str, Any], last: float) -> float | None:
+def time_of(fields: Mapping[str, Any], last: float = 0.0) -> float | None:
     if (pause := fields.get("pause")) is not None:
         with suppress(TypeError, ValueError):
             if 0 <= float(pause) < _LONGEST_PAUSE:

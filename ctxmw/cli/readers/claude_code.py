@@ -1,0 +1,106 @@
+"""Claude Code's session log: entries that form a tree by `parentUuid`, with one entry for each block of a reply."""
+
+import functools
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from ctxmw.cli.errors import WRONG_SHAPE, at
+from ctxmw.cli.readers.fields import Json, find
+from ctxmw.cli.readers.json_file import JsonFile
+from ctxmw.cli.readers.units import last_text, transcript_of
+from ctxmw.cli.transcript import NEUTRAL, Transcript
+from ctxmw.engine.message import Message
+from ctxmw.engine.stages.repair import is_empty
+from ctxmw.formats.anthropic_messages import MESSAGES, split
+
+_MADE_UP = "<synthetic>"
+"""The model of a reply that Claude Code wrote itself, such as an API error."""
+
+
+def is_log(file: JsonFile) -> bool:
+    return any(map(_is_message, file.values))
+
+
+def conversations(file: JsonFile) -> dict[str, Callable[[], Transcript]]:
+    return {"1": functools.partial(_read, file)}
+
+
+def _read(file: JsonFile) -> Transcript:
+    # A subagent's entries are in a file of their own, or in older versions among those of the main agent.
+    is_subagent = _is_subagents(next(filter(_is_message, file.values)))
+    entries = {
+        line: entry
+        for line, entry in zip(file.lines, file.values, strict=True)
+        if isinstance(entry, dict) and (_is_message(entry) or "uuid" in entry) and _is_subagents(entry) == is_subagent
+    }
+    with at("an entry", *WRONG_SHAPE):
+        branch, replies = _active_branch(entries), _replies(entries)
+    said: list[tuple[Message, Json]] = []
+    results: dict[str, Message] = {}
+    summary, compacted = "", 0
+    for line, entry in entries.items():
+        if not _is_message(entry) or entry["message"].get("model") == _MADE_UP:
+            continue
+        with at(f"line {line}", *WRONG_SHAPE):
+            if entry["type"] == "assistant":
+                if line in branch and (reply := replies.pop(entry["message"].get("id") or line, None)):
+                    message = MESSAGES.read(reply)
+                    said += [] if is_empty(message) else [(message, reply)]  # stopped while thinking, and never sent
+                continue
+            for message in map(MESSAGES.read, split([entry["message"]])):
+                if message.role == "tool":  # those of parallel calls are on branches of their own
+                    results[message.call_id] = message
+                elif line in branch and entry.get("isCompactSummary"):
+                    summary, compacted = message.text, len(said)
+                elif line in branch:
+                    said.append((replace(message, injected=bool(entry.get("isMeta"))), {}))
+    messages, fields, earlier = list[Message](), list[Json](), 0
+    for position, (message, reply) in enumerate(said):
+        answers = [results[call.id] for call in message.calls if isinstance(call.id, str) and call.id in results]
+        messages += [message, *answers]
+        fields += [reply] * (1 + len(answers))
+        earlier = len(messages) if position < compacted else earlier
+    transcript = transcript_of("Claude Code log", NEUTRAL, messages, fields)
+    transcript.model = last_text([reply.get("model") for reply in fields])
+    transcript.note_compaction(summary, kept=len(messages) - earlier, later=len(messages) - earlier)
+    return transcript
+
+
+def _active_branch(entries: dict[int, Json]) -> set[int]:
+    """The lines from the last message back to the first. Where a link is missing, the line before stands in for it."""
+    lines: dict[object, int] = {}
+    parents: dict[int, int | None] = {}
+    previous = None
+    for line, entry in entries.items():
+        parents[line] = lines.get(entry.get("parentUuid") or entry.get("logicalParentUuid") or "", previous)
+        lines.setdefault(entry.get("uuid"), line)
+        previous = line
+    branch = [max(line for line, entry in entries.items() if _is_message(entry))]
+    while (parent := parents[branch[-1]]) is not None:
+        branch.append(parent)
+    return set(branch)
+
+
+def _replies(entries: dict[int, Json]) -> dict[object, Json]:
+    """Each reply with all its blocks, by its id. Its last entry has the final usage."""
+    replies: dict[object, Json] = {}
+    for line, entry in entries.items():
+        if _is_message(entry) and entry["type"] == "assistant":
+            message = entry["message"]
+            earlier = replies.get(
+                key := message.get("id") or line, {"content": [], "timestamp": entry.get("timestamp")}
+            )
+            blocks = message["content"] if isinstance(message["content"], list) else [message["content"]]
+            content = earlier["content"] + [block for block in blocks if block not in earlier["content"]]
+            replies[key] = {**earlier, **message, "content": content}
+    return replies
+
+
+def _is_message(entry: object) -> bool:
+    role = find(entry, "message.role")
+    return role in ("user", "assistant") and find(entry, "type") == role
+
+
+def _is_subagents(entry: Json) -> bool:
+    return bool(entry.get("isSidechain") or entry.get("parent_tool_use_id"))

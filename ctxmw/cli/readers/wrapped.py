@@ -1,0 +1,71 @@
+"""Find the lists of messages in a JSON file: bare, one message a line, or anywhere inside other JSON."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+from ctxmw.cli.errors import BadInput
+from ctxmw.cli.readers import langchain, message_list
+from ctxmw.cli.readers.fields import Json
+from ctxmw.cli.readers.json_file import JsonFile
+from ctxmw.cli.readers.misreading import READS
+from ctxmw.cli.transcript import Transcript
+
+_LIST_KEYS = ("messages", "input", "contents")
+"""Where a request's body has its messages."""
+
+
+def conversations(file: JsonFile) -> dict[str, Callable[[], Transcript]]:
+    values = file.values
+    if len(values) == 1 and isinstance(values[0], list) and not _starts_with_message(values[0]):
+        values = values[0] if values[0] and any(map(_has_lists, values[0])) else values
+    if values and is_message(values[0]):
+        return {"1": functools.partial(message_list.read, values, {}, lambda ref: f"line {file.lines[ref]}")}
+    found = [list(lists_in(value)) for value in values]
+    if values and not any(found):
+        _refuse()
+    loaders: dict[str, Callable[[], Transcript]] = {}
+    for number, lists in enumerate(found, 1):
+        if not lists:
+            loaders[str(number)] = _refuse
+        for path, records, body in lists:
+            name = str(number) if len(lists) < 2 else f"{number}{path}" if len(values) > 1 else path.lstrip(".")
+            loaders[name] = functools.partial(message_list.read, records, body)
+    return loaders
+
+
+def _refuse() -> NoReturn:
+    raise BadInput(f"it holds no list of messages. {READS}")
+
+
+def lists_in(value: object, path: str = "") -> Iterator[tuple[str, list[Any], Json]]:
+    """Each list of messages, with its path and the object that holds it."""
+    if isinstance(value, list):
+        if _starts_with_message(value) or not (value or path):
+            yield path, value, {}
+        else:
+            for position, item in enumerate(value, 1):
+                yield from lists_in(item, f"{path}.{position}")
+    elif isinstance(value, dict) and not is_message(value):
+        # The nearest list is the conversation. Deeper ones, as in the steps of SWE-agent's runs, repeat parts of it.
+        keys = [key for key, item in value.items() if _starts_with_message(item)]
+        for key in [key for key in _LIST_KEYS if key in keys][:1] or keys:
+            yield f"{path}.{key}", value[key], value
+        for key, item in () if keys else value.items():
+            yield from lists_in(item, f"{path}.{key}")
+
+
+def is_message(value: object) -> bool:
+    if not isinstance(value, dict):
+        return False
+    is_item = isinstance(value.get("type"), str) and ("call_id" in value or value["type"] == "reasoning")
+    is_dumped = langchain.is_dumped(value) and not value.keys().isdisjoint(("content", "data", "kwargs"))
+    return is_item or is_dumped or "role" in value or "parts" in value
+
+
+def _starts_with_message(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and is_message(value[0])
+
+
+def _has_lists(value: object) -> bool:
+    return any(lists_in(value, "."))
