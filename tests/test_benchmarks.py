@@ -10,6 +10,7 @@ from langchain.agents.middleware import ClearToolUsesEdit, ContextEditingMiddlew
 
 from benchmarks import toolathlon
 from benchmarks.__main__ import NAMES
+from benchmarks.bots import BOTS, MOST_EXTRA, Game
 from benchmarks.harness import contenders, scores, summarisers, transcripts
 from benchmarks.harness.blindness import borrowed, without_index
 from benchmarks.harness.bots import langchain_agent
@@ -61,6 +62,12 @@ def test_every_benchmark_runs_and_prints_a_table(tmp_path):
     sections = re.split(r"^## ", done.stdout, flags=re.MULTILINE)[1:]
     assert [section.split()[0] for section in sections if "|---|" in section] == list(NAMES)
     assert "deepagents" in (tmp_path / "bill.svg").read_text()
+
+
+def test_a_bot_with_a_clock_and_no_id_buys_no_notes_that_its_next_call_would_lose():
+    bot = BOTS["clock in the prompt"]._replace(conversations=1)
+    plain, managed = (Game(bot, "none", 8_000).play(managed=managed, recall=True) for managed in (False, True))
+    assert managed <= plain * (1 + MOST_EXTRA)
 
 
 def test_a_bot_is_blind_only_if_it_hides_what_an_edit_quotes():

@@ -16,6 +16,8 @@ _MESSAGES, _CHARACTERS = 4, 500
 """What is hashed: enough to tell conversations apart, and little enough to stay within a sliding window."""
 _REQUESTS_BACK = 4
 """A turn may bring several of the user's messages."""
+_CALLS_TO_LAST = 2
+"""A plan that replaces a lost one must last this long before notes are bought, or they would most likely go too."""
 
 
 def leave_trace(bot: str, history: History, plan: Plan, *, has_job: bool) -> None:
@@ -24,7 +26,7 @@ def leave_trace(bot: str, history: History, plan: Plan, *, has_job: bool) -> Non
     backoff, notes_backoff, calls = plan.backoff, plan.notes_backoff, plan.totals.calls
     if has_job or plan.edits.summary or plan.edits.step_notes or plan.ready_notes:
         backoff = after_loss(backoff, calls)
-        notes_backoff = replace(notes_backoff, until=max(notes_backoff.until, backoff.until))
+    notes_backoff = replace(notes_backoff, until=max(notes_backoff.until, backoff.until, calls + _CALLS_TO_LAST))
     numbers = Plan(1, calibrations=plan.calibrations, sent=plan.sent, totals=Totals(calls=calls))
     key = bot, _lead_up(history, history.requests[-1])
     with cache.lock:

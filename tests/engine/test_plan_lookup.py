@@ -57,7 +57,7 @@ def test_notes_that_every_turn_loses_become_rare():
         agent.work(1, 32_000)
         agent.answer()
     assert 0 < len(agent.notes) <= 5
-    assert any("Give each conversation an id" in warning for warning in warnings(agent))
+    assert any("system prompt" in warning for warning in warnings(agent))
 
 
 def test_a_prompt_that_changes_now_and_then_is_always_summarised_for():
