@@ -152,10 +152,18 @@ def _own_reuse(context: Context) -> tuple[Reuse, ...]:
 def _for_writing(context: Context) -> tuple[int, ...]:
     """Beside the end: the system prompt, and the end of what the next edit will leave alone."""
     view, earlier = context.view, context.plan.sent.breakpoint
-    frontier = context.history.ref(context.plan.edits.cleared)
-    settled = next((position for position, ref in enumerate(view.refs) if ref >= frontier), 0) if frontier else 0
+    settled = _settled(context)
     still_cached = earlier if view is not context.unedited and earlier <= view.shared_with(context.unedited) else 0
     return tuple(sorted({0, min(still_cached, settled), settled}))
+
+
+def _settled(context: Context) -> int:
+    """How many messages the next prune will leave alone. The first spares what precedes any call, such as a document."""
+    view, frontier = context.view, context.history.ref(context.plan.edits.cleared)
+    if frontier:
+        return next((position for position, ref in enumerate(view.refs) if ref >= frontier), 0)
+    opening = next((position for position, message in enumerate(view.messages) if message.calls), 0)
+    return opening if sum(view.sizes[:opening]) >= _USUAL_MINIMUM else 0
 
 
 def _frame_pays(context: Context) -> bool:

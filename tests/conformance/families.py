@@ -30,10 +30,15 @@ _UNREACHED = {
 
 NOT_FOR_FAMILIES = {
     "it needs a model that ctxmw does not know": [
+        "test_a_server_that_cuts_silently_is_noticed",
         "test_an_unknown_limit_is_said_once",
         "test_another_model_writes_the_summaries_within_its_own_window",
         "test_another_process_takes_the_next_turn_from_sqlite",
         "test_the_lower_of_context_limit_and_the_real_one_holds",
+    ],
+    "its history or its allowance is one that some families refuse without ctxmw too": [
+        "test_a_damaged_history_is_repaired_in_the_view_alone",
+        "test_a_rambling_summary_is_held_to_its_budget",
     ],
     "it expects an edit at the point where that pays at an unknown model's prices": [
         "test_a_call_that_copies_the_mark_of_a_shortened_argument_never_runs",

@@ -127,3 +127,11 @@ class TestBreakpoints:
             bot.build()
             bot.ask("Hello.")
         assert not any(request.cache_write_tokens for request in answered(provider))
+
+
+@pytest.mark.matrix(api=["messages"])
+def test_the_first_prune_reads_a_long_request_from_the_cache(make_bot, provider, model):
+    provider.window, model.page_tokens = 20_000, 600
+    provider.cache_lifetime, provider.clock = 8, lambda: len(provider.requests)  # so only a renewed entry lasts
+    make_bot(compact=False).ask(f"{prose('contract', 4_000)}\nNow read doc x26")
+    assert next(request for request in answered(provider) if "cleared" in request.text).cached_tokens > 3_500
