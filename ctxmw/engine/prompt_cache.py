@@ -158,7 +158,7 @@ def _for_writing(context: Context) -> tuple[int, ...]:
 
 
 def _settled(context: Context) -> int:
-    """How many messages the next prune will leave alone. The first spares what precedes any call, such as a document."""
+    """How many messages the next prune will leave alone. The first spares all before any call, such as a document."""
     view, frontier = context.view, context.history.ref(context.plan.edits.cleared)
     if frontier:
         return next((position for position, ref in enumerate(view.refs) if ref >= frontier), 0)
