@@ -175,11 +175,11 @@ class Extraction:
             saved = 0
             order = {said.origin: position for position, said in enumerate(batch.said)}
             for found in sorted(fresh, key=lambda found: (order.get(found.origin, len(order)), found.start)):
-                if found in withdrawn:
-                    writer.discard(found.note)
-                    continue
                 replaces = writer.current_id(found.replaces)
-                saved += writer.save(found.note, replaces, found.origin).id == found.note.id
+                if found in withdrawn:
+                    writer.discard(found.note, replaces)
+                else:
+                    saved += writer.save(found.note, replaces, found.origin).id == found.note.id
             writer.mark_read(unread)
         return saved
 

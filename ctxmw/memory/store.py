@@ -189,14 +189,15 @@ class Writer:
         upsert(self._connection, NOTES, self._row(same or named, note, said.gist, origin))
         return note
 
-    def discard(self, note: Note) -> None:
-        """A statement with a tombstone is not stored, but an older one that it contradicts is still wrong."""
+    def discard(self, note: Note, replaces: str) -> None:
+        """A statement with a tombstone is not stored, but an older one that it corrects is still wrong."""
         if not note.verified or self.journal.is_erased(note):
             return
         said = claim(note.text, note.situation)
-        row = self._find(_BY_GIST, said.gist)
-        if row and row.note.updated < note.updated and claim(row.note.text).denials != said.denials:
-            self._delete(row, note)
+        for select, key in ((_BY_ID, replaces), (_BY_GIST, said.gist)):
+            row = self._find(select, key)
+            if row and row.note.updated < note.updated and claim(row.note.text, row.note.situation) != said:
+                self._delete(row, note)
         self.journal.outdate_subject(note)
 
     def merge(self, keep: str, others: Sequence[str]) -> Note:

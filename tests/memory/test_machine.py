@@ -1,6 +1,8 @@
 """A seeded state machine: two users and a project say, correct, forget, end, erase, import and restart in any order.
 
-For a long run: CTXMW_MEMORY_SEEDS=50 CTXMW_MEMORY_STEPS=200 pytest tests/memory/test_machine.py
+A failure prints the steps. For a long run:
+
+    CTXMW_MEMORY_SEEDS=50 CTXMW_MEMORY_STEPS=200 pytest tests/memory/test_machine.py
 """
 
 import json
@@ -64,7 +66,7 @@ class Machine:
         options = {"store": url} if host in ("chat", "responses", "anthropic") else {}
         self.bot = HOSTS[host](provider.openai_url, memory=self.memory, context_limit=200_000, **options)
         self.expected = defaultdict(Expected)
-        self.unread, self.exports, self.proposals, self.log = defaultdict(list), [], [], []
+        self.unread, self.exports, self.proposals = defaultdict(list), [], []
         script.append(lambda request: is_extraction(request) and self._extraction(request))
 
     def step(self):
@@ -73,7 +75,7 @@ class Machine:
         (action,) = self.random.choices(list(weights), list(weights.values()))
         user = self.random.choice(USERS)
         thread = f"{user}-{self.random.randrange(3)}"
-        self.log.append((action, thread))
+        print(action, thread)
         getattr(self, action)(user, thread)
         self._check_stores()
 
@@ -98,7 +100,7 @@ class Machine:
         scope = self.random.choice([user, user, PROJECT])
         if notes := sorted(self._notes(scope), key=lambda note: note.text):
             note = self.random.choice(notes)
-            self.log.append(note.text)
+            print(note.text)
             if self.random.random() < 0.5:
                 self.memory.forget(note.id, **_reach(scope))
             else:
@@ -117,7 +119,7 @@ class Machine:
 
     def erase(self, user, thread):
         scope = self.random.choice([user, user, PROJECT])
-        self.log.append(scope)
+        print(scope)
         self.memory.erase(**_reach(scope))
         self.expected[scope] = Expected(erased=next(self.clock))
         assert scope == PROJECT or f"user:{scope}" not in str(dump(self.url))
@@ -131,7 +133,7 @@ class Machine:
             scope, notes, statements, at = self.random.choice(self.exports)
             if at < self.expected[scope].erased:  # which home replaced which was erased too
                 notes = [note for note in notes if statements[note.text].subject != HOME]
-            self.log.append([note.text for note in notes])
+            print([note.text for note in notes])
             self.memory.restore(notes, **_reach(scope))
             for note in notes:
                 if statements[note.text].subject != HOME:  # an exported home still stands, or has gone for good
@@ -144,13 +146,13 @@ class Machine:
     def ask(self, user, thread):
         """A new conversation opens with every note that stands, and no other."""
         self._send("Good morning!", user, f"new-{next(self.clock)}")
-        assert _blocks(self.provider.requests[-1]) == self._visible(user), self.log
+        assert _blocks(self.provider.requests[-1]) == self._visible(user)
 
     def _statement(self, scope, subject):
         at = next(self.clock)
         liking = self.random.choice(["I always like", "I never like"])
         text = f"I live in {scope[0].upper()}ville{at}." if subject == HOME else f"{liking} {subject}."
-        self.log.append(text)
+        print(text)
         return Statement(scope, subject, text, at)
 
     def _learn(self, said):
@@ -172,10 +174,10 @@ class Machine:
     def _send(self, text, user, thread):
         self.provider.requests.clear()
         self.bot.ask(text, user, thread)
-        assert _blocks(self.provider.requests[0]) <= self._visible(user), self.log
+        assert _blocks(self.provider.requests[0]) <= self._visible(user)
         (other,) = set(USERS) - {user}
         private = "|".join([*LIKED[other], f"{other[0].upper()}ville"])
-        assert not any(re.search(private, request.text) for request in self.provider.requests), self.log
+        assert not any(re.search(private, request.text) for request in self.provider.requests)
 
     def _visible(self, user):
         return {*self.expected[user].standing, *self.expected[PROJECT].standing}
@@ -190,9 +192,9 @@ class Machine:
         allowed = set()
         for scope in LIKED:
             notes = self._notes(scope)
-            assert sorted(note.text for note in notes) == sorted(self.expected[scope].standing), self.log
+            assert sorted(note.text for note in notes) == sorted(self.expected[scope].standing)
             allowed.update(text for note in notes for text in (note.text, note.previous))
-        assert set(re.findall(r"I (?:live|always|never) [\w ]+\.", str(dump(self.url)))) <= allowed, self.log
+        assert set(re.findall(r"I (?:live|always|never) [\w ]+\.", str(dump(self.url)))) <= allowed
 
     def check_plans(self):
         """No plan holds a note's text, so none can keep a forgotten one."""

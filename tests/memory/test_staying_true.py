@@ -87,6 +87,21 @@ def test_a_note_is_dated_by_its_message_and_not_by_the_start_of_the_conversation
     assert saved(memory) == ["I don't eat fish."]
 
 
+@pytest.mark.parametrize(
+    ("older", "newer"), [("I keep bees.", "I don't keep bees."), ("I keep bees.", "Sold the hives.")]
+)
+def test_a_forgotten_correction_still_ends_the_belief_that_it_corrected(plain_bot, memory, script, older, newer):
+    plain_bot.ask(older, thread="old")
+    forgotten = memory.remember(newer, user="u1")
+    plain_bot.ask(newer, thread="new")
+    memory.forget(forgotten.id, user="u1")
+    script.append(extracting({"quote": older}))
+    plain_bot.conversation(thread="old").end()
+    script.append(extracting({"quote": newer, "replaces": "".join(note.id for note in memory.notes(user="u1"))}))
+    plain_bot.conversation(thread="new").end()
+    assert not saved(memory)
+
+
 def test_forgetting_one_fact_spares_the_rest_of_its_message_and_survives_rewording(bot, memory, script):
     bot.ask("J'ai un chat roux. Je travaille à Lyon." + call("remember", text="J'ai un chat roux."))
     memory.forget(memory.notes(user="u1")[0].id, user="u1")
