@@ -102,7 +102,8 @@ def _after_pre_hooks(method: Callable[..., Any]) -> Callable[..., Any]:
         if (context := keywords.get("run_context")) and (session := keywords.get("session")):
             settings.provide_for_run(self, self._ctxmw)
             _refresh(self, context)
-            self._ctxmw.sessions[context.run_id], self._ctxmw.contexts[context.run_id] = session, context
+            setup, run_id = self._ctxmw, context.run_id
+            setup.sessions[run_id], setup.uncleared[run_id], setup.contexts[run_id] = session, session, context
         return method(self, *args, **keywords)
 
     return refresh_and_go_on

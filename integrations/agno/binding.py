@@ -1,12 +1,16 @@
 """What a managed model knows of the `manage` call and the agent that it belongs to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 from weakref import WeakValueDictionary
 
 from agno.db.in_memory import InMemoryDb
 from agno.models.base import Model
+from agno.models.message import Message
 
+from ctxmw.integrations.agno import message_storage, session_storage
 from ctxmw.integrations.agno.tool_kinds import ToolKinds
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.host import PLAN_KEY
@@ -28,16 +32,18 @@ class Setup:
     tool_kinds: ToolKinds = field(default_factory=ToolKinds)
     sessions: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
     """The session objects of the runs that are going on, by run id."""
+    uncleared: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
+    """Those whose earlier runs have yet to be searched for old copies of the plan."""
     contexts: WeakValueDictionary[object, Any] = field(default_factory=WeakValueDictionary)
-    """Their `RunContext`s, by run id. An `output_model` isn't given the run, so also by `id()` of the run's request."""
+    """Their `RunContext`s, by run id. Some hooks get only the messages, so also by `id()` of the run's request."""
     calls: WeakValueDictionary[str, ManagedCall[Any]] = field(default_factory=WeakValueDictionary)
     """The calls whose tools are running, by session id."""
 
-    def run_options(self, key: object) -> object:
-        """What the run with this key in `contexts` has under our name, in its dependencies or else its metadata."""
-        context = self.contexts.get(key)
-        holders = (context.dependencies, context.metadata) if context else ()
-        return next((holder[PLAN_KEY] for holder in holders if holder and PLAN_KEY in holder), None)
+    def context_of(self, run: Any, messages: Sequence[Message]) -> Any:
+        if run is not None:
+            return self.contexts.get(run.run_id)
+        own = takewhile(lambda message: not message.from_history, reversed(messages))
+        return next(filter(None, map(self.contexts.get, map(id, own))), None)
 
     def __getstate__(self) -> tuple[Any, ...]:
         """The rest belongs to runs that are going on."""
@@ -64,3 +70,21 @@ class Binding:
 
     def __deepcopy__(self, memo: object) -> "Binding":
         return self
+
+    @property
+    def is_persistent(self) -> bool:
+        return self.replays_history and not (self.is_member or self.writes_output)
+
+    def session_of(self, context: Any) -> Any:
+        """The session that holds this run's plan, or None if a message does."""
+        return self.setup.sessions.get(context.run_id) if context and self.is_persistent else None
+
+    def stored_plan(self, messages: Sequence[Message], run: Any = None) -> Any:
+        session = self.session_of(self.setup.context_of(run, messages))
+        return (session and session_storage.read(session.session_data, messages)) or message_storage.newest(messages)
+
+
+def run_options(context: Any) -> object:
+    """What a run has under our name, in its dependencies or else its metadata."""
+    holders = (context.dependencies, context.metadata) if context else ()
+    return next((holder[PLAN_KEY] for holder in holders if holder and PLAN_KEY in holder), None)

@@ -5,7 +5,7 @@ from typing import Any
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.events import Event
 from ctxmw.integrations._probe import Probe
-from ctxmw.integrations.agno import plan_storage
+from ctxmw.integrations.agno import message_storage
 from ctxmw.integrations.agno.host import AgnoHost
 from ctxmw.integrations.agno.tools import reply_id
 from ctxmw.runtime import awaiting
@@ -34,8 +34,12 @@ class AgnoCall(ManagedCall[Any]):
         if reply.calls:
             awaiting.file(host.keywords["assistant_message"].id, self)
             binding.setup.calls[run.session_id] = self
-        if binding.db and (session := binding.setup.sessions.pop(run.run_id, None)):
+        else:
+            host.end_run()
+        if binding.db and (session := binding.setup.uncleared.pop(run.run_id, None)):
             try:
-                yield from plan_storage.blank_older(binding.db, session, run.run_id, keep_last=not host.history_changed)
+                yield from message_storage.blank_older(
+                    binding.db, session, run.run_id, keep_last=not host.history_changed
+                )
             except Exception as error:
                 self.publish(Event("warning", f"old copies of the plan were not cleared ({type(error).__name__})"))

@@ -8,12 +8,13 @@ from typing import Any, cast
 
 from agno.agent import Agent
 from agno.db.base import AsyncBaseDb
+from agno.metrics import SessionMetrics
 from agno.models.message import Message
 from agno.run.base import RunStatus
 from agno.team import Team
 
 from ctxmw.integrations._probe import Probe
-from ctxmw.integrations.agno import _private, plan_storage, settings
+from ctxmw.integrations.agno import _private, message_storage, session_storage, settings
 from ctxmw.integrations.agno.agents import setup_of
 from ctxmw.integrations.agno.binding import Setup
 from ctxmw.integrations.agno.host import PROBE, AgnoHost
@@ -81,27 +82,26 @@ class _Session:
             return [usual]
         copied = self._quiet_copy()
         settings.replay_everything(copied, self.setup)
-        stored = Conversation(functools.partial(self._probe, copied))  # its plan is not the agent's, and is not saved
+        save = functools.partial(self.save, keeps_plan=False)  # that plan is not the agent's
+        stored = Conversation(functools.partial(self._probe, copied), save)
         return [stored, usual] if self._running() else [stored]
 
-    def save(self, host: Host[Any], is_async: bool) -> Steps[None]:
-        """Stamp the last stored run. A run that is going on has been stamped already."""
+    def save(self, host: Host[Any], is_async: bool, keeps_plan: bool = True) -> Steps[None]:
+        """Store the plan and what it cost. A run that is going on has both already."""
         agent, host = self.agent, cast(AgnoHost, host)
         last = next((m for m in reversed(host.messages) if m.role == "user" and m.from_history), None)
-        if not (host.is_probe and last and host.plan):
+        if not (host.is_probe and last and (session := (yield self._get_session(is_async)))):
             return
+        if keeps_plan and host.plan:
+            session_storage.write(session, host.plan, last)
+        if (spent := host.run.metrics).total_tokens:
+            yield from _add_metrics(agent.db, session, spent)
+        yield agent.db.upsert_session(session)
+        if keeps_plan and host.history_changed:
+            yield from message_storage.blank_older(agent.db, session, "", keep_last=False)
 
-        def stamp(message: Message) -> None:
-            if message.id == last.id and host.plan:
-                plan_storage.write(message, host.plan)
-
-        session = yield (agent.aget_session if is_async else agent.get_session)(self.given["session_id"])
-        for run in reversed(session.runs if session else ()):
-            if any(message.id == last.id and not message.from_history for message in run.messages or ()):
-                yield from plan_storage.rewrite_run(agent.db, session, run, stamp)
-                if host.history_changed:
-                    yield from plan_storage.blank_older(agent.db, session, run.run_id, keep_last=False)
-                return
+    def _get_session(self, is_async: bool) -> Any:
+        return (self.agent.aget_session if is_async else self.agent.get_session)(self.given["session_id"])
 
     def _probe(self, copied: Any, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
         """Only a run makes the system prompt and the tools, so a quiet copy runs as far as its model call."""
@@ -132,3 +132,18 @@ class _Session:
         copied = copy.copy(agent)
         vars(copied).update(dict.fromkeys(vars(copied).keys() & _SIDE_EFFECTS), retries=0, input_schema=None)
         return copied
+
+
+def _add_metrics(db: Any, session: Any, spent: Any) -> Steps[None]:
+    """Agno has no place for usage between runs, and adds up a session's from its runs. So it goes to the last one."""
+
+    def add(run: Any) -> None:
+        run.metrics = run.metrics + spent if run.metrics else spent
+
+    spent.duration = spent.time_to_first_token = None
+    data = session.session_data = session.session_data or {}
+    totals = SessionMetrics.from_dict(data.get("session_metrics") or {})
+    totals.accumulate_from_run(spent)
+    data["session_metrics"] = totals.to_dict()
+    last = next(run for run in reversed(session.runs) if not run.parent_run_id)
+    yield from message_storage.rewrite_run(db, session, last, add)

@@ -15,8 +15,8 @@ from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.integrations._plans import last_request
 from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations._tools import measure_schema
-from ctxmw.integrations.agno import _private, caching, features, gemini, parameters, plan_storage
-from ctxmw.integrations.agno.binding import Binding
+from ctxmw.integrations.agno import _private, caching, features, gemini, message_storage, parameters, session_storage
+from ctxmw.integrations.agno.binding import Binding, run_options
 from ctxmw.integrations.agno.messages import FORMAT, has_media, unlinked
 from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.integrations.agno.session_ids import is_made_up
@@ -46,7 +46,8 @@ class AgnoHost(Host[AgnoMessage]):
         self.run: Any = keywords.get("run_response")
         self.is_probe = bool(self.run and str(self.run.run_id).startswith(PROBE))
         self.plan: dict[str, Any] | None = None
-        self.run_options = self.binding.setup.run_options(run_key(self.run, keywords["messages"]))
+        context = self.binding.setup.context_of(self.run, keywords["messages"])
+        self.run_options, self.session = run_options(context), self.binding.session_of(context)
         self._read_messages(keywords["messages"][:-1] if self.is_probe else keywords["messages"])
         self._read_tools(keywords.get("tools") or [])
         self._read_model(model)
@@ -81,14 +82,26 @@ class AgnoHost(Host[AgnoMessage]):
 
     def keep(self, plan: dict[str, Any]) -> None:
         self.plan = plan
-        if self.is_probe or self.binding.writes_output or (position := plan_storage.carrier(self.messages)) is None:
+        if self.is_probe or self.binding.writes_output or (position := message_storage.carrier(self.messages)) is None:
             return
-        if not plan_storage.read(self.messages[position]):
+        request = self.messages[position]
+        if self.session:
+            session_storage.write(self.session, plan, request, () if self.history_changed else self.messages)
+            return
+        if not message_storage.read(request):
             # These are the run's own copies of its history, which some settings store with it.
             for message in self.messages[:position]:
                 if message.provider_data and message.from_history:
-                    plan_storage.blank(message)
-        plan_storage.write(self.messages[position], plan)
+                    message_storage.blank(message)
+        message_storage.write(request, plan)
+
+    def end_run(self) -> None:
+        """The model has answered, so take out of storage what no later run will read."""
+        if self.session:
+            session_storage.drop_spare(self.session)
+        elif self.scope.by_content and (self.binding.db or self.binding.is_member):  # the next run starts afresh
+            if (position := message_storage.carrier(self.messages)) is not None:
+                message_storage.remove(self.messages[position])
 
     def for_tool(self, is_async: bool) -> "AgnoHost":
         """This host as a tool can use it: an async run may have sync tools."""
@@ -118,8 +131,8 @@ class AgnoHost(Host[AgnoMessage]):
         self._prompts, self.messages = split_prompt(gemini.one_result_each(messages), binding.examples)
         self.system = "\n".join([message.get_content_string() for message in self._prompts])
         if not binding.writes_output:
-            self.stored = plan_storage.newest(self.messages)
-            self.persistent = binding.replays_history and not binding.is_member
+            self.stored = binding.stored_plan(self.messages, self.run)
+            self.persistent = binding.is_persistent
         if not (binding.stores_tool_messages and binding.stores_media):
             self.storable = next((i for i, m in enumerate(self.messages) if _is_dropped(m, binding)), None)
 
@@ -176,14 +189,6 @@ class AgnoOverflowError(ContextOverflowError, ModelProviderError):
     def __init__(self, error: ContextOverflowError, model: Model) -> None:
         ModelProviderError.__init__(self, f"Context window exceeded. {error}", 400, model.name, model.id)
         self.limit, self.size, self.fixed = error.limit, error.size, error.fixed
-
-
-def run_key(run: Any, messages: list[AgnoMessage]) -> object:
-    """See `Setup.contexts`."""
-    if run is not None:
-        return run.run_id
-    position = plan_storage.carrier(messages)
-    return None if position is None else id(messages[position])
 
 
 def _scope(run: Any, binding: Binding, credentials: str) -> Scope:

@@ -13,10 +13,10 @@ from agno.models.base import Model
 from agno.models.utils import get_model
 
 from ctxmw.integrations._subclass import Wrap, overriding, picklable
-from ctxmw.integrations.agno import _private, parameters, plan_storage, replies
-from ctxmw.integrations.agno.binding import Binding
+from ctxmw.integrations.agno import _private, message_storage, parameters, replies
+from ctxmw.integrations.agno.binding import Binding, run_options
 from ctxmw.integrations.agno.call import AgnoCall
-from ctxmw.integrations.agno.host import AgnoHost, run_key
+from ctxmw.integrations.agno.host import AgnoHost
 from ctxmw.integrations.agno.tools import with_our_tools, without_placeholders
 from ctxmw.runtime.drivers import arun, run
 from ctxmw.runtime.host import digest
@@ -82,11 +82,11 @@ def _managing(method: Any) -> Any:
 def _adding_tools(loop: Any) -> Any:
     def add_tools_and_loop(self: Any, *args: Any, **keywords: Any) -> Any:
         if (messages := keywords.get("messages")) and keywords.get("run_response") and not self._ctxmw.writes_output:
-            if (position := plan_storage.carrier(messages)) is not None:  # it may be the caller's own object
+            if (position := message_storage.carrier(messages)) is not None:  # it may be the caller's own object
                 messages[position] = messages[position].model_copy()
                 if context := (contexts := self._ctxmw.setup.contexts).get(keywords["run_response"].run_id):
                     contexts[id(messages[position])] = context
-            keywords["tools"] = with_our_tools(self._ctxmw.setup.manager, keywords)
+            keywords["tools"] = with_our_tools(self._ctxmw, keywords)
             if self.cache_response and self._ctxmw.setup.manager.memory:
                 self = copy.copy(self)  # the key is made without the run, and other users' runs share this model
                 self._ctxmw_user = keywords["run_response"].user_id
@@ -100,7 +100,7 @@ def _guarding(get_calls: Any) -> Any:
 
     def get_sound_calls(self: Any, assistant_message: Any, messages: Any, *args: Any, **keywords: Any) -> Any:
         calls = get_calls(self, assistant_message, messages, *args, **keywords)
-        return without_placeholders(calls, messages, self.tool_message_role)
+        return without_placeholders(self._ctxmw, calls, messages, self.tool_message_role)
 
     return get_sound_calls
 
@@ -110,10 +110,10 @@ def _telling_apart(cache_key: Any) -> Any:
 
     def with_what_we_add(self: Any, messages: Any, *args: Any, **keywords: Any) -> str:
         key: str = cache_key(self, messages, *args, **keywords)
-        plan = plan_storage.newest(messages)
+        plan = self._ctxmw.stored_plan(messages)
         added = self._ctxmw_user, plan.get("pins") if isinstance(plan, dict) else None
         setup = self._ctxmw.setup
-        pinned = setup.manager.options_for(setup.run_options(run_key(None, messages))).pinned
+        pinned = setup.manager.options_for(run_options(setup.context_of(None, messages))).pinned
         return digest(key, *added, *pinned) if any(added) or pinned else key
 
     return with_what_we_add

@@ -8,16 +8,16 @@ from agno.models.message import Message
 from agno.tools.function import Function, FunctionCall
 
 from ctxmw.engine.detect.marks import marks_in
-from ctxmw.integrations.agno import plan_storage
+from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.messages import FORMAT
 from ctxmw.runtime import awaiting, recall_tool, tool_guard
-from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.memory_hook import answer_after_pause, tools_for
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
 
 
-def with_our_tools(manager: Manager, keywords: dict[str, Any]) -> list[Any]:
+def with_our_tools(binding: Binding, keywords: dict[str, Any]) -> list[Any]:
     """The tools of a model's loop, plus ours. One of the application's keeps its name."""
+    manager = binding.setup.manager
     messages, tools = keywords["messages"], list(keywords.get("tools") or ())
     taken = {getattr(tool, "name", "") for tool in tools}
     if manager.options.recall and (name := recall_tool.free_name(taken)):
@@ -25,19 +25,23 @@ def with_our_tools(manager: Manager, keywords: dict[str, Any]) -> list[Any]:
     if (memory := manager.memory) and keywords.get("tool_choice") in (None, "auto"):
         user = keywords["run_response"].user_id or ""
         tools += [
-            _for_memory(memory, spec, user, messages) for spec in tools_for(memory, user) if spec.name not in taken
+            _for_memory(binding, memory, spec, user, messages)
+            for spec in tools_for(memory, user)
+            if spec.name not in taken
         ]
     return tools
 
 
-def without_placeholders(calls: list[FunctionCall], messages: list[Message], role: str) -> list[FunctionCall]:
+def without_placeholders(
+    binding: Binding, calls: list[FunctionCall], messages: list[Message], role: str
+) -> list[FunctionCall]:
     """The calls that may run. The others are answered in `messages`, as Agno answers a call that it can't parse."""
     sound, results = [], []
     for call in calls:
         is_recall = call.function.description == recall_tool.DESCRIPTION  # it may well search for a placeholder
         if is_recall or not marks_in(call.arguments):
             sound.append(call)
-        elif text := tool_guard.refusal(call.arguments, FORMAT, messages, plan_storage.newest(messages)):
+        elif text := tool_guard.refusal(call.arguments, FORMAT, messages, binding.stored_plan(messages)):
             name = call.function.name
             results.append(
                 Message(role=role, content=text, tool_call_id=call.call_id, tool_name=name, tool_call_error=True)
@@ -60,11 +64,11 @@ def _recall(name: str, messages: list[Message]) -> Function:
     return _function(name, recall_tool.DESCRIPTION, recall_tool.PARAMETERS, recall)
 
 
-def _for_memory(memory: MemoryLike, spec: ToolSpec, user: str, messages: list[Message]) -> Function:
+def _for_memory(binding: Binding, memory: MemoryLike, spec: ToolSpec, user: str, messages: list[Message]) -> Function:
     def use(**arguments: Any) -> str:
         if call := awaiting.find(reply_id(messages)):
             return call.memory.answer(spec.name, arguments)
-        return answer_after_pause(memory, user, plan_storage.newest(messages), spec.name, arguments)
+        return answer_after_pause(memory, user, binding.stored_plan(messages), spec.name, arguments)
 
     return _function(spec.name, spec.description, spec.parameters, use)
 

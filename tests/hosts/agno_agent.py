@@ -104,12 +104,12 @@ class AgnoBot(Bot):
         return agno.conversation(self.agent, self.conversation_id)
 
     def stored_plan(self):
-        return self._stamped()[0].provider_data["ctxmw"]
+        return self.db.get_session(self.conversation_id, "agent").session_data["ctxmw"][0]["plan"]
 
     def set_plan(self, value):
-        message, run = self._stamped()
-        message.provider_data["ctxmw"] = value
-        self._save(run)
+        session = self.db.get_session(self.conversation_id, "agent")
+        session.session_data["ctxmw"][0]["plan"] = value
+        self.db.upsert_session(session)
 
     def _asking(self, text, images):
         pictures = [Image(content=png, format="png", mime_type="image/png") for png in images] or None
@@ -133,9 +133,6 @@ class AgnoBot(Bot):
         session = self.db.get_session(self.conversation_id, "agent")
         runs = [run for run in (session and session.runs) or () if run.status == RunStatus.completed]
         return [(m, run) for run in runs for m in run.messages or () if m.role != "system" and not m.from_history]
-
-    def _stamped(self):
-        return next((m, run) for m, run in reversed(self._stored()) if "ctxmw" in (m.provider_data or ()))
 
     def _save(self, run):
         if run:

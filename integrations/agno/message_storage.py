@@ -1,4 +1,8 @@
-"""The plan as Agno stores it: a stamp on each run's user message, which is never sent to the provider."""
+"""The plan on a user message, in `provider_data`, which is never sent to the provider.
+
+That is its place where there is no session to hold it: in a history that is passed as a list, and in a member's runs.
+Version 1 kept it there in every run.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -23,8 +27,12 @@ def write(message: Message, plan: dict[str, Any]) -> None:
     message.provider_data = {**(message.provider_data or {}), PLAN_KEY: plan}  # its copies share the old dict
 
 
+def remove(message: Message) -> None:
+    message.provider_data = {k: v for k, v in (message.provider_data or {}).items() if k != PLAN_KEY} or None
+
+
 def carrier(messages: Sequence[Message]) -> int | None:
-    """Where the current run's stamp goes: to the message that has it already, or else the user's last."""
+    """Where the current run's plan goes: to the message that has it already, or else the user's last."""
     last = None
     for position in reversed(range(len(messages))):
         message = messages[position]
@@ -43,7 +51,7 @@ def blank(message: Message) -> None:
 
 
 def blank_older(db: Any, session: Any, run_id: str, keep_last: bool) -> Steps[None]:
-    """Take the summaries out of earlier runs' stamps, so that they neither pile up nor outlive a deleted message.
+    """Take the summaries out of earlier runs' plans, so that they neither pile up nor outlive a deleted message.
 
     With `keep_last`, each agent's last good run keeps its own, since the current run may yet fail.
     """
@@ -55,19 +63,23 @@ def blank_older(db: Any, session: Any, run_id: str, keep_last: bool) -> Steps[No
         if keep_last and run.status == RunStatus.completed and agent not in kept:
             kept.add(agent)
         elif any(quotes(read(message)) for message in _user_messages(run)):
-            yield from rewrite_run(db, session, run, blank)
+            yield from rewrite_run(db, session, run, _blank_run)
 
 
-def rewrite_run(db: Any, session: Any, run: Any, change: Callable[[Message], None]) -> Steps[None]:
-    """Change the user's messages of a stored run, in the session object and in the db."""
-    for message in _user_messages(run):
-        change(message)
+def rewrite_run(db: Any, session: Any, run: Any, change: Callable[[Any], None]) -> Steps[None]:
+    """Change a stored run, in the session object and in the db."""
+    change(run)
     if not hasattr(db, "upsert_run"):  # before Agno 3, runs are stored inside their session
         yield db.upsert_session(session)
     elif stored := (yield db.get_run(run.run_id)):  # the session object may be older than a deletion or an edit
-        for message in _user_messages(stored):
-            change(message)
+        if stored is not run:
+            change(stored)
         yield db.upsert_run(stored, session_id=session.session_id, user_id=session.user_id)
+
+
+def _blank_run(run: Any) -> None:
+    for message in _user_messages(run):
+        blank(message)
 
 
 def _user_messages(run: Any) -> Iterator[Message]:

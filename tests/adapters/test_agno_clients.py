@@ -1,0 +1,84 @@
+"""What an Agno application's clients, db and metrics show of ctxmw."""
+
+import json
+
+import pytest
+from agno.os import AgentOS
+from agno.team import Team
+from fastapi.testclient import TestClient
+
+from ctxmw.integrations.agno import conversation, manage
+from ctxmw.testing import FakeProvider
+from tests.adapters.agno_bots import OPTIONS, WINDOW, chat, database, model, plain, remembering, run, stored
+from tests.adapters.playing import NOTES, calling, chatter, reader, summaries
+from tests.hosts.process import forget_everything
+
+
+@pytest.fixture
+def provider():
+    with FakeProvider(reader, window=WINDOW) as provider:
+        yield provider
+
+
+@pytest.mark.parametrize("stream", ["true", "false"])
+def test_no_response_of_agentos_holds_the_summary(provider, tmp_path, stream):
+    agent = remembering(provider, tmp_path, id="bot")
+    client = TestClient(AgentOS(agents=[agent], telemetry=False).get_app())
+    forms = [{"message": chatter(turn), "session_id": "s", "stream": stream} for turn in range(9)]
+    responses = [client.post("/agents/bot/runs", data=form) for form in forms]
+    responses += [client.get(f"/sessions{path}", params={"type": "agent"}) for path in ("", "/s", "/s/runs")]
+    assert NOTES in provider.requests[-1].text and all(response.is_success for response in responses)
+    assert not any(NOTES in response.text or '"ctxmw"' in response.text for response in responses)
+
+
+def test_a_member_that_starts_afresh_leaves_no_plan_in_the_teams_reply(provider, tmp_path):
+    leader = FakeProvider([calling("delegate_task_to_member", member_id="a", task="read 12"), "Done."])
+    with leader:
+        members = [plain(provider, id="a")]
+        team = Team(model=model(leader), members=members, db=database(tmp_path), telemetry=False)
+        output = run(manage(team, full_history=True, prune=False, **OPTIONS), "Go.")
+    assert NOTES in provider.requests[-1].text and output.member_responses
+    assert NOTES not in json.dumps(output.to_dict(), default=str) + stored(team)
+
+
+def test_our_part_of_storage_is_small_and_needs_no_write_of_its_own(tmp_path, monkeypatch):
+    sizes, writes = [], []
+    for name in "plain", "managed":
+        with FakeProvider(reader, window=100_000) as provider:
+            agent = plain(provider, db=database(tmp_path / name), add_history_to_context=True, num_history_runs=10**6)
+            upsert, written = agent.db.upsert_run, []
+            monkeypatch.setattr(agent.db, "upsert_run", lambda *a, u=upsert, w=written, **k: w.append(u(*a, **k)))
+            chat(manage(agent, **OPTIONS) if name == "managed" else agent, 14)
+            assert bool(summaries(provider)) == (name == "managed")
+        sizes.append(len(stored(agent)))
+        writes.append(len(written))
+    print(sizes)
+    assert sizes[1] < 1.1 * sizes[0] and writes[0] == writes[1]
+
+
+def test_the_sessions_metrics_have_every_token(provider, tmp_path):
+    agent = remembering(provider, tmp_path)
+    chat(agent, 9)
+    for _ in range(2):
+        assert conversation(agent, "s").compact("Be brief.")
+        assert agent.get_session_metrics("s").input_tokens == sum(request.tokens for request in provider.accepted)
+        chat(agent, 1)
+
+
+def test_a_reply_that_was_thrown_away_is_in_the_runs_metrics():
+    with FakeProvider(reader, window=WINDOW, overflow="truncate") as provider:
+        history = [{"role": ("user", "assistant")[turn % 2], "content": chatter(turn)} for turn in range(15)]
+        output = run(manage(plain(provider), background=False, compact=False, context_limit=50_000), history)
+    assert len(provider.accepted) > 1
+    assert output.metrics.output_tokens > output.metrics.details["model"][0].output_tokens
+
+
+def test_a_history_kept_as_a_list_needs_no_db_and_outlives_a_restart(provider):
+    history = []
+    for turn in range(12):
+        forget_everything()
+        output = run(manage(plain(provider), **OPTIONS), [*history, {"role": "user", "content": chatter(turn)}])
+        history = json.loads(json.dumps([m.to_dict() for m in output.messages if m.role != "system"]))
+    assert [message["content"] for message in history[::2]] == list(map(chatter, range(12)))
+    assert 1 <= len(summaries(provider)) <= 3 and not provider.refused
+    assert json.dumps(history).count(NOTES) <= 2
