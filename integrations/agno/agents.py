@@ -101,15 +101,16 @@ def _after_pre_hooks(method: Callable[..., Any]) -> Callable[..., Any]:
     def refresh_and_go_on(self: Any, *args: Any, **keywords: Any) -> Any:
         if (context := keywords.get("run_context")) and (session := keywords.get("session")):
             settings.provide_for_run(self, self._ctxmw)
-            _refresh(self, context)
-            setup, run_id = self._ctxmw, context.run_id
-            setup.sessions[run_id], setup.uncleared[run_id], setup.contexts[run_id] = session, session, context
+            saved = self._ctxmw.start_run(context, session, self.db, settings.is_member(self))
+            for part in _refresh(self, context):
+                part._ctxmw.join(*saved)
         return method(self, *args, **keywords)
 
     return refresh_and_go_on
 
 
-def _refresh(target: Any, context: object = None) -> None:
+def _refresh(target: Any, context: object = None) -> list[Any]:
+    """Returns its members and steps."""
     setup: Setup = target._ctxmw
     run_members = getattr(context, "members", None)
     if not _is_workflow(target):
@@ -117,10 +118,12 @@ def _refresh(target: Any, context: object = None) -> None:
         settings.advise(target, setup)
         setup.tool_kinds.watch(target)
         _manage_models(target, settings.bind(target, setup))
-    for part in _agents_in([run_members, *(getattr(target, name, None) for name in _PARTS if name in vars(target))]):
+    parts = list(_agents_in([run_members, *(getattr(target, name, None) for name in _PARTS if name in vars(target))]))
+    for part in parts:
         own = setup_of(part)
         if not own or (own.nested and own.manager is not setup.manager):  # its own manage() call comes first
             _adopt(part, Setup(setup.manager, setup.summary_model, setup.full_history, nested=True))
+    return parts
 
 
 def _agents_in(part: Any) -> Iterator[Any]:

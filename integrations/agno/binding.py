@@ -10,10 +10,11 @@ from agno.db.in_memory import InMemoryDb
 from agno.models.base import Model
 from agno.models.message import Message
 
-from ctxmw.integrations.agno import message_storage, session_storage
+from ctxmw.integrations.agno import message_storage
+from ctxmw.integrations.agno.session_storage import SessionPlans
 from ctxmw.integrations.agno.tool_kinds import ToolKinds
 from ctxmw.runtime.call import ManagedCall
-from ctxmw.runtime.host import PLAN_KEY
+from ctxmw.runtime.host import PLAN_KEY, digest
 from ctxmw.runtime.manager import Manager
 
 
@@ -31,13 +32,35 @@ class Setup:
     stand_in_db: InMemoryDb | None = None
     tool_kinds: ToolKinds = field(default_factory=ToolKinds)
     sessions: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
-    """The session objects of the runs that are going on, by run id."""
+    """By run id, the session objects that Agno saves as the current runs end. A member's is its team's."""
     uncleared: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
     """Those whose earlier runs have yet to be searched for old copies of the plan."""
+    team_sessions: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
+    """Those that this member may be called in, by session id."""
+    team_db: str | None = None
+    """Where those are stored. Empty once there have been two places, since a session id may then be in both."""
     contexts: WeakValueDictionary[object, Any] = field(default_factory=WeakValueDictionary)
     """Their `RunContext`s, by run id. Some hooks get only the messages, so also by `id()` of the run's request."""
     calls: WeakValueDictionary[str, ManagedCall[Any]] = field(default_factory=WeakValueDictionary)
     """The calls whose tools are running, by session id."""
+
+    def start_run(self, context: Any, own_session: Any, db: Any, is_member: bool) -> tuple[Any, str]:
+        """Returns the session that will be saved, if there is one, and its db's name."""
+        self.contexts[context.run_id] = context
+        if is_member:
+            session, place = self.team_sessions.get(context.session_id), self.name and self.team_db
+        else:
+            session, place = own_session, db and name_of_db(db)
+        if not (session and place):
+            return None, ""
+        self.sessions[context.run_id] = self.uncleared[context.run_id] = session
+        return session, place
+
+    def join(self, session: Any, place: str) -> None:
+        """Its team has started a run."""
+        self.team_db = place if self.team_db in (None, place) else ""
+        if session:
+            self.team_sessions[session.session_id] = session
 
     def context_of(self, run: Any, messages: Sequence[Message]) -> Any:
         if run is not None:
@@ -71,17 +94,20 @@ class Binding:
     def __deepcopy__(self, memo: object) -> "Binding":
         return self
 
-    @property
-    def is_persistent(self) -> bool:
-        return self.replays_history and not (self.is_member or self.writes_output)
-
-    def session_of(self, context: Any) -> Any:
-        """The session that holds this run's plan, or None if a message does."""
-        return self.setup.sessions.get(context.run_id) if context and self.is_persistent else None
+    def session_plans(self, context: Any) -> SessionPlans | None:
+        """None if this run's plan is kept on a message."""
+        session = self.setup.sessions.get(context.run_id) if context else None
+        if not (session and self.replays_history) or self.writes_output:
+            return None
+        return SessionPlans(session, self.setup.name if self.is_member else "")
 
     def stored_plan(self, messages: Sequence[Message], run: Any = None) -> Any:
-        session = self.session_of(self.setup.context_of(run, messages))
-        return (session and session_storage.read(session.session_data, messages)) or message_storage.newest(messages)
+        plans = self.session_plans(self.setup.context_of(run, messages))
+        return (plans and plans.read(messages)) or message_storage.newest(messages)
+
+
+def name_of_db(db: Any) -> str:
+    return digest(db.id, getattr(db, "db_url", ""), getattr(db, "db_file", ""))
 
 
 def run_options(context: Any) -> object:

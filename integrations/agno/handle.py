@@ -14,10 +14,11 @@ from agno.run.base import RunStatus
 from agno.team import Team
 
 from ctxmw.integrations._probe import Probe
-from ctxmw.integrations.agno import _private, message_storage, session_storage, settings
+from ctxmw.integrations.agno import _private, message_storage, settings
 from ctxmw.integrations.agno.agents import setup_of
 from ctxmw.integrations.agno.binding import Setup
 from ctxmw.integrations.agno.host import PROBE, AgnoHost
+from ctxmw.integrations.agno.session_storage import SessionPlans
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Host
@@ -93,7 +94,10 @@ class _Session:
         if not (host.is_probe and last and (session := (yield self._get_session(is_async)))):
             return
         if keeps_plan and host.plan:
-            session_storage.write(session, host.plan, last)
+            plans = SessionPlans(session)
+            if host.history_changed:
+                plans.clear()
+            plans.write(host.plan, last)
         if (spent := host.run.metrics).total_tokens:
             yield from _add_metrics(agent.db, session, spent)
         yield agent.db.upsert_session(session)

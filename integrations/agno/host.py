@@ -15,8 +15,8 @@ from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.integrations._plans import last_request
 from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations._tools import measure_schema
-from ctxmw.integrations.agno import _private, caching, features, gemini, message_storage, parameters, session_storage
-from ctxmw.integrations.agno.binding import Binding, run_options
+from ctxmw.integrations.agno import _private, caching, features, gemini, message_storage, parameters
+from ctxmw.integrations.agno.binding import Binding, name_of_db, run_options
 from ctxmw.integrations.agno.messages import FORMAT, has_media, unlinked
 from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.integrations.agno.session_ids import is_made_up
@@ -47,7 +47,7 @@ class AgnoHost(Host[AgnoMessage]):
         self.is_probe = bool(self.run and str(self.run.run_id).startswith(PROBE))
         self.plan: dict[str, Any] | None = None
         context = self.binding.setup.context_of(self.run, keywords["messages"])
-        self.run_options, self.session = run_options(context), self.binding.session_of(context)
+        self.run_options, self._session_plans = run_options(context), self.binding.session_plans(context)
         self._read_messages(keywords["messages"][:-1] if self.is_probe else keywords["messages"])
         self._read_tools(keywords.get("tools") or [])
         self._read_model(model)
@@ -85,8 +85,10 @@ class AgnoHost(Host[AgnoMessage]):
         if self.is_probe or self.binding.writes_output or (position := message_storage.carrier(self.messages)) is None:
             return
         request = self.messages[position]
-        if self.session:
-            session_storage.write(self.session, plan, request, () if self.history_changed else self.messages)
+        if plans := self._session_plans:
+            if self.history_changed:
+                plans.clear()
+            plans.write(plan, request, self.messages)
             return
         if not message_storage.read(request):
             # These are the run's own copies of its history, which some settings store with it.
@@ -97,8 +99,8 @@ class AgnoHost(Host[AgnoMessage]):
 
     def end_run(self) -> None:
         """The model has answered, so take out of storage what no later run will read."""
-        if self.session:
-            session_storage.drop_spare(self.session)
+        if self._session_plans:
+            self._session_plans.drop_spare()
         elif self.scope.by_content and (self.binding.db or self.binding.is_member):  # the next run starts afresh
             if (position := message_storage.carrier(self.messages)) is not None:
                 message_storage.remove(self.messages[position])
@@ -132,7 +134,7 @@ class AgnoHost(Host[AgnoMessage]):
         self.system = "\n".join([message.get_content_string() for message in self._prompts])
         if not binding.writes_output:
             self.stored = binding.stored_plan(self.messages, self.run)
-            self.persistent = binding.is_persistent
+            self.persistent = binding.replays_history and not binding.is_member
         if not (binding.stores_tool_messages and binding.stores_media):
             self.storable = next((i for i, m in enumerate(self.messages) if _is_dropped(m, binding)), None)
 
@@ -198,7 +200,7 @@ def _scope(run: Any, binding: Binding, credentials: str) -> Scope:
     session = "" if not binding.replays_history and is_made_up(run.session_id) else run.session_id
     # A team and its members share one session id, and two dbs may each have a session of one id.
     agent = setup.name or (binding.is_member and (getattr(run, "agent_id", None) or run.team_id)) or ""
-    agent += "@" + _digest(db.id, getattr(db, "db_url", ""), getattr(db, "db_file", "")) if db else ""
+    agent += "@" + name_of_db(db) if db else ""
     brings_history = not binding.is_member and isinstance(run.input and run.input.input_content, list)
     starts_afresh = not (binding.replays_history or brings_history)
     return Scope(session, run.user_id or "", agent, credentials, starts_afresh, binding.is_member)

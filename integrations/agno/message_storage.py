@@ -1,6 +1,6 @@
 """The plan on a user message, in `provider_data`, which is never sent to the provider.
 
-That is its place where there is no session to hold it: in a history that is passed as a list, and in a member's runs.
+That is its place where there is no session to hold it: in a history passed as a list, and in a workflow's steps.
 Version 1 kept it there in every run.
 """
 

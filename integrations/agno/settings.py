@@ -47,22 +47,22 @@ def replay_everything(agent: Any, setup: Setup) -> None:
 
 def provide_for_run(agent: Any, setup: Setup) -> None:
     # Not before the first run: AgentOS gives its own db only to an agent that has none.
-    if setup.full_history and agent.db is None and not (setup.nested or _is_member(agent)):
+    if setup.full_history and agent.db is None and not (setup.nested or is_member(agent)):
         say_once("full_history=True was given without a db, so sessions last only as long as this agent object.")
         agent.db = setup.stand_in_db = setup.stand_in_db or InMemoryDb()  # type: ignore[no-untyped-call]
 
 
 def bind(agent: Any, setup: Setup) -> Binding:
-    is_member = _is_member(agent)
-    db = None if is_member else agent.db  # a team or workflow stores its members' runs itself
-    replays = bool(agent.add_history_to_context and (is_member or db is not None))
+    member = is_member(agent)
+    db = None if member else agent.db  # a team or workflow stores its members' runs itself
+    replays = bool(agent.add_history_to_context and (member or db is not None))
     examples = sum(_role(message) not in ("system", "developer") for message in agent.additional_input or ())
-    return Binding(setup, db, is_member, replays, agent.store_tool_messages, agent.store_media, examples)
+    return Binding(setup, db, member, replays, agent.store_tool_messages, agent.store_media, examples)
 
 
 def _role(message: Any) -> object:
     return message.get("role") if isinstance(message, dict) else getattr(message, "role", "system")
 
 
-def _is_member(agent: Any) -> bool:
+def is_member(agent: Any) -> bool:
     return any(map(vars(agent).get, ("team_id", "parent_team_id", "workflow_id")))

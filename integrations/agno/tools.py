@@ -2,17 +2,23 @@
 
 import copy
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 
 from agno.models.message import Message
 from agno.tools.function import Function, FunctionCall
 
 from ctxmw.engine.detect.marks import marks_in
+from ctxmw.integrations.agno import gemini
 from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.messages import FORMAT
+from ctxmw.integrations.agno.system_prompt import split_prompt
 from ctxmw.runtime import awaiting, recall_tool, tool_guard
 from ctxmw.runtime.memory_hook import answer_after_pause, tools_for
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
+
+_SMALL_ANSWER = recall_tool.answer_budget(8_000)
+"""For when the model's limit is not known."""
 
 
 def with_our_tools(binding: Binding, keywords: dict[str, Any]) -> list[Any]:
@@ -21,7 +27,7 @@ def with_our_tools(binding: Binding, keywords: dict[str, Any]) -> list[Any]:
     messages, tools = keywords["messages"], list(keywords.get("tools") or ())
     taken = {getattr(tool, "name", "") for tool in tools}
     if manager.options.recall and (name := recall_tool.free_name(taken)):
-        tools.append(_recall(name, messages))
+        tools.append(_recall(binding, name, messages))
     if (memory := manager.memory) and keywords.get("tool_choice") in (None, "auto"):
         user = keywords["run_response"].user_id or ""
         tools += [
@@ -57,9 +63,14 @@ def reply_id(messages: list[Message]) -> str:
     return next((message.id for message in reversed(messages) if message.role in ("assistant", "model")), "")
 
 
-def _recall(name: str, messages: list[Message]) -> Function:
+def _recall(binding: Binding, name: str, messages: list[Message]) -> Function:
     def recall(**arguments: Any) -> str:
-        return awaiting.recall(reply_id(messages), arguments)
+        if call := awaiting.find(reply := reply_id(messages)):
+            return call.recall(arguments)
+        # A slow tool has outlasted the call's entry. Agno stores this result, so it must not be the placeholder.
+        _, history = split_prompt(gemini.one_result_each(messages), binding.examples)
+        handed = list(takewhile(lambda message: message.id != reply, history))
+        return awaiting.recall_after_pause(FORMAT, handed, arguments, _SMALL_ANSWER, name)
 
     return _function(name, recall_tool.DESCRIPTION, recall_tool.PARAMETERS, recall)
 

@@ -8,7 +8,7 @@ from agno.team import Team
 from fastapi.testclient import TestClient
 
 from ctxmw.integrations.agno import conversation, manage
-from ctxmw.testing import FakeProvider
+from ctxmw.testing import FakeProvider, Reply, ToolCall
 from tests.adapters.agno_bots import OPTIONS, WINDOW, chat, database, model, plain, remembering, run, stored
 from tests.adapters.playing import NOTES, calling, chatter, reader, summaries
 from tests.hosts.process import forget_everything
@@ -41,6 +41,45 @@ def test_a_member_that_starts_afresh_leaves_no_plan_in_the_teams_reply(provider,
     assert NOTES not in json.dumps(output.to_dict(), default=str) + stored(team)
 
 
+def test_a_member_with_a_history_has_its_plan_in_the_teams_session(provider, tmp_path):
+    def delegate(request):
+        last = request.messages[-1]
+        return calling("delegate_task_to_member", member_id="a", task=last.text) if last.role == "user" else "Done."
+
+    with FakeProvider(delegate) as leader:
+        member = plain(provider, id="a", add_history_to_context=True)
+        team = Team(model=model(leader, "leader"), members=[member], db=database(tmp_path), telemetry=False)
+        outputs = chat(manage(team, full_history=True, context_limit={"m": WINDOW}, background=False), 9)
+        assert NOTES in provider.requests[-1].text and NOTES in stored(team)
+        assert not any('"ctxmw"' in json.dumps(output.to_dict(), default=str) for output in outputs)
+
+        other = Team(model=model(leader), members=[member], db=database(tmp_path / "other"), telemetry=False)
+        run(manage(other, full_history=True, **OPTIONS), "Hello")
+    assert NOTES not in provider.requests[-1].text + stored(other)
+
+
+def test_with_a_store_agno_holds_no_summary(provider, tmp_path):
+    options = {"store": f"sqlite:///{tmp_path}/plans.db"}
+    chat(remembering(provider, tmp_path, options), 7)
+    bought = len(summaries(provider))
+    forget_everything()
+    run(agent := remembering(provider, tmp_path, options), "Hello")
+    assert NOTES in provider.requests[-1].text and len(summaries(provider)) == bought
+    assert NOTES not in stored(agent)
+
+
+def test_recall_is_answered_after_a_tool_that_took_long(tmp_path):
+    def wait() -> str:
+        """Wait."""
+        forget_everything()  # as the caches do with time
+        return "Waited."
+
+    calls = Reply(calls=[ToolCall("wait", {}), ToolCall("recall", {"query": "locker"})])
+    with FakeProvider([calls, "It is 4471."]) as provider:
+        output = run(remembering(provider, tmp_path, tools=[wait]), "My locker is number 4471.")
+    assert "4471" in output.tools[-1].result
+
+
 def test_our_part_of_storage_is_small_and_needs_no_write_of_its_own(tmp_path, monkeypatch):
     sizes, writes = [], []
     for name in "plain", "managed":
@@ -52,7 +91,6 @@ def test_our_part_of_storage_is_small_and_needs_no_write_of_its_own(tmp_path, mo
             assert bool(summaries(provider)) == (name == "managed")
         sizes.append(len(stored(agent)))
         writes.append(len(written))
-    print(sizes)
     assert sizes[1] < 1.1 * sizes[0] and writes[0] == writes[1]
 
 

@@ -104,11 +104,14 @@ class AgnoBot(Bot):
         return agno.conversation(self.agent, self.conversation_id)
 
     def stored_plan(self):
-        return self.db.get_session(self.conversation_id, "agent").session_data["ctxmw"][0]["plan"]
+        if plans := self.db.get_session(self.conversation_id, "agent").session_data.get("ctxmw"):
+            return plans[""][0]["plan"]
+        stored = ((message.provider_data or {}).get("ctxmw") for message, _ in reversed(self._stored()))
+        return next(filter(None, stored))  # where version 1 kept it
 
     def set_plan(self, value):
         session = self.db.get_session(self.conversation_id, "agent")
-        session.session_data["ctxmw"][0]["plan"] = value
+        session.session_data["ctxmw"][""][0]["plan"] = value
         self.db.upsert_session(session)
 
     def _asking(self, text, images):

@@ -20,6 +20,8 @@ _SPEAKER = "coalesce(agent_id, team_id, '')"
 def conversations(db: Connection, schema: Schema) -> Readers:
     """One for each session, or for each of its agents if it has several."""
     readers: Readers = {}
+    sessions = [schema.quoted(name) for name, has in schema.tables.items() if {"session_id", "session_data"} <= has]
+    read = functools.partial(_read, sessions)
     for name, columns in sorted(schema.tables.items(), key=lambda table: "run_data" in table[1]):
         table = schema.quoted(name)
         if {"session_id", "run_data"} <= columns:
@@ -29,11 +31,11 @@ def conversations(db: Connection, schema: Schema) -> Readers:
             for session, speakers in _speakers(db, table).items():
                 for speaker in speakers:
                     name = f"{session}/{speaker}" if len(speakers) > 1 else str(session)
-                    readers[name] = functools.partial(_read, query, [session, speaker], speaker)
+                    readers[name] = functools.partial(read, query, [session, speaker], speaker)
         elif {"session_id", "runs"} <= columns:  # before Agno 3, a session's row held all its runs
             for (session,) in db.execute(f"SELECT session_id FROM {table} WHERE runs IS NOT NULL ORDER BY 1"):
                 query = f"SELECT runs FROM {table} WHERE session_id = ?"
-                readers[str(session)] = functools.partial(_read, query, [session], None)
+                readers[str(session)] = functools.partial(read, query, [session], None)
     return readers
 
 
@@ -53,11 +55,13 @@ def _speaker_of(run: dict[str, Any]) -> str:
     return str(run.get("agent_id") or run.get("team_id") or "")
 
 
-def _read(query: str, parameters: list[str], speaker: str | None, db: Connection) -> Transcript:
+def _read(sessions: list[str], query: str, parameters: list[str], speaker: str | None, db: Connection) -> Transcript:
+    """`sessions` are the tables in which a session's row may be. The first parameter is its id."""
     with needs("agno"):
         from agno.models.message import Message
 
         from ctxmw.integrations.agno.messages import FORMAT
+        from ctxmw.integrations.agno.session_storage import plan_in
 
     runs = [run for (stored,) in db.execute(query, parameters) for run in _runs(stored)]
     runs = [run for run in runs if speaker in (None, _speaker_of(run))]
@@ -72,12 +76,21 @@ def _read(query: str, parameters: list[str], speaker: str | None, db: Connection
     transcript = transcript_of("Agno session", FORMAT, units, records)
     transcript.model = last_text([run.get("model") for run in runs])
     transcript.plan = next(filter(None, ((unit.provider_data or {}).get(PLAN_KEY) for unit in reversed(units))), None)
+    for table in sessions:
+        for (data,) in db.execute(f"SELECT session_data FROM {table} WHERE session_id = ?", parameters[:1]):
+            data = _decoded(data)
+            transcript.plan = plan_in(data, speaker or "", units) or plan_in(data, "", units) or transcript.plan
     return transcript
 
 
-def _runs(stored: Any) -> Iterator[dict[str, Any]]:
+def _decoded(stored: Any) -> Any:
     while isinstance(stored, str | bytes):  # some versions encode it twice
         stored = json.loads(stored)
     check_depth(stored)
+    return stored
+
+
+def _runs(stored: Any) -> Iterator[dict[str, Any]]:
+    stored = _decoded(stored)
     for run in [stored] if isinstance(stored, dict) else (run for run in stored or () if not run.get("parent_run_id")):
         yield from run.get("step_executor_runs") or [run]
