@@ -10,7 +10,8 @@ from ctxmw.engine.budget import RECALL_TOKENS
 from ctxmw.engine.context import Context
 from ctxmw.engine.detect.declarations import Declarations, unwrapped
 from ctxmw.engine.detect.outcomes import has_failed
-from ctxmw.engine.detect.side_effects import SideEffect, paths_of, side_effect_of
+from ctxmw.engine.detect.side_effects import paths_of, side_effect_of
+from ctxmw.engine.detect.verbs import SideEffect
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS
 from ctxmw.engine.stages.repair import NO_RESULT

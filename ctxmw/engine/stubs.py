@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine.detect.outcomes import has_failed, was_refused
 from ctxmw.engine.message import Call, Message, strings_in
+from ctxmw.engine.paths import is_path
 from ctxmw.engine.text import encodable, head_of
 from ctxmw.engine.tokens import estimate, estimate_json
 
@@ -79,7 +80,9 @@ def shorten_arguments(call: Call, ref: int, tool: str, size: int = LONG_ARGUMENT
 
     def cut(value: Any, depth: int) -> Any:
         if isinstance(value, str):
-            return encodable(head_of(value, head) + mark if len(value) > size and not _is_path(value) else value)
+            return encodable(
+                head_of(value, head) + mark if len(value) > size and not is_path(value, "loose") else value
+            )
         if not isinstance(value, dict | list):
             return value
         if depth > _DEPTH_KEPT:
@@ -100,7 +103,3 @@ def with_warning_of_discard(message: Message, tool: str) -> Message:
     how = f" Read what is missing with {tool}." if tool else ""
     warning = f"[A call was not run, since it held a mark like those that stand for hidden text here.{how}]"
     return replace(message, text=f"{message.text}\n\n{warning}")
-
-
-def _is_path(value: str) -> bool:
-    return len(value) < 2 * LONG_ARGUMENT and "/" in value and len(value.split()) == 1

@@ -10,6 +10,9 @@ _T = TypeVar("_T")
 BOUNDARIES = ("\n", "\\n", ". ", "。", "\\u3002", " ", "\t", ",", ";", '"', "、", "，", ">", "&")
 """Best first. A secret that is cut in two slips past a redactor, so a run without any of these is cut last of all."""
 
+MOST_CHARS_A_TOKEN = 20
+"""To tell whether a text has more than n tokens, it is enough to measure this many times n characters."""
+
 _BOUNDARY_SEARCH = 800
 """Characters that a head or tail may give up to end at a boundary."""
 _ESCAPE = re.compile(r"\\++u[dD][89abAB]\w\w\\++u\w{4}|\\++(?:u\w{4}|.)")

@@ -1,7 +1,8 @@
 import pytest
 
 from ctxmw.engine.detect.declarations import Declarations
-from ctxmw.engine.detect.side_effects import SideEffect, side_effect_of
+from ctxmw.engine.detect.side_effects import side_effect_of
+from ctxmw.engine.detect.verbs import SideEffect
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.summary.ledger import ledger
 from ctxmw.engine.tokens import estimate

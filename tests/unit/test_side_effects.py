@@ -7,7 +7,8 @@ import pytest
 
 from ctxmw import Call, Options
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED, ToolKind
-from ctxmw.engine.detect.side_effects import SideEffect, is_known_write, side_effect_of
+from ctxmw.engine.detect.side_effects import is_known_write, side_effect_of
+from ctxmw.engine.detect.verbs import SideEffect
 from ctxmw.integrations._tools import bound_tools
 from ctxmw.runtime.declaring import Declarer
 from ctxmw.runtime.host import Tool, digest

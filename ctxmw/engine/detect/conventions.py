@@ -9,9 +9,10 @@ from collections.abc import Iterable, Mapping
 
 from ctxmw.engine.detect.declarations import NO_KIND, NOTHING_DECLARED, ToolKind
 from ctxmw.engine.detect.shell import steps_of
-from ctxmw.engine.detect.side_effects import BODY_KEYS, command_of, side_effect_of
+from ctxmw.engine.detect.side_effects import BODY_KEYS, command_of, side_effect_of, top_level_values
 from ctxmw.engine.detect.verbs import effect_of_name, word_set, words_of
 from ctxmw.engine.message import Call
+from ctxmw.engine.paths import LONGEST_PATH
 
 _INSTRUCTION_FILE = re.compile(
     r"(?:^|[/\\])(?:(?:SKILL|skill|AGENTS?|CLAUDE|GEMINI|QWEN)(?:\.local|\.override)?\.md"
@@ -19,7 +20,6 @@ _INSTRUCTION_FILE = re.compile(
     r"|(?:copilot-|[\w-]+\.)instructions\.md|\.(?:cursor|windsurf|cline)rules"
     r"|\.(?:cursor|claude|windsurf)[/\\]rules[/\\][\w./\\-]+\.mdc?)$"
 )
-_LONGEST_PATH = 500
 _PAGERS = word_set("cat sed head tail nl less more bat type get-content")
 _REDIRECTED = re.compile(r"(?<!2)>| -i\b")
 _SEARCHES = word_set("search grep glob find list ls")
@@ -45,10 +45,11 @@ REWRITES = word_set("write update set save create make revise replace manage")
 _CLAUDE_TASKS = word_set("TaskCreate TaskUpdate TaskList")
 _STATUS_KEYS = word_set("id task_id taskId todo_id index status state done completed")
 _FEWEST_WORDS = 5
-"""In a plan. With fewer it is a plan's name, as in update_plan(plan="Unlimited Plus")."""
+"""With fewer words a string is a plan's name and not a plan, as in update_plan(plan="Unlimited Plus")."""
 
 
 def conventional_kind(call: Call) -> ToolKind:
+    """What the call's name and arguments show it to be, for a tool that the adapter knows nothing of."""
     words = set(words_of(call.name))
     if kind := _question_kind(call, words):
         return kind
@@ -77,6 +78,7 @@ def _is_item(item: object) -> bool:
 
 
 def _question_kind(call: Call, words: set[str]) -> ToolKind:
+    """`QUESTION` if a person surely answers the call, `CONSULTS` if one may."""
     # Without a person in its name, it may ask a search engine, as ask_question(repository, question) does.
     only_asks = "ask" in words and words <= _ASKING and call.arguments.keys() <= _QUESTION_KEYS
     if only_asks or ("ask" in words and words & _PEOPLE) or ("human" in words and "resources" not in words):
@@ -105,25 +107,26 @@ def _loads_skill_or_tools(words: set[str]) -> bool:
 def _reads_instruction_file(call: Call, words: set[str]) -> bool:
     if command := command_of(call):
         return any(map(_shows_instructions, steps_of(command)))
-    values = (item for value in call.arguments.values() for item in (value if isinstance(value, list) else [value]))
     return (
-        _names_instructions(values)
+        _names_instructions(top_level_values(call))
         and not (words & _SEARCHES or call.arguments.keys() & (_SEARCH_KEYS | BODY_KEYS))
         and not side_effect_of(call, NOTHING_DECLARED)
     )
 
 
 def _shows_instructions(step: str) -> bool:
+    """Whether a shell command prints a file of instructions, as `cat SKILL.md` does."""
     words = [word.strip("\"'()") for word in step.split()]
     is_pager = any(word.lower() in _PAGERS for word in words[:2])  # a wrapper may come first
     return is_pager and not _REDIRECTED.search(step) and _names_instructions(words)
 
 
 def _names_instructions(values: Iterable[object]) -> bool:
-    return any(isinstance(v, str) and len(v) <= _LONGEST_PATH and _INSTRUCTION_FILE.search(v) for v in values)
+    return any(isinstance(v, str) and len(v) <= LONGEST_PATH and _INSTRUCTION_FILE.search(v) for v in values)
 
 
 def _list_kind(call: Call, words: set[str]) -> ToolKind:
+    """`TODO_LIST` if the call writes a whole list, `TODO_ITEM` if it touches a part of one."""
     if call.name in _CLAUDE_TASKS:
         return ToolKind.TODO_ITEM
     is_for_tasks = words >= {"task", "list"} or words - REWRITES == {"tasks"}
@@ -132,11 +135,11 @@ def _list_kind(call: Call, words: set[str]) -> ToolKind:
         return NO_KIND
     if (words & REWRITES or words <= _TODOS | _PLANS | {"list"}) and list_keys(call.arguments):
         # create_todo(title, description) adds one item, and so does a list with Cursor's `merge`.
-        is_one = is_for_todos and not any(map(_is_several, call.arguments.values()))
+        is_one = is_for_todos and not any(map(_is_collection, call.arguments.values()))
         return ToolKind.TODO_ITEM if is_one or call.arguments.get("merge") else ToolKind.TODO_LIST
     # Without arguments, get_plan() can only mean the agent's own.
     return ToolKind.TODO_ITEM if is_for_todos or not call.arguments or "step" in words else NO_KIND
 
 
-def _is_several(value: object) -> bool:
+def _is_collection(value: object) -> bool:
     return isinstance(value, list | tuple | Mapping) or (isinstance(value, str) and "\n" in value)

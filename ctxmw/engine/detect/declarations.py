@@ -5,6 +5,7 @@ from enum import Flag, auto
 
 from msgspec import Struct
 
+from ctxmw.engine.detect.verbs import LONGEST_NAME
 from ctxmw.engine.message import Call
 
 Selector = frozenset[str] | Callable[[Call], bool | None]
@@ -20,7 +21,7 @@ class ToolKind(Flag):
     READ = auto()
     WRITE = auto()
     MAY_WRITE = auto()
-    """As MCP's annotations have it: true of the tool, but one that runs SQL may be given a SELECT."""
+    """The tool can write, as MCP's annotations may say, but a call need not: an SQL tool may be given a SELECT."""
     UNKNOWN = auto()
     """Its arguments say nothing of its effect: they are a sub-agent's brief, for example."""
     INSTRUCTIONS = auto()
@@ -43,6 +44,8 @@ NO_KIND = ToolKind(0)
 
 
 class Declarations(Struct, frozen=True):
+    """The options that say which tools read, write or are protected, and what the adapter knows of each tool."""
+
     write_tools: Selector = frozenset()
     protected_tools: Selector = frozenset()
     read_tools: Selector = frozenset()
@@ -53,6 +56,7 @@ class Declarations(Struct, frozen=True):
         return hash((self.write_tools, self.protected_tools, self.read_tools, len(self.kinds)))
 
     def protects(self, call: Call) -> bool:
+        """Whether the call's result is protected from pruning. In doubt it is."""
         return _selects(self.protected_tools, call) is not False
 
     def kind_of(self, call: Call) -> ToolKind:
@@ -77,11 +81,12 @@ def unwrapped(call: Call) -> Call:
     if isinstance(name, str):
         for arguments in call.arguments.values():
             if isinstance(arguments, Mapping):
-                return Call(call.id, name[:200], arguments)
+                return Call(call.id, name[:LONGEST_NAME], arguments)
     return call
 
 
 def _selects(selector: Selector, call: Call) -> bool | None:
+    """Whether the selector picks the call, or the real call inside it. None if a function could not tell."""
     if not callable(selector):
         return bool(selector) and (call.name in selector or unwrapped(call).name in selector)
     selected, real = selector(call), unwrapped(call)

@@ -64,7 +64,7 @@ def _injected_ranges(text: str) -> list[Range]:
             position = len(text)
         elif marker.lastgroup:
             tag = marker[marker.lastgroup]
-            end = None if tag in unclosed else _block_end(text, tag, position)
+            end = None if tag in unclosed else block_end(text, tag, position)
             if end is None:
                 unclosed.add(tag)
                 continue
@@ -73,8 +73,11 @@ def _injected_ranges(text: str) -> list[Range]:
     return ranges
 
 
-def _block_end(text: str, tag: str, start: int) -> int | None:
-    """Takes the last closing tag that can be this block's, so that content can't close it early."""
+def block_end(text: str, tag: str, start: int) -> int | None:
+    """Where the block that is open at `start` ends, or None if it is never closed.
+
+    That is after the last closing tag before the next block of its kind, so that its content can't close it early.
+    """
     closing = f"</{tag}>"
     first = text.find(closing, start)
     if first < 0:

@@ -8,9 +8,10 @@ import re
 from itertools import pairwise
 
 from ctxmw.engine.ranges import Range, trimmed
+from ctxmw.engine.text import MOST_CHARS_A_TOKEN
 from ctxmw.engine.tokens import estimate
 
-LONG = 100
+LONGEST_TYPED = 100
 """Tokens. Up to here a labelled message is more likely typed ("Note: ...", "Ana: ...") than retrieved."""
 _LONGEST_REMARK = 160
 """Characters. A longer opening section that asks nothing may be a retrieved page's first paragraph."""
@@ -47,7 +48,7 @@ def under_label(text: str, start: int, end: int) -> Range | None:
         del sections[-1]
 
     def may_be_typed(index: int) -> bool:
-        """A label that repeats ("Document 1:", "Document 2:") is a list's, and one with nothing under it a title."""
+        """Whether a section is short and has a label of its own. "Document 1:" and "Document 2:" head a list."""
         section = sections[index].rstrip()
         is_brief = "\n\n" not in section and not _is_long(section)
         return len(sections) > 1 and is_brief and names.count(names[index]) == 1 and not section.endswith((":", "："))
@@ -64,4 +65,4 @@ def under_label(text: str, start: int, end: int) -> Range | None:
 
 
 def _is_long(text: str) -> bool:
-    return estimate(text[: 20 * LONG]) > LONG
+    return estimate(text[: MOST_CHARS_A_TOKEN * LONGEST_TYPED]) > LONGEST_TYPED

@@ -19,20 +19,22 @@ _FORMS = {
     ],
     "left out for its size": [r"\[left out for its size: [a-z, ]{1,100}\]"],
 }
-"""By the words that each has. Looking for those first keeps ordinary text away from the patterns, which are slow."""
+"""The patterns, under a phrase that each contains. A plain search for the phrase spares most text the slow patterns."""
 _PATTERNS = {words: list(map(re.compile, forms)) for words, forms in _FORMS.items()}
 _ESCAPE = re.compile(r"\\{1,8}u(00[2-7][0-9a-fA-F]|2026)")
 """A JSON escape of ASCII or the ellipsis, as in an argument that is itself JSON."""
 
 
 class Mark(NamedTuple):
+    """A piece of text in the form of a placeholder, such as "cleared; recall ref=12"."""
+
     text: str
     tool: str
     """The name that it gives for recall, or "" if it has no pointer."""
     ref: str
     within: str
+    """The string that holds it."""
     start: int
-    """The string that holds it, and where."""
 
 
 def marks_in(value: object) -> list[Mark]:

@@ -11,10 +11,14 @@ from ctxmw.engine.message import Message
 from ctxmw.engine.refusals.failure import parsed
 
 _SHORT = 300
+"""Characters. A verdict stands this near the start or the end, and only a result this short can be a bare "Sorry, ...".
+"""
 _FOOTER = 120
 """Characters in which a runner gives the exit code, with a line or two about time after it."""
 _LONGEST_OBJECT = 20_000
+"""Characters of JSON that are parsed for a status field. An error is short, and parsing every large result is slow."""
 _LONGEST_TRACE = 8_000
+"""Characters before a final exception in which the start of its traceback is looked for."""
 
 _EXIT = (
     r"[\[<]?(?:(?:process|command|shell) )?(?:exit(?:ed)?|return|failed|finished)(?: with)?(?: non-zero)?(?: exit)?"
@@ -56,6 +60,7 @@ def was_refused(result: Message) -> bool:
 
 
 def has_failed(result: Message) -> bool:
+    """Whether the host flagged the result, a person refused the call, or the text reports a failure."""
     text = result.text
     if result.failed or was_refused(result):
         return True
@@ -74,7 +79,7 @@ def has_failed(result: Message) -> bool:
 
 
 def _reports_failure(fields: Mapping[str, object]) -> bool:
-    """Its keys are in lower case, without underscores."""
+    """Whether a JSON object's top-level fields report a failure. Its keys are in lower case, without underscores."""
     if verdicts := [fields[key] for key in ("ok", "success", "succeeded") if isinstance(fields.get(key), bool)]:
         return not all(verdicts)
     codes = (fields.get(key) for key in ("exitcode", "exitstatus", "returncode", "errcode"))

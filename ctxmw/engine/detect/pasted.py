@@ -35,7 +35,7 @@ _MAIL_HEADER = re.compile(
     r"(?:From|Von|De|От|差出人|发件人) ?[:：].*@|(?:Subject|Betreff|Objet|Asunto|Assunto|Тема|件名|主题) ?[:：]"
     r"|-+ ?(?:Forwarded|Original) [Mm]essage|On .{5,100} wrote:|Dear [A-Z].{1,40},\s*$"
 )
-_INTRODUCES = re.compile(
+_INTRODUCES_PASTE = re.compile(
     r"\b(?:e-?mails?|mail|doc(?:ument\w*|s)?|article|letter|text[eo]?|message|readme|page|post|transcript|notes|"
     r"contract|policy|report|review|ticket|issue|thread|plan|spec|draft|excerpt|output|logs?|error|file|prompt|manual|"
     r"guide|handbook|terms|reply|comments?|following|below|pasted?|wrote|says?|said|sent|got|found|received|"
@@ -57,13 +57,13 @@ _INTRODUCES_OWN = re.compile(
     r"|ルール|条件|制約|守って|禁止|规则|要求|不要|记住|규칙",
     re.IGNORECASE,
 )
-_POINTS = re.compile(
+_POINTS_AHEAD = re.compile(
     r"\b(?:here(?:['’]s| is| are)|following|below|pasted|(?:summari[sz]e|translate|proofread|read) this|voici|aquí|"
     r"hier ist|segue|вот)\b|以下|下記|次の|下面|如下|다음|아래",
     re.IGNORECASE,
 )
 _SOMEONE_ELSES = re.compile(r"\b(?:their|his|her|vendor|supplier|wrote|says|said|sent|pasted)\b", re.IGNORECASE)
-_REPORTS = re.compile(
+_REPORTED_SPEECH = re.compile(
     r"(?:\b(?:summari[sz]e|translate|proofread|wrote|writes|says|said|reads|replied|traduce|resume|traduis|übersetze|"
     r"schreibt|traduza|переведи|пишет|here(?:['’]s| is) (?:the|an?|his|her|their) (?:\w+ )?(?:e?-?mail|text|message))\b"
     r"|翻译|总结|翻訳|要約)[^.:：!?。]{0,40}(?:: |：)(?=\S)",
@@ -72,7 +72,7 @@ _REPORTS = re.compile(
 _OUTPUT = re.compile(
     r"\b(?:error|output|logs?|trace\w*|warning|erreur|fehler\w*|erro|ошибк\w+)\b|エラー|报错", re.IGNORECASE
 )
-_TAKES_BACK_THE_FLOOR = re.compile(
+_USER_RESUMES = re.compile(
     r"(?:anyway|btw|by the way|thoughts\?|what do you (?:think|make)|"
     r"(?:(?:can|could) you )?(?:please )?(?:summari[sz]e|translate|explain|draft|rewrite)|"
     r"por cierto|bref|au fait|übrigens|jedenfalls|aliás|кстати)(?!\w)"
@@ -84,6 +84,11 @@ _OPENS_IN_LINE = re.compile(r"[:：<`~]|\"\"\"|'''")
 _INDENT = re.compile(r"\n([ \t]*+)\S")
 _CLOSING_QUOTES = {'"': '"', "“": "”", "«": "»", "「": "」"}
 _LONGEST_LEAD = 300
+"""Characters that are read of a line's opening, and of the sentence that may introduce a paste."""
+_LONGEST_MARK = 20
+"""Characters that hold a fence with its language's name, or a closing tag."""
+_LONGEST_SUBJECT = 12
+"""Characters before "said" that are searched for "I" or "I already": users who quote themselves paste nothing."""
 _PASTES_PER_LINE = 10
 """A line with more is data, and reading on after each would take quadratic time."""
 
@@ -103,31 +108,32 @@ def labelled_ranges(text: str) -> tuple[Range, ...]:
 
 
 def _written_lines(text: str, labelled: list[Range]) -> Iterator[Range]:
-    """Adds to `labelled` as it reads."""
+    """The same lines. The ranges of long text under a label are appended to `labelled` on the way."""
     for start, end in own_ranges(text):
         # What follows a slash command is its template, which the harness pasted.
-        expanded = text[max(0, start - 20) : start].rstrip().endswith(("</command-name>", "</command-args>"))
+        expanded = text[max(0, start - _LONGEST_MARK) : start].rstrip().endswith(("</command-name>", "</command-args>"))
         yield from _lines(text, _document_end(text, start, end) if expanded else start, end, labelled)
 
 
 def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterator[Range]:
+    """The typed lines of one range. A line that opens a paste moves `position` to the end of that paste."""
     margin = _margin(text, position, end)
     previous, previous_end = "", position
-    line_end = visits = 0
-    under: Range | None = None
+    line_end = pastes = 0
+    section: Range | None = None
     while found := _LINE.search(text, position, end):
-        visits = visits + 1 if found.end() == line_end else 0
+        pastes = pastes + 1 if found.end() == line_end else 0
         line, position, line_end = found[0], found.end(), found.end()
-        if line.isspace() or visits > _PASTES_PER_LINE:
+        if line.isspace() or pastes > _PASTES_PER_LINE:
             continue
         start = position - len(line.lstrip())
         opening = line.removeprefix(margin)[:_LONGEST_LEAD]
         lead = _SENTENCE_BREAK.split(previous)[-1]
-        if under is None and _is_label(text, start, end) and not _MACHINE_LINE.match(opening):
-            under = _labelled(text, start, end)
-        if under and under[0] <= start < under[1]:
-            labelled.append((start, under[1]))
-            position = under[1]
+        if section is None and _is_label(text, start, end) and not _MACHINE_LINE.match(opening):
+            section = _text_under_label(text, start, end)
+        if section and section[0] <= start < section[1]:
+            labelled.append((start, section[1]))
+            position = section[1]
         elif fence := _FENCE.match(text, start, position):
             position = _fence_end(text, fence, end)
         elif (closing := _CLOSING_QUOTES.get(text[start])) and text.find(closing, start + 1, position) < 0:
@@ -154,14 +160,14 @@ def _is_label(text: str, start: int, end: int) -> bool:
     return text[start] != "[" or not start or text.endswith("\n\n", 0, start)
 
 
-def _labelled(text: str, start: int, end: int) -> Range:
-    """Empty if the text under the label is short."""
+def _text_under_label(text: str, start: int, end: int) -> Range:
+    """The range of the text under the label at `start`. It is empty if that text is short."""
     first, last = under_label(text, start, end) or (end, end)
     return trimmed(text, first, min(last, _document_end(text, first, end)))
 
 
 def _margin(text: str, start: int, end: int) -> str:
-    """A prompt written as an indented string in a program is not a block of code."""
+    """The indent that all lines share. A prompt written as an indented string in a program is not a block of code."""
     first_line = text.find("\n", start, end)
     if first_line < 0 or text[start:first_line].rstrip().endswith((":", "：")) or text.startswith("\n\n", first_line):
         return ""
@@ -172,21 +178,24 @@ def _pasted_in_line(text: str, start: int, line_end: int, end: int) -> Range | N
     """A paste that starts in a line of prose: at a fence that ends the line, or after a colon that announces it."""
     if not _OPENS_IN_LINE.search(text, start, line_end):
         return None
-    fence = _FENCE.search(text, max(start, line_end - 20), line_end)
+    fence = _FENCE.search(text, max(start, line_end - _LONGEST_MARK), line_end)
     if fence and fence["mark"] and text.count(fence["mark"], start, line_end) % 2:
         return fence.start(), _fence_end(text, fence, end)
     near = min(line_end, start + 2 * _LONGEST_LEAD)
     fence = _FENCE.search(text, start, near)
     if fence and fence["tag"] and text.find(f"</{fence['tag']}>", start, line_end) >= 0:
         return fence.start(), _fence_end(text, fence, end)
-    report = _REPORTS.search(text, start, near)
-    if report and not re.search(r"\b[Ii] (?:\w+ )?$", text[max(start, report.start() - 12) : report.start()]):
+    report = _REPORTED_SPEECH.search(text, start, near)
+    if report and not re.search(
+        r"\b[Ii] (?:\w+ )?$", text[max(start, report.start() - _LONGEST_SUBJECT) : report.start()]
+    ):
         quoted = _CLOSING_QUOTES.get(text[report.end()])
         return report.end(), _after(text, quoted or "\n\n", report.end() + 1, end)
     return None
 
 
 def _after(text: str, closing: str, start: int, end: int) -> int:
+    """The position after the next `closing`, or `end` if there is none."""
     closed = text.find(closing, start, end)
     return closed + len(closing) if closed >= 0 else end
 
@@ -199,18 +208,18 @@ def _fence_end(text: str, fence: re.Match[str], end: int) -> int:
 
 
 def _opens_document(line: str, lead: str, set_apart: bool) -> bool:
-    """`lead` is the sentence before the line."""
+    """Whether an unfenced paste starts at this line. Before it is the sentence `lead`, and if `set_apart` a gap."""
     if _MAIL_HEADER.match(line):
         return True
     if not lead or (_INTRODUCES_OWN.search(lead) and not _SOMEONE_ELSES.search(lead)):
         return False
-    signs = len(_INTRODUCES.findall(lead))
+    signs = len(_INTRODUCES_PASTE.findall(lead))
     if signs and (lead.endswith((":", "：")) or _RULER.match(line)):
         return True
     if line.startswith("# ") and not lead.startswith("#"):
         return not _INTRODUCES_OWN.search(line)
     # Without a colon it takes both a pointer and a noun: "Read the e-mail below."
-    return set_apart and signs > 1 and bool(_POINTS.search(lead))
+    return set_apart and signs > 1 and bool(_POINTS_AHEAD.search(lead))
 
 
 def _document_end(text: str, start: int, end: int) -> int:
@@ -218,5 +227,5 @@ def _document_end(text: str, start: int, end: int) -> int:
     if (opening := _RULER.match(text, start, end)) and (closing := _RULER.search(text, opening.end(), end)):
         return closing.end()
     last = text.rfind("\n\n", start, start + len(text[start:end].rstrip()))
-    resumes = last > start and (text[last - 1] == "\n" or _TAKES_BACK_THE_FLOOR.match(text, last + 2, end))
+    resumes = last > start and (text[last - 1] == "\n" or _USER_RESUMES.match(text, last + 2, end))
     return last if resumes else end

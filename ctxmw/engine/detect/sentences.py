@@ -26,9 +26,14 @@ _ABBREVIATED = re.compile(
 _ITEM = re.compile(r"(?:[-*•–+]|\d{1,3}[.)]|[a-z]\))\s+|・|\d{1,3}、")
 _ENDINGS = tuple(".!?…。！？:：")
 _WRAP_WIDTH = 50
+"""Characters. A longer line that ends without a stop was probably wrapped, and a shorter one ended on purpose."""
+_LONGEST_ABBREVIATION = 8
+"""Characters before a full stop that `_ABBREVIATED` needs to see."""
 
 
 class Sentence(Struct, frozen=True, gc=False):
+    """One sentence, as offsets into its message."""
+
     start: int
     end: int
     heading: Range | None = None
@@ -67,8 +72,9 @@ def _unwrapped_lines(text: str) -> Iterator[Range]:
 
 
 def _split(text: str, start: int, end: int) -> Iterator[Range]:
+    """The sentences of one line. A stop inside a quotation or after an abbreviation ends none."""
     ends = (found.end() for found in _STOP_OR_QUOTATION.finditer(text, start, end) if found.lastindex)
-    stops = [stop for stop in ends if not _ABBREVIATED.search(text, max(0, stop - 8), stop)]
+    stops = [stop for stop in ends if not _ABBREVIATED.search(text, max(0, stop - _LONGEST_ABBREVIATION), stop)]
     for stop in (*stops, end):
         first, last = trimmed(text, start, stop)
         if first < last:

@@ -1,7 +1,6 @@
 """Reads a shell command line: its steps, and what each one does."""
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 
 from ctxmw.engine.detect.sql_http import is_http_write, is_sql_write
@@ -13,7 +12,7 @@ _PROGRAMS = {
     **with_effect(SideEffect.EXTERNAL, "mail sendmail scp rsync"),
 }
 _INERT_PROGRAMS = word_set("echo printf cat grep rg find ls cd head tail sed awk man which wc pytest jq for if")
-# Getting ready to look at something leaves what was read before as true and as needed as it was.
+# These only set up for later work, so they don't count as acting on what the agent has read.
 _PREPARATION = word_set("mkdir touch unzip install")
 _SQL_CLIENTS = word_set("psql mysql mariadb sqlite3 duckdb")
 
@@ -25,15 +24,20 @@ _WRITES_FILE = re.compile(r"(?<![\d=>-])>>?\s*+(?!/dev/|&)[\w./~$]|^(?:sed|perl)
 _SENDS = re.compile(r"(?:-X ?|--request |--method )(?:POST|PUT|PATCH|DELETE)|^curl\b.* (?:-d|--data\S*|--json|-F) ")
 _NOISE = re.compile(r"""^cd \S+ && |(?<=^git) -C \S+| 2>(?:&1|/dev/null)|\$\(cat <<'?\w+'?""")
 _EDITS_IN_PLACE = re.compile(r"^(?:sed|perl)\b.{0,40} -\w?i|\s--(?:write|fix)\b|^apply_patch\b")
-# Unlike these, a program whose output is redirected is usually saving a download or a log, to read it next.
+# Only these count as writing. Any other program's redirected output is usually a download or a log, to be read next.
 _WRITES_TEXT = re.compile(r"(?:echo|printf|cat)\b.*?(?<![\d=>-])>>?\s*+(?!/dev/|/tmp/|&)[\w./~$]")
 _HTTP_METHOD = re.compile(r"(?:-X ?|--request |--method )([A-Z]+)")
+_SCANNED = 2_000
+"""Characters of a step that are searched for an HTTP method. The rest is the request's body."""
+_WORDS_READ, _MOST_SUBCOMMANDS = 5, 3
+"""Subcommands come first, as in `gh pr create`. A later word is an argument, whatever verb it may be."""
 
 
 @lru_cache(maxsize=256)
 def steps_of(command: str) -> tuple[str, ...]:
     """The simple commands of a command line, without `sudo` and the like."""
-    return tuple(_steps(command))
+    steps = _STEP.findall(_HEREDOC.sub(_without_document, command).replace("\\\n", " "))
+    return tuple(_PREAMBLE.sub("", step, count=1).strip() for step in steps)
 
 
 @lru_cache(maxsize=256)
@@ -46,7 +50,7 @@ def main_step(command: str) -> tuple[SideEffect, str]:
 
 
 def changes_something(command: str) -> bool:
-    """Whether some step is known to. This takes more evidence than `main_step`, which only ranks."""
+    """Whether some step is known to write. This takes more evidence than `main_step`, which only ranks the steps."""
     return any(map(_changes, steps_of(command)))
 
 
@@ -60,7 +64,7 @@ def _changes(step: str) -> bool:
         return True
     if program in _SQL_CLIENTS:
         return any(is_sql_write(quoted[1:-1]) for quoted in _QUOTED.findall(step))
-    if _SENDS.search(bare[:2000]):
+    if _SENDS.search(bare[:_SCANNED]):
         method = _HTTP_METHOD.search(bare)
         return is_http_write(method[1] if method else "POST", step)
     if program in _INERT_PROGRAMS or program in _PREPARATION:
@@ -74,17 +78,12 @@ def _changes(step: str) -> bool:
     return bool(verbs) and all(VERBS[verb] and verb not in _PREPARATION for verb in verbs)
 
 
-def _steps(command: str) -> Iterator[str]:
-    for found in _STEP.finditer(_HEREDOC.sub(_without_document, command).replace("\\\n", " ")):
-        yield _PREAMBLE.sub("", found[0], count=1).strip()
-
-
 def _does_nothing(step: str) -> bool:
     return not step or step.startswith("#") or "--dry-run" in step or "--help" in step
 
 
 def _subcommands(arguments: list[str]) -> list[str]:
-    return [word for word in arguments[:5] if word.replace("_", "").isalpha()][:3]
+    return [word for word in arguments[:_WORDS_READ] if word.replace("_", "").isalpha()][:_MOST_SUBCOMMANDS]
 
 
 def _without_document(found: re.Match[str]) -> str:
@@ -94,9 +93,10 @@ def _without_document(found: re.Match[str]) -> str:
 
 
 def _step_effect(step: str) -> SideEffect:
+    """The guessed side effect of one step, whose quoted strings have been blanked."""
     if _does_nothing(step):
         return SideEffect.NONE
-    if _SENDS.search(step[:2000]):
+    if _SENDS.search(step[:_SCANNED]):
         return SideEffect.EXTERNAL
     path, *arguments = step.split()
     program = path.rpartition("/")[2]

@@ -1,4 +1,4 @@
-"""Judges what a tool call did to the world: by what is declared, or else by its shape."""
+"""Judges a tool call's side effects: by what is declared, or else by its arguments and its name."""
 
 import re
 from collections.abc import Mapping
@@ -6,19 +6,8 @@ from collections.abc import Mapping
 from ctxmw.engine.detect.declarations import Declarations, ToolKind, unwrapped
 from ctxmw.engine.detect.shell import changes_something, main_step
 from ctxmw.engine.detect.sql_http import HTTP_METHODS, is_http_write, is_sql, is_sql_write
-from ctxmw.engine.detect.verbs import SideEffect, effect_of_name, word_set, words_of
+from ctxmw.engine.detect.verbs import LONGEST_NAME, SideEffect, effect_of_name, word_set, words_of
 from ctxmw.engine.message import Call, has_body, strings_in
-
-__all__ = [
-    "BODY_KEYS",
-    "PATH_KEYS",
-    "SideEffect",
-    "command_of",
-    "is_known_write",
-    "paths_of",
-    "side_effect_of",
-    "unwrapped",
-]
 
 BODY_KEYS = word_set(
     """body content contents text patch diff edits new_string new_str new_text newText newString new_content new_source
@@ -41,13 +30,14 @@ _PATCH = re.compile(r"\s*+(?:\*\*\* Begin Patch|diff --git |--- [^\n]*+\n\+\+\+ 
 _OWN_NOTES = "/memories/"
 """Where Anthropic's memory tool and deepagents keep what the agent notes for itself."""
 _LONGEST_COMMAND = 20_000
+"""Characters that are parsed. The rest of a longer command is a script or a file's text."""
 
 
 def is_known_write(call: Call, declared: Declarations) -> bool:
     """Whether the call is known to have changed something. One of unknown effect counts as a read.
 
-    What was read before an action is no longer kept as evidence, so a wrong yes harms the task, while a wrong no only
-    costs money. That is why no tool counts for its name.
+    Once the agent has acted, what it read before may be pruned. So a wrong yes harms the task, while a wrong no only
+    costs money. That is why a tool's name is no evidence here.
     """
     kind = declared.kind_of(call)
     if kind & _SETTLED:
@@ -57,7 +47,10 @@ def is_known_write(call: Call, declared: Declarations) -> bool:
 
 
 def side_effect_of(call: Call, declared: Declarations) -> SideEffect:
-    """How much harm there may be in repeating the call. Missing a payment is worse here, so its name counts too."""
+    """How much harm there may be in repeating the call. It decides which calls a checkpoint lists.
+
+    Here a wrong no is the worse mistake, since a payment may be made twice. So a tool's name counts too.
+    """
     kind, real = declared.kind_of(call), unwrapped(call)
     if kind & _HARMLESS:
         return SideEffect.NONE
@@ -84,8 +77,14 @@ def command_of(call: Call) -> str:
     return ""
 
 
+def top_level_values(call: Call) -> list[object]:
+    """The call's arguments, with a list's items in place of the list."""
+    values = call.arguments.values()
+    return [item for value in values for item in (value if isinstance(value, list | tuple) else [value])]
+
+
 def _writes_by_shape(call: Call) -> bool | None:
-    """None unless the call is a statement, a request, a command or a write to a file."""
+    """Whether an SQL statement, an HTTP request, a shell command or a file operation writes. None for other calls."""
     arguments, name = call.arguments, words_of(call.name)
     if "search" in name:  # what is searched for can look like anything
         return None
@@ -100,7 +99,7 @@ def _writes_by_shape(call: Call) -> bool | None:
         return changes_something(command)
     if effect_of_name(call.name) is SideEffect.NONE:  # as in find_in_file(path, text)
         return None
-    nested = [item for value in arguments.values() for item in (value if isinstance(value, list | tuple) else [value])]
+    nested = top_level_values(call)
     if any(isinstance(item, str) and _PATCH.match(item) for item in nested):
         return True
     if any(isinstance(item, Mapping) and _edits_file(item) for item in (arguments, *nested)):
@@ -116,13 +115,14 @@ def _edits_file(arguments: Mapping[str, object]) -> bool:
 
 
 def _guess(call: Call) -> SideEffect:
+    """The side effect that the call's command, arguments or name suggest, in that order."""
     if command := command_of(call):
         return main_step(command)[0]
     arguments = call.arguments
     if any(isinstance(value, str) and is_sql_write(value) for value in arguments.values()):
         return SideEffect.DATA_CHANGE
     actions = (arguments.get(key) for key in (*_ACTION_KEYS, "command"))
-    named = (effect_of_name(name[:200]) for name in (*actions, call.name) if isinstance(name, str))
+    named = (effect_of_name(name[:LONGEST_NAME]) for name in (*actions, call.name) if isinstance(name, str))
     effect = next((effect for effect in named if effect is not None), None)
     if effect is None:
         return SideEffect.FILE_EDIT if BODY_KEYS & arguments.keys() or has_body(call) else SideEffect.NONE

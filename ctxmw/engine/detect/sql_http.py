@@ -34,7 +34,7 @@ def is_sql(text: str) -> bool:
 
 
 def is_http_write(method: str, request: str) -> bool:
-    """`request` is its address and body. Many APIs take reads by POST too, so its effect is unknown."""
+    """`request` is the URL and the body. Many APIs take reads by POST, so a POST counts only as a GraphQL mutation."""
     if method == "POST":
         return "mutation" in request
     return method in ("PUT", "PATCH", "DELETE")

@@ -1,4 +1,4 @@
-"""What the words of a name suggest. That is a weak sign: `exchange_rate` exchanges nothing."""
+"""The side effect that the verb in a name suggests. That is weak evidence: `exchange_rate` exchanges nothing."""
 
 import re
 from enum import IntEnum
@@ -6,12 +6,15 @@ from functools import lru_cache
 
 
 class SideEffect(IntEnum):
-    """The higher it is, the more harm in doing it twice."""
+    """What a call changes. The higher it is, the more harm in doing it twice."""
 
     NONE = 0
     FILE_EDIT = 1
+    """A change to local files, which is easy to see and to undo."""
     DATA_CHANGE = 2
+    """A change to a database, a repository or a process, or a deletion."""
     EXTERNAL = 3
+    """It reaches other people, and can't be taken back: a message, a payment, a deployment."""
 
 
 def word_set(words: str) -> frozenset[str]:
@@ -48,26 +51,28 @@ VERBS = {
     ),
 }
 # Nouns as often as verbs, so they count only in a name that has no other verb.
-_OUTWARD_NOUNS = word_set("email mail sms message tweet comment payment order booking reservation invoice schedule")
+_EXTERNAL_NOUNS = word_set("email mail sms message tweet comment payment order booking reservation invoice schedule")
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_LONGEST_NAME = 200
+LONGEST_NAME = 200
+"""Characters of a tool's name that are read. Providers allow fewer, but a name given as an argument can be any text."""
 
 
 @lru_cache(maxsize=1024)
 def words_of(name: str) -> tuple[str, ...]:
-    """In lower case. What precedes a double underscore names a server, and is left out."""
-    return tuple(word.lower() for word in _NAME_WORD.findall(name[:_LONGEST_NAME].rpartition("__")[2]))
+    """The lower-case words of a snake_case or camelCase name, less an MCP server's prefix such as `github__`."""
+    return tuple(word.lower() for word in _NAME_WORD.findall(name[:LONGEST_NAME].rpartition("__")[2]))
 
 
 @lru_cache(maxsize=1024)
 def effect_of_name(name: str) -> SideEffect | None:
+    """None if the name has no word that we know."""
     words = words_of(name)
     effects = [VERBS[word] for word in words if word in VERBS]
-    outward = not _OUTWARD_NOUNS.isdisjoint(words)
+    external = not _EXTERNAL_NOUNS.isdisjoint(words)
     if not effects:
-        return SideEffect.EXTERNAL if outward else None
+        return SideEffect.EXTERNAL if external else None
     if "and" in words or "or" in words:
         return max(effects)
     if words[-1] in ("status", "details", "info", "history", "search", "lookup") and effects[0] is SideEffect.EXTERNAL:
         return SideEffect.NONE  # refund_status
-    return SideEffect.EXTERNAL if effects[0] and outward and "draft" not in words else effects[0]
+    return SideEffect.EXTERNAL if effects[0] and external and "draft" not in words else effects[0]

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from ctxmw.engine.context import Context
 from ctxmw.engine.detect.declarations import unwrapped
-from ctxmw.engine.detect.standing import parts_of, topic_of
+from ctxmw.engine.detect.standing import topic_of
+from ctxmw.engine.detect.standing_blocks import parts_of
 from ctxmw.engine.history import call_tokens
 from ctxmw.engine.tokens import estimate
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ctxmw.engine import stubs
 from ctxmw.engine.context import Context
 from ctxmw.engine.detect import standing
+from ctxmw.engine.detect.standing_blocks import parts_of
 from ctxmw.engine.message import Message
 from ctxmw.engine.state import Edit, apply, combined
 from ctxmw.engine.tokens import estimate
@@ -131,7 +132,7 @@ def is_cut_last(context: Context, ref: int) -> bool:
     """Whether the message is standing text, or a result that the application protects."""
     history, message = context.history, context.history.messages[ref]
     if ref not in history.pairs.callers:
-        return message.injected and bool(standing.parts_of(message))
+        return message.injected and bool(parts_of(message))
     call = history.call_of(ref)
     return context.declared.protects(call) or bool(standing.topic_of(call, message, context.declared))
 

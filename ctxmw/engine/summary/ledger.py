@@ -13,14 +13,8 @@ from msgspec.structs import replace
 from ctxmw.engine.detect.declarations import Declarations, unwrapped
 from ctxmw.engine.detect.outcomes import has_failed, was_refused
 from ctxmw.engine.detect.shell import main_step
-from ctxmw.engine.detect.side_effects import (
-    BODY_KEYS,
-    PATH_KEYS,
-    SideEffect,
-    command_of,
-    paths_of,
-    side_effect_of,
-)
+from ctxmw.engine.detect.side_effects import BODY_KEYS, PATH_KEYS, command_of, paths_of, side_effect_of
+from ctxmw.engine.detect.verbs import SideEffect
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.stages.repair import NO_RESULT, Pairs
 from ctxmw.engine.tokens import estimate

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from ctxmw.engine.detect.mentions import is_path
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message, strings_in
+from ctxmw.engine.paths import is_path
 from ctxmw.engine.tokens import estimate
 
 _WORD = re.compile(r"[A-Za-z0-9_]{6,60}")

@@ -9,9 +9,9 @@ from itertools import chain
 from msgspec import Struct
 
 from ctxmw.engine.detect.injected import own_ranges, own_words
-from ctxmw.engine.detect.labels import LABEL, LONG
+from ctxmw.engine.detect.labels import LABEL, LONGEST_TYPED
 from ctxmw.engine.detect.pasted import labelled_ranges
-from ctxmw.engine.detect.rules.changes import Statement, Statements, wordings
+from ctxmw.engine.detect.rules.changes import Statement, StatementIndex, statements_in
 from ctxmw.engine.detect.rules.score import LIKELY_RULE, POSSIBLE_RULE
 from ctxmw.engine.message import Message
 from ctxmw.engine.ranges import Range, inside, outside, trimmed
@@ -74,7 +74,7 @@ def user_words(
         return kept.said()
 
     kept = _Kept(messages, budget)
-    rules = _Rules(messages, refs, Statements(messages, refs, quotes))
+    rules = _Rules(messages, refs, StatementIndex(messages, refs, quotes))
     echoes = _keep_first_request(kept, spoken[0], rules, budget) if spoken[0] not in skip else []
     ranked = sorted(rules.statements.distinct, key=lambda s: (s.score + (s.ref == spoken[0]), s.ref), reverse=True)
     sure = list(_keep_rules(kept, rules, (s for s in ranked if s.score >= LIKELY_RULE), budget))
@@ -94,7 +94,7 @@ def read_ahead(text: str) -> None:
     """Do the slow part for one of the user's messages. It is remembered, so `user_words` is spared it."""
     _own_tokens(text)
     _typed_ranges(text)
-    wordings(text)
+    statements_in(text)
 
 
 @cached_by_text
@@ -106,7 +106,11 @@ def _own_tokens(text: str) -> int:
 @cached_by_text
 def _typed_ranges(text: str) -> list[Range]:
     """The user's own words, less any long text under a label."""
-    return outside(text, own_ranges(text), labelled_ranges(text)) if _own_tokens(text) > LONG else own_ranges(text)
+    return (
+        outside(text, own_ranges(text), labelled_ranges(text))
+        if _own_tokens(text) > LONGEST_TYPED
+        else own_ranges(text)
+    )
 
 
 def _typed(messages: Sequence[Message], ref: int) -> list[_Part]:
@@ -120,7 +124,7 @@ def _label(text: str) -> str:
 
 
 def _stays_whole(text: str) -> bool:
-    return _own_tokens(text) <= (LONG if _label(text) else _SHORT)
+    return _own_tokens(text) <= (LONGEST_TYPED if _label(text) else _SHORT)
 
 
 class _Kept:
@@ -189,7 +193,7 @@ class _Kept:
     def _question(self, ref: int) -> str:
         """What a message can't be kept without. A rule stands on its own, and must not be lost for this cost."""
         text = self.messages[ref].text
-        if _own_tokens(text) > BARE or any(wording.score >= LIKELY_RULE for wording in wordings(text)):
+        if _own_tokens(text) > BARE or any(statement.score >= LIKELY_RULE for statement in statements_in(text)):
             return ""
         return question_before(self.messages, ref, self.budget, sure=True)
 
@@ -207,7 +211,7 @@ def _said(ref: int, message: Message, ranges: list[Range], question: str) -> Use
             merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
         else:
             merged.append((start, end))
-    labelled = labelled_ranges(text) if _own_tokens(text) > LONG else ()
+    labelled = labelled_ranges(text) if _own_tokens(text) > LONGEST_TYPED else ()
     own = (trimmed(text, *part) for part in own_ranges(text))
     if not labelled and all(any(first <= start and end <= last for first, last in merged) for start, end in own):
         return UserExcerpt(ref, message.speaker, own_words(text), True, question)
@@ -229,7 +233,7 @@ class _Rules:
     it is the user's next message, or failing that the next sentence or the message after.
     """
 
-    def __init__(self, messages: Sequence[Message], refs: Sequence[int], statements: Statements) -> None:
+    def __init__(self, messages: Sequence[Message], refs: Sequence[int], statements: StatementIndex) -> None:
         self.messages, self.statements = messages, statements
         self._refs = [ref for ref in refs if _typed_ranges(messages[ref].text)]
 
@@ -350,7 +354,7 @@ def _keep_rules(kept: _Kept, rules: _Rules, wanted: Iterable[Statement], budget:
             return
 
 
-def _keep_recent(kept: _Kept, refs: list[int], statements: Statements, budget: int) -> None:
+def _keep_recent(kept: _Kept, refs: list[int], statements: StatementIndex, budget: int) -> None:
     for ref in reversed(refs):
         fitted = kept.add(
             budget, chain(_typed(kept.messages, ref), _parts(statements.with_changes(statements.of(ref))))

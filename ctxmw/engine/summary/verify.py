@@ -5,22 +5,16 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from ctxmw.engine.message import Message, strings_in
+from ctxmw.engine.paths import is_path
 
 MARK = " [unverified]"
 
-_EXTENSIONS = (
-    "py|pyi|ipynb|js|jsx|mjs|cjs|ts|tsx|vue|go|rs|java|kt|swift|rb|php|cs|cpp|cc|hpp|sh|sql|html|css|scss|md|mdx|rst|txt|"
-    "json|jsonl|yaml|yml|toml|ini|cfg|conf|xml|csv|tsv|lock|log|pdf|docx|xlsx|pptx|png|jpg|jpeg|svg|zip|gz|proto|tf"
-)
 # ASCII only, so that a name ends where Japanese or Chinese prose resumes without a space.
 _TOKEN = re.compile(
     r"(?P<name>https?://[!#-&*-;=?-Z_a-z~]++|[\w~./\\@#:+*{}<>$%-]++)(?P<closing>[`\"')*]*+)(?P<mark> \[unverified\])?",
     re.ASCII,
 )
 _LOCATION = re.compile(r"(?::\d[\d:,-]*|#L?\d[\dL-]*|::[\w:]+|:[A-Za-z_]\w*)$")
-_FILE = re.compile(rf"[\w.-]*\w\.(?:{_EXTENSIONS})")
-_ROOTED = re.compile(r"(?:~|\.\.?|[A-Za-z]:)[/\\][\w.]|/[\w.-]+/[\w.]|(?:src|lib|pkg|packages|cmd)/[\w.-]+/")
-_PRODUCTS = re.compile(r"(?:[A-Z][\w.]*/)*(?:[A-Z]\w*|node|next|vue|react|express|three|d3|chart)\.js")
 _ID = re.compile(
     r"""[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[a-z]{2,}
     |[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}
@@ -78,8 +72,7 @@ def _checkable(word: str) -> str:
     if _ID.fullmatch(word) or _HASH.fullmatch(word):
         return word.lstrip("#")
     path = _LOCATION.sub("", word).lstrip("@")
-    last = re.split(r"[/\\]", path)[-1]
-    if _ROOTED.match(path) or (_FILE.fullmatch(last) and not _PRODUCTS.fullmatch(path) and not last.startswith(".")):
+    if is_path(path, "prose"):
         return re.sub(r"^(?:~|\.\.?)[/\\](?:\.\./)*", "", path).rstrip("/")
     return ""
 

@@ -7,6 +7,7 @@ from itertools import chain, islice, product
 from operator import is_
 
 from ctxmw.engine.message import Call, Message, strings_in
+from ctxmw.engine.paths import is_path
 from ctxmw.engine.text import cut_before
 from ctxmw.runtime.search.embedding import Embedder, Vector
 from ctxmw.runtime.search.escapes import Literal, depth_of, indexable, unescaped
@@ -32,7 +33,6 @@ _ACKNOWLEDGEMENT_CHARS = 300
 _QUOTED = re.compile(r'"([^"]{3,})"|`([^`]{3,})`')
 _TOKEN = re.compile(r"[\w/@~][\w./:@~\\-]*", re.ASCII)
 _NAME_LIKE = re.compile(r"[_/\\@]|\w\.\w|[a-z][A-Z]|\d-?[A-Za-z]{3}|[A-Za-z]-?\d|\d{5}")
-_FILE_NAME = re.compile(r"(?:\S*[/\\])?[\w.-]*\.[A-Za-z]\w{0,7}|\S*[/\\][\w.-]+")
 
 
 class Archive:
@@ -77,7 +77,7 @@ class Archive:
 
     def results_on(self, query: str) -> list[int]:
         """If the query is a file's name: the refs of the results that show something of that file, newest first."""
-        if len(query) > _NAMING_CHARS or not _FILE_NAME.fullmatch(query):
+        if not is_path(query, "loose"):
             return []
         name = re.compile(rf"(?<![\w.-]){re.escape(query)}(?![\w/\\-]|\.\w)")
         return [

@@ -1,4 +1,4 @@
-"""The user's rules across a conversation, and which later sentences may have changed each."""
+"""Links each of the user's rules to the later sentences that may have changed or withdrawn it."""
 
 import re
 from bisect import bisect_right
@@ -15,47 +15,60 @@ from ctxmw.engine.message import Message
 from ctxmw.engine.ranges import Range
 from ctxmw.engine.text import cached_by_text
 
-_QUOTED = 10.0
-"""Added to the score of what a model that read the conversation called a rule."""
-_COMMONPLACE = 12
-"""A word in more later statements than this does not show that two of them are about the same thing."""
-_LOOK_BACK = 500
-"""Among those, this many of the latest are searched for one in much the same words, since the last word wins."""
-_REWORDINGS = 50
-"""And this many of the sentences without a cue."""
+_QUOTED_SCORE = 10.0
+"""For a sentence that the summariser quoted as a rule. It has read the conversation, so it outranks every cue."""
+_COMMON_STEM = 12
+"""A stem in more later statements than this is too common to show that two of them are about the same thing."""
+_LOOK_BACK, _MOST_RESTATEMENTS = 500, 2
+"""For such a stem, this many of the latest statements are searched, for this many that restate the rule."""
+_LOOK_BACK_UNCUED = 50
+"""How many of the latest sentences without a cue are searched, for each stem of a rule."""
 _NEARBY_RULES = 3
-_SWEEPING = re.compile(
+"""A withdrawal among this many rules after a rule is linked to it, whatever its words."""
+
+# The share of their stems that a later sentence must have in common with a rule to be linked to it.
+_OVERLAP_WITH_CHANGE_CUE = 1 / 4
+_OVERLAP_WITHOUT_CHANGE_CUE = 1 / 2
+_OVERLAP_OF_RESTATEMENT = 3 / 4
+
+_EVERYTHING = re.compile(
     r"\b(?:everything|all|rules|instructions|restrictions|todo|reglas|tout|règles|alles|regeln|tudo|regras|"
     r"tutto|вс[её]|правила)\b|全部|すべて|全て|所有|모든",
     re.IGNORECASE,
 )
 
 
-class _Wording(Struct, frozen=True, gc=False):
+class _Parsed(Struct, frozen=True, gc=False):
     """What can be known of a statement from its message alone, and so be cached."""
 
     ranges: tuple[Range, ...]
     score: float
     change: Change
-    topics: frozenset[str]
+    stems: frozenset[str]
     identity: int
     """Equal for repeats; zero where the same words mean something else each time ("scratch that")."""
-    sweeping: bool
+    withdraws_all: bool
+    """As in "Forget all my earlier instructions"."""
 
 
 class Statement(Struct, gc=False, eq=False):
     """A rule, or a possible change to one."""
 
     ref: int
-    place: int
+    order: int
+    """Its position among all the statements of the conversation."""
     ranges: tuple[Range, ...]
+    """The heading or neighbour that it needs, if any, and then the sentence itself."""
     score: float
     change: Change
-    topics: frozenset[str]
+    stems: frozenset[str]
 
 
-class Statements:
-    """Errs towards linking: a needless sentence costs tokens, but a rule without its withdrawal is a false order."""
+class StatementIndex:
+    """The statements in the messages at `refs`. `quotes` are those that a summariser quoted, as (ref, start, end).
+
+    It errs towards linking: a needless sentence costs tokens, but a rule without its withdrawal is a false order.
+    """
 
     def __init__(self, messages: Sequence[Message], refs: Sequence[int], quotes: Iterable[tuple[int, int, int]]):
         quoted: dict[int, set[Range]] = defaultdict(set)
@@ -63,33 +76,33 @@ class Statements:
             quoted[ref].add((start, end))
         self._by_ref: dict[int, list[Statement]] = defaultdict(list)
         latest: dict[object, Statement] = {}
-        self._sweeping: list[Statement] = []
-        place = 0
+        self._withdraws_all: list[Statement] = []
+        order = 0
         for ref in refs:
             message = messages[ref]
-            for wording in _with_quotes(message.text, quoted[ref]) if ref in quoted else wordings(message.text):
-                place += 1
-                statement = Statement(ref, place, wording.ranges, wording.score, wording.change, wording.topics)
+            for parsed in _with_quotes(message.text, quoted[ref]) if ref in quoted else statements_in(message.text):
+                order += 1
+                statement = Statement(ref, order, parsed.ranges, parsed.score, parsed.change, parsed.stems)
                 self._by_ref[ref].append(statement)
-                key = (message.speaker, wording.identity) if wording.identity else place
+                key = (message.speaker, parsed.identity) if parsed.identity else order
                 if earlier := latest.pop(key, None):
                     statement.score = max(statement.score, earlier.score)
                 latest[key] = statement
-                if wording.sweeping:
-                    self._sweeping.append(statement)
+                if parsed.withdraws_all:
+                    self._withdraws_all.append(statement)
         self.distinct = list(latest.values())
         """In order, with a repeated statement at its last place only."""
         self._rules = [statement for statement in self.distinct if statement.score >= LIKELY_RULE]
         self._links: dict[Statement, list[Statement]] = {}
-        self._by_topic: dict[str, list[Statement]] = defaultdict(list)
-        self._doubtful_by_topic: dict[str, list[Statement]] = defaultdict(list)
+        self._by_stem: dict[str, list[Statement]] = defaultdict(list)
+        self._doubtful_by_stem: dict[str, list[Statement]] = defaultdict(list)
         for statement in self.distinct:
-            index = self._by_topic if statement.change or statement.score >= LIKELY_RULE else self._doubtful_by_topic
-            for topic in statement.topics:
-                index[topic].append(statement)
+            index = self._by_stem if statement.change or statement.score >= LIKELY_RULE else self._doubtful_by_stem
+            for stem in statement.stems:
+                index[stem].append(statement)
 
     def of(self, ref: int) -> list[Statement]:
-        """The likely rules in one message."""
+        """The possible rules in one message."""
         return [statement for statement in self._by_ref.get(ref, ()) if statement.score >= POSSIBLE_RULE]
 
     def with_changes(self, rules: Iterable[Statement]) -> Iterator[Statement]:
@@ -108,14 +121,17 @@ class Statements:
                     waiting.append(later)
 
     def _changes(self, rule: Statement) -> Iterator[Statement]:
-        for topic in sorted(rule.topics):
-            others = self._by_topic.get(topic, [])
+        """The later statements that may change this one: by shared words, by nearness, or by withdrawing everything."""
+        for stem in sorted(rule.stems):
+            others = self._by_stem.get(stem, [])
             first = _first_after(others, rule)
-            if len(others) - first <= _COMMONPLACE:
+            if len(others) - first <= _COMMON_STEM:
                 yield from (later for later in others[first:] if _may_change(later, rule))
             else:
                 latest = reversed(others[max(first, len(others) - _LOOK_BACK) :])
-                yield from islice((later for later in latest if later.change and _mostly_same(later, rule)), 2)
+                yield from islice(
+                    (later for later in latest if later.change and _restates(later, rule)), _MOST_RESTATEMENTS
+                )
         yield from self._rewording(rule)
         # "Scratch that" names nothing, and a withdrawal in other words shares none: they go with the rules just before.
         first = _first_after(self._rules, rule)
@@ -123,57 +139,64 @@ class Statements:
             if later.change is Change.WITHDRAWS:
                 yield later
         following = _first_after(self.distinct, rule)
-        yield from (later for later in self.distinct[following : following + 1] if later.change and not later.topics)
-        yield from self._sweeping[_first_after(self._sweeping, rule) :][-1:]
+        yield from (later for later in self.distinct[following : following + 1] if later.change and not later.stems)
+        yield from self._withdraws_all[_first_after(self._withdraws_all, rule) :][-1:]
 
     def _rewording(self, rule: Statement) -> list[Statement]:
         """The last sentence in much the same words: "Write the notes in German" needs no cue to replace English."""
         shared: Counter[Statement] = Counter()
-        for topic in rule.topics:
-            others = self._doubtful_by_topic.get(topic, [])
-            shared.update(others[max(_first_after(others, rule), len(others) - _REWORDINGS) :])
-        alike = (s for s, count in shared.items() if count > 1 and count * 2 > max(len(s.topics), len(rule.topics)))
-        return sorted(alike, key=attrgetter("place"))[-1:]
+        for stem in rule.stems:
+            others = self._doubtful_by_stem.get(stem, [])
+            shared.update(others[max(_first_after(others, rule), len(others) - _LOOK_BACK_UNCUED) :])
+        alike = (
+            later
+            for later, count in shared.items()
+            if count > 1 and count > _OVERLAP_WITHOUT_CHANGE_CUE * max(len(later.stems), len(rule.stems))
+        )
+        return sorted(alike, key=attrgetter("order"))[-1:]
 
 
 def _first_after(statements: list[Statement], rule: Statement) -> int:
-    return bisect_right(statements, rule.place, key=attrgetter("place"))
+    return bisect_right(statements, rule.order, key=attrgetter("order"))
 
 
 def _may_change(later: Statement, rule: Statement) -> bool:
     if later.change is Change.WITHDRAWS:
         return True
-    shared = len(later.topics & rule.topics)
-    return shared * (4 if later.change else 2) >= min(len(later.topics), len(rule.topics))
+    shared = len(later.stems & rule.stems)
+    needed = _OVERLAP_WITH_CHANGE_CUE if later.change else _OVERLAP_WITHOUT_CHANGE_CUE
+    return shared >= needed * min(len(later.stems), len(rule.stems))
 
 
-def _mostly_same(later: Statement, rule: Statement) -> bool:
-    return len(later.topics & rule.topics) * 4 > min(len(later.topics), len(rule.topics)) * 3
+def _restates(later: Statement, rule: Statement) -> bool:
+    return len(later.stems & rule.stems) > _OVERLAP_OF_RESTATEMENT * min(len(later.stems), len(rule.stems))
 
 
-def _wording(text: str, ranges: tuple[Range, ...], score: float, change: Change) -> _Wording:
+def _parse(text: str, ranges: tuple[Range, ...], score: float, change: Change) -> _Parsed:
     words = " ".join(text[start:end] for start, end in ranges)
     about = stems(words)
     identity = (
         hash(" ".join(words.lower().split()).rstrip(".!。！")) if len(about) > (change is Change.WITHDRAWS) else 0
     )
-    sweeping = change is Change.WITHDRAWS and bool(_SWEEPING.search(words.replace("after all", "")))
-    return _Wording(ranges, score, change, about, identity, sweeping)
+    withdraws_all = change is Change.WITHDRAWS and bool(_EVERYTHING.search(words.replace("after all", "")))
+    return _Parsed(ranges, score, change, about, identity, withdraws_all)
 
 
 @cached_by_text
-def wordings(text: str) -> tuple[_Wording, ...]:
+def statements_in(text: str) -> tuple[_Parsed, ...]:
+    """The statements of one message, in order."""
     return tuple(
-        _wording(text, (*filter(None, [span.context]), (span.start, span.end)), span.score, span.change)
+        _parse(text, (*filter(None, [span.context]), (span.start, span.end)), span.score, span.change)
         for span in find_rules(text)
     )
 
 
-def _with_quotes(text: str, quotes: set[Range]) -> list[_Wording]:
-    found = list(wordings(text))
+def _with_quotes(text: str, quotes: set[Range]) -> list[_Parsed]:
+    """The same, and the ranges that a summariser quoted."""
+    found = list(statements_in(text))
     for start, end in sorted(quotes):
         if 0 <= start < end <= len(text):
             # The model may have quoted a withdrawal that no cue recognises.
             change = max(Change.RELAXES, score_sentence(text[start:end])[1])
-            found.append(_wording(text, ((start, end),), _QUOTED, change))
-    return sorted(found, key=lambda wording: wording.ranges[-1])
+            found.append(_parse(text, ((start, end),), _QUOTED_SCORE, change))
+    return sorted(found, key=lambda parsed: parsed.ranges[-1])

@@ -1,4 +1,4 @@
-"""The wordings that make a sentence bind later work, by language.
+"""The wordings that mark a sentence as a standing rule, by language.
 
 Each table holds regular expressions, one or more to a line, matched against a lower-cased sentence. `^` stands
 for the start of any clause. In scripts with spaces a cue matches whole words only.
@@ -8,6 +8,8 @@ from msgspec import Struct
 
 
 class Cues(Struct, frozen=True, kw_only=True, eq=False):
+    """One language's tables. The docstring of a table says what a match tells of the sentence."""
+
     script: str = ""
     """The range of its letters, unless they are Latin."""
     spaced: bool = True
@@ -20,7 +22,7 @@ class Cues(Struct, frozen=True, kw_only=True, eq=False):
     personal: str
     """A preference, or a fact about the user."""
     hint: str
-    """It sounds general: a condition, a class of things, a manner. It takes two different ones to bind."""
+    """It sounds general: a condition, a class of things, a manner. It takes two different ones to make a rule."""
     particular: str
     """It points at the things of the moment, or tells what happened. This counts only where no surer cue is found."""
     withdraws: str

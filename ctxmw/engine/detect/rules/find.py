@@ -1,4 +1,4 @@
-"""Finds the sentences of a user's message that bind later work, by code or from a summariser's quote."""
+"""Finds the sentences of one message that may set or change a standing rule."""
 
 import re
 
@@ -9,11 +9,15 @@ from ctxmw.engine.detect.sentences import Sentence, sentences
 from ctxmw.engine.ranges import Range
 
 _TYPED_LIMIT = 20_000
-"""Nobody types more: of a longer message, only this many characters at each end are judged."""
-_FEWEST_IN_A_LIST = 2
-"""Where this many sentences bind, and a third of all, the message is a list of rules and the doubtful ones bind too."""
-_LONG_SENTENCE = 300
+"""Nobody types more: of a longer message, only this many characters at each end are scored."""
+_FEWEST_IN_A_LIST, _LIST_SHARE = 2, 1 / 3
+"""With this many likely rules, and this share of its sentences, a message lists rules, and the possible ones count."""
+_LONG_SENTENCE, _LONG_PENALTY = 300, 0.5
+"""A sentence of more characters loses this much of its score: it costs more to keep, and meets cues by chance."""
 _LONGEST_SENTENCE = 1_500
+"""Characters. Text that runs on for longer without a stop is data."""
+_SELF_CONTAINED = 3
+"""A sentence with this many stems makes sense alone, even if it has a word such as "that" or "it"."""
 _POINTS_ELSEWHERE = re.compile(
     r"\b(?:that|this|it|them|those|these|there|so|eso|esto|ça|cela|das|es|isso|isto|questo|это|этого|так|"
     r"never ?mind)\b|それ|これ|そう|[这這那][样樣个個么]|그[거것렇]",
@@ -22,7 +26,7 @@ _POINTS_ELSEWHERE = re.compile(
 
 
 class RuleCandidate(Struct, frozen=True, gc=False):
-    """One sentence of a message, as offsets into its text."""
+    """A sentence that may set or change a rule, as offsets into its message."""
 
     start: int
     end: int
@@ -33,7 +37,7 @@ class RuleCandidate(Struct, frozen=True, gc=False):
 
 
 def find_rules(text: str) -> list[RuleCandidate]:
-    """The sentences that may bind, and those that matter only if they change a rule ("tabs are fine")."""
+    """The possible rules in order, and the sentences that matter only if they change one ("Tabs are fine")."""
     written = [
         sentence
         for sentence in sentences(text)
@@ -41,8 +45,8 @@ def find_rules(text: str) -> list[RuleCandidate]:
         and (sentence.start < _TYPED_LIMIT or sentence.end > len(text) - _TYPED_LIMIT)
     ]
     verdicts = {(s.start, s.end): score_sentence(text[s.start : s.end]) for s in written}
-    binding = sum(score >= LIKELY_RULE for score, _ in verdicts.values())
-    lists_rules = binding >= max(_FEWEST_IN_A_LIST, len(written) / 3)
+    likely = sum(score >= LIKELY_RULE for score, _ in verdicts.values())
+    lists_rules = likely >= max(_FEWEST_IN_A_LIST, len(written) * _LIST_SHARE)
     headings = {sentence.heading for sentence in written}
     spans = []
     for index, sentence in enumerate(written):
@@ -52,19 +56,20 @@ def find_rules(text: str) -> list[RuleCandidate]:
             score = max(score, verdicts[sentence.heading][0])
         if lists_rules and score >= POSSIBLE_RULE:
             score = max(score, LIKELY_RULE)
-        score -= 0.5 if end - start > _LONG_SENTENCE else 0.0
+        score -= _LONG_PENALTY if end - start > _LONG_SENTENCE else 0.0
         if (score >= POSSIBLE_RULE or change) and (start, end) not in headings:
             spans.append(RuleCandidate(start, end, score, change, context_of(text, written, index)))
     return spans
 
 
 def context_of(text: str, written: list[Sentence], index: int) -> Range | None:
+    """The heading or neighbour that a sentence needs to make sense, as "Never do that" does. None if it needs none."""
     sentence = written[index]
     if sentence.heading:
         return sentence.heading
     words = text[sentence.start : sentence.end]
     about = len(stems(words))
-    if about > 2 or (about and not _POINTS_ELSEWHERE.search(words)):
+    if about >= _SELF_CONTAINED or (about and not _POINTS_ELSEWHERE.search(words)):
         return None
     neighbours = written[max(0, index - 1) : index] or written[index + 1 : index + 2]
     return next(((s.start, s.end) for s in neighbours if s.end - s.start <= _LONGEST_SENTENCE), None)

@@ -12,12 +12,14 @@ from ctxmw.engine.ranges import Range
 _QUOTE_MARKS = "\"'`‘’‚“”„«»‹›「」『』"
 _IGNORED = re.compile(rf"[\s{_QUOTE_MARKS}]+")
 _SIGNIFICANT = re.compile(rf"[^\s{_QUOTE_MARKS}]")
+_MOST_OCCURRENCES = 50
+"""Places that are tried for one quote. A phrase that occurs more often is in a log or a table."""
 
 
 def locate_quote(quote: str, text: str) -> Range | None:
     """The whole sentences of the user's own writing in which `quote` occurs, give or take spaces and quote marks."""
-    wanted, landmark = _searchable(quote)
-    if not wanted or landmark not in text or wanted not in (squeezed := _IGNORED.sub("", text)):
+    wanted, keyword = _searchable(quote)
+    if not wanted or keyword not in text or wanted not in (squeezed := _IGNORED.sub("", text)):
         return None
     written = list(sentences(text))
     starts, ends = [s.start for s in written], [s.end for s in written]
@@ -31,24 +33,25 @@ def locate_quote(quote: str, text: str) -> Range | None:
 
 @lru_cache(maxsize=8)
 def _searchable(quote: str) -> tuple[str, str]:
-    """The quote less what may differ, and a piece of it that rules out most of a history's messages at a glance."""
+    """The quote without spaces and quote marks, and its longest word, whose absence rules out a message quickly."""
     if not any(map(str.isalnum, quote)):
         return "", ""
     longest: str = max(re.findall(r"[A-Za-zÀ-я]+", quote), key=len, default="")
     return _IGNORED.sub("", quote), longest[:-2]  # its end may have lost an apostrophe
 
 
-def _occurrences(wanted: str, squeezed: str, text: str, limit: int = 50) -> Iterator[Range]:
+def _occurrences(wanted: str, squeezed: str, text: str) -> Iterator[Range]:
+    """Where in `text` the quote lies. `squeezed` is the text without spaces and quote marks."""
     offsets = [character.start() for character in _SIGNIFICANT.finditer(text)]
     found = -1
-    for _ in range(limit):
+    for _ in range(_MOST_OCCURRENCES):
         if (found := squeezed.find(wanted, found + 1)) < 0:
             return
         yield offsets[found], offsets[found + len(wanted) - 1] + 1
 
 
 def _is_own(text: str, touched: list[Sentence], start: int, end: int) -> bool:
-    """Whether nothing but list marks lies outside the sentences, and the words are not someone else's, quoted."""
+    """Whether the user typed the range: but for list marks it lies in the `touched` sentences, and in no quotation."""
     outside = zip([start, *(s.end for s in touched)], [*(s.start for s in touched), end], strict=True)
     if any(sum(map(str.isalpha, text[a:b])) > 1 for a, b in outside):
         return False

@@ -1,7 +1,7 @@
-"""Judges one sentence: how firmly it binds later work, and what it is about.
+"""Scores one sentence for how likely it is to be a standing rule, and finds the stems of its words.
 
-No list of cues knows every way to word a rule. So a sentence without one may still bind, unless it asks a question or
-points at the things of the moment, and the cues decide what is kept first.
+No list of cues knows every way to word a rule. So a sentence without a cue is still a possible rule, unless it asks a
+question or is about the task of the moment. The cues decide what is kept first.
 """
 
 import re
@@ -13,9 +13,9 @@ from ctxmw.engine.detect.sentences import QUOTATION
 from ctxmw.engine.text import cached_by_text
 
 LIKELY_RULE = 2.0
-"""The lowest score at which a sentence is worth keeping for its own sake."""
+"""A sentence with this score is kept in a checkpoint, even at the cost of recent messages."""
 POSSIBLE_RULE = 1.0
-"""The lowest at which it is a better use of spare room than an arbitrary message."""
+"""A sentence with this score is kept if there are tokens to spare."""
 
 
 class Change(IntEnum):
@@ -48,12 +48,28 @@ _COMMON = {cues: frozenset(cues.common.split()) for cues in LANGUAGES}
 _ALL_COMMON = frozenset().union(*_COMMON.values())
 _LATIN = [cues for cues in LANGUAGES if not cues.script]
 _OTHER_SCRIPTS = {cues: re.compile(f"[{cues.script}]") for cues in LANGUAGES if cues.script}
-_WEIGHTS = {"lasting": 3.5, "personal": 3.0, "firm": 2.5}
-_RARE_TABLES = (*_WEIGHTS, "withdraws", "relaxes", "passing")
-_STEM = 5
-_SHORTEST_BYTES = 12
+
+# A sentence's score, on the scale of `LIKELY_RULE` and `POSSIBLE_RULE`. `python -m benchmarks rules` measures a change.
+_CUE_SCORES = {"lasting": 3.5, "personal": 3.0, "firm": 2.5}
+"""By table of cues, best first. The best one that matches gives the base score."""
+_WITHDRAWAL_SCORE = 3.0
+"""The least for a withdrawal, which must be kept before most of the rules that it may cancel."""
+_STRONG_SIGN, _WEAK_SIGN = 0.5, 0.25
+"""Strong: a further cue, or a hint where there is no cue. Weak: a hint beside a cue, or a sign of a one-off request."""
+_MOST_HINTS = 3
+"""So that hints order the sentences that have cues, but can't outweigh the kind of cue."""
+_PASSING_PENALTY, _QUESTION_PENALTY = 1.0, 2.0
+"""Either makes a plain prohibition less than a likely rule: "Don't deploy yet", "Must it be blue?"."""
 _CHARACTERS_A_HINT = 120
-"""A long sentence meets common words by chance."""
+"""One hint is discounted for each stretch this long, since a long sentence meets common words by chance."""
+_SHORTEST_BYTES = 12
+"""A shorter sentence, such as "Go on.", is seldom a rule. In bytes, as a Chinese character outweighs a letter."""
+
+_CUE_TABLES = (*_CUE_SCORES, "withdraws", "relaxes", "passing")
+_LANGUAGE_SHARE = 0.6
+"""A language is tried if the sentence has this share as many of its common words as of the likeliest language's."""
+_STEM_LENGTH = 5
+"""Cutting words to this length makes "invoice" and "invoicing" equal, with no stemmer for each language."""
 
 
 @cached_by_text
@@ -65,19 +81,19 @@ def score_sentence(sentence: str) -> tuple[float, Change]:
     hints = particulars = 0
     for cues in _languages(plain):
         found.update(_tables_matching(cues, marked))
-        hints = max(hints, min(3, len(set(_pattern(cues, "hint").findall(marked)))))
+        hints = max(hints, min(_MOST_HINTS, len(set(_pattern(cues, "hint").findall(marked)))))
         particulars = max(particulars, len(set(_pattern(cues, "particular").findall(marked))))
-    if weights := [weight for table, weight in _WEIGHTS.items() if table in found]:
-        score = weights[0] + 0.5 * (len(weights) - 1) + 0.25 * hints
+    if weights := [weight for table, weight in _CUE_SCORES.items() if table in found]:
+        score = weights[0] + _STRONG_SIGN * (len(weights) - 1) + _WEAK_SIGN * hints
     else:
         score = _without_cues(plain, hints, particulars)
     change = Change.WITHDRAWS if "withdraws" in found else Change.RELAXES if "relaxes" in found else Change.NONE
     if change is Change.WITHDRAWS:
-        score = max(score, 3.0)
+        score = max(score, _WITHDRAWAL_SCORE)
     if "passing" in found:
-        score -= 1.0
+        score -= _PASSING_PENALTY
     if plain.endswith(("?", "？")) and not ("lasting" in found and _POLITE_REQUEST.search(plain)):
-        score -= 2.0
+        score -= _QUESTION_PENALTY
     return score, change
 
 
@@ -89,22 +105,25 @@ def stems(sentence: str) -> frozenset[str]:
         pairs = {run[i : i + 2] for run in _UNSPACED.findall(plain) for i in range(max(1, len(run) - 1))}
         plain = _KANA.sub(" ", _UNSPACED.sub(" ", plain))
     words = set(_WORD.findall(plain)) - _ALL_COMMON
-    return frozenset([*(word.removesuffix("s")[:_STEM] for word in words if len(word) > 1), *(pairs - _ALL_COMMON)])
+    return frozenset(
+        [*(word.removesuffix("s")[:_STEM_LENGTH] for word in words if len(word) > 1), *(pairs - _ALL_COMMON)]
+    )
 
 
 def _without_cues(plain: str, hints: int, particulars: int) -> float:
+    """The score of a sentence with no cue. `hints` suggest a general rule, and `particulars` a one-off request."""
     hints = max(0, hints - len(plain) // _CHARACTERS_A_HINT)
     if _BARE_CONDITION.fullmatch(plain):  # "when booking flights for guests" orders nothing
         hints = min(hints, 1)
     particulars += bool(_ONE_THING.search(plain)) + (len(plain.encode(errors="replace")) < _SHORTEST_BYTES)
-    return min(LIKELY_RULE, POSSIBLE_RULE + 0.5 * hints - 0.25 * particulars)
+    return min(LIKELY_RULE, POSSIBLE_RULE + _STRONG_SIGN * hints - _WEAK_SIGN * particulars)
 
 
 def _languages(plain: str) -> list[Cues]:
     """The languages it may be in. Trying them all would read the French month "mai" as Italian for "never"."""
     words = _ALL_COMMON.intersection(_WORD.findall(plain))
     evidence = [len(words & _COMMON[cues]) for cues in _LATIN]
-    enough = max(evidence) * 0.6
+    enough = max(evidence) * _LANGUAGE_SHARE
     latin = [cues for cues, found in zip(_LATIN, evidence, strict=True) if found >= enough]
     others = [] if plain.isascii() else [cues for cues, script in _OTHER_SCRIPTS.items() if script.search(plain)]
     if JAPANESE in others and CHINESE in others:
@@ -113,16 +132,16 @@ def _languages(plain: str) -> list[Cues]:
 
 
 def _tables_matching(cues: Cues, marked: str) -> list[str]:
-    """Most sentences hold none of these cues, which one search shows."""
-    if not _pattern(cues, *_RARE_TABLES).search(marked):
+    """The names of the tables that match. Most sentences match none, which one combined search shows first."""
+    if not _pattern(cues, *_CUE_TABLES).search(marked):
         return []
     meant = _pattern(cues, "harmless").sub(" x", marked)
-    return [table for table in _RARE_TABLES if _pattern(cues, table).search(meant)]
+    return [table for table in _CUE_TABLES if _pattern(cues, table).search(meant)]
 
 
 @cache
 def _pattern(cues: Cues, *tables: str) -> re.Pattern[str]:
-    """Compiled on first use: most processes only ever meet a language or two."""
+    """One pattern for these tables. It is compiled on first use: most processes only ever meet a language or two."""
     lines = (line.strip() for table in tables for line in getattr(cues, table).strip().splitlines())
     either = re.sub(r"(?<!\[)\^", _CLAUSE.lstrip(), "|".join(lines))
     # A pattern that starts with a space is tried only at spaces, which is several times faster.
