@@ -20,7 +20,7 @@ class Recording:
         self._scale = calibration.scale
         self._charges_writes = any(spent.usage.cache_written for spent in self.spent.values())
         self._has_cache = any(spent.usage.cached for spent in self.spent.values())
-        self._last_input = 0
+        self._last_input = self._last_whole = 0
 
     def covers(self, replies: Sequence[int]) -> bool:
         return bool(replies) and sum(ref in self.spent for ref in replies) >= _LEAST_RECORDED * len(replies)
@@ -42,12 +42,19 @@ class Recording:
         if ref not in self.spent:
             return Conditions(self._scale, has_cache=self._has_cache, charges_writes=self._charges_writes)
         usage, last = self.spent[ref].usage, self._last_input
-        self._last_input = usage.input
+        added, self._last_input, self._last_whole = whole - self._last_whole, usage.input, whole
         ratio = usage.input / (self._scale * whole)
         # Far below the estimate, the host had hidden a part of the history itself, which ctxmw's run still has.
         scale = self._scale * (1 if ratio < 1 - DRIFT else min(ratio, 1 + DRIFT))
         host_compacted = usage.input < (1 - DRIFT) * last
         missed = usage.cached < _CACHE_HIT * last and not (host_compacted and usage.cached)
-        extra = max(0, usage.input - round(scale * whole))
-        most = usage.cached if missed else None
-        return Conditions(scale, extra, usage.cached, most, self._has_cache, usage.output, self._charges_writes)
+        return Conditions(
+            scale=scale,
+            extra=max(0, usage.input - round(scale * whole)),
+            uncached=0 if missed or host_compacted else usage.input - usage.cached - round(scale * added),
+            least_cached=usage.cached,
+            most_cached=usage.cached if missed else None,
+            has_cache=self._has_cache,
+            output=usage.output,
+            charges_writes=self._charges_writes,
+        )

@@ -49,6 +49,8 @@ class Conditions(NamedTuple):
     scale: float = 1.0
     extra: int = 0
     """Tokens that the recorded request held, and that nothing in the file explains."""
+    uncached: int = 0
+    """Tokens at the end of the shared prefix that the cache did not give back."""
     least_cached: int = 0
     most_cached: int | None = None
     """It holds until the agent's call has filled the cache again, or for good where nothing is ever cached."""
@@ -102,17 +104,17 @@ class RecordedHost(Host[Message]):
             return Reply(usage=usage, text=summary)
         self.sent, self._sizes, self._cached_frame = messages, sizes, frame
         if self._conditions.has_cache:
-            self._conditions = self._conditions._replace(most_cached=None)
+            self._conditions = self._conditions._replace(uncached=0, most_cached=None)
         answer = self._recorded[len(self.messages)]
         usage = replace(usage, output=self._conditions.output or tokens_of(answer) - MESSAGE_FRAMING)
         return Reply(usage=usage, text=answer.text, calls=[call.arguments for call in answer.calls])
 
     def _counted(self, size: int, cached: int, frame: int) -> Usage:
-        scale, extra, least, most, _, _, charges_writes = self._conditions
-        size, cached = (tokens and round(scale * tokens) + (extra if frame else 0) for tokens in (size, cached))
-        cached = max(cached, min(least, round(scale * frame)))
-        usage = usage_of(size, cached if most is None else min(cached, most), 0)
-        return usage if charges_writes else replace(usage, cache_written=0)
+        given = self._conditions
+        size, cached = (tokens and round(given.scale * tokens) + given.extra * bool(frame) for tokens in (size, cached))
+        cached = max(cached and cached - given.uncached, min(given.least_cached, round(given.scale * frame)))
+        usage = usage_of(size, min(cached, size if given.most_cached is None else given.most_cached, size), 0)
+        return usage if given.charges_writes else replace(usage, cache_written=0)
 
     def keep(self, plan: dict[str, Any]) -> None:
         self.stored = plan

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import socket
 import sqlite3
 import time
 from contextlib import closing
@@ -123,3 +124,23 @@ def test_another_database_is_refused(ctxmw, tmp_path):
     with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
         db.execute("CREATE TABLE orders (id)")
     assert "neither Agno sessions nor LangGraph checkpoints" in ctxmw("inspect", "shop.db").stderr
+
+
+@pytest.mark.parametrize("command", ["inspect", "replay", "repair"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://ana:hunter2@127.0.0.1:{port}/bot",
+        "postgresql+asyncpg://127.0.0.1:{port}/bot?password=hunter2",
+        "postgresql://ana:x@hunter2/y@127.0.0.1:{port}/bot",
+        "postgresql://ana:hunter2/bot",
+        "postgresql:/ana:hunter2@127.0.0.1:{port}/bot",
+        "mysql://ana:hunter2@127.0.0.1:{port}/bot",
+        "host=127.0.0.1 port={port} password=hunter2",
+    ],
+)
+def test_a_urls_password_is_never_printed(ctxmw, command, url):
+    with socket.socket() as unanswered:  # bound, so that the port is ours, but not listening
+        unanswered.bind(("127.0.0.1", 0))
+        run = ctxmw(command, url.format(port=unanswered.getsockname()[1]))
+    assert run.exit_code == 2 and len(run.stderr.splitlines()) == 1 and "hunter2" not in run.output

@@ -18,7 +18,7 @@ _SPEAKER = "coalesce(agent_id, team_id, '')"
 
 
 def conversations(db: Connection, schema: Schema) -> Readers:
-    """One for each session, or for each of its agents if it has several."""
+    """One for each session, or for each agent in a team's or a workflow's."""
     readers: Readers = {}
     sessions = [schema.quoted(name) for name, has in schema.tables.items() if {"session_id", "session_data"} <= has]
     read = functools.partial(_read, sessions)
@@ -28,7 +28,12 @@ def conversations(db: Connection, schema: Schema) -> Readers:
             own = f"session_id = ? AND {_SPEAKER} IN (?, '')"
             order = "run_index, created_at" if "created_at" in columns else "run_index"
             query = f"SELECT run_data FROM {table} WHERE {own} ORDER BY {order}"
+            whole = f"SELECT run_data FROM {table} WHERE session_id = ? ORDER BY {order}"
+            shared = {row[0] for row in db.execute(f"SELECT DISTINCT session_id FROM {table} WHERE agent_id IS NULL")}
             for session, speakers in _speakers(db, table).items():
+                if session not in shared:  # an agent that is built for each request has a new id every time
+                    readers[str(session)] = functools.partial(_read, whole, [session], None)
+                    continue
                 for speaker in speakers:
                     name = f"{session}/{speaker}" if len(speakers) > 1 else str(session)
                     readers[name] = functools.partial(read, query, [session, speaker], speaker)
