@@ -10,8 +10,8 @@ demo: .venv/demo
 test: .venv/dev
 	$(BIN)/pytest -n auto
 
-# PostgreSQL and a real model server. Debian or Ubuntu, with micromamba.
-test-real: .venv/dev .venv/real
+# PostgreSQL, a real model server and LangGraph Server. Debian or Ubuntu, with micromamba.
+test-real: .venv/dev .venv/real .venv-server/ready
 	PYTHON=$(BIN)/python tests/real/install.sh
 	CTXMW_REAL=1 $(BIN)/pytest -n auto tests/real tests/unit/test_store.py
 
@@ -56,6 +56,12 @@ $(BIN)/python:
 
 .venv/demo .venv/dev .venv/real .venv/bench: .venv/%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+# Apart, since LangGraph Server pins older releases of packages that the tests use.
+.venv-server/ready: pyproject.toml | .venv/dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --editable ".[langchain,memory]" langchain-openai "langgraph-cli[inmem]"
 	touch $@
 
 .venv-lowest/ready: PACKAGES = .[demo,anthropic,store] aiosqlite boto3 fastapi greenlet groq langchain-anthropic \

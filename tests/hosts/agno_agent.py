@@ -122,6 +122,7 @@ class AgnoBot(Bot):
         return {**asked, "stream": self.streams, "yield_run_output": True}
 
     def _received(self, events, errors):
+        self.received += events
         run = events[-1]
         if not isinstance(run, RunOutput) or run.status == RunStatus.error:
             raise errors.last

@@ -53,6 +53,8 @@ class Bot(ABC):
     """A side from `redacts`, and what it does to the text of each outgoing message."""
 
     def __post_init__(self):
+        self.received = []
+        """Every reply, chunk and event that the host gave the application."""
         self.open_storage()
         self.build()
 

@@ -96,6 +96,7 @@ class LangChainBot(Bot):
         return {"stream_mode": ["messages", "values"], "durability": self._durability}
 
     def _received(self, events):
+        self.received += events
         messages = next(values for kind, values in reversed(events) if kind == "values")["messages"]
         self.listed = [] if self.saver else messages
         chunks = [event[0] for kind, event in events if kind == "messages"] if self.streams else messages[-1:]

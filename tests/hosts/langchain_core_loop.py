@@ -91,8 +91,10 @@ class ChatModelBot(Bot):
 
     def _call(self):
         if not self.streams:
-            return (yield (self.bound.ainvoke if self.is_async else self.bound.invoke)(self.prompt))
-        chunks = (yield self._chunks()) if self.is_async else self.bound.stream(self.prompt)
+            self.received.append((yield (self.bound.ainvoke if self.is_async else self.bound.invoke)(self.prompt)))
+            return self.received[-1]
+        chunks = (yield self._chunks()) if self.is_async else list(self.bound.stream(self.prompt))
+        self.received += chunks
         return message_chunk_to_message(functools.reduce(operator.add, chunks))
 
     async def _chunks(self):

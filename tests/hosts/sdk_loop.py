@@ -95,6 +95,7 @@ class SdkBot(Bot):
         try:
             while True:
                 response, streamed = yield from self._call()
+                self.received.append(response)
                 answer, items = self.read(response)
                 self.stored.append((answer, items))
                 self.chain = (response.id, len(self.stored)) if self.chained and self.api == "responses" else None
@@ -112,7 +113,9 @@ class SdkBot(Bot):
         if not self.streams:
             return (yield self.resource.create(**self.request())), ""
         stream = yield self.resource.create(**self.request(), **self.streaming)
-        return self.gather((yield _listed(stream)) if self.is_async else list(stream))
+        events = (yield _listed(stream)) if self.is_async else list(stream)
+        self.received += events
+        return self.gather(events)
 
 
 async def _listed(stream):
@@ -249,16 +252,20 @@ class AnthropicBot(SdkBot):
             return (yield from super()._call())
         manager = self.resource.stream(**self.request())
         if self.is_async:
-            return (yield _final_message(manager))
+            return (yield _final_message(manager, self.received))
         with manager as stream:
-            text = "".join(stream.text_stream)
-            return stream.get_final_message(), text
+            self.received += (events := list(stream))
+            return stream.get_final_message(), _text_of(events)
 
 
-async def _final_message(manager):
+async def _final_message(manager, received):
     async with manager as stream:
-        text = "".join(await _listed(stream.text_stream))
-        return await stream.get_final_message(), text
+        received += (events := await _listed(stream))
+        return await stream.get_final_message(), _text_of(events)
+
+
+def _text_of(events):
+    return "".join(event.text for event in events if event.type == "text")
 
 
 def _schema(function):
