@@ -3,10 +3,12 @@
 Importing this module imports SQLAlchemy, so import it where a store is constructed.
 """
 
+import asyncio
 import os
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from ctxmw.runtime.extras import needs
@@ -53,11 +55,21 @@ class Database:
     """
 
     def __init__(self, url: str, name: str, metadata: sa.MetaData, migrations: Sequence[Migration] = ()) -> None:
-        self.engine = engine_for(url)
+        self._url = url
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            self.engine = engine_for(url)
+        else:  # finding the file and the driver would block the loop, so that waits for the first transaction's thread
+            _parse(url)
         self._name = name
         self._metadata = metadata
         self._migrations = migrations
         self._prepared = False
+
+    @cached_property
+    def engine(self) -> sa.Engine:
+        return engine_for(self._url)
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[sa.Connection]:
@@ -119,6 +131,8 @@ def upsert(connection: sa.Connection, table: sa.Table, *rows: Mapping[str, Any])
 def engine_for(url: str) -> sa.Engine:
     """The process's one engine for `url`, so that a bot built anew for each request reuses its connections."""
     parsed = _parse(url)
+    if parsed.drivername == "sqlite" and not (_in_memory(parsed) or "uri" in parsed.query):
+        parsed = parsed.set(database=os.path.abspath(os.path.expanduser(parsed.database or "")))
     # An engine that loses a race here has opened nothing yet.
     return _engines.get(parsed) or _engines.setdefault(parsed, _create_engine(parsed))
 
@@ -138,9 +152,7 @@ def _parse(url: str) -> sa.URL:
         return parsed
     if parsed.host or parsed.username or parsed.password or parsed.port:
         raise ValueError('A SQLite URL has three slashes before its path, as in "sqlite:///ctxmw.db".')
-    if _in_memory(parsed) or "uri" in parsed.query:
-        return parsed
-    return parsed.set(database=os.path.abspath(os.path.expanduser(parsed.database or "")))
+    return parsed
 
 
 def _in_memory(url: sa.URL) -> bool:

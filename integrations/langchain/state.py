@@ -12,12 +12,13 @@ from langchain.agents.middleware.types import PrivateStateAttr
 from langchain.tools import ToolRuntime
 from langgraph.channels import DeltaChannel, LastValue
 
+from ctxmw.integrations import _merge_patch as merge_patch
 from ctxmw.integrations._langchain_host import ids_of
 from ctxmw.runtime import awaiting, pointers
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.host import PLAN_KEY
 
-_CALL, _CHANGES = "call", "changes"
+_CALL = "call"
 _SNAPSHOT_EVERY = 50
 """Model calls. To open a thread LangGraph reads back to the last snapshot, as deepagents does for its messages."""
 
@@ -47,13 +48,7 @@ class _PlanChannel(LastValue[Any]):
         return {**before, _CALL: value.get(_CALL)} if isinstance(before, dict) else None
 
 
-def _merged(value: Any, writes: Sequence[Any]) -> Any:
-    for write in writes:
-        value = _patched(value, write[_CHANGES]) if isinstance(write, dict) and _CHANGES in write else write
-    return value
-
-
-DELTA_CHANNEL: DeltaChannel[Any] = DeltaChannel(_merged, dict, snapshot_frequency=_SNAPSHOT_EVERY)
+DELTA_CHANNEL: DeltaChannel[Any] = DeltaChannel(merge_patch.apply, dict, snapshot_frequency=_SNAPSHOT_EVERY)
 
 
 class ContextState(AgentState[Any]):
@@ -82,7 +77,9 @@ def unwrapped(value: Any) -> Any:
 def read(state: Mapping[str, Any]) -> Any:
     """The stored plan, or its pointer."""
     value = unwrapped(state.get(PLAN_KEY))
-    return {key: part for key, part in value.items() if key != _CALL} if isinstance(value, dict) else value
+    if not isinstance(value, dict):
+        return value
+    return {key: part for key, part in value.items() if key != _CALL} or None  # a delta channel starts as {}
 
 
 def update(state: Mapping[str, Any], plan: dict[str, Any] | None, call: list[Any] | None = None) -> dict[str, Any]:
@@ -91,7 +88,7 @@ def update(state: Mapping[str, Any], plan: dict[str, Any] | None, call: list[Any
     if type(old) is not dict:  # only the delta channel gives a plain one
         return {} if unwrapped(old) == new else {PLAN_KEY: _concealed(new)}
     # Even an empty change is written, since only writes lead to a snapshot.
-    return {PLAN_KEY: {_CHANGES: _changes(old, new)}}
+    return {PLAN_KEY: merge_patch.between(old, new)}
 
 
 def new_call(recall_budget: int) -> list[Any]:
@@ -124,23 +121,6 @@ def _concealed(value: Any) -> Any:
     result.update({_CALL: value[_CALL]} if _CALL in value else {})
     result.whole = value
     return result
-
-
-def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-    """A JSON merge patch (RFC 7386): None removes a key."""
-    changes: dict[str, Any] = dict.fromkeys(old.keys() - new.keys())
-    for key, value in new.items():
-        if (was := old.get(key)) != value:
-            changes[key] = _changes(was, value) if isinstance(was, dict) and isinstance(value, dict) else value
-    return changes
-
-
-def _patched(old: Any, changes: Any) -> Any:
-    if not isinstance(changes, dict):
-        return changes
-    old = old if isinstance(old, dict) else {}
-    merged = old | {key: _patched(old.get(key), change) for key, change in changes.items()}
-    return {key: value for key, value in merged.items() if value is not None}
 
 
 def _is_delta(hint: object) -> bool:

@@ -21,7 +21,8 @@ from langgraph.graph.message import _messages_delta_reducer
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command
 
-from ctxmw.integrations.langchain import conversation
+from ctxmw.cli.readers import open_source
+from ctxmw.integrations.langchain import conversation, state
 from ctxmw.integrations.langchain_core import manage, recall_tool
 from ctxmw.testing import FakeProvider
 from tests.adapters.langchain_bots import THREAD, ask, bot, context, model
@@ -111,30 +112,42 @@ def test_an_agent_shows_no_summary_even_without_a_store(provider, play):
 
 
 def stored_bytes(make, provider, play, options, turns):
-    """A new process takes each turn, which reads three pages."""
+    """A new process takes each turn, which reads two pages."""
     db = sqlite3.connect(":memory:", check_same_thread=False)
-    saver, play.answer = SqliteSaver(db), prose("answer", 200)
-    app = make(provider, play.tools, saver, options)
+    app = make(provider, play.tools, SqliteSaver(db), options)
     for turn in range(turns):
         forget_everything()
-        play.script = [calling("read", name=f"page{turn}x{step}") for step in range(3)]
+        play.script = [calling("read", name=f"page{turn}x{step}") for step in range(2)]
         ask(app, f"Do part {turn}.")
-    sizes = "SELECT sum(length(checkpoint) + length(metadata)) + (SELECT sum(length(value)) FROM writes) FROM checkpoints"
+    sizes = (
+        "SELECT sum(length(checkpoint) + length(metadata)) + (SELECT sum(length(value)) FROM writes) FROM checkpoints"
+    )
     return db.execute(sizes).fetchone()[0]
 
 
 @pytest.mark.parametrize("make", [agent, delta_agent, deep_agent, graph])
 def test_our_part_of_the_checkpoints_is_under_a_tenth(make, provider, play):
-    play.page_tokens = 1_000
+    play.page_tokens, play.answer = 1_000, prose("answer", 1_100)
     before, after = (stored_bytes(make, provider, play, options, turns=8) for options in (None, {}))
     assert 0 < len(summaries(provider)) < 8 and not provider.refused
     assert after < 1.1 * before
 
 
 def test_a_delta_channel_stops_the_checkpoints_from_growing_with_the_square(provider, play):
-    short, long = (stored_bytes(delta_agent, provider, play, {}, turns) for turns in (4, 8))
-    assert long < 2.3 * short
-    assert stored_bytes(agent, provider, play, {}, 8) > 5 * long
+    def growth(make):
+        return stored_bytes(make, provider, play, {}, 4) / stored_bytes(make, provider, play, {}, 2)
+
+    assert growth(delta_agent) < 2.2 and growth(agent) > 3
+
+
+@pytest.mark.parametrize("make", [agent, delta_agent])
+def test_the_command_finds_the_plan_in_the_checkpoints(make, provider, play, tmp_path):
+    with SqliteSaver.from_conn_string(str(tmp_path / "bot.db")) as saver:
+        app = make(provider, play.tools, saver, {})
+        app.invoke({"messages": long_history()}, THREAD)
+        ask(app, "Thanks.")
+        held = state.read(app.get_state(THREAD).values)
+    assert "vault" in str(held) and open_source(tmp_path / "bot.db").read("t").plan == held
 
 
 @pytest.mark.parametrize("make", [agent, delta_agent])
@@ -218,7 +231,9 @@ def input_tokens(usage):
 def test_a_chat_models_callbacks_hear_of_summaries_and_of_discarded_answers(method, given_to, provider, play):
     usage, watch = UsageMetadataCallbackHandler(), OnTheLoop()
     given = {given_to: [usage, watch]}
-    llm = manage(model(provider, callbacks=given.get("model"), stream_usage=True), context_limit=LIMIT, background=False)
+    llm = manage(
+        model(provider, callbacks=given.get("model"), stream_usage=True), context_limit=LIMIT, background=False
+    )
     play.script = [calling("read", name="[ok, 1,200 tokens cleared; recall ref=17]")]
     result = getattr(llm.bind_tools(play.tools), method)(long_history(), {"callbacks": given.get("call")})
 

@@ -85,7 +85,7 @@ def running(command, ready, **options):
                     log.seek(0)
                     pytest.fail(f"{command[0]} did not start:\n{log.read().decode(errors='replace')}")
                 time.sleep(0.05)
-            yield
+            yield log
         finally:
             process.send_signal(signal.SIGINT)  # on SIGTERM, PostgreSQL would wait for its clients to leave
             try:

@@ -10,7 +10,7 @@ from langgraph_sdk import get_sync_client
 
 from ctxmw.runtime.recall_tool import DEFERRED
 from ctxmw.testing import FakeProvider
-from tests.conformance.world import Model, calling, chat, last, summaries
+from tests.conformance.world import calling, chat, is_summary, last, summaries
 from tests.environment import point_clients_at
 from tests.real import servers
 
@@ -19,15 +19,17 @@ OFFLINE = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "1",
 MODES = ["values", "updates", "messages-tuple", "custom", "debug"]
 
 
-@pytest.fixture
-def play():
-    play = Model()
-    play.summary = "## Goal\nGuard the vault."
-    return play
+def play(request):
+    if is_summary(request):
+        return "## Goal\nGuard the vault."
+    said = request.messages[-1].text
+    if said.startswith("What was the fourth topic?"):
+        return calling("recall", query="topic-3")
+    return "You are welcome." if said.startswith("Thanks.") else "[]"  # which memory reads as nothing to save
 
 
 @pytest.fixture
-def provider(play, monkeypatch):
+def provider(monkeypatch):
     with FakeProvider(play, window=8_000) as provider:
         point_clients_at(provider, monkeypatch)
         yield provider
@@ -44,17 +46,21 @@ def client(provider, tmp_path):
     url, program = f"http://127.0.0.1:{port}", servers.find_program("langgraph", ROOT / ".venv-server" / "bin")
     command = [program, "dev", "--host", "127.0.0.1", "--port", str(port), "--no-browser", "--no-reload"]
     # With a key of LangSmith's, the server would report to it.
-    own = {name: value for name, value in os.environ.items() if not name.startswith(("LANGSMITH", "LANGCHAIN", "LANGG"))}
-    with servers.running(command, lambda: servers.answers(f"{url}/ok"), cwd=tmp_path, env=own | OFFLINE):
+    own = {
+        name: value for name, value in os.environ.items() if not name.startswith(("LANGSMITH", "LANGCHAIN", "LANGG"))
+    }
+    with servers.running(command, lambda: servers.answers(f"{url}/ok"), cwd=tmp_path, env=own | OFFLINE) as log:
         yield get_sync_client(url=url, api_key=None)
+        log.seek(0)
+        printed = log.read().decode()
+        assert "BlockingError" not in printed, printed  # ctxmw goes on after a failed store or memory, and only logs it
 
 
-def test_each_graph_summarises_recalls_and_shows_its_clients_nothing(client, provider, play):
+def test_each_graph_summarises_recalls_and_shows_its_clients_nothing(client, provider):
     history = [{"role": message.role, "content": message.text} for message in chat(40, tokens=250)]
     for graph in ("made_graph", "made_agent", "agent", "own_graph"):
         thread, events, seen = client.threads.create()["thread_id"], [], len(summaries(provider))
         config = {"configurable": {"user_id": "ada", "ctxmw": {"context_limit": provider.window}}}
-        play.script = ["Hello.", calling("recall", query="topic-3"), "That was it.", "You are welcome."]
         for earlier, text in ((history, "Hello."), ([], "What was the fourth topic?"), ([], "Thanks.")):
             messages = [*earlier, {"role": "user", "content": text}]
             events += client.runs.stream(thread, graph, input={"messages": messages}, config=config, stream_mode=MODES)

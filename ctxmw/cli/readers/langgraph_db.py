@@ -13,6 +13,7 @@ from ctxmw.cli.readers import langchain
 from ctxmw.cli.readers.json_file import check_depth
 from ctxmw.cli.readers.tables import Connection, Readers, Schema
 from ctxmw.cli.transcript import Transcript
+from ctxmw.integrations import _merge_patch as merge_patch
 from ctxmw.runtime.host import PLAN_KEY
 
 _OBJECTS = range(6)
@@ -32,13 +33,12 @@ def conversations(db: Connection, schema: Schema) -> Readers:
 
 
 def _read(schema: Schema, thread: str, db: Connection) -> Transcript:
-    writes: dict[str, list[Any]] = {}
-    table = next(name for name in _WRITES if name in schema.tables)
-    order = "task_path, task_id, idx" if "task_path" in schema.tables[table] else "task_id, idx"
-    query = f"SELECT checkpoint_id, type, {_WRITES[table]} FROM {schema.quoted(table)} WHERE {_THREAD}"
-    for checkpoint, kind, value in db.execute(f"{query} AND channel = 'messages' ORDER BY {order}", [thread]):
-        writes.setdefault(checkpoint, []).extend(_messages_in(_decode(kind, value)))
-    state, records = _newest(db, schema, thread, writes)
+    writes = {
+        checkpoint: [record for value in values for record in _messages_in(value)]
+        for checkpoint, values in _writes(db, schema, thread, "messages").items()
+    }
+    snapshot, since = _snapshot(db, schema, thread, "messages")
+    records = _merged([*_messages_in(snapshot), *(record for each in since for record in writes.get(each, ()))])
     if not records:
         raise BadInput('its state has no "messages"')
     written = {_id_of(record): checkpoint for checkpoint, records in writes.items() for record in records}
@@ -46,25 +46,46 @@ def _read(schema: Schema, thread: str, db: Connection) -> Transcript:
         if (key := _id_of(record)) and key in written:
             record["timestamp"] = _time_of(written[key])
     transcript = langchain.from_dumps(records)
-    transcript.kind, transcript.plan, transcript.original = "LangGraph thread", state.get(PLAN_KEY), None
+    transcript.kind, transcript.plan, transcript.original = "LangGraph thread", _plan(db, schema, thread), None
     return transcript
 
 
-def _newest(
-    db: Connection, schema: Schema, thread: str, writes: dict[str, list[Any]]
-) -> tuple[dict[str, Any], list[Any]]:
-    """The last state and its messages. Some graphs store those only now and then, and between as writes alone."""
+def _plan(db: Connection, schema: Schema, thread: str) -> object:
+    if not (writes := _writes(db, schema, thread, PLAN_KEY)):
+        return _snapshot(db, schema, thread, PLAN_KEY, look_back=False)[0]
+    snapshot, since = _snapshot(db, schema, thread, PLAN_KEY)
+    return merge_patch.apply(snapshot, [write for each in since for write in writes.get(each, ())])
+
+
+def _writes(db: Connection, schema: Schema, thread: str, channel: str) -> dict[str, list[Any]]:
+    """By the checkpoint that they follow."""
+    writes: dict[str, list[Any]] = {}
+    table = next(name for name in _WRITES if name in schema.tables)
+    order = "task_path, task_id, idx" if "task_path" in schema.tables[table] else "task_id, idx"
+    query = f"SELECT checkpoint_id, type, {_WRITES[table]} FROM {schema.quoted(table)} WHERE {_THREAD}"
+    for checkpoint, kind, value in db.execute(f"{query} AND channel = ? ORDER BY {order}", [thread, channel]):
+        writes.setdefault(checkpoint, []).append(_decode(kind, value))
+    return writes
+
+
+def _snapshot(
+    db: Connection, schema: Schema, thread: str, channel: str, look_back: bool = True
+) -> tuple[Any, list[str]]:
+    """A channel's last whole value, and the checkpoints since. Some graphs store only writes in between."""
     query = f"SELECT parent_checkpoint_id, type, checkpoint FROM {schema.quoted('checkpoints')} WHERE {_THREAD}"
     (row,) = db.execute(f"{query} ORDER BY checkpoint_id DESC LIMIT 1", [thread])
-    newest = state = _state(db, schema, thread, *row[1:])
+    state = _state(db, schema, thread, *row[1:])
     ancestors: dict[str, None] = {}
-    while "messages" not in state and (parent := row[0]) not in ancestors:
+    while look_back and channel not in state and (parent := row[0]) not in ancestors:
         if not (row := next(iter(db.execute(f"{query} AND checkpoint_id = ?", [thread, parent])), ())):
             break
         ancestors[parent], state = None, _state(db, schema, thread, *row[1:])
-    later = (record for checkpoint in reversed(ancestors) for record in writes.get(checkpoint, ()))
+    return state.get(channel), list(reversed(ancestors))
+
+
+def _merged(records: list[Any]) -> list[Any]:
     merged: dict[object, Any] = {}
-    for record in (*_messages_in(state.get("messages", [])), *later):
+    for record in records:
         key = _id_of(record) or object()
         if key == _REMOVE_ALL:
             merged.clear()
@@ -72,7 +93,7 @@ def _newest(
             merged.pop(key, None)
         else:
             merged[key] = record
-    return newest, list(merged.values())
+    return list(merged.values())
 
 
 def _state(db: Connection, schema: Schema, thread: str, kind: str, checkpoint: Any) -> dict[str, Any]:
