@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ctxmw.engine.detect.outcomes import has_failed, was_refused
+from ctxmw.engine.detect.outcomes import outcome_of
 from ctxmw.engine.message import Call, Message, strings_in
 from ctxmw.engine.paths import is_path
 from ctxmw.engine.text import encodable, head_of
@@ -29,8 +29,8 @@ def pointer(tool: str, ref: int) -> str:
 
 def stub(message: Message, ref: int, tool: str, names: str = "") -> Message:
     """How the call ended, and how much is hidden."""
-    outcome = "refused, " if was_refused(message) else "failed, " if has_failed(message) else "ok, "
-    text = f"[{outcome if message.role == 'tool' else ''}{_amount(message)} cleared{pointer(tool, ref)}]"
+    outcome = f"{outcome_of(message)}, " if message.role == "tool" else ""
+    text = f"[{outcome}{_amount(message)} cleared{pointer(tool, ref)}]"
     if names:
         text += f" Names in the cleared steps: {names}"
     return replace(message, text=text, media=())

@@ -1,4 +1,4 @@
-"""Plain text: where it may be cut, and making it fit to send."""
+"""Plain text: where it may be cut, and small helpers for wording, encoding and caching."""
 
 import re
 from collections.abc import Callable
@@ -8,16 +8,18 @@ from typing import TypeVar
 _T = TypeVar("_T")
 
 BOUNDARIES = ("\n", "\\n", ". ", "。", "\\u3002", " ", "\t", ",", ";", '"', "、", "，", ">", "&")
-"""Best first. A secret that is cut in two slips past a redactor, so a run without any of these is cut last of all."""
+"""Where a text may be cut, best first. A run without any of these is split only as a last resort: it may be a secret,
+and half of one would slip past a redactor."""
 
 MOST_CHARS_A_TOKEN = 20
 """To tell whether a text has more than n tokens, it is enough to measure this many times n characters."""
 
 _BOUNDARY_SEARCH = 800
 """Characters that a head or tail may give up to end at a boundary."""
+SENTENCE_END = re.compile(r"\n|[.!?]\s|[。！？]")
 _ESCAPE = re.compile(r"\\++u[dD][89abAB]\w\w\\++u\w{4}|\\++(?:u\w{4}|.)")
 _LONGEST_ESCAPE = 16
-"""A surrogate pair, escaped twice."""
+"""Characters of a surrogate pair that has been escaped twice."""
 _CACHED_TEXTS = 32_768
 """Entries in each cache: more than a very long conversation has messages from the user."""
 
@@ -39,7 +41,7 @@ def cached_by_text(function: Callable[[str], _T]) -> Callable[[str], _T]:
 
 
 def encodable(text: str) -> str:
-    """The SDKs can't send half of a surrogate pair, so one in the history would fail every later call."""
+    """The text with lone surrogates replaced. The SDKs can't send one, so it would fail every later call."""
     try:
         text.encode()
     except UnicodeEncodeError:
@@ -47,8 +49,23 @@ def encodable(text: str) -> str:
     return text
 
 
-def cut_before(text: str, start: int, limit: int) -> int:
-    """Where a piece that begins at `start` should end, at or before `limit`."""
+def counted(number: int, noun: str) -> str:
+    """Such as "1 row" or "2,300 rows"."""
+    return f"{number:,} {noun}{'s' * (number > 1)}"
+
+
+def roughly(number: int) -> int:
+    """Rounded to two significant digits, so that an estimate does not look exact."""
+    return round(number, 2 - len(str(number)))
+
+
+def cut_before(text: str, start: int, limit: int, *, whole_sentences: bool = False) -> int:
+    """Where a piece that begins at `start` should end, at or before `limit`.
+
+    That is at the best of `BOUNDARIES`, or with `whole_sentences` after the last sentence that ends in its second half.
+    """
+    if whole_sentences:
+        return max((found.end() for found in SENTENCE_END.finditer(text, (start + limit) // 2, limit)), default=limit)
     if limit >= len(text):
         return len(text)
     for earliest in ((start + limit) // 2, start):
@@ -88,5 +105,6 @@ def tail_of(text: str, size: int) -> str:
 
 
 def _escape_around(text: str, at: int) -> tuple[int, int]:
+    """The range of the JSON escape that `at` lies inside, or else an empty range at `at`."""
     escapes = _ESCAPE.finditer(text, max(at - _LONGEST_ESCAPE, 0), at + _LONGEST_ESCAPE)
     return next((escape.span() for escape in escapes if escape.start() < at < escape.end()), (at, at))

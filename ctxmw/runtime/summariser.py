@@ -17,7 +17,7 @@ from ctxmw.engine.stages import write
 from ctxmw.engine.state import Edit, State
 from ctxmw.engine.summary.notes import NotesRequest, NotesResult, write_notes
 from ctxmw.engine.summary.summarise import SummaryRequest, SummaryResult, summarise
-from ctxmw.engine.summary.user_words import read_ahead
+from ctxmw.engine.summary.user_words import warm_caches
 from ctxmw.runtime import background, cache
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.cache import Branch
@@ -133,7 +133,7 @@ class Summariser(Generic[M]):
             steps = summarise(self._with_hook(wanted, compaction.start), on_part or bool)
             compaction.outcome = outcome = yield from answering(steps, send, slow=True)
             if outcome.summary and wanted.folds:
-                yield Blocking(partial(_read_ahead, wanted.history, gives_way=on_part is None))
+                yield Blocking(partial(_warm_caches, wanted.history, gives_way=on_part is None))
         return outcome
 
     def _with_hook(self, wanted: SummaryRequest, start: Event) -> SummaryRequest:
@@ -177,11 +177,11 @@ class Summariser(Generic[M]):
             self.state.apply(costs.extra_call(self.state.context, reply.usage, self.manager.facts(target).prices))
 
 
-def _read_ahead(history: History, *, gives_way: bool) -> None:
+def _warm_caches(history: History, *, gives_way: bool) -> None:
     """Spare the call that adopts the summary the reading of the user's messages."""
     started = paused = time.perf_counter()
     for ref in history.requests:
-        read_ahead(history.messages[ref].text)
+        warm_caches(history.messages[ref].text)
         if gives_way and (now := time.perf_counter()) - paused > _SLICE_SECONDS and now - started < _PATIENCE_SECONDS:
             time.sleep(0)  # left to itself, this thread would hold up the agent's calls for 5 ms at a time
             paused = time.perf_counter()

@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxmw.engine.message import Message
-from ctxmw.engine.summary.user_words import UserExcerpt, user_words
+from ctxmw.engine.summary.selection import UserExcerpt
+from ctxmw.engine.summary.user_words import user_words
 from ctxmw.engine.tokens import estimate
 
 FIRST = "Plan the office move."

@@ -6,6 +6,7 @@ fields, its opening words or its last lines.
 
 import re
 from collections.abc import Mapping
+from typing import Literal
 
 from ctxmw.engine.message import Message
 from ctxmw.engine.refusals.failure import parsed
@@ -52,6 +53,10 @@ _LAST_LINE = re.compile(
 )
 _FAILED_TESTS = re.compile(r"(?:^|[=:,;] )[1-9]\d{0,6} failed\b")
 _RAISED = re.compile(r"[\w.]+(?:Error|Exception|Exit|Interrupt|Timeout)\b")
+
+
+def outcome_of(result: Message) -> Literal["refused", "failed", "ok"]:
+    return "refused" if was_refused(result) else "failed" if has_failed(result) else "ok"
 
 
 def was_refused(result: Message) -> bool:

@@ -1,1 +1,6 @@
-"""Getting a summary from the model, and checking it."""
+"""Compaction's text: getting a summary or notes from the model, and building the checkpoint around it.
+
+- Asking the model: `summarise` and `notes`, with `prompts`. Checking its reply: `replies` and `verify`.
+- `checkpoint` joins the summary to the parts that code writes, which no summariser can lose: `user_words`, the `ledger`
+  of tool calls and the index of `names`.
+"""

@@ -13,24 +13,29 @@ from msgspec.structs import replace
 from ctxmw.engine import stubs
 from ctxmw.engine.budget import CheckpointBudget
 from ctxmw.engine.detect.declarations import Declarations
-from ctxmw.engine.history import History
+from ctxmw.engine.history import MESSAGE_FRAMING, History
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.plan import Edits, Fold
 from ctxmw.engine.summary import quotes
 from ctxmw.engine.summary.ledger import describe_call, ledger
 from ctxmw.engine.summary.questions import question_before, words_before
-from ctxmw.engine.summary.user_words import UserExcerpt, user_words
+from ctxmw.engine.summary.selection import UserExcerpt
+from ctxmw.engine.summary.user_words import user_words
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.truncation import shorten_to_tokens, truncated
 
 _FEWEST_WORDS = 120
 """Tokens that the user's words get however small the checkpoint is: below that not even a short request stays whole."""
-_OPEN_SHARE = 3
+_OPEN_DIVISOR = 3
 """The requests that are still open may take one part in this many of the space."""
 _MOST_OPEN = 8
 """A bot that answers through a tool never closes a request, so only the first and the latest count as open."""
 _LABEL_TOKENS = 16
+"""The size of a short label, such as the one that an attachment is shown under."""
 _MOST_NAMED = 5
+"""Attachments that are named when they can't be shown, so that the model can recall them."""
+_LAST_WORDS_DIVISOR = 4
+"""While there is no summary, the assistant's last words take this fraction of its budget."""
 
 _ABOUT_MY_WORDS = (
     "[My earlier messages, without most of your replies and steps; […] marks other gaps. Don't redo what is done. "
@@ -45,7 +50,7 @@ Shown = tuple[int, Message]
 
 
 class _Entry(NamedTuple):
-    """Something that stands at a folded message's place."""
+    """A message of the checkpoint. It is sorted by the ref `at`, and is made from the message at `ref`, or is ours."""
 
     at: int
     ref: int
@@ -53,7 +58,7 @@ class _Entry(NamedTuple):
 
 
 class _Parts(NamedTuple):
-    """All of the checkpoint but what is retained."""
+    """The checkpoint without the retained steps, which change more often. This much is cached."""
 
     system: list[Shown]
     entries: list[_Entry]
@@ -80,7 +85,7 @@ def build(
     parts: _Parts = built[cut][1]
     kept = [_Entry(ref, ref, message) for ref, message in retained if ref not in parts.requests]
     entries = sorted([*kept, *parts.entries], key=lambda entry: entry.at)
-    shown = list(_in_turns([*_joined(entries), *parts.closing]))
+    shown = list(_alternating([*_joined(entries), *parts.closing]))
     # Anthropic takes a system message only between a turn of the user's and the assistant's, and so never first.
     notes_at = next(position for position, (_, message) in enumerate(shown) if message is parts.closing[0][1])
     return [*shown[:notes_at], *parts.system, *shown[notes_at:]]
@@ -98,14 +103,15 @@ def pins(texts: Sequence[str]) -> str:
 
 
 def _build(history: History, edits: Edits, fold: Fold, tool: str, declared: Declarations, asked: str) -> _Parts:
+    """`asked` is the assistant's question, if the first message after the checkpoint answers one."""
     cut, shares, budget = history.ref(fold.cut), CheckpointBudget.of(fold.space), _words_budget(fold)
     folded = history.messages[:cut]
     mid_turn = is_mid_turn(history, fold.cut)
     current = history.request_before(cut) if mid_turn else None
     requests = _open_requests(history, fold, current, tool)
     located = quotes.located(history, edits.summary, cut)
-    said = user_words(folded, quotes=located, verbatim_budget=fold.verbatim, budget=budget, skip=requests)
-    entries = [*_quoted(history, said, requests), *_attachments(history, fold, requests)]
+    excerpts = user_words(folded, quotes=located, verbatim_budget=fold.verbatim, budget=budget, skip=requests)
+    entries = [*_excerpt_entries(history, excerpts, requests), *_attachments(history, fold, requests)]
 
     # A request on which nothing has been done yet comes after the notes, as it did in time.
     is_last = current is not None and not any(message.role == "assistant" for message in folded[current:])
@@ -141,26 +147,26 @@ def _open_requests(history: History, fold: Fold, current: int | None, tool: str)
         if message.role == "user" and not message.injected:
             refs.append(ref)
     shown = {} if current is None else {current: messages[current]}
-    room = fold.space // _OPEN_SHARE - sum(history.tokens[ref] for ref in shown)
+    left = fold.space // _OPEN_DIVISOR - sum(history.tokens[ref] for ref in shown)
     for ref in sorted({*refs[: _MOST_OPEN - 1], *refs[-1:]} - shown.keys(), key=lambda ref: (history.tokens[ref], ref)):
         message, size = messages[ref], history.tokens[ref]
         if message.media and history.places[ref] < fold.dropped_before:
             message, size = stubs.without_media(message), size - sum(item.tokens for item in message.media)
-        if size > room:
-            if room < _FEWEST_WORDS or message.media or message.opaque:
+        if size > left:
+            if left < _FEWEST_WORDS or message.media or message.opaque:
                 continue
-            message, size = truncated(history, ref, message, len(message.text) * room // size, tool), room
-        shown[ref], room = message, room - size
+            message, size = truncated(history, ref, message, len(message.text) * left // size, tool), left
+        shown[ref], left = message, left - size
     return dict(sorted(shown.items()))
 
 
-def _quoted(history: History, said: Sequence[UserExcerpt], requests: Collection[int]) -> Iterator[_Entry]:
+def _excerpt_entries(history: History, excerpts: Sequence[UserExcerpt], requests: Collection[int]) -> Iterator[_Entry]:
     """An entry for each message of the user's that is quoted, and a mark wherever others are left out."""
     tag = "said"
-    while any(f"</{tag}" in entry.text for entry in said):  # so that no speaker can write another's entry
+    while any(f"</{tag}" in entry.text for entry in excerpts):  # so that no speaker can write another's entry
         tag += "_"
-    shown = {*requests, *(entry.ref for entry in said)}
-    for entry in said:
+    shown = {*requests, *(entry.ref for entry in excerpts)}
+    for entry in excerpts:
         ref = entry.ref
         if entry.question:
             yield _Entry(ref - 1, OURS, Message("assistant", entry.question))
@@ -205,7 +211,7 @@ def _joined(entries: Sequence[_Entry]) -> list[Shown]:
     return joined
 
 
-def _in_turns(shown: Sequence[Shown]) -> Iterator[Shown]:
+def _alternating(shown: Sequence[Shown]) -> Iterator[Shown]:
     """Start with the user and take turns, as the strictest providers demand, by marking the gaps between."""
     previous = "assistant"
     for position, (ref, message) in enumerate(shown):
@@ -218,7 +224,10 @@ def _in_turns(shown: Sequence[Shown]) -> Iterator[Shown]:
 
 
 def _when_written(history: History, edits: Edits, cut: int) -> str:
-    """A summary also reads the latest messages, which stay. Without this its "next step" seems to come before them."""
+    """A line that says when the summary was written, if it also read messages that stay in view.
+
+    Without it, the summary's "next step" would seem to come before those messages, and be done again.
+    """
     read = history.messages[cut : history.ref(edits.summary.anchor.end)] if edits.summary else []
     if not read:
         return ""
@@ -232,6 +241,7 @@ def _when_written(history: History, edits: Edits, cut: int) -> str:
 
 
 def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, calls: str, asked: str, later: str) -> str:
+    """The assistant's closing message: the summary, the ledger of `calls` and the index of names."""
     shares = CheckpointBudget.of(fold.space)
     reach = f" `{tool}` finds and reads any of them." if tool else ""
     parts = [f"[Checkpoint: my notes replace the messages left out. I carry on without redoing work.{reach}]"]
@@ -242,7 +252,9 @@ def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, calls
     if not edits.summary or edits.summary.anchor.end < fold.cut:
         parts.append(f"[No summary of {'the latest of ' if edits.summary else ''}these messages is available yet.]")
         if last := next((m.text for m in reversed(folded) if m.role == "assistant" and m.text.strip()), ""):
-            parts.append(f"The last thing I said in them:\n{shorten_to_tokens(last, shares.summary // 4)}")
+            parts.append(
+                f"The last thing I said in them:\n{shorten_to_tokens(last, shares.summary // _LAST_WORDS_DIVISOR)}"
+            )
             asked = ""  # its end has just been given
     if calls:
         parts.append(f"Calls already made:\n{calls}")
@@ -266,5 +278,5 @@ def _system_messages(folded: Sequence[Message], budget: int) -> list[tuple[int, 
             continue
         text = shorten_to_tokens(folded[ref].text, budget if budget > 0 else _LABEL_TOKENS)
         kept.append((ref, folded[ref] if text is folded[ref].text else replace(folded[ref], text=text)))
-        budget -= estimate(text) + 4
+        budget -= estimate(text) + MESSAGE_FRAMING
     return kept[::-1]

@@ -10,22 +10,25 @@ from ctxmw.engine.tokens import estimate
 
 _WORD = re.compile(r"[A-Za-z0-9_]{6,60}")
 _UNGUESSABLE = re.compile(r"_|\d|[a-z][A-Z]")
-# A redactor that runs after us knows a secret by its shape or its label, and a name lifted out of it has neither.
+# A redactor that runs after us knows a secret by its shape or its label, which a name in the index would have lost.
 _MAYBE_SECRET = re.compile(r"\d|^[A-Za-z]{32,}$")
 _SECRET_PLACE = re.compile(r"@|(?:secret|passw(?:or)?d|token|key)\W{0,3}[=:]|bearer ")
 _SECRET_HINTS = ("@", "secret", "passw", "token", "key", "bearer")
-_SCANNED = 60_000
-_MOST_MESSAGES = 600
-_MOST_SHOWN = 200
+_SCANNED, _SCANNED_FOR_PATHS = 60_000, 20_000
+"""Characters of a message that are read, so that a huge result takes no longer than a large one."""
+_MOST_HIDDEN, _MOST_SHOWN = 600, 200
+"""How many of the newest hidden and shown messages are read. By then `_DECAY` has left a name little weight."""
 _PATHS_SHARE = 0.4
+"""Of the budget. A path costs several names' worth of tokens, so paths must not take it all."""
 _OWN_WEIGHT = 6
-"""A name that the agent has used itself is the likeliest to be used again."""
+"""For a name outside tool results. One that the agent has used itself is the likeliest to be used again."""
 _DECAY = 0.995
+"""What a mention keeps of its weight for each later message."""
 
 
 def index(history: History, hidden: Iterable[int], shown: Sequence[int], listed: str, budget: int) -> str:
     """Names on one line, then paths a line each, from `hidden` messages; less those `shown` or already `listed`."""
-    newest = sorted(hidden, reverse=True)[:_MOST_MESSAGES]
+    newest = sorted(hidden, reverse=True)[:_MOST_HIDDEN]
     known, shown = listed.split(), shown[-_MOST_SHOWN:]
     paths = _best(history, _paths_in, newest, shown, known, int(budget * _PATHS_SHARE))
     lines = "".join(f"\n{path}" for path in paths)
@@ -40,6 +43,7 @@ def _best(
     listed: Iterable[str],
     budget: int,
 ) -> list[str]:
+    """What `find` finds most often and most recently in the hidden messages, within `budget` tokens."""
     scores: dict[str, float] = {}
     for ref in hidden:
         weight = _DECAY ** (hidden[0] - ref) * (1 if history.messages[ref].role == "tool" else _OWN_WEIGHT)
@@ -56,6 +60,7 @@ def _best(
 
 
 def _names_in(message: Message) -> tuple[str, ...]:
+    """Identifiers that the model could not guess: with an underscore, a digit or camelCase."""
     if message.role == "assistant":
         text = "\n".join([message.text, *strings_in([call.arguments for call in message.calls])])[:_SCANNED]
         return tuple(filter(_UNGUESSABLE.search, dict.fromkeys(_WORD.findall(text))))
@@ -67,7 +72,7 @@ def _names_in(message: Message) -> tuple[str, ...]:
 
 
 def _paths_in(message: Message) -> tuple[str, ...]:
-    """Those that a call names or a listing holds."""
+    """The paths that a call names or a listing holds."""
     values = (value for call in message.calls for value in call.arguments.values() if isinstance(value, str))
-    texts = (*message.text[: _SCANNED // 3].splitlines(), *values)
+    texts = (*message.text[:_SCANNED_FOR_PATHS].splitlines(), *values)
     return tuple(dict.fromkeys(text for text in texts if "/" in text and is_path(text)))

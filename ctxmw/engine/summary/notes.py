@@ -22,12 +22,14 @@ from ctxmw.engine.text import encodable
 from ctxmw.engine.truncation import shorten_to_tokens
 
 WORDS = 200
+"""The length that is asked for. Notes stay in view in place of the results, so they must be far shorter."""
 TOKENS = 330
 """What that many words usually take."""
 
 _MOST_TOKENS = 700
-"""Notes that are all figures and paths take far more tokens than prose."""
+"""Longer notes are cut. Notes that are all figures and paths take far more tokens than prose."""
 _MOST_LISTED = 40
+"""Calls that the request names. Of more, the first and the last are named."""
 _LARGEST_COPY = 60_000
 """Tokens of results in a request of its own, which is paid for in full."""
 _TASK = (
@@ -40,10 +42,12 @@ _TASK = (
 
 
 class NotesRequest(Struct, frozen=True, kw_only=True):
+    """All that is needed to write notes, as a snapshot."""
+
     history: History
-    """As far as `request` shows it."""
+    """The history as far as `request` shows it."""
     results: Sequence[tuple[int, Call | None]]
-    """The ref of each, and its call unless it is a framework's message."""
+    """The ref of each result that will be cleared, and its call unless it is a framework's message."""
     request: Request | None
     """The agent's last request, unless another model writes the notes."""
     flat_limit: int
@@ -56,20 +60,23 @@ class NotesRequest(Struct, frozen=True, kw_only=True):
 
 
 class NotesResult(Struct, frozen=True, kw_only=True):
+    """The notes, or else the `problem` that prevented them."""
+
     notes: Notes | None = None
     problem: str = ""
     multi_user: bool = False
     in_background: bool = False
 
 
-def write_notes(wanted: NotesRequest) -> Generator[Request, Reply, NotesResult]:
+def write_notes(job: NotesRequest) -> Generator[Request, Reply, NotesResult]:
+    """Yields each model call and is sent its reply. A failure is returned, never raised."""
     problem = "there was nothing to write notes on"
-    max_output = _MOST_TOKENS if wanted.allowance and wanted.allowance < _MOST_TOKENS else None
-    for make in (_from_cache, _from_copy) if wanted.results else ():
+    max_output = _MOST_TOKENS if job.allowance and job.allowance < _MOST_TOKENS else None
+    for make in (_from_cache, _from_copy) if job.results else ():
         try:
-            if request := make(wanted):
+            if request := make(job):
                 reply = yield replace(request, max_output=max_output)
-                return _result(wanted, usable_text(reply, max_output or wanted.allowance))
+                return _result(job, usable_text(reply, max_output or job.allowance))
         except Unusable as error:
             problem = str(error)
         except Exception as error:
@@ -79,10 +86,11 @@ def write_notes(wanted: NotesRequest) -> Generator[Request, Reply, NotesResult]:
     return NotesResult(problem=problem)
 
 
-def _from_cache(wanted: NotesRequest) -> Request | None:
-    if not (request := wanted.request):
+def _from_cache(job: NotesRequest) -> Request | None:
+    """The agent's last request, followed by the task and a list of the calls whose results will be cleared."""
+    if not (request := job.request):
         return None
-    counts = Counter(describe_call(call) for _, call in wanted.results if call)
+    counts = Counter(describe_call(call) for _, call in job.results if call)
     calls = [call if count == 1 else f"{call} x{count}" for call, count in counts.items()]
     if len(calls) > _MOST_LISTED:
         calls[_MOST_LISTED // 2 : -_MOST_LISTED // 2] = [f"… {len(calls) - _MOST_LISTED} more, between these …"]
@@ -91,11 +99,11 @@ def _from_cache(wanted: NotesRequest) -> Request | None:
     return prompts.followed_by(request, text)
 
 
-def _from_copy(wanted: NotesRequest) -> Request:
+def _from_copy(job: NotesRequest) -> Request:
     """The current request and the results, each cut only as far as it takes to show them all."""
-    history, left = wanted.history, min(wanted.flat_limit // 2, _LARGEST_COPY)
+    history, left = job.history, min(job.flat_limit // 2, _LARGEST_COPY)
     sources = [(ref, "The user's request") for ref in history.requests[-1:]]
-    sources += [(ref, f"Result of {describe_call(call)}" if call else "Framework note") for ref, call in wanted.results]
+    sources += [(ref, f"Result of {describe_call(call)}" if call else "Framework note") for ref, call in job.results]
     entries = {}
     for done, (ref, label) in enumerate(sorted(sources, key=lambda source: history.tokens[source[0]])):
         share = min(history.tokens[ref], left // (len(sources) - done))
@@ -106,10 +114,10 @@ def _from_copy(wanted: NotesRequest) -> Request:
     return Request([OURS], [Message("user", encodable(text))], aside=True, bare=True)
 
 
-def _result(wanted: NotesRequest, text: str) -> NotesResult:
-    history = wanted.history
+def _result(job: NotesRequest, text: str) -> NotesResult:
+    history = job.history
     text = mark_unverified(
-        shorten_to_tokens(text.removeprefix("## Notes").strip(), _MOST_TOKENS), history.messages, wanted.system
+        shorten_to_tokens(text.removeprefix("## Notes").strip(), _MOST_TOKENS), history.messages, job.system
     )
-    places = tuple(history.places[ref] for ref, _ in wanted.results)
-    return NotesResult(notes=Notes(history.anchor(history.end), text, places), multi_user=wanted.multi_user)
+    places = tuple(history.places[ref] for ref, _ in job.results)
+    return NotesResult(notes=Notes(history.anchor(history.end), text, places), multi_user=job.multi_user)

@@ -11,6 +11,10 @@ from ctxmw.engine.text import encodable
 
 INSTRUCTION_TOKENS = 300
 """The most that a request for a summary adds, apart from the application's instructions and a digest."""
+_FEWEST_WORDS, _MOST_WORDS = 40, 600
+"""The length of a summary. The headings alone need the least, and every later call pays to read the most."""
+_TOKENS_A_WORD = 2
+"""More than a word takes, which leaves part of the budget for the quoted rules."""
 _BEFORE_INSTRUCTION = "(pausing here)"
 
 _SECTIONS = """\
@@ -61,12 +65,12 @@ class Digest(NamedTuple):
 
 
 def word_limit(budget: int) -> int:
-    """The length to ask for. It leaves part of a budget in tokens for the quoted rules."""
-    return max(40, min(budget // 2, 600))
+    """How many words to ask for, given a budget in tokens."""
+    return max(_FEWEST_WORDS, min(budget // _TOKENS_A_WORD, _MOST_WORDS))
 
 
 def digest_block(digest: str) -> str:
-    """A digest draws on tools' output, so it is quoted line by line, as a transcript is."""
+    """The application's digest, quoted line by line: it draws on tools' output, which must not pose as the task."""
     return digest and f"{_DIGEST}\n{_quoted(digest)}"
 
 
@@ -95,7 +99,7 @@ def transcript_entry(label: str, text: str) -> str:
 
 
 def split_quotes(answer: str) -> tuple[str, list[str]]:
-    """The summary without its quoted rules, and those. They count only once found in the user's own words."""
+    """The summary without the rules that it quotes, and those rules. The caller checks that the user said them."""
     quotes = [quote.strip() for quote in _QUOTE.findall(answer)]
     if heading := _RULES.search(answer):
         following = _HEADING.search(answer, heading.end())
@@ -106,6 +110,7 @@ def split_quotes(answer: str) -> tuple[str, list[str]]:
 
 
 def read_digest(summary: str) -> Digest:
+    """A summary's sections, by the headings that were asked for."""
     pieces = _HEADING.split(summary)
     sections = {title.strip("* ").lower(): body.strip() for title, body in zip(pieces[1::2], pieces[2::2], strict=True)}
 

@@ -1,4 +1,7 @@
-"""Where a quoted rule lies. It is stored by the user's own characters, which framework text around them can't shift."""
+"""Converts the position of a quoted rule to and from its stored form.
+
+Stored offsets count only the user's own characters, since the text that a framework injects may differ between calls.
+"""
 
 from ctxmw.engine.detect.injected import own_ranges
 from ctxmw.engine.history import History
@@ -6,6 +9,7 @@ from ctxmw.engine.plan import Summary
 from ctxmw.engine.ranges import Range, trimmed
 
 Quote = tuple[int, int, int]
+"""A message, then a start and an end."""
 
 
 def to_store(history: History, ref: int, span: Range) -> Quote:

@@ -44,12 +44,15 @@ def usable_text(reply: Reply, allowance: int | None, words: int = _LONGEST_DECLI
 
 
 def _is_a_report(text: str) -> bool:
-    """A plain statement that speaks to nobody and denies nothing. Where that can't be told, the reply is refused."""
+    """Whether a short reply with no heading is a plain statement, and so not the model declining.
+
+    It must address nobody and deny nothing. That can be told only in English, so other languages get a no.
+    """
     return bool(_ENGLISH.search(text)) and not _SPEAKS_OR_DENIES.search(text)
 
 
 def _without_thinking(answer: str) -> str:
-    """A local server with no reasoning parser leaves it in the text, and its template may have opened the tag."""
+    """The answer less a leading <think> block, which some local servers leave in, at times without its opening tag."""
     thought, closed, rest = answer.partition("</think>")
     opened = thought.lstrip().startswith("<think>")
     return rest if opened or (closed and thought.endswith("\n") and "<think>" not in thought) else answer

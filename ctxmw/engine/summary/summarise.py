@@ -24,24 +24,50 @@ from ctxmw.engine.tokens import estimate
 from ctxmw.engine.truncation import shorten_to_tokens
 
 _MOST_PARTS = 24
+"""Model calls for one summary, which bounds its cost. The messages are cut so as to need about half as many."""
 _MOST_SHRINKS = 4
+"""How often a part is made smaller after the provider found it too large."""
 _MOST_QUOTES = 300
-_LARGEST_PART = 150_000
+"""Quoted rules that a plan stores, the latest first. A checkpoint could not show more."""
+
+# A part's request, as divisors and shares of the summariser's window.
+_PART_PERCENT, _LARGEST_PART = 70, 150_000
+"""The whole prompt, and its most tokens. The rest is for the reply, and for error in the estimate."""
+_SUMMARY_DIVISOR = 5
+"""The summary so far, which each part's prompt repeats."""
+_OUTPUT_DIVISOR = 4
+"""The max output, where the provider counts that against the window."""
+_SMALLEST_PART_DIVISOR = 8
+"""The least that the transcript gets, so that each call makes progress."""
+
+_RESULT_DIVISOR = 12
+"""A tool result takes at most this fraction of a part: its start and end say what it was."""
+_SHORTEST_ENTRY = 60
+"""Tokens below which no message of a transcript is cut."""
+_ENTRY_SLACK = 20
+"""Tokens beyond a message's own size, for the wording of its calls and media."""
+_COLLAPSE_DIVISOR, _SHORT_SUMMARY = 5, 100
+"""A summary this many times shorter than the one before has lost it, unless that had no more than these tokens."""
 
 
 class SummaryRequest(Struct, frozen=True, kw_only=True):
+    """All that is needed to write a summary, as a snapshot."""
+
     history: History
     """The history as far as `request` shows it, or else up to `end` or the digest's end."""
     start: int
-    """How many of them `previous` covers."""
+    """How many messages `previous` covers."""
     end: int
-    """How many of them the summary must cover."""
+    """How many messages the new summary must cover."""
     previous: Summary | None
     request: Request | None
     """The agent's last request, if it shows all that must be covered and leaves room for an answer."""
     part_size: int
+    """The window of the model that would read a flat transcript."""
     budget: int
+    """The most tokens that the summary may have."""
     instructions: str
+    """What the application adds to the task."""
     system: str
     economy: Economy = "off"
     reason: str = ""
@@ -59,6 +85,8 @@ class SummaryRequest(Struct, frozen=True, kw_only=True):
 
 
 class SummaryResult(Struct, frozen=True, kw_only=True):
+    """The summary or the `problem` that prevented it, with what the request said of its purpose."""
+
     summary: Summary | None = None
     """It may cover only the first parts, if a later one failed."""
     problem: str = ""
@@ -72,10 +100,13 @@ class SummaryResult(Struct, frozen=True, kw_only=True):
 
 
 def summarise(
-    wanted: SummaryRequest, on_part: Callable[[SummaryResult], object] = bool
+    job: SummaryRequest, on_part: Callable[[SummaryResult], object] = bool
 ) -> Generator[Request, Reply, SummaryResult]:
-    """`on_part` is told of each part that is done, since the caller may be cancelled before the last."""
-    writer = _SummaryWriter(wanted, on_part)
+    """Yields each model call and is sent its reply. A failure is returned, never raised.
+
+    `on_part` is told of each part that is done, since the caller may be cancelled before the last.
+    """
+    writer = _SummaryWriter(job, on_part)
     try:
         yield from writer.write()
     except Exception as error:
@@ -85,31 +116,35 @@ def summarise(
 
 
 class _SummaryWriter:
-    def __init__(self, wanted: SummaryRequest, on_part: Callable[[SummaryResult], object]) -> None:
+    """The state of one attempt: the summary so far, and what errors have shown of the model's window."""
+
+    def __init__(self, job: SummaryRequest, on_part: Callable[[SummaryResult], object]) -> None:
         self.on_part = on_part
-        self.wanted, self.summary, self.window = wanted, wanted.previous, wanted.part_size
-        self.history = wanted.history
-        self.output_counts = wanted.free is not None
-        self.digest = "" if wanted.previous and wanted.digest == wanted.previous.text else wanted.digest
+        self.job, self.summary, self.window = job, job.previous, job.part_size
+        self.history = job.history
+        self.output_counts = job.free is not None
+        """Whether the provider counts the max output against the window."""
+        self.digest = "" if job.previous and job.digest == job.previous.text else job.digest
         # A summary's anchor must cover all that it draws on, or it would outlive the deletion of those messages.
-        self.end = len(self.history) if self.digest else wanted.end
+        self.end = len(self.history) if self.digest else job.end
 
     def result(self) -> SummaryResult:
-        wanted = self.wanted
-        summary = self.summary if self.summary is not wanted.previous else None
+        job = self.job
+        summary = self.summary if self.summary is not job.previous else None
         return SummaryResult(
             summary=summary,
-            cut=self.history.boundary(wanted.end),
-            economy=wanted.economy,
-            reason=wanted.reason,
-            multi_user=wanted.multi_user,
+            cut=self.history.boundary(job.end),
+            economy=job.economy,
+            reason=job.reason,
+            multi_user=job.multi_user,
         )
 
     def write(self) -> Generator[Request, Reply, None]:
-        if request := self.wanted.request:
+        """Try the agent's own cached request first, since it costs least, and then a flat transcript."""
+        if request := self.job.request:
             try:
                 request = self._with_instruction(request)
-                self._accept((yield request), request.max_output, len(self.history), self.wanted.budget)
+                self._accept((yield request), request.max_output, len(self.history), self.job.budget)
                 return
             except Exception as error:
                 if (verdict := classify(error)).kind == "rate_limit":
@@ -118,39 +153,42 @@ class _SummaryWriter:
         yield from self._in_parts()
 
     def _with_instruction(self, request: Request) -> Request:
-        wanted = self.wanted
-        digest = shorten_to_tokens(self.digest, wanted.budget)
-        request = prompts.followed_by(request, prompts.instruction(wanted.budget, wanted.instructions, digest))
-        free = wanted.free and max(wanted.free - estimate(prompts.digest_block(digest)), wanted.free // 2)
+        job = self.job
+        digest = shorten_to_tokens(self.digest, job.budget)
+        request = prompts.followed_by(request, prompts.instruction(job.budget, job.instructions, digest))
+        free = job.free and max(job.free - estimate(prompts.digest_block(digest)), job.free // 2)
         return replace(request, max_output=self._max_output(free))
 
     def _max_output(self, free: int | None) -> int | None:
         """The agent's allowance may be too small for a summary, or too large for the window."""
-        if not (allowance := self.wanted.allowance):
+        if not (allowance := self.job.allowance):
             return None
-        needed = max(allowance, self.wanted.budget)
+        needed = max(allowance, self.job.budget)
         needed = min(needed, free or needed)
         return None if needed == allowance else needed
 
     def _in_parts(self) -> Generator[Request, Reply, None]:
-        wanted, start, shrinks = self.wanted, self.wanted.start, 0
+        """Read the transcript a part at a time. Each call updates the summary that the one before wrote."""
+        job, start, shrinks = self.job, self.job.start, 0
         for parts_left in range(_MOST_PARTS, 0, -1):
-            budget = min(wanted.budget, self.window // 5)
+            budget = min(job.budget, self.window // _SUMMARY_DIVISOR)
             previous = shorten_to_tokens(self.summary.text, budget) if self.summary else ""
-            room = min(self.window * 7 // 10, _LARGEST_PART) - estimate(previous) - prompts.INSTRUCTION_TOKENS
+            left = (
+                min(self.window * _PART_PERCENT // 100, _LARGEST_PART) - estimate(previous) - prompts.INSTRUCTION_TOKENS
+            )
             digest = shorten_to_tokens(self.digest, budget)
-            room -= estimate(prompts.digest_block(digest))
-            transcript, end = self._part(start, max(room, self.window // 8), parts_left)
+            left -= estimate(prompts.digest_block(digest))
+            transcript, end = self._part(start, max(left, self.window // _SMALLEST_PART_DIVISOR), parts_left)
             digest = digest if end >= self.end else ""  # an earlier part would seem to be newer than the digest
-            text = encodable(prompts.flat_request(previous, transcript, budget, wanted.instructions, digest))
-            max_output = self._max_output(self.window // 4 if self.output_counts else None)
+            text = encodable(prompts.flat_request(previous, transcript, budget, job.instructions, digest))
+            max_output = self._max_output(self.window // _OUTPUT_DIVISOR if self.output_counts else None)
             try:
                 reply = yield Request([OURS], [Message("user", text)], max_output=max_output, aside=True, bare=True)
             except Exception as error:
                 verdict, shrinks = classify(error), shrinks + 1
                 if verdict.kind not in ABOUT_SIZE or shrinks > _MOST_SHRINKS:
                     raise
-                self._learn(verdict, estimate(text))
+                self._shrink(verdict, estimate(text))
                 continue
             self._accept(reply, max_output, end, budget)
             if (start := end) >= self.end:
@@ -158,53 +196,57 @@ class _SummaryWriter:
             self.on_part(self.result())
         raise Unusable("the history needs more calls than one compaction may make")
 
-    def _learn(self, verdict: Verdict, refused: int) -> None:
+    def _shrink(self, verdict: Verdict, refused: int) -> None:
         """Make the next part smaller than the one that was refused, unless the allowance may have been the cause."""
-        blames_allowance = verdict.kind == "output_budget" and self.wanted.allowance and not self.output_counts
+        blames_allowance = verdict.kind == "output_budget" and self.job.allowance and not self.output_counts
         self.output_counts |= bool(blames_allowance)
         if verdict.limit and verdict.limit < self.window:
             self.window = verdict.limit
         elif not blames_allowance:
             self.window = min(self.window // 2, refused)
 
-    def _part(self, start: int, room: int, parts_left: int) -> tuple[str, int]:
+    def _part(self, start: int, left: int, parts_left: int) -> tuple[str, int]:
         """The next stretch of messages as text, each cut only as far as it takes to read them all."""
         history, end = self.history, self.end
-        # A result's start and end say what it was; words are kept whole if they can be.
-        longest = {"tool": max(room // 12, 60), "other": room}
+        # Results are cut first. Dialogue is cut only if that is not enough.
+        longest = {"tool": max(left // _RESULT_DIVISOR, _SHORTEST_ENTRY), "other": left}
         refs = range(start, end)
 
         def size(ref: int) -> int:
             return min(history.tokens[ref], longest["tool" if history.messages[ref].role == "tool" else "other"])
 
-        while sum(map(size, refs)) > room * max(1, parts_left // 2) and longest["other"] > 60:
-            shrinking = "tool" if longest["tool"] > 60 else "other"
-            longest[shrinking] = max(longest[shrinking] // 2, 60)
+        while sum(map(size, refs)) > left * max(1, parts_left // 2) and longest["other"] > _SHORTEST_ENTRY:
+            shrinking = "tool" if longest["tool"] > _SHORTEST_ENTRY else "other"
+            longest[shrinking] = max(longest[shrinking] // 2, _SHORTEST_ENTRY)
         entries: list[str] = []
         for ref in refs:
             message = history.messages[ref]
-            entry = prompts.transcript_entry(_label(message), shorten_to_tokens(_flat_text(message), size(ref) + 20))
-            room -= estimate(entry) + 2
-            if room < 0 and entries:
+            entry = prompts.transcript_entry(
+                _label(message), shorten_to_tokens(_flat_text(message), size(ref) + _ENTRY_SLACK)
+            )
+            left -= estimate(entry) + 2
+            if left < 0 and entries:
                 return "\n".join(entries), ref
             entries.append(entry)
         return "\n".join(entries), end
 
     def _accept(self, reply: Reply, max_output: int | None, end: int, budget: int) -> None:
-        answer = usable_text(reply, max_output or self.wanted.allowance, prompts.word_limit(budget))
+        """Make the reply the summary of the messages before `end`, or raise `Unusable`."""
+        answer = usable_text(reply, max_output or self.job.allowance, prompts.word_limit(budget))
         text, quoted = prompts.split_quotes(answer)
         size, previous = estimate(text), estimate(self.summary.text) if self.summary else 0
         if not any(character.isalpha() for character in text):
             raise Unusable("the summary was empty")
-        if self.wanted.folds and size >= previous + sum(self.history.tokens[self.wanted.start : end]) > previous:
+        if self.job.folds and size >= previous + sum(self.history.tokens[self.job.start : end]) > previous:
             raise Unusable("the summary was no smaller than what it would replace")
-        if size < min(previous, self.wanted.budget) // 5 and previous > 100:
+        if size < min(previous, self.job.budget) // _COLLAPSE_DIVISOR and previous > _SHORT_SUMMARY:
             raise Unusable("the summary would have lost most of the previous one")
         covered = self.history.messages[:end]
-        text = mark_unverified(shorten_to_tokens(text, self.wanted.budget), covered, self.wanted.system)
-        self.summary = Summary(self.history.anchor(self.history.boundary(end)), text, self._rules(quoted, end))
+        text = mark_unverified(shorten_to_tokens(text, self.job.budget), covered, self.job.system)
+        self.summary = Summary(self.history.anchor(self.history.boundary(end)), text, self._locate_quotes(quoted, end))
 
-    def _rules(self, quoted: list[str], end: int) -> tuple[quotes.Quote, ...]:
+    def _locate_quotes(self, quoted: list[str], end: int) -> tuple[quotes.Quote, ...]:
+        """The earlier summary's quoted rules, and those of `quoted` that the user really wrote."""
         history, found = self.history, set(self.summary.quotes if self.summary else ())
         requests = [ref for ref in reversed(history.requests) if ref < end]
         for quote in list(dict.fromkeys(quoted))[:_MOST_QUOTES]:

@@ -26,7 +26,8 @@ _ID = re.compile(
     re.VERBOSE,
 )
 _HASH = re.compile(r"(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,64}")
-_LONGEST_NAME = 500
+_NAME_LENGTHS = range(4, 501)
+"""A shorter word occurs by chance, and a longer one is encoded data."""
 
 
 def mark_unverified(summary: str, messages: Sequence[Message], also: str = "") -> str:
@@ -65,7 +66,7 @@ def _texts(message: Message) -> Iterator[str]:
 
 def _checkable(word: str) -> str:
     """The part of a word to look for; empty for prose, and for patterns, which name no one thing."""
-    if not 3 < len(word) <= _LONGEST_NAME or re.search(r"[*{}<>$]|\.\.\.", word):
+    if len(word) not in _NAME_LENGTHS or re.search(r"[*{}<>$]|\.\.\.", word):
         return ""
     if word.startswith(("http://", "https://")):
         return word.partition("//")[2].partition("#")[0].removeprefix("www.").rstrip("/")
@@ -78,6 +79,7 @@ def _checkable(word: str) -> str:
 
 
 def _is_known(name: str, source: str) -> bool:
+    """Whether the lower-case `source` mentions the name, in any spelling of a path or as the start of a hash."""
     abbreviated = bool(_HASH.fullmatch(name))
     name = name.lower()
     spellings = {name, name.replace("\\", "\\\\"), name.replace("\\", "/")}
@@ -92,16 +94,21 @@ def _is_known(name: str, source: str) -> bool:
 
 
 def _occurs(name: str, source: str, *, open_ended: bool = False, rooted: bool = False) -> bool:
-    """As a name of its own: ORD-123 does not occur in ORD-1234. If `rooted`, not inside another directory either."""
+    """Whether it occurs as a whole name: ORD-123 does not occur in ORD-1234, unless `open_ended`.
+
+    If `rooted`, a relative path does not count where it is the end of a longer one.
+    """
     start = -1
     while name and (start := source.find(name, start + 1)) >= 0:
         before, after = source[max(0, start - 2) : start], source[start + len(name) : start + len(name) + 1]
-        runs_in = _joins(before[-1:]) and _joins(name[0]) and not before.startswith("\\")  # \n in JSON text
+        runs_in = (
+            _is_word_character(before[-1:]) and _is_word_character(name[0]) and not before.startswith("\\")
+        )  # \n in JSON text
         nested = rooted and before.endswith("/") and before != "./"
-        if not runs_in and not nested and (open_ended or not _joins(after)):
+        if not runs_in and not nested and (open_ended or not _is_word_character(after)):
             return True
     return False
 
 
-def _joins(character: str) -> bool:
+def _is_word_character(character: str) -> bool:
     return character.isascii() and character.isalnum()
