@@ -1,4 +1,4 @@
-"""The manual's before-and-after picture: one request of a scripted support bot, as stored and as the provider got it."""
+"""The picture in the manual: one request of a scripted support bot, as stored and as the provider got it."""
 
 import json
 from collections.abc import Iterator
