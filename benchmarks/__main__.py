@@ -16,7 +16,20 @@ from pathlib import Path
 from benchmarks.harness import synthetic, transcripts
 from benchmarks.harness.settings import Settings
 
-NAMES = ("headline", "bill", "bots", "timing", "overhead", "soak", "estimate", "rules", "recall", "memory", "picture")
+NAMES = (
+    "headline",
+    "bill",
+    "bots",
+    "tools",
+    "timing",
+    "overhead",
+    "soak",
+    "estimate",
+    "rules",
+    "recall",
+    "memory",
+    "picture",
+)
 _PACKAGES = ("langchain", "deepagents", "agno", "openai", "anthropic")
 
 
@@ -32,6 +45,7 @@ def main() -> int:
         help="for headline, once for each set: the folder's transcripts, or those of at least TOKENS",
     )
     parser.add_argument("--locomo", type=Path, metavar="FILE", help="LoCoMo, for the quality of recall and memory")
+    parser.add_argument("--tools", type=Path, metavar="FILE", help="MCP tools and tasks; by default, synthetic ones")
     parser.add_argument("--embed", action="store_true", help="also measure those two with the local embedder")
     parser.add_argument("--output", type=Path, default=Path(".cache/benchmarks"), help="for the plot and saved runs")
     parser.add_argument(
@@ -41,14 +55,15 @@ def main() -> int:
     given = parser.parse_args()
     if unknown := set(given.names) - set(NAMES):
         parser.error(f"there is no benchmark named {', '.join(sorted(unknown))}; choose from {', '.join(NAMES)}")
-    if given.locomo and not given.locomo.is_file():
-        parser.error(f"--locomo: {given.locomo} is not a file")
+    for option, file in ("--locomo", given.locomo), ("--tools", given.tools):
+        if file and not file.is_file():
+            parser.error(f"{option}: {file} is not a file")
     try:
         found = transcripts.load(given.transcripts) if given.transcripts else synthetic.sessions(given.quick)
         sets = _sets(given.set)
     except ValueError as error:
         parser.error(str(error))
-    settings = Settings(found, given.output, given.quick, given.reuse, given.locomo, given.embed, sets)
+    settings = Settings(found, given.output, given.quick, given.reuse, given.locomo, given.embed, sets, given.tools)
     settings.output.mkdir(parents=True, exist_ok=True)
 
     os.environ.update(AGNO_TELEMETRY="false", LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false")

@@ -11,8 +11,8 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from ctxmw.engine.detect.declarations import ToolKind
 from ctxmw.formats.caching import lifetime, own_breakpoints
-from ctxmw.integrations._langchain_tools import kind_of
-from ctxmw.integrations._tools import measure_schema
+from ctxmw.integrations._langchain_tools import is_built_in, kind_of
+from ctxmw.integrations._tools import measure_schema, searched_text
 from ctxmw.runtime.host import Target, Tool, digest
 
 _NAMES = ("model_name", "model", "model_id", "deployment_name")
@@ -111,7 +111,9 @@ def measure_tool(tool: BaseTool | dict[str, Any]) -> Tool:
     if (tool.extras or {}).get("defer_loading"):
         measured = Tool.of(tool.name, tool.name, kind_of(tool) | ToolKind.DEFERRED)
     else:
-        measured = Tool.of(tool.name, convert_to_openai_tool(tool), kind_of(tool))
+        schema = convert_to_openai_tool(tool)
+        # A middleware's own tools are never deferred, since its part of the system prompt counts on them.
+        measured = Tool.of(tool.name, schema, kind_of(tool), None if is_built_in(tool) else searched_text(schema))
     _tools[id(tool)] = measured
     weakref.finalize(tool, _tools.pop, id(tool), None)
     return measured

@@ -23,14 +23,22 @@ _OWN_TOOLS = {
 def kind_of(tool: BaseTool) -> ToolKind:
     metadata: dict[str, Any] = tool.metadata or {}
     if metadata.get("langchain_tool_search"):  # the application may rename the search, but not its dispatcher
-        return NO_KIND if tool.name == "call_tool" else ToolKind.INSTRUCTIONS
-    function = inspect.unwrap(getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run)
+        return NO_KIND if tool.name == "call_tool" else ToolKind.INSTRUCTIONS | ToolKind.SEARCHES_TOOLS
+    function = _function(tool)
     # langchain.mcp nests the annotations, and langchain-mcp-adapters spreads them over the metadata.
     if kind := annotated_kind(_nested(metadata, "mcp", "tool", "annotations") or metadata):
         return kind | _consults(function)
-    module = str(getattr(function, "__module__", ""))
-    is_own = module.partition(".")[0] in _PACKAGES and ".middleware" in module
-    return _OWN_TOOLS.get(tool.name, NO_KIND) if is_own else _consults(function)
+    return _OWN_TOOLS.get(tool.name, NO_KIND) if is_built_in(tool) else _consults(function)
+
+
+def is_built_in(tool: BaseTool) -> bool:
+    """Whether one of the frameworks' own middleware brought it."""
+    module = str(getattr(_function(tool), "__module__", ""))
+    return module.partition(".")[0] in _PACKAGES and ".middleware" in module
+
+
+def _function(tool: BaseTool) -> object:
+    return inspect.unwrap(getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run)
 
 
 def _consults(function: object) -> ToolKind:

@@ -13,6 +13,8 @@ from ctxmw.runtime.recall_tool import DESCRIPTION, NAMES
 from ctxmw.runtime.snapshot import freeze
 
 _MOST_SCHEMAS = 16_384
+_SEARCHED_CHARS = 2_000
+"""What follows in a description is examples, and more than an embedder reads."""
 _FREE_CHOICES: tuple[object, ...] = (None, False, True, "auto", "any", "required", {"auto": {}}, {"any": {}})
 
 
@@ -42,13 +44,25 @@ def measure_schema(schema: Any) -> Measured:
     recall_name = (name or NAMES[NAMES[1] in printed]) if DESCRIPTION in printed else ""
     # A deferred tool is not in the prompt until the model has searched for it.
     is_deferred = isinstance(schema, dict) and schema.get("defer_loading")
-    tool = Tool.of(name, name, ToolKind.DEFERRED) if is_deferred else Tool.of(name, schema)
+    text = None if recall_name else searched_text(schema)
+    tool = Tool.of(name, name, ToolKind.DEFERRED) if is_deferred else Tool.of(name, schema, text=text)
     if isinstance(schema, dict) and schema.get("type") == "apply_patch":  # OpenAI's own, whose calls have no arguments
         tool = tool._replace(name="apply_patch", kind=ToolKind.MAY_WRITE)
     measured = Measured(freeze(schema), tool, recall_name)
     with _lock:
         _by_name[name] = measured
     return measured
+
+
+def searched_text(schema: Any) -> str | None:
+    """A function's description and the names of its arguments. None for any other kind of tool."""
+    if not isinstance(schema, dict) or schema.get("type") not in (None, "function", "custom"):
+        return None
+    function = schema.get("function") or schema.get("toolSpec") or schema
+    arguments = function.get("parameters") or function.get("input_schema") or function.get("inputSchema") or {}
+    names = (arguments.get("json", arguments).get("properties") or ()) if isinstance(arguments, dict) else ()
+    description = str(function.get("description") or "")[:_SEARCHED_CHARS]
+    return f"{description} {' '.join(map(str, names))}" if function.get("name") else None
 
 
 def annotated_kind(annotations: object) -> ToolKind:

@@ -17,6 +17,7 @@ class Settings:
     embed: bool = False
     sets: dict[str, list[Transcript]] = field(default_factory=dict)
     """By name, for the table that sets kinds of work side by side."""
+    tools: Path | None = None
 
     @property
     def long(self) -> list[Transcript]:

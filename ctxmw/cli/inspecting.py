@@ -44,6 +44,8 @@ class Stored(Struct, kw_only=True):
     view_tokens: int = 0
     folded: int = 0
     shortened: int = 0
+    deferred_tools: int = 0
+    deferred_tokens: int = 0
     checkpoint: str = ""
     plan: Any = None
 
@@ -130,6 +132,9 @@ def show(found: Inspection) -> None:
         if stored.view_tokens:
             hidden = f"{counted(stored.folded, 'message')} folded, {stored.shortened:,} cleared or shortened"
             say(f"The model is sent about {stored.view_tokens:,} tokens: {hidden}.")
+        if stored.deferred_tools:
+            saved = counted(stored.deferred_tokens, "token")
+            say(f"It defers {counted(stored.deferred_tools, 'tool')}, which saves about {saved} a call.")
         if stored.checkpoint:
             say("\nCheckpoint", "bold")
             say(stored.checkpoint)
@@ -195,6 +200,8 @@ def _stored(stored: object, history: History, frame: int) -> Stored:
         view_tokens=frame + view.tokens,
         folded=view.cut,
         shortened=sum(ref != OURS and message is not history.messages[ref] for ref, message in shown),
+        deferred_tools=plan.sent.deferred_tools,
+        deferred_tokens=plan.sent.deferred_tokens,
         checkpoint=checkpoint_text(view),
         plan=stored,
     )

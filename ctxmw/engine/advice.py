@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from ctxmw.engine.budget import MOSTLY_FIXED
 from ctxmw.engine.context import Context
 from ctxmw.engine.message import Message
+from ctxmw.engine.stages.defer import why_not_deferred
 
 _TIMES = 3
 _WORTH_SAYING = 4_000
@@ -51,6 +52,11 @@ def for_application(context: Context, prunings: int) -> Iterator[tuple[str, str]
         )
     if context.plan.edits.pins and context.pinned > context.space // 2:
         yield "pins", "Pinned text takes over half of the room for messages, so summaries are frequent. Shorten it."
+    if context.options.defer_tools is not False and (fix := why_not_deferred(context)):
+        yield (
+            "tools",
+            f"Tool definitions take about {context.config.tool_tokens:,} tokens of every request. {fix}",
+        )
     if context.fixed > context.limit * MOSTLY_FIXED:
         yield (
             "fixed",

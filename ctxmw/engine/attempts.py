@@ -15,7 +15,7 @@ from ctxmw.engine.pipeline import make_room
 from ctxmw.engine.plan import Extra, Plan
 from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify
 from ctxmw.engine.refusals.retryable import objects_to_request
-from ctxmw.engine.stages import mend, recover, withhold
+from ctxmw.engine.stages import defer, mend, recover, withhold
 from ctxmw.engine.state import Edit, State
 from ctxmw.engine.summary.notes import NotesRequest
 from ctxmw.engine.summary.summarise import SummaryRequest
@@ -100,7 +100,7 @@ class Attempts:
         context, view = state.context, state.context.view
         max_output = recover.max_output(context)
         request = Request(view.refs, view.messages, offers_recall, max_output, offer_memory=context.offers_memory)
-        request = prompt_cache.with_caching(context, request)
+        request = prompt_cache.with_caching(context, replace(request, toolset=context.toolset))
         extras = withhold.extras_in(context, request)
         return Attempt(replace(request, has_fallback=True) if extras and not self._fallback else request, view, extras)
 
@@ -131,7 +131,7 @@ class Attempts:
         is_newly_omitted = "omission" in self.last.extras and "omission" not in context.plan.sent.extras
         if verdict.kind == "thinking_binding" and is_newly_omitted and not self._retries and self._falls_back(error):
             return True
-        if edit := mend.mend_form(context, error):
+        if edit := mend.mend_form(context, error) or defer.learn_tool_cap(context, error):
             self._state.apply(edit)
             return True
         return verdict.kind not in ABOUT_SIZE and self._falls_back(error)
@@ -142,6 +142,7 @@ class Attempts:
         edit, removed = withhold.without_extras(self._state.context, self.last.extras)
         if removed:
             self._state.apply(edit)
+            self._state.apply(defer.defer_tools(self._state.context))
             self._fallback = _Fallback(error, removed)
         return bool(removed)
 
@@ -149,12 +150,15 @@ class Attempts:
         """Make room. True if the next request has fewer tokens, messages or media than the last, or less output."""
         if self._retries >= _MOST_RETRIES:
             return False
+        fixed = self._state.context.fixed
+        self._state.apply(defer.defer_tools(self._state.context))
         yield from make_room(self._state, was_rejected=True)
         context, last = self._state.context, self.last
         view, asked = context.view, context.config.max_output or 0
         has_less_output = (recover.max_output(context) or asked) < (last.request.max_output or asked)
         return (
             view.tokens < last.view.tokens
+            or context.fixed < fixed
             or len(view.refs) < len(last.view.refs)
             or sum(len(m.media) for m in view.messages) < sum(len(m.media) for m in last.view.messages)
             or (context.size < context.limit and has_less_output)

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxmw.engine.cache_stats import NO_STATS, CacheStats
+from ctxmw.engine.deferral.toolset import ToolChoices, Toolset
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED, Declarations
 from ctxmw.engine.model import ModelFacts
 from ctxmw.engine.our_tools import Tooling
@@ -31,7 +33,7 @@ class CallConfig(Struct, kw_only=True):
     max_output: int | None = None
     system: str = ""
     frame: str = ""
-    """A digest of the system prompt and tools."""
+    """A digest of the system prompt and tools, and after a "+", of which tools are loaded if others are deferred."""
     system_tokens: int = 0
     tool_tokens: int = 0
     recall_tool: str = ""
@@ -47,3 +49,11 @@ class CallConfig(Struct, kw_only=True):
     """The limit of `summary_model`, if there is one."""
     declared: Declarations = NOTHING_DECLARED
     tooling: Tooling = Tooling()
+    tool_choices: ToolChoices | None = None
+
+    def sending(self, toolset: Toolset) -> "CallConfig":
+        """The call as it is when only these tools are sent."""
+        left_out = toolset.deferred - 1  # `find_tools` takes a place
+        tooling = replace(self.tooling, own=self.tooling.own - left_out, functions=self.tooling.functions - left_out)
+        frame, tokens = f"{self.frame}+{toolset.digest}", self.tool_tokens - toolset.saved_tokens
+        return replace(self, frame=frame, tool_tokens=tokens, tooling=tooling)

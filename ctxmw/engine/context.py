@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ctxmw.engine import budget, calibrate
 from ctxmw.engine.config import CallConfig
+from ctxmw.engine.deferral.toolset import Toolset
 from ctxmw.engine.detect.declarations import Declarations
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import History
@@ -29,6 +30,8 @@ class Pending(NamedTuple):
 class Context(Struct, frozen=True, kw_only=True):
     history: History
     config: CallConfig
+    """With the tools that are really sent, where `given` has them all."""
+    given: CallConfig
     options: Options
     plan: Plan
     view: View
@@ -65,6 +68,8 @@ class Context(Struct, frozen=True, kw_only=True):
     tool: str
     """The name under which recall is offered, or "" if it can't be."""
     offers_memory: bool
+    toolset: Toolset | None
+    """The tools to send, if the others are deferred."""
     binds_thinking: bool
     """An edit invalidates the reasoning that follows it."""
     limit: int

@@ -80,8 +80,13 @@ def _sending_everything(context: Context, usage: Usage) -> Usage:
     totals = context.plan.totals
     hidden = round((context.history.total - context.view.tokens) * context.calibration.scale)
     ours = RECALL_TOKENS if context.offers_recall else 0
-    whole = max(1, usage.input + hidden - ours)
-    if not hidden:
+    whole = max(1, usage.input + hidden - ours + (deferred := context.plan.sent.deferred_tokens))
+    if deferred:  # at best, another conversation keeps the tools cached
+        sent, config = context.plan.sent, context.config
+        is_warm = context.seen and config.now - sent.at <= config.facts.prices.cache_seconds
+        cached = min(whole, max(deferred + config.tool_tokens, totals.history if is_warm else 0))
+        cached = cached if totals.cached or usage.cached else 0
+    elif not hidden:
         cached = max(0, usage.cached - ours)
     else:
         cached = min(whole, totals.history) if (totals.cached or usage.cached) and not context.cold else 0
@@ -90,7 +95,8 @@ def _sending_everything(context: Context, usage: Usage) -> Usage:
 
 
 def _follows_recall(context: Context) -> bool:
-    """A step spent on recall alone is one that sending everything would not have needed."""
+    """A step spent on recall or `find_tools` alone is one that sending everything would not have needed."""
     history = context.history
     caller = history.pairs.callers.get(len(history) - 1)
-    return caller is not None and all(call.name == context.tool for call in history.messages[caller[0]].calls)
+    ours = context.tool, context.config.tool_choices and context.config.tool_choices.find_tool
+    return caller is not None and all(call.name in ours for call in history.messages[caller[0]].calls)

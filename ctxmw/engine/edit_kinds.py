@@ -96,6 +96,8 @@ KINDS = (
     Kind("raw_json", needs="nothing"),
     Kind("whole_arguments", needs="nothing"),
     Kind("alternate", needs="nothing"),
+    # Which tools are sent.
+    Kind("deferral", needs="nothing"),
     # What `state.apply` records of the others.
     Kind("anchor"),
     Kind("limit", needs="summary", hides=True),

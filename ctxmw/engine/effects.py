@@ -1,10 +1,11 @@
 """What the engine asks its driver to do, and what it is told in return."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
+from ctxmw.engine.deferral.toolset import Toolset
 from ctxmw.engine.message import Message
 
 
@@ -44,6 +45,8 @@ class Reply(Struct):
     """Part of it has reached the caller, or will as the stream goes on, so it can't be asked for again."""
     ran_server_tools: bool = False
     """For a host that reads a stream, in which the usage comes after the signs that it is a sum."""
+    sent_tools: Toolset | Literal["all"] | None = None
+    """Set by a host that did not send the request's `toolset` as it was, since other middleware changed the tools."""
 
 
 class CacheKey(NamedTuple):
@@ -75,6 +78,8 @@ class Request(Struct, frozen=True):
     """False to leave out the tools that the host adds for memory."""
     has_fallback: bool = False
     """If it is refused, it will be sent again without ctxmw's optional changes."""
+    toolset: Toolset | None = None
+    """The tools to send, if the others are deferred."""
 
     @property
     def all_breakpoints(self) -> tuple[int, ...]:

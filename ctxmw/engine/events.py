@@ -15,6 +15,7 @@ EventKind = Literal[
     "recovery",
     "fallback",
     "recall",
+    "defer",
     "usage",
     "warning",
 ]

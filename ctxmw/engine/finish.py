@@ -9,7 +9,7 @@ from ctxmw.engine.attempts import Attempt
 from ctxmw.engine.cache_stats import Observation
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.plan import Sent
-from ctxmw.engine.stages import economy, recover, write
+from ctxmw.engine.stages import defer, economy, recover, write
 from ctxmw.engine.state import Edit, State
 from ctxmw.engine.summary.notes import NotesRequest
 from ctxmw.engine.summary.summarise import SummaryRequest
@@ -26,6 +26,8 @@ def finish(state: State, attempt: Attempt, reply: Reply) -> Finished:
     if reply.delivered:  # a stream's usage comes last, so `Attempts` has not seen it
         state.context, _ = recover.learn_from_reply(state.context, reply)
     state.apply(limits.forget_implausible(state.context))
+    toolset = None if reply.sent_tools == "all" else reply.sent_tools or attempt.request.toolset
+    state.apply(defer.record(state.context, toolset))
     context, request = state.context, attempt.request
     history, config, plan = context.history, context.config, context.plan
     sent = Sent(
@@ -40,6 +42,8 @@ def finish(state: State, attempt: Attempt, reply: Reply) -> Finished:
         rewrites=plan.sent.rewrites,
         offered_recall=request.offer_recall,
         extras=attempt.extras,
+        deferred_tools=plan.sent.deferred_tools,
+        deferred_tokens=plan.sent.deferred_tokens,
     )
     cache, observation = prompt_cache.after_call(context, request, reply.usage)
     plan = replace(plan, sent=sent, cache=cache, totals=costs.after_call(context, reply.usage))

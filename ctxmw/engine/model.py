@@ -51,6 +51,8 @@ class ModelFacts(Struct, frozen=True, kw_only=True):
     """`prices.cache_seconds` is the cache's default lifetime."""
     reasoning: Reasoning = "unknown"
     most_tools: int | None = None
+    loads_by_reference: bool = False
+    """It takes Anthropic's `defer_loading`, and `tool_reference` blocks in a result."""
     no_functions_with: tuple[Feature, ...] = ()
     """A request that uses any of these, and has no function tool of its own, must not be given one."""
     caching: Caching = "unknown"

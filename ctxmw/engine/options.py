@@ -39,6 +39,10 @@ class Options:
     """Tools that change nothing, whatever their calls look like. A turn that has only read keeps its results."""
     write_tools: Tools = ()
     """Tools that change something, so that what was read before may go, and their calls stay longest in the ledger."""
+    defer_tools: bool | None = None
+    """Whether a tool's definition is sent only once it is needed. By default, if they are too large or too many."""
+    keep_tools: Collection[str] = ()
+    """The names of tools that are never deferred."""
     pinned: Collection[str] = ()
     """Text that every request shows word for word."""
     is_injected: Callable[[Any], bool] | None = None
@@ -194,6 +198,12 @@ _RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
         _are_tools,
         'give a list of tool names, such as ["send_email"], or a plain function of one argument, the call',
     ),
+    (
+        ("defer_tools",),
+        lambda value: value is None or isinstance(value, bool),
+        "give True, False or None",
+    ),
+    (("keep_tools",), _are_strings, 'give a list of tool names, such as ["search"]'),
     (("pinned",), _are_strings, "give a list of strings"),
     (("summary_instructions",), lambda value: isinstance(value, str), "give a string"),
     (("is_injected", "before_compaction", "on_event"), _is_plain_function, "give a plain function of one argument"),

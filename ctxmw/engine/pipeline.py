@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ctxmw.engine import limits, placeholders
 from ctxmw.engine.context import Context
 from ctxmw.engine.policy import brake
-from ctxmw.engine.stages import compact, economy, follow, last_resort, prune, truncate, write
+from ctxmw.engine.stages import compact, defer, economy, follow, last_resort, prune, truncate, write
 from ctxmw.engine.state import Edit, State
 from ctxmw.engine.summary.notes import NotesRequest
 from ctxmw.engine.summary.summarise import SummaryRequest
@@ -26,6 +26,8 @@ Running: TypeAlias = Generator[SummaryRequest | NotesRequest, Any, None]
 """It yields what it wants the model to write, and is sent the `SummaryResult` or the `NotesResult`."""
 
 STAGES: tuple[Stage, ...] = (
+    # Decide which tools are sent, since that sets how much space the messages have.
+    defer.defer_tools,
     # Follow what has changed since the last call.
     compact.retain_again_after_rewind,
     follow.new_prompt,

@@ -62,6 +62,16 @@ class Fold(_Part, frozen=True):
     """Standing text that was past its budget, each piece named with its ref."""
 
 
+class Deferral(_Part, frozen=True):
+    """Tool definitions are sent only once they are needed. Which those are follows from the history."""
+
+    space: int = 0
+    """Tokens that the system prompt and the other tools leave. It is fixed here so that the budgets hold still."""
+    most_tools: int = 0
+    by_reference: bool = False
+    """The provider loads what `find_tools` finds."""
+
+
 class Edits(_Part, frozen=True):
     """How the view differs from the history."""
 
@@ -102,6 +112,7 @@ class Edits(_Part, frozen=True):
     pins: tuple[str, ...] = ()
     alternate: bool = False
     """Roles must strictly alternate."""
+    deferral: Deferral | None = None
     limit: int = 0
     """The smallest limit for which any of these edits was made, to find room."""
     thrifty: bool = False
@@ -180,6 +191,9 @@ class Sent(_Part, frozen=True):
     rewrites: int = 0
     offered_recall: bool = False
     extras: tuple[Extra, ...] = ()
+    deferred_tools: int = 0
+    deferred_tokens: int = 0
+    """How much smaller it was for that."""
     edited_since: bool = False
     """The view has changed since, perhaps for a call that then failed."""
 

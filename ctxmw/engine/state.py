@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from ctxmw.engine import budget, calibrate
 from ctxmw.engine.config import CallConfig
 from ctxmw.engine.context import Context, Pending
+from ctxmw.engine.deferral.toolset import select
 from ctxmw.engine.edit_kinds import places_named
 from ctxmw.engine.events import Event, EventKind
 from ctxmw.engine.history import History
@@ -62,18 +63,18 @@ def begin(history: History, stored: Plan, config: CallConfig, options: Options, 
     """`view` is the last call's, which is extended instead of being rendered again if it is still right."""
     stored = forget_old_limits(stored, config.now)
     plan = rebase(stored, history)
-    sent, derived = plan.sent, _derived(plan, config)
+    sent, derived = plan.sent, _derived(history, plan, config, options)
     if not (view and view.edits == plan.edits and view.tool == derived["tool"] and view.catch_up()):
         view = View(history, plan.edits, derived["tool"], config.declared)
     seen = cached = history.ref(sent.anchor.end)
     if not seen and sent.opening.end and history.holds(sent.opening):
         # A history that begins as before and has changed further on was most likely changed in its last turn.
         cached = max(history.requests[-1:], default=0)
-    is_alike = sent.model == config.model and sent.frame == config.frame
+    is_alike = sent.model == config.model and sent.frame == derived["config"].frame
     has_expired = bool(sent.at) and config.now - sent.at > config.facts.prices.cache_seconds
     return Context(
         history=history,
-        config=config,
+        given=config,
         options=options,
         plan=plan,
         view=view,
@@ -94,7 +95,11 @@ def apply(before: Context, edit: Edit | None) -> Context:
     if edit.calibration:
         plan = replace(plan, calibrations={**plan.calibrations, config.model: edit.calibration})
     has_learned = plan.calibrations is not before.plan.calibrations or plan.withheld is not before.plan.withheld
-    derived = _derived(plan, config) if has_learned else {}
+    edits = edit.view or plan.edits
+    if has_learned or edits.deferral or before.toolset:
+        derived = _derived(before.history, replace(plan, edits=edits), before.given, before.options)
+    else:
+        derived = {}
     context = replace(before, plan=plan, pending=edit.pending or before.pending, **derived)
     if edit.view:
         context = _with_edits(context, edit.view)
@@ -102,7 +107,10 @@ def apply(before: Context, edit: Edit | None) -> Context:
             context = _without_thinking(context, context.view.shared_with(before.view))
     elif context.tool != before.tool or _render_differently(plan.edits, before.plan.edits):
         context = _rendered(context)
-    if edit.drops_thinking:
+    has_new_tools = context.config.frame not in (config.frame, plan.sent.frame)
+    if has_new_tools:  # they stand before everything, so they spoil the whole prompt cache and all bound reasoning
+        context = replace(context, cold=True, extends=False)
+    if edit.drops_thinking or (has_new_tools and plan.sent.frame and context.binds_thinking):
         context = _without_thinking(context, 0)
     if edit.kind or edit.earlier_events:
         own = (Event(edit.kind, edit.reason, before.size, context.size, edit.refs),) if edit.kind else ()
@@ -123,8 +131,13 @@ def as_last_sent(context: Context, edits: Edits) -> Context:
     return replace(context, unedited=context.view)
 
 
-def _derived(plan: Plan, config: CallConfig) -> dict[str, Any]:
-    """The fields of a context that follow from what the plan knows of the model."""
+def _derived(history: History, plan: Plan, config: CallConfig, options: Options) -> dict[str, Any]:
+    """The fields of a context that follow from what the plan knows of the model, and from which tools it defers."""
+    edits, choices, toolset = plan.edits, config.tool_choices, None
+    if edits.deferral and choices and choices.find_tool:
+        cut = history.ref(edits.fold.cut) if edits.fold else 0
+        toolset = select(history, choices, edits.deferral, cut, by_hand=bool(options.defer_tools))
+        config = config.sending(toolset)
     calibration, facts, tooling = plan.calibrations.get(config.model, _UNCALIBRATED), config.facts, config.tooling
     withheld = _withheld(plan, calibration, config)
     free_slots = 0 if "tools" in withheld else room_for_ours(tooling, facts)
@@ -136,6 +149,8 @@ def _derived(plan: Plan, config: CallConfig) -> dict[str, Any]:
     # If the fixed part seems to leave nothing, the provider has the last word: send what is smallest.
     least = calibrate.estimate_for(calibration, int(limit * budget.LEAST_SPACE))
     return {
+        "config": config,
+        "toolset": toolset,
         "calibration": calibration,
         "withheld": withheld,
         "tool": "" if tooling.adds_recall and free_slots < 1 else config.recall_tool,

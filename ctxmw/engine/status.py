@@ -55,6 +55,10 @@ class Status:
     unmanaged_bill: float
     usd: float | None
     """None if the model's price is not known."""
+    deferred_tools: tuple[str, ...] = ()
+    """The names of the tools whose definitions are not sent."""
+    deferred_tokens: int = 0
+    """How much smaller each request is for that."""
 
     @property
     def saving(self) -> float:
@@ -94,9 +98,10 @@ class Status:
     def _facts(self) -> list[tuple[str, str]]:
         files, more = self.files_changed[:_FILES_SHOWN], len(self.files_changed) - _FILES_SHOWN
         spent = f"${self.usd:,.4f}" if self.usd else f"{self.bill:,.0f} plain input tokens (the price is not known)"
-        saved = self.saved_usd
+        saved, deferred = self.saved_usd, len(self.deferred_tools)
         return [
             ("history", f"{self.history:,} tokens"),
+            *([("deferred", f"{deferred:,} tools, {self.deferred_tokens:,} tokens a call")] if deferred else []),
             ("prompts", f"{self.prompts:,}"),
             ("model calls", f"{self.calls:,}"),
             ("compactions", f"{self.compactions:,}"),
@@ -120,12 +125,15 @@ def status_of(context: Context) -> Status:
     scale = context.size / max(1, sum(estimated.values()))
     parts = {name: round(size * scale) for name, size in estimated.items()}
     parts[max(parts, key=parts.__getitem__)] += context.size - sum(parts.values())
+    # Middleware that comes after ours can keep a planned deferral from taking place.
+    toolset = context.toolset if context.plan.sent.deferred_tools or not totals.calls else None
+    deferred_tokens = round(toolset.saved_tokens * context.calibration.scale) if toolset else 0
     return Status(
         model=config.model,
         used=context.size,
         limit=context.limit,
         **parts,
-        history=context.size + round((history.total - view.tokens) * context.calibration.scale),
+        history=context.size + deferred_tokens + round((history.total - view.tokens) * context.calibration.scale),
         calls=totals.calls,
         compactions=totals.compactions,
         prompts=len(history.requests),
@@ -135,6 +143,8 @@ def status_of(context: Context) -> Status:
         bill=totals.bill,
         unmanaged_bill=totals.unmanaged_bill,
         usd=totals.usd or None,
+        deferred_tools=tuple(sorted(toolset.catalog.sizes.keys() - toolset.names)) if toolset else (),
+        deferred_tokens=deferred_tokens,
     )
 
 

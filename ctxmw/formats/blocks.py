@@ -96,6 +96,8 @@ def read_content(role: Role, content: Any, **fields: Any) -> Message:
 
 def rewrite_content(content: Any, was: Message, wanted: Message) -> Any:
     """The content changed as far as `wanted` differs from `was`. Every other block stays, in its place."""
+    if wanted.loads and not was.loads:  # Anthropic takes nothing beside these
+        return [{"type": "tool_reference", "tool_name": name} for name in wanted.loads]
     new_text = wanted.text != was.text
     if not isinstance(content, list | tuple):
         return wanted.text if new_text else content

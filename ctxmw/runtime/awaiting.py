@@ -52,6 +52,11 @@ def recall(key: Hashable, arguments: Mapping[str, Any]) -> str:
     return call.recall(arguments) if call else DEFERRED
 
 
+def find_tools(key: Hashable, arguments: Mapping[str, Any]) -> str:
+    call = find(key)
+    return call.find_tools(arguments) if call else DEFERRED
+
+
 def recall_after_pause(
     format: Format[M], handed: Sequence[M], arguments: Mapping[str, Any], budget: int, tool: str
 ) -> str:

@@ -10,6 +10,7 @@ from ctxmw.engine import advice, pipeline
 from ctxmw.engine.attempts import Attempts
 from ctxmw.engine.budget import DEFAULT_LIMIT
 from ctxmw.engine.context import Context
+from ctxmw.engine.deferral import answers
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.events import Event
 from ctxmw.engine.finish import finish
@@ -29,6 +30,7 @@ from ctxmw.runtime.plans import PlanRepository
 from ctxmw.runtime.reader import Reader
 from ctxmw.runtime.recall_tool import answer_budget
 from ctxmw.runtime.reporting import is_first_time, labelled, publish, recalled, supplied_recalls, with_cost
+from ctxmw.runtime.search.tools import catalog_in
 from ctxmw.runtime.summariser import Summariser
 
 _SETTLED_TURNS = 3
@@ -117,6 +119,7 @@ class ManagedCall(Generic[M]):
         if reply.calls and not self.host.persistent:  # an agent framework hands our tools their call itself
             self.memory.await_tools()
         self.manager.learn(self.host, context.calibration)
+        self.manager.deferrer.learn(self.host, context.plan.edits.deferral)
         self.manager.learn_cache(self.host, observation)
         self.manager.first_calls.record(context.plan, context.config, self.host.scope.credentials)
         yield from self.plans.save(context.plan, context.history)
@@ -132,6 +135,7 @@ class ManagedCall(Generic[M]):
             yield Blocking(listings.load)
         config = self.manager.config(host)
         budget = answer_budget(config.context_limit or config.facts.limit or DEFAULT_LIMIT)
+        reader.catalog = catalog_in(config.tool_choices) if config.tool_choices else None
         known = yield from reader.read(host.messages, budget, self._is_injected if options.is_injected else None)
         self._handed = reader.history.messages, len(reader.history)
         plan = yield from self.plans.load(reader.history, known, is_call=claim)
@@ -179,6 +183,10 @@ class ManagedCall(Generic[M]):
         text = self.reader.recall.answer(messages[:count], arguments, budget=answer_budget(context.limit), tool=tool)
         self.publish(recalled(arguments, context.size, context.size + estimate(text)))
         return text
+
+    def find_tools(self, arguments: Mapping[str, Any]) -> str:
+        choices = self.context.config.tool_choices
+        return catalog_in(choices).answer(arguments) if choices else answers.NO_MATCH
 
     def publish(self, event: Event) -> None:
         publish(labelled(event, self.host), self.manager.options.on_event, self.host.report)

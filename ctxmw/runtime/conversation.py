@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ctxmw.engine import cuts, layout
 from ctxmw.engine.effects import Request
 from ctxmw.engine.plan import Plan, Summary
-from ctxmw.engine.stages import compact, write
+from ctxmw.engine.stages import compact, defer, write
 from ctxmw.engine.state import Edit
 from ctxmw.engine.status import Status, status_of
 from ctxmw.engine.summary import prompts
@@ -128,6 +128,7 @@ class Conversation:
 
 def _status(call: ManagedCall[Any]) -> Steps[Status]:
     yield from ()
+    call.state.apply(defer.defer_tools(call.context))
     return status_of(call.context)
 
 

@@ -75,10 +75,12 @@ class Tool(NamedTuple):
     digest: str
     tokens: int
     kind: ToolKind = NO_KIND
+    text: str | None = None
+    """What `find_tools` searches beside its name. None if it is always sent, as a provider's built-in tool is."""
 
     @classmethod
-    def of(cls, name: str, schema: object, kind: ToolKind = NO_KIND) -> "Tool":
-        return cls(name, digest(repr(schema)), estimate_json(schema) + 8, kind)
+    def of(cls, name: str, schema: object, kind: ToolKind = NO_KIND, text: str | None = None) -> "Tool":
+        return cls(name, digest(repr(schema)), estimate_json(schema) + 8, kind, text)
 
 
 class Host(ABC, Generic[M]):
@@ -96,6 +98,13 @@ class Host(ABC, Generic[M]):
     """The application's tools, without ours."""
     recall_tool = ""
     """The name under which `send` can offer recall, or "" if it can't."""
+    find_tool = ""
+    """The name under which `send` can add `find_tools`. It is found among `tools` if the application binds it."""
+    how_to_offer_find_tools = ""
+    """What the application must do where there is none. Empty if `send` can't follow a request's `toolset`."""
+    tool_choice: object = None
+    takes_references = False
+    """`send` can flag tools with `defer_loading`, and its format can write a result as references to them."""
     memory_tools = 0
     """How many of `tools` the host itself has added for memory, and leaves out unless a request has `offer_memory`."""
     features: tuple[Feature, ...] = ()

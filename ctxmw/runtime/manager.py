@@ -14,6 +14,7 @@ from ctxmw.engine.options import Options, for_model, with_run_options
 from ctxmw.engine.plan import Calibration, Plan
 from ctxmw.runtime import cache
 from ctxmw.runtime.declaring import Declarer, stable_name
+from ctxmw.runtime.deferring import Deferrer
 from ctxmw.runtime.first_calls import FirstCalls
 from ctxmw.runtime.host import Host, Target, Tool, digest, measure_frame
 from ctxmw.runtime.memory_protocol import MemoryLike
@@ -39,6 +40,7 @@ class Manager:
             raise ValueError('memory= is not valid: give a ctxmw.memory.Memory, such as Memory("sqlite:///memory.db").')
         self.key = _digest_options(options)
         self._declarer = Declarer(options)
+        self.deferrer = Deferrer(self.embedder)
         self.first_calls = FirstCalls()
         self._calibrations: LRUCache[tuple[str, str], Calibration] = LRUCache(_MOST_TARGETS)
         """By model and credentials, since two deployments of one model can differ."""
@@ -99,6 +101,7 @@ class Manager:
             server_edits=host.server_edits,
             summary_limit=self._summary_limit(summary_target) if summary_target else None,
             declared=self._declarer.declarations(host.tools),
+            tool_choices=self.deferrer.choices(host, options),
             tooling=host.tooling(host.recall_tool if options.recall else ""),
         )
 

@@ -7,16 +7,19 @@ from typing import Any, Generic
 from msgspec.structs import replace
 
 from ctxmw.engine.advice import was_pruned
+from ctxmw.engine.deferral import answers
 from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.effects import Request
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.view import View
+from ctxmw.runtime import find_tools
 from ctxmw.runtime.drivers import Blocking, Steps, run
 from ctxmw.runtime.host import Format, M
 from ctxmw.runtime.recall_tool import DEFERRED, NAMES
 from ctxmw.runtime.search.embedding import Embedder
 from ctxmw.runtime.search.recall import Recall
+from ctxmw.runtime.search.tools import SearchableCatalog
 from ctxmw.runtime.snapshot import Snapshot
 
 _BYTES_A_TOKEN = 8
@@ -51,7 +54,16 @@ class Writer(Generic[M]):
                     entry = message, self.format.rewrite(sources[source], readings[source], message)
             self._rewritten[id(message)] = entry
             written.append(entry[1])
-        return written[:]
+        return self._with_references(request, written[:])
+
+    def _with_references(self, request: Request, written: list[M]) -> list[M]:
+        """Where the provider loads tools itself, the answers of `find_tools` are sent as references to them."""
+        for ref, names in request.toolset.references.items() if request.toolset else ():
+            if ref in request.refs[: len(written)]:  # our own calls may repeat only the start of the view
+                was, position = self.readings[ref], request.refs.index(ref)
+                wanted = replace(was, text="", loads=names, call_id=request.messages[position].call_id)
+                written[position] = self.format.rewrite(self.sources[ref], was, wanted)
+        return written
 
     def start_over(self) -> None:
         self._request = ()
@@ -72,6 +84,8 @@ class Reader(Generic[M]):
         self.shelf: Any = None
         """Its place in the cache, while it is taken out."""
         self.recall = Recall(embedder)
+        self.catalog: SearchableCatalog | None = None
+        """The tools of the call that is being read."""
         self.writer = Writer(format, [], [])
         self._is_injected: Callable[[Any], bool] | None = None
         self._snapshot = Snapshot(format.watched)
@@ -138,13 +152,20 @@ class Reader(Generic[M]):
         return message
 
     def _supply_answer(self, budget: int) -> None:
-        """The last message is recall's placeholder: answer from the messages before it, as they were handed to us."""
+        """The last message is our tools' placeholder. Recall answers from those before it, as they were handed over."""
         history, ref = self.history, len(self.history) - 1
-        if ref in history.pairs.callers and (call := history.call_of(ref)).name in NAMES:
-            placeholder, earlier = history.messages[ref], history.messages[: history.pairs.callers[ref][0]]
+        if ref not in history.pairs.callers:
+            return
+        call, placeholder = history.call_of(ref), history.messages[ref]
+        if call.name in NAMES:
+            earlier = history.messages[: history.pairs.callers[ref][0]]
             text = self.recall.answer(earlier, call.arguments, budget=budget, tool=call.name)
-            history.truncate(ref)
-            history.extend([replace(placeholder, text=text, supplied=True)])
+        elif call.name in find_tools.NAMES:
+            text = self.catalog.answer(call.arguments) if self.catalog else answers.NO_MATCH
+        else:
+            return
+        history.truncate(ref)
+        history.extend([replace(placeholder, text=text, supplied=True)])
 
 
 def _encoded_size(messages: Sequence[Message]) -> int:

@@ -155,10 +155,10 @@ class Summariser(Generic[M]):
         host = self.host
         other = host.summary_target if request.bare else None
         # A bare request is what we fall back on, so it has nothing of ours that a provider could refuse.
-        like_the_agents = replace(
-            request, cache_key=prompt_cache.routing_key(context), offer_memory=context.offers_memory
-        )
-        reply = yield from host.send(request if request.bare else like_the_agents, writer.write(request))
+        if not request.bare:
+            key = prompt_cache.routing_key(context)
+            request = replace(request, cache_key=key, offer_memory=context.offers_memory, toolset=context.toolset)
+        reply = yield from host.send(request, writer.write(request))
         job.unbilled.append((reply, other or host.target))
         self._unreported.append((reply.usage, other or host.target))
         return reply

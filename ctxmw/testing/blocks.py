@@ -1,7 +1,7 @@
 """Anthropic's rules on where a block may stand and what it may point at."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ctxmw.testing.parts import Part
 from ctxmw.testing.request import Request, conversation
@@ -42,6 +42,20 @@ def check_tool_references(request: Request) -> None:
                 unloaded.discard(name)
         if part.call and part.call.name in unloaded:
             raise Refusal("tools", f"{part.path}: no tool_reference has loaded the deferred tool {part.call.name!r}.")
+
+
+def load_deferred_tools(parts: Sequence[Part]) -> None:
+    """Move each deferred definition's tokens to the parts that refer to it.
+
+    https://platform.claude.com/docs/en/agents-and-tools/tool-use/tool-search-tool
+    """
+    sizes: dict[object, int] = {}
+    for part in parts:
+        if part.is_deferred:
+            sizes[part.value.get("name")], part.tokens = part.tokens, 0
+        elif sizes:
+            references = (block for block in _within(part.block) if block.get("type") == "tool_reference")
+            part.tokens += sum(sizes.get(block.get("tool_name"), 0) for block in references)
 
 
 def check_citations(request: Request) -> None:

@@ -43,6 +43,11 @@ class Part:
     """On Messages, the content block as it was sent."""
     tokens: int = 0
 
+    @property
+    def is_deferred(self) -> bool:
+        """Such a definition is no part of the prompt, or of its cache, until a result refers to it."""
+        return self.kind == "definition" and bool(self.value.get("defer_loading"))
+
     def mark(self, holder: Json) -> Self:
         """Take the breakpoint of a block, message or request, unless the part has one."""
         if not self.marked and (control := holder.get("cache_control")):
@@ -61,7 +66,7 @@ def prefixes(parts: Iterable[Part]) -> Iterator[bytes]:
     """For each part, a digest of it and everything before it."""
     prefix = b""
     for part in parts:
-        prefix = digest((part.role, part.value), prefix)
+        prefix = prefix if part.is_deferred else digest((part.role, part.value), prefix)
         yield prefix
 
 

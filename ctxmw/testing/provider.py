@@ -14,6 +14,7 @@ from ctxmw.testing.apis.chat import Chat
 from ctxmw.testing.apis.converse import Converse
 from ctxmw.testing.apis.messages import Messages
 from ctxmw.testing.apis.responses import Responses
+from ctxmw.testing.blocks import load_deferred_tools
 from ctxmw.testing.cache import PromptCache
 from ctxmw.testing.checks import check
 from ctxmw.testing.families import FAMILIES
@@ -181,6 +182,7 @@ class FakeProvider(Rules):
         parts = since_compaction(list(api.read(request.body)))
         for part in parts:
             part.tokens = _FRAMING_TOKENS + self._count(part.text) + part.media * self.media_tokens
+        load_deferred_tools(parts)
         request.parts = parts
 
     def _generate(self, request: Request) -> Reply | Failure:

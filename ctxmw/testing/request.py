@@ -82,7 +82,7 @@ class Request:
 
     def extends(self, other: "Request") -> bool:
         """Whether this prompt starts with all of the other, tools included. Cache breakpoints may move."""
-        return self.prefixes[: len(other.prefixes)] == other.prefixes
+        return set(other.prefixes) <= set(self.prefixes)
 
     @cached_property
     def prefixes(self) -> list[bytes]:

@@ -6,6 +6,7 @@ from typing import Any
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.formats.blocks import Json, read_content
 from ctxmw.formats.caching import has_own_key, lifetime, own_breakpoints
+from ctxmw.integrations._deferral import HOW_TO_BIND, bound_schemas
 from ctxmw.integrations._sdk import chains
 from ctxmw.integrations._sdk.api import Api
 from ctxmw.integrations._sdk.exchange import Exchange
@@ -45,8 +46,10 @@ class SdkHost(Host[Any]):
         self.messages = units[len(self._prompts) :] if self._prompts else units
         prompts = [body.get(api.system_key), *[prompt.get("content") for prompt in self._prompts]]
         self.system = "\n".join([read_content("system", prompt).text for prompt in prompts if prompt])
-        schemas = [*(body.get("tools") or ()), *(body.get("functions") or ())]
+        self._schemas = schemas = [*(body.get("tools") or ()), *(body.get("functions") or ())]
         self.tools, self.recall_tool = bound_tools(schemas, body.get("tool_choice"))
+        self.how_to_offer_find_tools = "" if body.get("functions") else HOW_TO_BIND
+        self.tool_choice, self.takes_references = body.get("tool_choice"), api.opt_in_cache
         self.server_edits = any(map(body.get, _SERVER_EDITS)) or body.get("truncation") == "auto"
         # These are the usual places. The whole history is searched only when we are about to add ours.
         marks = own_breakpoints(body, *prompts, *schemas, *units[:2], *units[-4:])
@@ -92,8 +95,12 @@ class SdkHost(Host[Any]):
             body = self._aside(api.unchained(self._whole, aside=True), request.bare)
         else:
             self._sent = prompts + units
-            held = self._past.shared_with(api.join(self._sent)) if self._past else None
+            # A chain that holds its tools can't be given others.
+            goes_on = not (request.toolset and "tools" in api.inherited_keys)
+            held = self._past.shared_with(api.join(self._sent)) if self._past and goes_on else None
             body = api.unchained(self._whole, aside=False) if held is None else self.body
+        if request.toolset and not request.bare:
+            body = {**body, "tools": bound_schemas(request.toolset, self._schemas)}
         if request.max_output:
             body = api.with_allowance(body, request.max_output)
         if (key := request.cache_key) and not key.is_header:

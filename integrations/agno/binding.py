@@ -31,6 +31,7 @@ class Setup:
     """It is managed as a member of a team or a step of a workflow."""
     stand_in_db: InMemoryDb | None = None
     tool_kinds: ToolKinds = field(default_factory=ToolKinds)
+    built_in_tools: set[str] = field(default_factory=set)
     sessions: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
     """By run id, the session objects that Agno saves as the current runs end. A member's is its team's."""
     uncleared: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)

@@ -15,7 +15,7 @@ from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.integrations._plans import last_request
 from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations._tools import measure_schema
-from ctxmw.integrations.agno import _private, caching, features, gemini, message_storage, parameters
+from ctxmw.integrations.agno import _private, caching, deferral, features, gemini, message_storage, parameters
 from ctxmw.integrations.agno.binding import Binding, name_of_db, run_options
 from ctxmw.integrations.agno.messages import FORMAT, has_media, unlinked
 from ctxmw.integrations.agno.replies import ResponseTap
@@ -56,7 +56,11 @@ class AgnoHost(Host[AgnoMessage]):
         model = parameters.adjusted(self._model, request)
         prompts = self._prompts[:]
         caching.apply(model, request, prompts, messages)
-        tools = self.keywords.get("tools") if request.offer_recall else self._own_tools
+        tools = self._with_recall if request.offer_recall else self._own_tools
+        if request.toolset:
+            tools = (
+                deferral.offered(request.toolset, self._own_tools, self._finder) + self._recall * request.offer_recall
+            )
         if self.memory_tools and not request.offer_memory:
             tools = [schema for schema in tools or () if not self._is_for_memory(schema)]
         if tools and hasattr(model, _private.FORMAT_TOOLS):
@@ -139,16 +143,26 @@ class AgnoHost(Host[AgnoMessage]):
             self.storable = next((i for i, m in enumerate(self.messages) if _is_dropped(m, binding)), None)
 
     def _read_tools(self, schemas: list[dict[str, Any]]) -> None:
-        self._own_tools, self.tools = [], []
+        self._own_tools, self._with_recall, self._recall, self.tools = [], [], [], []
+        self.tool_choice, self.takes_references = (
+            self.keywords.get("tool_choice"),
+            deferral.takes_references(self._model),
+        )
+        built_in = self.binding.setup.built_in_tools
         setup, run = self.binding.setup, self.run
         kinds = setup.tool_kinds.of_run(run.run_id, setup.contexts.get(run.run_id)) if run else {}
         for schema in schemas:
-            if not (measured := measure_schema(schema)).recall_name:
+            _, tool, recall_name = measure_schema(schema)
+            if deferral.is_finder(tool):
+                self._finder, self.find_tool = schema, "" if features.drops_functions(self._model) else tool.name
+                continue
+            self._with_recall.append(schema)
+            if not recall_name:
                 self._own_tools.append(schema)
-                tool = measured.tool
+                tool = tool._replace(text=None) if tool.name in built_in else tool
                 self.tools.append(tool._replace(kind=tool.kind | kinds[tool.name]) if tool.name in kinds else tool)
-            elif self.keywords.get("tool_choice") in (None, "auto"):
-                self.recall_tool = "" if features.drops_functions(self._model) else measured.recall_name
+            elif self.tool_choice in (None, "auto"):
+                self._recall, self.recall_tool = [schema], "" if features.drops_functions(self._model) else recall_name
         if self.binding.setup.manager.memory:
             self.memory_tools = sum(map(self._is_for_memory, self._own_tools))
         if len(self.tools) == self.memory_tools:

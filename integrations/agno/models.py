@@ -13,7 +13,7 @@ from agno.models.base import Model
 from agno.models.utils import get_model
 
 from ctxmw.integrations._subclass import Wrap, overriding, picklable
-from ctxmw.integrations.agno import _private, message_storage, parameters, replies
+from ctxmw.integrations.agno import _private, deferral, message_storage, parameters, replies
 from ctxmw.integrations.agno.binding import Binding, run_options
 from ctxmw.integrations.agno.call import AgnoCall
 from ctxmw.integrations.agno.host import AgnoHost
@@ -86,6 +86,7 @@ def _adding_tools(loop: Any) -> Any:
                 messages[position] = messages[position].model_copy()
                 if context := (contexts := self._ctxmw.setup.contexts).get(keywords["run_response"].run_id):
                     contexts[id(messages[position])] = context
+            self._ctxmw.setup.built_in_tools.update(deferral.built_in(keywords.get("tools") or ()))
             keywords["tools"] = with_our_tools(self._ctxmw, keywords)
             if self.cache_response and self._ctxmw.setup.manager.memory:
                 self = copy.copy(self)  # the key is made without the run, and other users' runs share this model

@@ -9,11 +9,11 @@ from agno.models.message import Message
 from agno.tools.function import Function, FunctionCall
 
 from ctxmw.engine.detect.marks import marks_in
-from ctxmw.integrations.agno import gemini
+from ctxmw.integrations.agno import deferral, gemini
 from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.messages import FORMAT
 from ctxmw.integrations.agno.system_prompt import split_prompt
-from ctxmw.runtime import awaiting, recall_tool, tool_guard
+from ctxmw.runtime import awaiting, find_tools, recall_tool, tool_guard
 from ctxmw.runtime.memory_hook import answer_after_pause, tools_for
 from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
 
@@ -28,6 +28,8 @@ def with_our_tools(binding: Binding, keywords: dict[str, Any]) -> list[Any]:
     taken = {getattr(tool, "name", "") for tool in tools}
     if manager.options.recall and (name := recall_tool.free_name(taken)):
         tools.append(_recall(binding, name, messages))
+    if taken and manager.options.defer_tools is not False and (name := find_tools.free_name(taken)):
+        tools.append(deferral.find_function(name, lambda: reply_id(messages)))
     if (memory := manager.memory) and keywords.get("tool_choice") in (None, "auto"):
         user = keywords["run_response"].user_id or ""
         tools += [

@@ -12,6 +12,8 @@ from ctxmw.integrations._sdk.outgoing import Sdk, ids, run_options
 from ctxmw.integrations.anthropic.api import Messages
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.extras import needs
+from ctxmw.runtime.find_tools import definition as find_definition
+from ctxmw.runtime.find_tools import find_tools
 from ctxmw.runtime.memory_hook import answer_by_ids
 from ctxmw.runtime.memory_protocol import MemoryLike
 from ctxmw.runtime.recall_tool import definition, recall
@@ -21,12 +23,15 @@ with needs("anthropic"):
 
 __all__ = [
     "conversation",
+    "find_tools",
+    "find_tools_tool",
     "ids",
     "manage",
     "memory_tools",
     "recall",
     "recall_tool",
     "run_options",
+    "runnable_find_tools_tool",
     "runnable_memory_tools",
     "runnable_recall_tool",
 ]
@@ -52,6 +57,16 @@ def recall_tool(*, strict: bool = False, name: str = "recall") -> Any:
 def runnable_recall_tool(*, is_async: bool = False, name: str = "recall") -> Any:
     """The tool for `tool_runner`. An async client's runner needs `is_async=True`."""
     return _runnable(recall_tool(name=name), lambda arguments: recall(), is_async)
+
+
+def find_tools_tool(*, strict: bool = False, name: str = "find_tools") -> Any:
+    """The definition to add to many `tools`, so that each is sent only when needed. Answer it with `find_tools`."""
+    return find_definition(name, "input_schema", strict)
+
+
+def runnable_find_tools_tool(*, is_async: bool = False, name: str = "find_tools") -> Any:
+    """The same for `tool_runner`."""
+    return _runnable(find_tools_tool(name=name), lambda arguments: find_tools(), is_async)
 
 
 def memory_tools(memory: MemoryLike, *, strict: bool = False) -> list[Any]:

@@ -22,7 +22,7 @@ from ctxmw.integrations._langchain_host import LangChainHost, configured, from_r
 from ctxmw.integrations._langchain_messages import last_reply, read_reply, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool, unchained
 from ctxmw.integrations._summary_request import for_summary
-from ctxmw.integrations.langchain import _private, blocking, state
+from ctxmw.integrations.langchain import _private, blocking, deferral, state
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
 from ctxmw.integrations.langchain.callbacks import CallWatch, InnerCaching
 from ctxmw.integrations.langchain.config import PROBE_KEY, agent_scope, has_storage
@@ -49,6 +49,8 @@ _WRAPPED = (
 
 
 class AgentHost(LangChainHost):
+    how_to_offer_find_tools = 'have the other middleware allow the tool "find_tools"'
+
     def __init__(
         self,
         request: ModelRequest[Any],
@@ -124,7 +126,7 @@ class AgentHost(LangChainHost):
             if watch.streamed:
                 raise Delivered(error) from None
             raise
-        reply.delivered = watch.streamed
+        reply.delivered, reply.sent_tools = watch.streamed, deferral.sent_tools(outgoing)
         if isinstance(watch.error, Exception) and is_about_size(watch.error):
             say_once(_SWALLOWED)
             if not (reply.delivered or watch.answered):
@@ -158,7 +160,7 @@ class AgentHost(LangChainHost):
 
     def _read_tools(self, recall_tools: Sequence[BaseTool]) -> None:
         ours = set(map(id, recall_tools))
-        offered = cast(list[BaseTool], self.request.tools)
+        offered = [tool for tool in cast(list[BaseTool], self.request.tools) if type(tool) is not deferral.FindTool]
         # Without any tool or schema, LangChain calls the model as it was given.
         self._is_unbound = not self.request.response_format and all(
             id(tool) in ours or type(tool) is MemoryTool for tool in offered
@@ -168,9 +170,11 @@ class AgentHost(LangChainHost):
             offered = []
         self._own_tools: list[Any] = [tool for tool in offered if id(tool) not in ours]
         self.tools = list(map(measure_tool, self._own_tools))
-        self._without_memory = [tool for tool in self._own_tools if type(tool) is not MemoryTool]
-        self.memory_tools = len(self._own_tools) - len(self._without_memory)
-        if not self._without_memory:
+        self._finder = deferral.finder_in(self.request.tools, self.tools)
+        self.find_tool = self._finder.name if self._finder else ""
+        self.tool_choice, self.takes_references = self.request.tool_choice, self.reading.is_anthropic
+        self.memory_tools = list(map(type, self._own_tools)).count(MemoryTool)
+        if len(self.tools) == self.memory_tools:
             self.features = tuple(features_of(self.request, self.reading))
         # An allow-list may have removed ours. The spare stands in only for a name that the application took.
         name = "" if is_forced(self.request.tool_choice) else free_name([tool.name for tool in self.tools])
@@ -205,14 +209,21 @@ class AgentHost(LangChainHost):
         settings |= self._caching.mark(request, prompts, messages, spare)
         # A tool that is filtered out is still handed on, to see when that stops.
         offer = request.offer_recall or (self._block and self._block.cause == "filtered")
-        tools = self._own_tools if request.offer_memory or not self.memory_tools else self._without_memory
-        return original.override(
+        tools, toolset = self._own_tools, request.toolset
+        if toolset:
+            tools = deferral.offered(toolset, tools, self.find_tool) if self._is_innermost else [*tools, self._finder]
+        if self.memory_tools and not request.offer_memory:
+            tools = [tool for tool in tools if type(tool) is not MemoryTool]
+        outgoing = original.override(
             model=self._caching.keeping_marks(model) if request.breakpoints else model,
             system_message=cast(Any, prompts.pop(0)) if original.system_message else None,
             messages=cast(Any, [*prompts, *messages] if prompts else messages),
             tools=[*tools, self._recall] if offer and self._recall else tools,
             model_settings=settings,
         )
+        if toolset and not self._is_innermost:
+            return deferral.LateBinder(toolset, self.find_tool).attached_to(outgoing)
+        return outgoing
 
     def _check_recall(self, parameters: dict[str, Any]) -> None:
         if self._recall and blocking.is_filtered(parameters, self._recall.name, [tool.name for tool in self.tools]):

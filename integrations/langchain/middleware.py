@@ -18,7 +18,7 @@ from ctxmw.engine.events import Event
 from ctxmw.engine.options import Options, takes_options
 from ctxmw.integrations._langchain_messages import FORMAT, last_reply, split_prompt
 from ctxmw.integrations._probe import Probe
-from ctxmw.integrations.langchain import _private, state
+from ctxmw.integrations.langchain import _private, deferral, state
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
 from ctxmw.integrations.langchain.callbacks import InnerCaching
 from ctxmw.integrations.langchain.guard import GuardedHost, stopped
@@ -69,7 +69,8 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         self._recall_tools = list(_recall_tools()) if self._manager.options.recall else []
         self._inner = InnerCaching()
         self._memory_tools = MemoryTools(self._manager.memory)
-        self.tools = [*self._recall_tools, *self._memory_tools.tools]
+        find_tools = () if self._manager.options.defer_tools is False else deferral.registered_tools()
+        self.tools = [*self._recall_tools, *self._memory_tools.tools, *find_tools]
 
     @property
     def name(self) -> str:
@@ -125,7 +126,8 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         named = None
         if reply.calls and reply.result.structured_response is None:
             is_as_stored = request.messages == request.state["messages"]  # so nothing has been redacted
-            named = state.new_call(recall_tool.answer_budget(call.context.limit) if is_as_stored else 0)
+            answers = yield from deferral.ready_answers(reply, host.find_tool)
+            named = state.new_call(recall_tool.answer_budget(call.context.limit) if is_as_stored else 0, answers)
             awaiting.file(state.call_key(named[0], host.config, request.runtime), call)
         update = state.update(request.state, host.plan, named)
         return host.returning(ExtendedModelResponse(reply.result, Command(update=update) if update else None))

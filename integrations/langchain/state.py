@@ -91,15 +91,23 @@ def update(state: Mapping[str, Any], plan: dict[str, Any] | None, call: list[Any
     return {PLAN_KEY: merge_patch.between(old, new)}
 
 
-def new_call(recall_budget: int) -> list[Any]:
-    """`recall_budget` is 0 unless recall may read the state's own messages."""
-    return [secrets.token_urlsafe(9), recall_budget]
+def new_call(recall_budget: int, answers: Mapping[str, str]) -> list[Any]:
+    """`recall_budget` is 0 unless recall may read the state's own messages. `answers` are ready ones, by call id."""
+    return [secrets.token_urlsafe(9), recall_budget, *([answers] if answers else ())]
+
+
+def ready_answer(runtime: ToolRuntime[Any, Any]) -> str:
+    value = runtime.state.get(PLAN_KEY)
+    match value.get(_CALL) if isinstance(value, dict) else None:
+        case [_, _, dict(answers)]:
+            return str(answers.get(runtime.tool_call_id, ""))
+    return ""
 
 
 def call_in(state: Mapping[str, Any]) -> tuple[str, int]:
     value = state.get(PLAN_KEY)
     match value.get(_CALL) if isinstance(value, dict) else None:
-        case [str(token), int(recall_budget)]:
+        case [str(token), int(recall_budget), *_]:
             return token, recall_budget
     return "", 0
 

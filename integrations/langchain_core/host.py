@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from ctxmw.engine.effects import Reply, Request
+from ctxmw.integrations._deferral import HOW_TO_BIND, bound_schemas
 from ctxmw.integrations._langchain_host import LangChainHost, from_run, scope_of
 from ctxmw.integrations._langchain_messages import read_reply, read_stop, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, unchained
@@ -22,6 +23,8 @@ from ctxmw.runtime.streams import Opened
 
 
 class ModelHost(LangChainHost):
+    how_to_offer_find_tools = HOW_TO_BIND
+
     def __init__(
         self,
         model: Any,
@@ -43,6 +46,7 @@ class ModelHost(LangChainHost):
         self.system = "\n".join(map(text_of, self._prompts))
         schemas = keywords.get("tools") or ()
         self.tools, self.recall_tool = bound_tools(schemas, keywords.get("tool_choice"))
+        self.tool_choice, self.takes_references = keywords.get("tool_choice"), reading.is_anthropic
         self._caching.describe(self, self._prompts, schemas)
         # The host is not called persistent, since only the application knows whether it stores our replies whole.
         self.stamps = Stamps(self.messages)
@@ -56,6 +60,8 @@ class ModelHost(LangChainHost):
 
     def send(self, request: Request, messages: list[BaseMessage]) -> Steps[Reply]:
         keywords = self._keywords | (self.reading.with_allowance(request.max_output) if request.max_output else {})
+        if request.toolset:
+            keywords["tools"] = bound_schemas(request.toolset, keywords["tools"])
         prompts = [] if request.bare else self._prompts[:]
         keywords |= self._caching.mark(request, prompts, messages) | self._caching.key_settings(request.cache_key)
         model = self._caching.keeping_marks(self._model) if request.breakpoints else self._model

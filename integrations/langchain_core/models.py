@@ -23,6 +23,7 @@ from ctxmw.integrations.langchain_core import _private
 from ctxmw.integrations.langchain_core.host import ModelHost, with_ids
 from ctxmw.integrations.langchain_core.recall import RecallTool
 from ctxmw.integrations.langchain_core.subclass import host_for, managed
+from ctxmw.runtime import find_tools
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.manager import Manager
@@ -61,6 +62,11 @@ def recall_tool(*, name: str = "recall") -> BaseTool:
     """The tool to bind to a managed model, and to run with the others."""
     fields = definition(name, "args_schema")
     return RecallTool(func=recall, **fields)
+
+
+def find_tools_tool(*, name: str = "find_tools") -> BaseTool:
+    """The tool to bind beside many others, and to run with them. Each of those is then sent only when it is needed."""
+    return StructuredTool(func=find_tools.find_tools, **find_tools.definition(name, "args_schema"))
 
 
 def memory_tools(memory: MemoryLike) -> list[BaseTool]:

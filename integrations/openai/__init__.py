@@ -9,13 +9,25 @@ from ctxmw.integrations._sdk.outgoing import Sdk, ids, run_options
 from ctxmw.integrations.openai.apis import Chat, Responses
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.extras import needs
+from ctxmw.runtime.find_tools import definition as find_definition
+from ctxmw.runtime.find_tools import find_tools
 from ctxmw.runtime.memory_protocol import MemoryLike
 from ctxmw.runtime.recall_tool import definition, recall
 
 with needs("openai"):
     import openai
 
-__all__ = ["conversation", "ids", "manage", "memory_tools", "recall", "recall_tool", "run_options"]
+__all__ = [
+    "conversation",
+    "find_tools",
+    "find_tools_tool",
+    "ids",
+    "manage",
+    "memory_tools",
+    "recall",
+    "recall_tool",
+    "run_options",
+]
 
 Client = TypeVar("Client", bound=openai.OpenAI | openai.AsyncOpenAI)
 
@@ -32,6 +44,13 @@ def manage(client: Client, options: Options) -> Client:
 def recall_tool(api: Literal["chat", "responses"] = "chat", *, strict: bool = False, name: str = "recall") -> Any:
     """The definition to add to `tools`. Answer its calls with `recall`."""
     return _tool(definition(name, strict=strict), api)
+
+
+def find_tools_tool(
+    api: Literal["chat", "responses"] = "chat", *, strict: bool = False, name: str = "find_tools"
+) -> Any:
+    """The definition to add to many `tools`, so that each is sent only when needed. Answer it with `find_tools`."""
+    return _tool(find_definition(name, strict=strict), api)
 
 
 def memory_tools(memory: MemoryLike, api: Literal["chat", "responses"] = "chat", *, strict: bool = False) -> list[Any]:

@@ -37,6 +37,8 @@ class Bot(ABC):
     _: KW_ONLY
     tools: Sequence[Callable] = ()
     """Plain typed functions with docstrings. The bot runs them, and `recall`, until the model answers in words."""
+    binds_find_tools: bool = False
+    """For a host that binds its own tools: whether `find_tools_tool()` is among them."""
     system: str = "You are a careful assistant."
     options: dict | None = field(default_factory=dict)
     """ctxmw's keywords, or None to run without it. `summary_model` is a model id: see `ctxmw_options`."""

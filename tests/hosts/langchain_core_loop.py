@@ -7,7 +7,7 @@ from langchain_core.messages import SystemMessage, message_chunk_to_message
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 
-from ctxmw.integrations.langchain_core import conversation, manage, recall_tool
+from ctxmw.integrations.langchain_core import conversation, find_tools_tool, manage, recall_tool
 from ctxmw.integrations.langchain_core.plan_storage import Stamps
 from ctxmw.runtime.drivers import arun, run
 from tests.hosts.bot import Bot
@@ -27,6 +27,8 @@ class ChatModelBot(Bot):
             model = manage(model, **self.ctxmw_options())
             name = "recall_history" if any(tool.name == "recall" for tool in tools) else "recall"
             tools += [recall_tool(name=name)] if self.options.get("recall", True) else []
+            name = "find_more_tools" if any(tool.name == "find_tools" for tool in tools) else "find_tools"
+            tools += [find_tools_tool(name=name)] if self.binds_find_tools else []
         self.by_name = {tool.name: tool for tool in tools}
         self.bound = model.bind_tools(tools) if tools else model
 

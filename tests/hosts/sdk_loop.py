@@ -77,6 +77,7 @@ class SdkBot(Bot):
         if self.options is not None:
             headers = self.adapter.ids(self.conversation_id or "")
             tools += [self.recall_tool(self._recall_name)] if self.options.get("recall", True) else []
+            tools += [self.find_tools_tool(self._find_name)] if self.binds_find_tools else []
         start = self.chain[1] if self.chain else 0
         keywords = self.parameters([item for _, items in self.stored[start:] for item in items])
         keywords |= {"model": self.model, "tools": tools, "extra_headers": headers}
@@ -86,11 +87,16 @@ class SdkBot(Bot):
     def _recall_name(self):
         return "recall_history" if any(tool.__name__ == "recall" for tool in self.tools) else "recall"
 
+    @property
+    def _find_name(self):
+        return "find_more_tools" if any(tool.__name__ == "find_tools" for tool in self.tools) else "find_tools"
+
     def _loop(self, text, images):
         before, chain = len(self.stored), self.chain
         asked = Message("user", text)
         self.stored.append((asked, self.write(asked, [base64.b64encode(png).decode() for png in images])))
-        functions = {self._recall_name: self.adapter.recall, **{tool.__name__: tool for tool in self.tools}}
+        functions = {self._recall_name: self.adapter.recall, self._find_name: self.adapter.find_tools}
+        functions |= {tool.__name__: tool for tool in self.tools}
         received = ""
         try:
             while True:
@@ -131,6 +137,9 @@ class OpenAIBot(SdkBot):
 
     def recall_tool(self, name):
         return for_openai.recall_tool(self.api, name=name)
+
+    def find_tools_tool(self, name):
+        return for_openai.find_tools_tool(self.api, name=name)
 
 
 class ChatBot(OpenAIBot):
@@ -218,6 +227,9 @@ class AnthropicBot(SdkBot):
 
     def recall_tool(self, name):
         return for_anthropic.recall_tool(name=name)
+
+    def find_tools_tool(self, name):
+        return for_anthropic.find_tools_tool(name=name)
 
     def declare(self, name, description, schema):
         return {"name": name, "description": description, "input_schema": schema}

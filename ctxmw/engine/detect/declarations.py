@@ -38,6 +38,8 @@ class ToolKind(Flag):
     """A person may refuse the call, and their reason then looks like an error of the tool's."""
     DEFERRED = auto()
     """The provider shows it to the model only after a result has referred to it."""
+    SEARCHES_TOOLS = auto()
+    """It is a framework's own search for deferred tools."""
 
 
 NO_KIND = ToolKind(0)

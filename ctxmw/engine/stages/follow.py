@@ -14,7 +14,8 @@ def new_prompt(context: Context) -> Edit | None:
     """A new system prompt or tool list invalidates all bound reasoning, and so does a history rewritten upstream."""
     plan, sent, config = context.plan, context.plan.sent, context.config
     if sent.frame not in ("", config.frame) and sent.model == config.model:
-        plan = replace(plan, sent=replace(sent, frame_changes=sent.frame_changes + 1))
+        is_the_applications = sent.frame.partition("+")[0] != context.given.frame  # and not a tool that was loaded
+        plan = replace(plan, sent=replace(sent, frame_changes=sent.frame_changes + is_the_applications))
     elif not context.lost_edits:
         return None
     return Edit(plan=plan, drops_thinking=context.binds_thinking)

@@ -7,7 +7,7 @@ from ctxmw.engine.context import Context
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.plan import Guess
 from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify, refuses_message_count
-from ctxmw.engine.stages import truncate
+from ctxmw.engine.stages import defer, truncate
 from ctxmw.engine.state import Edit, apply, combined
 
 _FEWER_MESSAGES = 3 / 4
@@ -119,8 +119,8 @@ def cannot_fit(context: Context, limit: int) -> ContextOverflowError:
         fix = "Nothing more can be removed. Lower the output allowance, or use a model with a larger window."
     message = (
         f"The request does not fit {context.config.model}: it takes about {context.size:,} tokens, {fixed:,} of them "
-        f"for the system prompt and tools, and the limit is about {limit:,}. {fix}"
-    )
+        f"for the system prompt and tools, and the limit is about {limit:,}. {fix} {defer.why_not_deferred(context)}"
+    ).rstrip()
     return ContextOverflowError(message, limit=limit, size=context.size, fixed=fixed)
 
 

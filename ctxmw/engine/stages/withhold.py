@@ -31,10 +31,11 @@ _NAMES: dict[Extra, str] = {
 def extras_in(context: Context, request: Request) -> tuple[Extra, ...]:
     """What the request has that the caller's own would not. Whether a `replay` counts is for the retry to decide."""
     view, tooling = context.view, context.config.tooling
+    adds_tools = (request.offer_recall and tooling.adds_recall) or (request.offer_memory and tooling.memory)
     present: dict[Extra, object] = {
-        "cache": request.breakpoints or request.cache_key,
+        "cache": request.breakpoints or request.cache_key or (request.toolset and request.toolset.references),
         "economy": view.hides or view.lays_out,
-        "tools": (request.offer_recall and tooling.adds_recall) or (request.offer_memory and tooling.memory),
+        "tools": adds_tools or request.toolset,
         "omission": view.omits_thinking,
     }
     return tuple(extra for extra, is_there in present.items() if is_there)

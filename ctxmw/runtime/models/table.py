@@ -28,6 +28,7 @@ class Facts(TypedDict, total=False):
     cuts_silently: bool
     reasoning: Reasoning
     most_tools: int
+    loads_by_reference: bool
     no_functions_with: tuple[Feature, ...]
     caching: Caching
     cache_minimum: int
@@ -51,6 +52,7 @@ class Row(NamedTuple):
 
 _MINUTES, _HOURS = 60.0, 3_600.0
 _ANTHROPIC = "platform.claude.com/docs/en/build-with-claude/"
+_TOOL_SEARCH = "platform.claude.com/docs/en/agents-and-tools/tool-use/tool-search-tool"
 _OPENAI = "developers.openai.com/api/docs/"
 _OPENAI_SDK = "openai/types/chat/completion_create_params.py"
 _OPENROUTER = "openrouter.ai/docs/guides/best-practices/prompt-caching"
@@ -72,6 +74,8 @@ ROWS = (
     Row({"cache_minimum": 2_048}, _ANTHROPIC + "prompt-caching", r"claude-opus-4[.-]7"),
     Row({"cache_minimum": 512}, _ANTHROPIC + "prompt-caching", "claude-(opus|fable|mythos)", since=(5, 0)),
     Row({"caching": "breakpoints"}, _ANTHROPIC + "prompt-caching", _CLAUDE, at="anthropic google azure"),
+    # The clouds want a beta header for it.
+    Row({"loads_by_reference": True}, _TOOL_SEARCH, "claude", since=(4, 5), at=f"anthropic {UNKNOWN}"),
     # OpenAI and Azure
     Row({"unlisted_window": 128_000}, "langchain_openai/data/_profiles.py", r"gpt-4o|gpt-4\.5"),
     Row({"window": 128_000}, _UNCONFIRMED, r"gpt-5(\.\d+)?-chat"),

@@ -1,0 +1,183 @@
+"""Which definitions a request carries while tools are deferred.
+
+Like the view, it is a pure function of the history and the plan. The history is replayed: the first request loads what
+it clearly needs, and each answer of `find_tools` and each call loads what it names. A change to the tools empties the
+prompt cache, so they stay in the order of loading, and go only when the cache is lost anyway: at a checkpoint, or with
+a load that passes the budget.
+"""
+
+import hashlib
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ctxmw.engine.deferral import answers
+from ctxmw.engine.deferral.catalog import ToolCatalog
+from ctxmw.engine.history import History
+from ctxmw.engine.message import OURS
+from ctxmw.engine.plan import Deferral
+
+FIND_TOOLS_TOKENS = 90
+"""Its definition, without the list of names."""
+_FOR_NAMES, _FOR_LOADED = 4, 6
+"""The names may take a quarter of the space and the loaded tools a sixth, which leaves most of it for messages."""
+_SPARE_PLACES = 4
+"""Under a provider's cap on their number: for `find_tools`, `recall`, a forced tool and an output schema."""
+_MOST_LOADED = 20_000
+"""Tokens, on any window: about a hundred tools, past which models choose among them worse."""
+
+
+class ToolChoices(Struct, frozen=True):
+    """What a call's host says about deferring its tools."""
+
+    catalog: ToolCatalog
+    find_tool: str
+    """The name under which the model can be given `find_tools`, or "" if it can't."""
+    how_to_offer: str = ""
+    """What the application must do if it can't."""
+    forced: tuple[str, ...] = ()
+    takes_references: bool = False
+    """The provider can load a tool by a reference in a result, which leaves the prompt cache whole."""
+    most_tools: int = 0
+    """A cap on their number that another conversation has met."""
+
+
+class Toolset(Struct, frozen=True):
+    """Beside these, a request has the tools that the catalog always keeps."""
+
+    catalog: ToolCatalog
+    listing_budget: int
+    loaded: tuple[str, ...] = ()
+    """Sent as ordinary tools."""
+    references: Mapping[int, tuple[str, ...]] = {}
+    """Sent for the provider to load, by the ref of the answer that is to be shown as references to them."""
+    unloads: int = 0
+    """How often the budget has been passed."""
+    whole_up_to: int = 0
+    """If a filter leaves no more tokens of definitions than this, they are better sent whole."""
+
+    @property
+    def listing(self) -> str:
+        return self.catalog.listing(self.listing_budget)[0]
+
+    @property
+    def referenced(self) -> list[str]:
+        return [name for names in self.references.values() for name in names]
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.loaded, *self.referenced]
+
+    @property
+    def deferred(self) -> int:
+        return len(self.catalog.sizes) - len(self.names)
+
+    @property
+    def saved_tokens(self) -> int:
+        catalog = self.catalog
+        sent = (
+            FIND_TOOLS_TOKENS
+            + catalog.listing(self.listing_budget)[1]
+            + sum(map(catalog.sizes.__getitem__, self.names))
+        )
+        return catalog.deferrable_tokens - sent
+
+    @property
+    def digest(self) -> str:
+        """Of what stands before the messages, which a tool that is loaded by reference does not."""
+        return hashlib.sha256(ascii((self.listing_budget, self.loaded, self.unloads)).encode()).hexdigest()[:12]
+
+    def within(self, catalog: ToolCatalog, forced: Sequence[str]) -> "Toolset":
+        """This toolset for a request that has since had some of its tools filtered out, or one forced."""
+        references = {ref: tuple(filter(catalog.sizes.get, names)) for ref, names in self.references.items()}
+        loaded = dict.fromkeys([*self.loaded, *(name for name in forced if name not in self.referenced)])
+        return Toolset(catalog, self.listing_budget, tuple(filter(catalog.sizes.get, loaded)), references)
+
+
+def select(history: History, choices: ToolChoices, deferral: Deferral, cut: int, *, by_hand: bool) -> Toolset:
+    """`cut` is the ref at which the checkpoint ends. Of the tools from before it, only those that were called stay."""
+    places = deferral.most_tools - len(choices.catalog.kept) - _SPARE_PLACES if deferral.most_tools else sys.maxsize
+    replay = _replayed(history, choices, _Budget(min(deferral.space // _FOR_LOADED, _MOST_LOADED), places))
+    loaded: list[str] = []
+    references: dict[int, tuple[str, ...]] = {}
+    for name, use in replay.uses.items():
+        if deferral.by_reference and use.loaded_by >= cut and name not in choices.forced:
+            references[use.loaded_by] = (*references.get(use.loaded_by, ()), name)
+        elif use.was_called or use.step >= cut:
+            loaded.append(name)
+    loaded += [name for name in choices.forced if name not in loaded]
+    for_names = deferral.space // _FOR_NAMES
+    whole_up_to = 0 if by_hand or places < len(choices.catalog.sizes) else for_names
+    return Toolset(choices.catalog, for_names, tuple(loaded), references, replay.unloads, whole_up_to)
+
+
+class _Budget(NamedTuple):
+    tokens: int
+    places: int
+
+
+class _Use(NamedTuple):
+    step: int
+    """The ref of the latest message that asked for the tool or called it."""
+    loaded_by: int = OURS
+    """The ref of the answer that loaded it, if one did."""
+    was_called: bool = False
+
+
+class _Replay:
+    def __init__(self, catalog: ToolCatalog, find_tool: str, budget: _Budget) -> None:
+        self.inputs = catalog, find_tool, budget
+        self.uses: dict[str, _Use] = {}
+        self.read = self.unloads = 0
+
+    def catch_up(self, history: History) -> None:
+        catalog, find_tool, _ = self.inputs
+        callers = history.pairs.callers
+        for ref in range(self.read, len(history)):
+            message = history.messages[ref]
+            if message.calls:
+                self._use([call.name for call in message.calls], _Use(ref, was_called=True))
+            elif ref in callers and history.call_of(ref).name == find_tool:
+                self._use(answers.loaded_by(message.text), _Use(callers[ref][0], loaded_by=ref))
+            elif history.requests[:1] == [ref]:
+                self._use(catalog.clearly_needed(message.text), _Use(ref))
+        self.read = len(history)
+
+    def _use(self, names: Sequence[str], use: _Use) -> None:
+        uses, before = self.uses, len(self.uses)
+        names = list(filter(self.inputs[0].sizes.get, names))
+        # A model that asks again for nothing but what it has may be behind a gateway that drops references.
+        is_repeat = use.loaded_by != OURS and all(name in uses and uses[name].step < use.step for name in names)
+        for name in names:
+            known = uses.get(name, use)
+            loaded_by = OURS if is_repeat and not known.was_called else known.loaded_by
+            uses[name] = _Use(use.step, loaded_by, known.was_called or use.was_called)
+        if len(uses) > before:
+            self._keep_within_budget(use.step)
+
+    def _keep_within_budget(self, step: int) -> None:
+        """Unload down to half of it, so that the next loads fit. What this step asked for may take up to twice."""
+        catalog, _, budget = self.inputs
+        if len(self.uses) <= budget.places and sum(map(catalog.sizes.__getitem__, self.uses)) <= budget.tokens:
+            return
+        kept, tokens = set[str](), 0
+        for name, use in sorted(self.uses.items(), key=lambda item: -item[1].step):
+            most = _Budget(budget.tokens * 2, budget.places) if use.step == step else _Budget(*(n // 2 for n in budget))
+            if not kept or (tokens + catalog.sizes[name] <= most.tokens and len(kept) < most.places):
+                kept.add(name)
+                tokens += catalog.sizes[name]
+        self.unloads += len(kept) < len(self.uses)
+        self.uses = {name: use for name, use in self.uses.items() if name in kept}
+
+
+def _replayed(history: History, choices: ToolChoices, budget: _Budget) -> _Replay:
+    """The last replay is filed under the last message that it read, and goes if that does."""
+    known, inputs = history.notes(_replayed), (choices.catalog, choices.find_tool, budget)
+    replay: _Replay | None = known.popitem()[1] if known else None
+    if not replay or replay.inputs != inputs:
+        replay = _Replay(*inputs)
+    replay.catch_up(history)
+    known[len(history) - 1] = replay
+    return replay

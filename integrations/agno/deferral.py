@@ -1,0 +1,59 @@
+"""The tools that an Agno model's requests carry while they are deferred."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from agno.models.base import Model
+from agno.models.message import Message
+from agno.tools.function import Function
+
+from ctxmw.engine.deferral.toolset import Toolset
+from ctxmw.integrations._deferral import arranged, deferring
+from ctxmw.integrations.agno import parameters
+from ctxmw.runtime import awaiting, find_tools
+from ctxmw.runtime.host import Tool
+
+_FOR_APPLICATIONS = ("agno.tools.", "agno.utils.mcp")
+
+
+def find_function(name: str, reply_id: Callable[[], str]) -> Function:
+    def find(**arguments: Any) -> str:
+        return awaiting.find_tools(reply_id(), arguments)
+
+    return Function(**find_tools.definition(name), entrypoint=find, skip_entrypoint_processing=True)
+
+
+def is_finder(tool: Tool) -> bool:
+    return tool.name in find_tools.NAMES and find_tools.DESCRIPTION in (tool.text or "")
+
+
+def offered(toolset: Toolset, schemas: Sequence[Any], finder: dict[str, Any]) -> list[Any]:
+    return arranged(toolset, schemas, find_tools.with_listing(finder, toolset.listing), _deferring)
+
+
+def built_in(tools: Iterable[Any]) -> set[str]:
+    """The tools that Agno itself adds, such as a team's for delegating. Its system prompt counts on them."""
+    modules = ((tool, str(getattr(getattr(tool, "entrypoint", None), "__module__", ""))) for tool in tools)
+    return {tool.name for tool, name in modules if name.startswith("agno.") and not name.startswith(_FOR_APPLICATIONS)}
+
+
+def takes_references(model: Model) -> bool:
+    return parameters.is_claude(model) and _passes_blocks()
+
+
+@functools.cache
+def _passes_blocks() -> bool:
+    """Older versions turn every result into a string."""
+    from agno.utils.models.claude import format_messages
+
+    blocks = [{"type": "tool_reference", "tool_name": "any"}]
+    messages, _ = format_messages([Message(role="tool", tool_call_id="any", content=blocks)])
+    return any(isinstance(block, dict) and block.get("content") == blocks for block in messages[0]["content"])
+
+
+def _deferring(schema: dict[str, Any]) -> dict[str, Any]:
+    """In Anthropic's own form, which Agno passes on untouched. From its usual form it would drop the flag."""
+    from agno.utils.models.claude import format_tools_for_model
+
+    return deferring((format_tools_for_model([schema]) or [schema])[0])
