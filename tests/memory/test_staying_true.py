@@ -7,6 +7,8 @@ from contextlib import closing
 
 import anthropic
 import pytest
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 
 from ctxmw.engine import plan
 from ctxmw.integrations import anthropic as for_anthropic
@@ -268,3 +270,13 @@ def test_without_tools_the_model_is_not_pointed_to_a_note_that_it_cannot_read(ur
     assert len(saved(memory)) == 1
     HOSTS["langchain"](provider.openai_url, memory=Memory(url, tools=False)).ask("When does the depot close?")
     assert "[Memory" not in provider.requests[-1].text
+
+
+def test_a_graphs_tool_node_runs_the_tools(memory, provider):
+    bot, graph = ChatModelLoop(provider.openai_url, memory=memory), StateGraph(MessagesState)
+    graph.add_node("model", lambda state: {"messages": bot.model.invoke(state["messages"])})
+    graph.add_node("tools", ToolNode(list(bot.tools.values())))
+    graph.add_edge(START, "model").add_conditional_edges("model", tools_condition).add_edge("tools", "model")
+    said = "I keep bees." + call("remember", text="I keep bees.")
+    on_the_loop(graph.compile().ainvoke({"messages": [said]}, config("u1", "t1")))
+    assert [(note.text, note.verified) for note in memory.notes(user="u1")] == [("I keep bees.", True)]
