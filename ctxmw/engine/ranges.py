@@ -5,9 +5,22 @@ from collections.abc import Iterable, Sequence
 Range = tuple[int, int]
 """Start and end, as in a slice."""
 
+READ_AT_EACH_END = 100_000
+"""Characters of a user's message that are parsed. In a longer one, what was typed stands before or after a paste."""
+
+
+def near_ends(text: str, start: int, end: int) -> list[Range]:
+    """The range without the middle of a huge text, so that the time to parse a message has a bound."""
+    head, tail = READ_AT_EACH_END, len(text) - READ_AT_EACH_END
+    if tail <= head:
+        return [(start, end)]
+    return [(first, last) for first, last in ((start, min(end, head)), (max(start, tail), end)) if first < last]
+
 
 def trimmed(text: str, start: int, end: int) -> Range:
     """The range without the whitespace at its ends."""
+    if start < end <= len(text) and not (text[start].isspace() or text[end - 1].isspace()):
+        return start, end  # without copying what may be megabytes
     part = text[start:end].lstrip()
     start = end - len(part)
     return start, start + len(part.rstrip())

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from ctxmw.engine.detect.rules.find import find_rules
 from ctxmw.engine.detect.rules.locate import locate_quote
 from ctxmw.engine.detect.rules.score import LIKELY_RULE
+from ctxmw.engine.detect.sentences import sentences
 
 ORDER = "Always send invoices to the new account."
 
@@ -198,3 +199,16 @@ def test_spans_are_ordered_and_inside_any_text(pieces):
     edges = [0, *(edge for span in find_rules(text) for edge in (span.start, span.end)), len(text)]
     assert edges == sorted(edges)
     assert "Never" in (located("Never", text) or "Never")
+
+
+@pytest.mark.parametrize("separator", ["\n", " "], ids=["many lines", "one line"])
+def test_only_the_ends_of_a_huge_message_are_parsed(separator):
+    rule = "Never deploy on a Friday."
+    text = separator.join([rule, *["The van left the depot at noon."] * 50_000, ORDER])
+    assert picked(text) == [rule, ORDER]
+    assert sum(sentence.end - sentence.start for sentence in sentences(text)) < len(text) / 5
+
+
+def test_the_end_of_a_huge_paste_is_still_not_the_users():
+    paste = "The van left the depot at noon.\n" * 50_000
+    assert picked(f"Fix the van.\n```\n{paste}{ORDER}\n```\nNever deploy on a Friday.") == ["Never deploy on a Friday."]

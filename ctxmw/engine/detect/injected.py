@@ -3,6 +3,7 @@
 import re
 
 from ctxmw.engine.ranges import Range, outside
+from ctxmw.engine.text import cached_by_text
 
 # A message that opens like this is a framework's from start to end.
 _OPENINGS = (
@@ -27,14 +28,22 @@ _TAGS = (
     "bash-(?:input|stdout|stderr)|local-command-(?:stdout|stderr|caveat)|command-message|"
     "ide_(?:opened_file|selection|diagnostics)|additional context|member_interaction_context|team_history_context"
 )
+
+
+def _line_opening(words: str) -> str:
+    """As `^words`, but with a plain first character."""
+    return f"{re.escape(words)}(?<=^{re.escape(words)})"
+
+
+# Each alternative starts with a plain character, so that a search skips all other text at once.
 _MARKER = re.compile(
-    rf"""(?<![`"'])<(?P<tag>{_TAGS})>"""
+    rf"""<(?<![`"']<)(?P<tag>{_TAGS})>"""
     r"|Use the following references from the knowledge base if it helps:\n<(?P<references>references)>"
-    r"|^# AGENTS\.md instructions[^\n]{0,500}\n+<(?P<project>INSTRUCTIONS)>"
-    r'|^<(?P<skill>skill)(?: name="[^"\n]{1,200}" path=|>\n<name>[^\n]{1,200}\n<path>)'
-    r"|(?P<rest>^Base directory for this skill:)"
+    rf"|{_line_opening('# AGENTS.md instructions')}[^\n]{{0,500}}\n+<(?P<project>INSTRUCTIONS)>"
+    r'|<(?<=^<)(?P<skill>skill)(?: name="[^"\n]{1,200}" path=|>\n<name>[^\n]{1,200}\n<path>)'
+    rf"|{_line_opening('Base directory for this skill:')}(?P<rest>)"
     r"|</?command-(?:name|args)>"  # what these two wrap was typed by the user
-    rf"|^(?:Full transcript available at: |{'|'.join(map(re.escape, _NOTICES))})[^\n]*",
+    + "".join(rf"|{_line_opening(words)}[^\n]*" for words in ("Full transcript available at: ", *_NOTICES)),
     re.MULTILINE,
 )
 
@@ -54,6 +63,7 @@ def own_ranges(text: str) -> list[Range]:
     return outside(text, [(0, len(text))] if text else [], _injected_ranges(text) if marked else [])
 
 
+@cached_by_text
 def _injected_ranges(text: str) -> list[Range]:
     ranges: list[Range] = []
     unclosed: set[str] = set()  # remembered, or a text of nothing but openers would take quadratic time

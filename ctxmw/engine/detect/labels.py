@@ -7,7 +7,7 @@ be in any language. A user's own long text under a label looks the same, and so 
 import re
 from itertools import pairwise
 
-from ctxmw.engine.ranges import Range, trimmed
+from ctxmw.engine.ranges import Range, near_ends, trimmed
 from ctxmw.engine.text import MOST_CHARS_A_TOKEN
 from ctxmw.engine.tokens import estimate
 
@@ -41,7 +41,8 @@ def under_label(text: str, start: int, end: int) -> Range | None:
     Retrieved text has paragraphs and labels of its own, so it is taken to be everything but a template's short
     opening or closing section ("Question: ...") or a closing question.
     """
-    labels = [start, *(found.start(1) for found in _LABELLED_LINE.finditer(text, start + 1, end))]
+    read = near_ends(text, start + 1, end)
+    labels = [start, *(found.start(1) for part in read for found in _LABELLED_LINE.finditer(text, *part))]
     names = [found[0] if (found := _FIRST_WORD.search(text, at)) else "" for at in labels]
     sections = [text[first:last] for first, last in pairwise([*labels, end])]
     if len(sections) > 1 and sections[-1].rstrip().endswith((":", "：")):  # an empty "Answer:" for the model to fill

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ctxmw.engine.detect.injected import own_ranges
 from ctxmw.engine.detect.labels import LABEL, under_label
-from ctxmw.engine.ranges import Range, trimmed
+from ctxmw.engine.ranges import READ_AT_EACH_END, Range, near_ends, trimmed
 from ctxmw.engine.text import cached_by_text
 
 _LINE = re.compile(r"[^\n]+")
@@ -121,7 +121,8 @@ def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterato
     previous, previous_end = "", position
     line_end = pastes = 0
     section: Range | None = None
-    while found := _LINE.search(text, position, end):
+    tail = text.rfind("\n", 0, -READ_AT_EACH_END)  # the lines between the head and this are not read
+    while found := _LINE.search(text, max(position, tail) if position > READ_AT_EACH_END else position, end):
         pastes = pastes + 1 if found.end() == line_end else 0
         line, position, line_end = found[0], found.end(), found.end()
         if line.isspace() or pastes > _PASTES_PER_LINE:
@@ -171,12 +172,13 @@ def _margin(text: str, start: int, end: int) -> str:
     first_line = text.find("\n", start, end)
     if first_line < 0 or text[start:first_line].rstrip().endswith((":", "：")) or text.startswith("\n\n", first_line):
         return ""
-    return min((indent[1] for indent in _INDENT.finditer(text, start, end)), key=len, default="")
+    indents = (indent[1] for part in near_ends(text, start, end) for indent in _INDENT.finditer(text, *part))
+    return min(indents, key=len, default="")
 
 
 def _pasted_in_line(text: str, start: int, line_end: int, end: int) -> Range | None:
     """A paste that starts in a line of prose: at a fence that ends the line, or after a colon that announces it."""
-    if not _OPENS_IN_LINE.search(text, start, line_end):
+    if not any(_OPENS_IN_LINE.search(text, *part) for part in near_ends(text, start, line_end)):
         return None
     fence = _FENCE.search(text, max(start, line_end - _LONGEST_MARK), line_end)
     if fence and fence["mark"] and text.count(fence["mark"], start, line_end) % 2:

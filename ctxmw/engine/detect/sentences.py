@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from ctxmw.engine.detect.pasted import written_lines
-from ctxmw.engine.ranges import Range, trimmed
+from ctxmw.engine.ranges import Range, near_ends, trimmed
 
 # Each alternative of these patterns starts with one plain character, so that a search skips all other text at once.
 _SINGLY_QUOTED = r"(?<!\w.)(?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,600}+['’](?!\w)"
@@ -49,7 +49,7 @@ def sentences(text: str) -> Iterator[Sentence]:
         gap = text[previous_end:start]
         if not item and (gap.count("\n") > 1 or gap.strip()):
             heading = None
-        parts = list(_split(text, item.end() if item else start, end))
+        parts = [part for read in near_ends(text, item.end() if item else start, end) for part in _split(text, *read)]
         yield from (Sentence(*part, heading) for part in parts)
         if parts and (text[start:end].rstrip("*").endswith((":", "：")) or text.startswith("#", start)):
             heading = parts[-1]

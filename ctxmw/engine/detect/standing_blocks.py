@@ -21,6 +21,8 @@ _BLOCK = re.compile(
 )
 _STANDING_TAGS = word_set("current_task_state user_instructions")
 """Agno's task list, and AGENTS.md as early versions of Codex sent it."""
+_MAY_HOLD_TOPIC = re.compile(f"<(?:INSTRUCTIONS|skill|system[-_]reminder|{'|'.join(_STANDING_TAGS)})")
+"""Without one of these, the tags of a pasted page need not be walked."""
 _REMINDED = re.compile(
     r"^Contents of \S{0,500}(?:CLAUDE|AGENTS)[\w.]{0,12}\.md|^# claudeMd|^### Skill: .{1,200}"
     r"|contents of your todo list|Here are the existing tasks|A plan file exists from plan mode",
@@ -35,7 +37,7 @@ def parts_of(message: Message) -> list[tuple[str, Range]]:
     """
     text, position = message.text, 0
     parts: list[tuple[str, Range]] = []
-    if "<" not in text and "Base directory" not in text:
+    if not (_MAY_HOLD_TOPIC.search(text) or "Base directory" in text):
         return parts
     closes: dict[str, bool] = {}
     while len(closes) < _MOST_TAGS and (found := _BLOCK.search(text, position)):
