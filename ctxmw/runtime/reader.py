@@ -128,19 +128,17 @@ class Reader(Generic[M]):
 
     def _start_again(self, messages: Sequence[M]) -> int:
         """Keep as much of the history as the messages still begin with, though they may be new objects."""
-        readings, same = self.writer.readings, 0
-        for reading, message in zip(readings, messages, strict=False):
-            # A caller that moves its cache breakpoint changes a message or two on every call.
-            if not self._snapshot.is_unchanged(same, message) and self._read(message) != reading:
-                break
-            same += 1
+        readings = self.writer.readings
+        known = messages[: len(readings)]
+        # A caller that moves its cache breakpoint changes a message or two on every call.
+        suspects = self._snapshot.suspects(known)
+        same = next((at for at in suspects if self._read(known[at]) != readings[at]), len(known))
         if same < len(readings):
             self._media_bytes -= _encoded_size(readings[same:])
             self.history.truncate(same)
             self.view = None
         self.writer = Writer(self.format, list(messages), readings[:same])
-        self._snapshot = Snapshot(self.format.watched)
-        self._snapshot.extend(messages[:same])
+        self._snapshot.retake(known[:same], suspects)
         return same
 
     def _read(self, source: M) -> Message:

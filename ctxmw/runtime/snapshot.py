@@ -5,7 +5,8 @@ whatever is the same object.
 """
 
 from collections.abc import Sequence
-from operator import itemgetter
+from itertools import compress
+from operator import itemgetter, ne
 from typing import Any
 
 from msgspec import to_builtins
@@ -27,9 +28,21 @@ class Snapshot:
             known += filled
             frozen += freeze(list(map(itemgetter(key), filled)))
 
-    def is_unchanged(self, position: int, message: Any) -> bool:
-        """Whether one message is known to be as it was. Only whole messages can be looked up."""
-        return position < len(self._whole) and bool(self._whole[position] == message)
+    def suspects(self, messages: Sequence[Any]) -> Sequence[int]:
+        """The positions at which a known message may have changed. Only whole messages can be cleared one by one."""
+        positions = range(len(messages))
+        return positions if self._columns else list(compress(positions, map(ne, self._whole, messages)))
+
+    def retake(self, messages: Sequence[Any], suspects: Sequence[int]) -> None:
+        """Make it a snapshot of these messages, of which all but the suspects are as they were."""
+        if self._columns:
+            self._columns = {key: ([], []) for key in self._columns}
+            self.extend(messages)
+            return
+        del self._whole[len(messages) :]
+        for position in suspects:
+            if position < len(messages):
+                self._whole[position] = freeze(messages[position])
 
     def matches(self, sources: list[Any], messages: Sequence[Any]) -> bool:
         """Whether `messages` begin with what `sources` were. If so, `sources` is brought up to date with them."""
