@@ -24,7 +24,7 @@ from ctxmw.engine.history import tokens_of
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.plan import Edits
 from ctxmw.engine.stages.repair import USER_FILLER
-from ctxmw.engine.truncation import shorten
+from ctxmw.engine.truncation import shorten, shorten_arguments
 from ctxmw.engine.view import View
 from ctxmw.runtime.reader import Writer
 
@@ -187,7 +187,7 @@ def _shortened(shown: list[Shown], room: int) -> list[Shown]:
 
 
 def _shorten(message: Message, ref: int, length: int) -> Message:
-    calls = tuple(stubs.shorten_arguments(call, ref, "", length) for call in message.calls)
+    calls = tuple(shorten_arguments(call, ref, "", length) for call in message.calls)
     cut = replace(message, text=shorten(message.text, length, ref, ""), calls=calls)
     cut = stubs.without_media(cut) if cut.media and length == _SHORTEST else cut
     return message if cut == message else cut

@@ -19,13 +19,16 @@ from ctxmw.engine.tokens import estimate
 _SHORTEST = 1_000
 """Characters. Below this there is little to gain, and the model might as well see what the tool returned."""
 _LEAST_SAVED = 200
-"""Tokens."""
+"""Tokens. A smaller saving is not worth showing the model an unfamiliar form."""
+_WRAPPED_SHARE = 0.75
+"""An object is a mere wrapper if one string makes up more of it than this."""
 _FEWEST_ROWS = 4
+"""With fewer records, a table saves less than its explanation costs."""
 _MOST_COLUMNS = 12
 """A model matches a value to its key by counting, which it does badly in a wide row."""
 _TABLES = "[JSON. objects(...)[...] is a list: each_has gives shared fields, columns the keys of each row.]\n"
 _LAST_RECORD = 0.9
-"""The share of a text that breaks off after which the end of its last whole record is looked for."""
+"""In JSON that breaks off, the last whole record is looked for after this share of the text."""
 # A redactor that runs after ctxmw knows a secret by the key beside it, so such a key never moves to a header.
 _SECRET_KEY = re.compile(r"secret|passw|token|key|auth|credential|ssn", re.IGNORECASE)
 _NEVER_JSON = re.compile(r"\.(?:xls\w?|ods|[ct]sv|pdf|docx?|pptx?|db|sqlite3?|parquet)$", re.IGNORECASE)
@@ -48,25 +51,22 @@ def may_be_a_file(call: Call) -> bool:
     return not all(map(_NEVER_JSON.search, named))
 
 
-def of_data(result: Message) -> str | None:
+def of_data(result: Message, *, keeps_text: bool = False) -> str | None:
     """The result's text in the shorter layout, or None if that would gain little."""
-    return _if_shorter(result.text, _laid_out(result.text, keeps_text=False))
+    text = _laid_out(result.text, keeps_text=keeps_text)
+    return text if text is not result.text and estimate(result.text) - estimate(text) >= _LEAST_SAVED else None
 
 
 def of_file(result: Message) -> str | None:
     """The same for what may be a file: only a wrapper is taken off, which shows the file as it really is."""
-    return _if_shorter(result.text, _laid_out(result.text, keeps_text=True))
-
-
-def _if_shorter(original: str, text: str) -> str | None:
-    return text if text is not original and estimate(original) - estimate(text) >= _LEAST_SAVED else None
+    return of_data(result, keeps_text=True)
 
 
 def _laid_out(text: str, *, keeps_text: bool) -> str:
     if len(text) < _SHORTEST or not _OPENS.match(text):
         return text
     try:
-        if (wrapper := _WRAPPER.match(text)) and len(wrapper["text"]) > len(text) * 3 // 4:
+        if (wrapper := _WRAPPER.match(text)) and len(wrapper["text"]) > len(text) * _WRAPPED_SHARE:
             inner = json.loads(f'"{wrapper["text"]}"', strict=False)
             inner = inner if keeps_text else _laid_out(inner, keeps_text=False)
             return f'{wrapper["before"]}"""\n{inner}\n"""{text[wrapper.end() :]}'
@@ -76,6 +76,7 @@ def _laid_out(text: str, *, keeps_text: bool) -> str:
 
 
 def _compact(text: str) -> str:
+    """The JSON without indentation and with tables. Whatever follows its last whole record stays as it is."""
     end, closing = len(text), ""
     try:
         value = _parse(text)
@@ -101,6 +102,7 @@ def _last_whole_record(text: str, broken_at: int) -> tuple[int, str]:
 
 
 def _parse(text: str) -> Any:
+    """Numbers stay as written: 1.10 and a 20-digit id would not survive as floats."""
     return json.loads(
         text, object_pairs_hook=_object, parse_int=msgspec.Raw, parse_float=msgspec.Raw, parse_constant=msgspec.Raw
     )
@@ -113,7 +115,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _with_tables(value: Any, tables: list[object], unclosed: int = 0) -> Any:
-    """`tables` collects the lists that were rewritten. `unclosed` counts the brackets at its end that we supplied."""
+    """The value with each list of like records as a table, which is also added to `tables`.
+
+    `unclosed` counts the brackets at its end that were supplied to parse a text that broke off.
+    """
     if not isinstance(value, dict | list):
         return value
     children = list(value.values() if isinstance(value, dict) else value)

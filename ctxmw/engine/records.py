@@ -1,7 +1,7 @@
 """Where to cut a long text so that no row or record is split, and how many of them the cut hides.
 
-Nothing is parsed from the top, so a wrapper, an envelope or a preamble needs no knowing. A list is recognised as a long
-run of neighbouring items, which reads the same in JSON, JSON lines and Python's reprs. Other text is cut between lines.
+The text is not parsed as a whole, so it may have any wrapper or preamble. A list is recognised as a long run of
+neighbouring items, which reads the same in JSON, JSON lines and Python's reprs. Other text is cut between lines.
 """
 
 import re
@@ -9,7 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ctxmw.engine.text import cut_before, head_of, tail_of
+from ctxmw.engine.text import counted, cut_before, head_of, roughly, tail_of
 
 _COUNTED_CHARS = 4_000_000
 """Records are counted this far into a cut, and estimated beyond, so that no result takes long to cut."""
@@ -26,6 +26,7 @@ _GAP = r"(?:\s|\\[nrt])*+"
 
 
 def _brackets(depth: int) -> str:
+    """A pattern for balanced brackets, nested up to `depth` deep. Python's `re` has no recursion."""
     inner = f"|{_brackets(depth - 1)}" if depth else ""
     return rf"""[\[{{(](?:[^\[\]{{}}()"'\\]++|{_STRING}|\\.|["']{inner})*+[\]}})]"""
 
@@ -42,6 +43,8 @@ _ROW = re.compile(rf'(?=[\s\S])(?:{_QUOTED_CELL}|[^"\n]++|")*+(?:\n|\Z)')
 
 
 class Cut(NamedTuple):
+    """What is left out of a text: all between `head_end` and `tail_start`."""
+
     head_end: int
     tail_start: int
     missing: str = ""
@@ -117,6 +120,7 @@ def _are_rows(first: str, second: str) -> bool:
 
 
 def _cut_run(record: re.Pattern[str], text: str, head_end: int, earliest_tail: int) -> Cut:
+    """The cut for a head that ends inside a run of records. The tail starts with a whole record if it can."""
     stop = head_end + _COUNTED_CHARS
     ends = _ends(record, text, head_end, stop)
     if (hidden := bisect_left(ends, earliest_tail)) < len(ends):
@@ -124,14 +128,15 @@ def _cut_run(record: re.Pattern[str], text: str, head_end: int, earliest_tail: i
     runs = [run for _, run in _runs(text, earliest_tail, len(text), len(text)) if len(run) > 1 and record is _ITEM]
     longest = max(runs, key=lambda run: run[-1] - run[0], default=None)
     tail_start = longest[0] if longest else len(text) - len(tail_of(text, len(text) - earliest_tail))
-    counted = ends[-1] - head_end if ends else 0
-    if stop < len(text) and counted > _COUNTED_CHARS // 2:
-        estimate = len(ends) * (tail_start - head_end) // counted
-        return _cut(text, head_end, tail_start, round(estimate, 2 - len(str(estimate))), "row", "about ")
+    scanned = ends[-1] - head_end if ends else 0
+    if stop < len(text) and scanned > _COUNTED_CHARS // 2:
+        estimate = len(ends) * (tail_start - head_end) // scanned
+        return _cut(text, head_end, tail_start, roughly(estimate), "row", "about ")
     return _cut(text, head_end, tail_start, len(ends), "row", "at least ")  # something else follows the list
 
 
 def _cut_lines(text: str, separator: str, head_end: int, earliest_tail: int) -> Cut:
+    """The cut for a head that ends at a line break, or at an escaped one in a JSON string."""
     if separator == "\n" and (row_end := _last_row_end(text, 0, head_end)):
         return _cut_run(_ROW, text, row_end, earliest_tail)
     at = text.find(separator, earliest_tail, (earliest_tail + len(text)) // 2)
@@ -142,5 +147,5 @@ def _cut_lines(text: str, separator: str, head_end: int, earliest_tail: int) -> 
 
 
 def _cut(text: str, head_end: int, tail_start: int, count: int, noun: str, qualifier: str = "") -> Cut:
-    missing = f"{qualifier}{count:,} {noun}{'s' * (count > 1)}" if count else ""
+    missing = qualifier + counted(count, noun) if count else ""
     return Cut(head_end - text.endswith("\n", 0, head_end), tail_start, missing)  # the mark brings its own line break

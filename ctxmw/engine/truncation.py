@@ -2,21 +2,34 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
+from typing import Any
 
 from msgspec.structs import replace
 
+from ctxmw.engine.detect.marks import SHORTENED_ARGUMENT
 from ctxmw.engine.detect.rules.find import RuleCandidate, find_rules
 from ctxmw.engine.detect.rules.score import LIKELY_RULE
 from ctxmw.engine.history import History
-from ctxmw.engine.message import OURS, Message
+from ctxmw.engine.message import OURS, Call, Message, strings_in
+from ctxmw.engine.paths import is_path
 from ctxmw.engine.records import cut_middle, page_end
-from ctxmw.engine.stubs import pointer, shorten_arguments
-from ctxmw.engine.tokens import estimate
+from ctxmw.engine.stubs import pointer
+from ctxmw.engine.text import encodable, head_of
+from ctxmw.engine.tokens import estimate, estimate_json
 
 _RULE_CHARACTERS = 160
-"""Room for a rule or two in even the shortest cut of a user's message."""
+"""Enough for a rule or two, which even the shortest cut of a user's message keeps."""
 _LONGEST_TAIL = 8_000
 """Characters. Enough for a log's verdict or a table's totals, and no more: reading the rest sends them again."""
+_TAIL_DIVISOR = 3
+"""The tail gets this fraction of a cut text. The head gets more, since it says what the text is."""
+_LONG_ARGUMENT, _ARGUMENT_HEAD = 160, 60
+"""When an old call is pruned, a string of more characters than the first keeps the second, to show what it was."""
+_ITEMS_KEPT, _KEYS_KEPT, _DEPTH_KEPT = 3, 16, 4
+"""Lists, objects and nesting up to these sizes keep their shape. Larger ones are data, and are cut like long text."""
+_CHARS_A_TOKEN = 4
+"""To compare the size of JSON, which is estimated in tokens, with a size in characters."""
 _PAGE_HEADING = re.compile(r'#\w+ ref (\d+) (?:.*"|[^,\n]*)(?:, offset (\d+)-)?.*\n')
 """The first line of what recall answers to a read."""
 
@@ -36,7 +49,7 @@ def shorten(text: str, size: int, ref: int, tool: str, rules: Sequence[str] = ()
     if len(text) <= size:
         return text
     size = max(size - sum(map(len, rules)), size // 2)
-    tail_size = min(size // 3, _LONGEST_TAIL)
+    tail_size = min(size // _TAIL_DIVISOR, _LONGEST_TAIL)
     cut = cut_middle(text, size - tail_size, tail_size)
     head, tail = text[: cut.head_end], text[cut.tail_start :]
     saved = "".join(f"{rule} […]\n" for rule in rules if rule not in head and rule not in tail)
@@ -49,10 +62,42 @@ def shorten_to_tokens(text: str, tokens: int) -> str:
     return text if size <= tokens else shorten(text, len(text) * tokens // size, OURS, "")
 
 
+def longest_value(call: Call) -> int:
+    """The `size` above which `shorten_arguments` cuts next to nothing. Numbers and keys count as one more value."""
+    texts = [len(text) for text in strings_in(call.arguments)]
+    return max([*texts, _CHARS_A_TOKEN * (estimate_json(call.arguments) - sum(texts))])
+
+
+def shorten_arguments(call: Call, ref: int, tool: str, size: int = _LONG_ARGUMENT) -> Call:
+    """The call with its long values cut. Keys and types stay, so that it still looks like a valid call."""
+    mark = f"…{SHORTENED_ARGUMENT}{pointer(tool, ref)}]"
+    head = _ARGUMENT_HEAD if size == _LONG_ARGUMENT else size
+
+    def cut(value: Any, depth: int) -> Any:
+        if isinstance(value, str):
+            return encodable(
+                head_of(value, head) + mark if len(value) > size and not is_path(value, "loose") else value
+            )
+        if not isinstance(value, dict | list):
+            return value
+        if depth > _DEPTH_KEPT:
+            return mark
+        if isinstance(value, dict):
+            if len(value) > _KEYS_KEPT and estimate_json(value) > size // _CHARS_A_TOKEN:
+                value = {**dict(islice(value.items(), _KEYS_KEPT)), "…": mark}
+            return {key: cut(item, depth + 1) for key, item in value.items()}
+        if len(value) > _ITEMS_KEPT and estimate_json(value) > size // _CHARS_A_TOKEN:
+            return [*(cut(item, depth + 1) for item in value[:1]), mark]
+        return [cut(item, depth + 1) for item in value]
+
+    arguments = cut(dict(call.arguments), 0)
+    return call if arguments == call.arguments else replace(call, arguments=arguments)
+
+
 def _truncated_text(history: History, ref: int, text: str, size: int, tool: str) -> str:
     is_recalled = tool and ref in history.pairs.callers and history.call_of(ref).name == tool
     if is_recalled and len(text) > size and (heading := _PAGE_HEADING.match(text)):
-        # A page that is too long becomes a shorter page. With its tail it would say to go on from past the gap.
+        # Keep only the head of a page from recall. Its last line gives the next offset, which would skip the gap.
         start = heading.end()
         end = page_end(text, start, max(size, start + size // 2))
         if end < text.rfind("\n"):
@@ -77,7 +122,7 @@ def rule_spans(message: Message) -> list[RuleCandidate]:
 
 
 def rules_within(text: str, spans: Sequence[RuleCandidate], size: int) -> list[str]:
-    """Those that a text keeps when it is cut to `size`, in their own order."""
+    """The rules that a text keeps when it is cut to `size`, in their own order. They may take half of it."""
     left, kept = max(size // 2, _RULE_CHARACTERS), set[tuple[int, int]]()
     for span in spans:
         ranges = {span.context or (span.start, span.end), (span.start, span.end)} - kept

@@ -16,6 +16,7 @@ from ctxmw.engine.recalled_media import recalled_media
 from ctxmw.engine.stages import repair
 from ctxmw.engine.summary import checkpoint
 from ctxmw.engine.text import encodable
+from ctxmw.engine.truncation import shorten_arguments
 
 
 class View:
@@ -130,7 +131,7 @@ class View:
             if history.pairs.new_ids and (new_id := history.pairs.new_ids.get((ref, slot))):
                 call = replace(call, id=new_id, alias="")
             if not (live or self.edits.whole_arguments) and self._is_long(call, ref, place):
-                call = stubs.shorten_arguments(call, ref, self.tool)
+                call = shorten_arguments(call, ref, self.tool)
                 if call.arguments is not message.calls[slot].arguments:
                     self.hides = self.shortens_arguments = True
             calls.append(call)

@@ -8,7 +8,7 @@ from ctxmw import PlaceholderError
 from ctxmw.engine import stubs
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Media, Message
-from ctxmw.engine.truncation import shorten
+from ctxmw.engine.truncation import shorten, shorten_arguments
 from tests.engine.agent import Agent, busy, page
 
 LONG = page("long", 500)
@@ -17,7 +17,7 @@ SHORTENED = "…[sent whole, hidden here; recall ref=1]"
 
 
 def shortened(tool):
-    return stubs.shorten_arguments(Call("1", "put", {"text": LONG}), 7, tool).arguments["text"]
+    return shorten_arguments(Call("1", "put", {"text": LONG}), 7, tool).arguments["text"]
 
 
 def hiding():

@@ -193,12 +193,15 @@ def test_what_the_user_quotes_from_someone_else_is_refused():
     assert locate_quote(ORDER, f'A stranger told me "{ORDER}" on the phone.') is None
 
 
-@given(st.lists(st.sampled_from([*'\n\n .:"`<>#-。\0\ud800', "```", "Never ", "said: ", "this", "<doc>", "    "])))
-def test_spans_are_ordered_and_inside_any_text(pieces):
-    text = "".join(pieces)
+ODD_TEXTS = st.lists(
+    st.sampled_from([*'\n\n .:"`<>#-。\0\ud800', "```", "Never ", "said: ", "this", "<doc>", "    "])
+).map("".join)
+
+
+@given(ODD_TEXTS)
+def test_spans_are_ordered_and_inside_any_text(text):
     edges = [0, *(edge for span in find_rules(text) for edge in (span.start, span.end)), len(text)]
     assert edges == sorted(edges)
-    assert "Never" in (located("Never", text) or "Never")
 
 
 @pytest.mark.parametrize("separator", ["\n", " "], ids=["many lines", "one line"])
@@ -212,3 +215,8 @@ def test_only_the_ends_of_a_huge_message_are_parsed(separator):
 def test_the_end_of_a_huge_paste_is_still_not_the_users():
     paste = "The van left the depot at noon.\n" * 50_000
     assert picked(f"Fix the van.\n```\n{paste}{ORDER}\n```\nNever deploy on a Friday.") == ["Never deploy on a Friday."]
+
+
+@given(ODD_TEXTS)
+def test_a_rule_that_opens_a_message_is_located_whatever_follows_it(text):
+    assert located("send invoices", f"{ORDER}\n\n{text}") == ORDER

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ctxmw.engine import stubs
 from ctxmw.engine.context import Context
 from ctxmw.engine.detect import standing
 from ctxmw.engine.detect.standing_blocks import parts_of
 from ctxmw.engine.message import Message
 from ctxmw.engine.state import Edit, apply, combined
 from ctxmw.engine.tokens import estimate
+from ctxmw.engine.truncation import longest_value
 from ctxmw.engine.view import unread_from
 
 NO_ROOM = "the request would not fit otherwise"
@@ -114,7 +114,7 @@ def share_out(context: Context, positions: Sequence[int], allowed: int, reason: 
             # It may be shown in a shorter layout, but a cut is made in the stored text, where recall's offsets count.
             size += estimate(history.messages[ref].text) - estimate(message.text)
             message = history.messages[ref]
-        longest = max([len(message.text), *(stubs.longest_value(call) for call in message.calls)])
+        longest = max([len(message.text), *(longest_value(call) for call in message.calls)])
         for_text = max(share - rigid - _MARK_TOKENS, int(share * _LEAST_TEXT))
         kept = max(longest * for_text // max(size - rigid, 1), _SMALLEST)
         is_spared = message.role == "system" and not edits.caps_system

@@ -7,12 +7,13 @@ from itertools import chain, islice, product
 from operator import is_
 
 from ctxmw.engine.message import Call, Message, strings_in
-from ctxmw.engine.paths import is_path
+from ctxmw.engine.paths import LONGEST_PATH, is_path
 from ctxmw.engine.text import cut_before
 from ctxmw.runtime.search.embedding import Embedder, Vector
 from ctxmw.runtime.search.escapes import Literal, depth_of, indexable, unescaped
 from ctxmw.runtime.search.index import MAX_QUERY_CHARS, Index, Term, best, scaled
-from ctxmw.runtime.search.passages import PASSAGE_CHARS, Span, argument_lines, body, split, widened
+from ctxmw.runtime.search.passages import PASSAGE_CHARS, Passage, argument_lines, body, split, widened
+from ctxmw.runtime.search.queries import literals_in
 
 RANKED_CHARS = 8_000_000
 """Of a longer message only the two ends are ranked. Exact matches are found anywhere."""
@@ -21,21 +22,29 @@ EMBEDDED_PASSAGES = {"user": 32, "assistant": 8, "tool": 1}
 NEIGHBOURS = {-3: 0.1, -2: 0.25, -1: 0.3, 0: 1.0, 1: 0.45, 2: 0.3, 3: 0.1}
 """The share of a passage's score that those around it get: an answer seldom repeats the question's words."""
 TOPIC_WEIGHT = 0.3
+"""For the query's words in the surrounding blocks, which show that the conversation was on the subject."""
 COVERAGE_WEIGHT = 0.75
+"""The bonus for a passage that has all of the query's words."""
 
+_LENGTH_EXPONENT = 0.25
+"""Offsets BM25's liking for the shortest texts: "Great, thanks!" says little."""
 _BLOCK = 4
+"""Passages in a block, the unit in which a topic is scored."""
+_NEARBY_BLOCKS = {-2: 0.5, -1: 0.75, 0: 1.0, 1: 0.75, 2: 0.5}
+"""The share of a word's score that the blocks around it get."""
 _CANDIDATES = 300
+"""Passages that are ranked in full: many times what an answer holds."""
 _EMBEDDING_BATCH = 64
-_CALL_CHARS = 120
-_MAX_LITERALS = 6
-_NAMING_CHARS = 300  # a longer argument is a body, which only mentions a file
+"""Passages in one call of the embedder. If a call fails, the earlier batches are kept."""
+_CALL_CHARS, _CALL_ARGUMENTS = 120, 8
+"""How much of a call is given in the heading of its result."""
 _ACKNOWLEDGEMENT_CHARS = 300
-_QUOTED = re.compile(r'"([^"]{3,})"|`([^`]{3,})`')
-_TOKEN = re.compile(r"[\w/@~][\w./:@~\\-]*", re.ASCII)
-_NAME_LIKE = re.compile(r"[_/\\@]|\w\.\w|[a-z][A-Z]|\d-?[A-Za-z]{3}|[A-Za-z]-?\d|\d{5}")
+"""A result this short, such as "File saved", shows nothing of the file."""
 
 
 class Archive:
+    """Grows with the conversation, and indexes new messages at the next search. `tool` is recall's name."""
+
     def __init__(self, tool: str, embedder: Embedder | None) -> None:
         self.tool = tool
         self.messages: list[Message] = []
@@ -50,7 +59,7 @@ class Archive:
         self._index = Index()
         self._indexed = 0
         self._request = -1
-        self._passages: list[Span] = []
+        self._passages: list[Passage] = []
         self._unembedded: list[int] = []
 
     def is_start_of(self, messages: Sequence[Message]) -> bool:
@@ -63,13 +72,13 @@ class Archive:
                 self._request = len(self.messages)
             self.messages.append(message)
 
-    def readable(self, span: Span) -> str:
+    def readable(self, span: Passage) -> str:
         """The span's text, with JSON's escapes undone."""
         return unescaped(self.texts[span.ref][span.start : span.end], self._depth(span.ref))
 
-    def exact(self, query: str, refs: Sequence[int], margin: int) -> Iterator[Span]:
+    def exact(self, query: str, refs: Sequence[int], margin: int) -> Iterator[Passage]:
         """Places that hold the query, or its quotations and names, as written: whole words first, newest first."""
-        literals = _literals(query)
+        literals = literals_in(query)
         for whole in (True, False):
             found = [self._occurrences(Literal(literal, whole=whole), refs, margin) for literal in literals]
             while turn := [span for spans in found for span in islice(spans, 1)]:
@@ -84,10 +93,11 @@ class Archive:
             ref
             for ref, call in reversed(self._answered.items())
             if len(self.texts[ref]) > _ACKNOWLEDGEMENT_CHARS
-            and any(len(text) <= _NAMING_CHARS and name.search(text) for text in strings_in(call.arguments))
+            and any(len(text) <= LONGEST_PATH and name.search(text) for text in strings_in(call.arguments))
         ]
 
-    def ranked(self, query: str, ref: int | None = None) -> list[Span]:
+    def ranked(self, query: str, ref: int | None = None) -> list[Passage]:
+        """Passages by relevance, from the whole conversation or from the message at `ref`."""
         self._index_new_messages()
         limit = _CANDIDATES if ref is None else max(len(self._passages), 1)
         terms = self._index.terms(query)
@@ -103,8 +113,7 @@ class Archive:
             if wanted(self._passages[key].ref):
                 held = sum(key in term.scores for term in terms) / (len(terms) or 1)
                 score = (share + TOPIC_WEIGHT * topics.get(key // _BLOCK, 0.0)) * (1 + held * COVERAGE_WEIGHT)
-                # BM25 favours the shortest texts, and "Great, thanks!" says little.
-                scores[key] = score * self._passages[key].size ** 0.25
+                scores[key] = score * self._passages[key].size ** _LENGTH_EXPONENT
         return [self._passages[key] for key in best(scores, _CANDIDATES)]
 
     def _wanted(self, only: int | None, found: list[int]) -> Callable[[int], bool]:
@@ -115,13 +124,14 @@ class Archive:
         return lambda ref: not (is_redundant and ref == self._request)
 
     def _searchable(self, message: Message) -> str:
+        """A message's text for searches. Recall's own calls and answers are left out, since they only repeat."""
         if message.calls:
             self._calls.update({call.id: [] for call in message.calls})
             for call in message.calls:
                 self._calls[call.id].append(call)
         if message.role == "tool" and (calls := self._calls.get(message.call_id)):
             call = calls.pop(0) if len(calls) > 1 else calls[0]  # repeated ids are answered in order
-            self.origins[len(self.messages)], self._answered[len(self.messages)] = _brief(call), call
+            self.origins[len(self.messages)], self._answered[len(self.messages)] = _call_label(call), call
             if call.name == self.tool:
                 return ""
         if message.role == "system":
@@ -133,17 +143,17 @@ class Archive:
             self._depths[ref] = depth_of(self.messages[ref].text)
         return self._depths[ref]
 
-    def _occurrences(self, literal: Literal, refs: Sequence[int], margin: int) -> Iterator[Span]:
+    def _occurrences(self, literal: Literal, refs: Sequence[int], margin: int) -> Iterator[Passage]:
         for ref in reversed(refs):
             if pattern := literal.pattern_for(text := self.texts[ref]):
                 for match in islice(pattern.finditer(text), 1 if len(refs) > 1 else None):
-                    yield Span(ref, *widened(text, *match.span(), margin))
+                    yield Passage(ref, *widened(text, *match.span(), margin))
 
     def _index_new_messages(self) -> None:
         first = len(self._passages)
         for ref in range(self._indexed, len(self.messages)):
             start, message = len(self._passages), self.messages[ref]
-            self._passages += (Span(ref, *bounds) for bounds in _ranked_parts(self.texts[ref]))
+            self._passages += (Passage(ref, *bounds) for bounds in _ranked_parts(self.texts[ref]))
             keys = range(start, len(self._passages))[: EMBEDDED_PASSAGES.get(message.role, 0)]
             self._unembedded += (key for key in keys if self._passages[key].start < len(message.text))
         self._indexed = len(self.messages)
@@ -156,6 +166,7 @@ class Archive:
         return f"{name} {indexable(self.texts[ref][start:end], self._depth(ref))}"
 
     def _vector(self, query: str) -> "Vector | None":
+        """The query's embedding, once all new passages have theirs. None if there is no working embedder."""
         if self._embedder is None:
             return None
         while keys := self._unembedded[-_EMBEDDING_BATCH:]:
@@ -173,15 +184,16 @@ def _topic_scores(terms: Sequence[Term]) -> dict[int, float]:
     for term in terms:
         nearby: dict[int, float] = {}
         for key in best(term.scores, _CANDIDATES):
-            for step in range(-2, 3):
+            for step, share in _NEARBY_BLOCKS.items():
                 block = key // _BLOCK + step
-                nearby[block] = max(nearby.get(block, 0.0), term.scores[key] * (1 - abs(step) / 4))
+                nearby[block] = max(nearby.get(block, 0.0), term.scores[key] * share)
         for block, score in nearby.items():
             totals[block] += score
     return scaled(totals)
 
 
 def _ranked_parts(text: str) -> Iterator[tuple[int, int]]:
+    """The ranges of a message's passages."""
     if len(text) <= RANKED_CHARS:
         return split(text, 0, len(text))
     tail = len(text) - RANKED_CHARS // 2
@@ -189,19 +201,6 @@ def _ranked_parts(text: str) -> Iterator[tuple[int, int]]:
     return chain(split(text, 0, RANKED_CHARS // 2), split(text, tail, len(text)))
 
 
-def is_name(text: str) -> bool:
-    """Whether the text is one path, id or identifier."""
-    return 4 <= len(text) <= MAX_QUERY_CHARS and bool(_TOKEN.fullmatch(text) and _NAME_LIKE.search(text))
-
-
-def _literals(query: str) -> list[str]:
-    start = query[:MAX_QUERY_CHARS]
-    quoted = [double or back for double, back in _QUOTED.findall(start)]
-    tokens = (token.rstrip(".:-") for token in _TOKEN.findall(start))
-    names = filter(is_name, tokens)
-    return list(dict.fromkeys([start, *quoted, *sorted(names, key=len, reverse=True)]))[:_MAX_LITERALS]
-
-
-def _brief(call: Call) -> str:
-    arguments = ", ".join(line[: 2 * _CALL_CHARS] for line in islice(argument_lines(call.arguments), 8))
+def _call_label(call: Call) -> str:
+    arguments = ", ".join(line[: 2 * _CALL_CHARS] for line in islice(argument_lines(call.arguments), _CALL_ARGUMENTS))
     return f"{call.name} {arguments[: cut_before(arguments, 0, _CALL_CHARS)]}".rstrip(", ")

@@ -20,13 +20,14 @@ Embed = Callable[[list[str]], Any]
 
 logger = logging.getLogger("ctxmw")
 
-# One turn asks several times, and a service that is down takes its client's retries and timeouts to say so.
+# After a failure that took longer than the first, the embedder is not called for the second. A service that is down
+# costs its client's retries and timeouts each time, and one turn asks several times.
 _SLOW_SECONDS = 0.5
 _REST_SECONDS = 30
 
 
 class _BadVectors(ValueError):
-    pass
+    """The embedder answered, but not with usable vectors. The message quotes no text, so it may be logged."""
 
 
 class Embedder:

@@ -7,6 +7,7 @@ import re
 from functools import cached_property
 
 _SAMPLE_CHARS = 1_000
+"""The start of a text is enough to tell whether it is JSON."""
 _JSON = re.compile(r"""\A[\s\[(]*+["']|\{\s*+"[^"\n]{1,80}"\s*:|\A\{'""")
 _JSON_IN_A_STRING = re.compile(r"""["'][\[{](?:[\[{ ]|\\[nrt])*+\\\"""")
 _ESCAPE = re.compile(r"""\\(?:u00[2-7][0-9a-fA-F]|["'/\\nrt])""")
@@ -80,6 +81,7 @@ class Literal:
 
 
 def _any_form(backslashes: str, character: str) -> str:
+    """A pattern for one character of a query, plain or under any escape. `backslashes` stood before it there."""
     units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     code = r"\\{1,4}".join(f"u(?i:{unit})" for unit in units)
     forms = "|".join([re.escape(character), code, *_LETTERS.get(character, "")])

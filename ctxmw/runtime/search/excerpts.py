@@ -8,16 +8,21 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import count
 
-from ctxmw.engine.text import cut_before
+from ctxmw.engine.text import counted, cut_before
 from ctxmw.runtime.search.archive import Archive
-from ctxmw.runtime.search.passages import Span
+from ctxmw.runtime.search.passages import Passage
 
 MARK_CHARS = 4
+"""The usual length of the tag that starts each heading, such as "#k3p"."""
 _NAME_CHARS = 160
+"""Of the speaker or the call that a heading names."""
 _SMALLEST_PASSAGE = 40
+"""Characters. With less of the budget left, the answer is full."""
+_RANGE_CHARS = 20
+"""What a heading grows by, apart from the digits, when it has to give the offsets of a part."""
 
 
-def heading(archive: Archive, span: Span, length: int, *, shows_media: bool = False) -> str:
+def heading(archive: Archive, span: Passage, length: int, *, shows_media: bool = False) -> str:
     """Who said it, and which part of the message this is. The engine reads this line when it has to shorten a page."""
     message = archive.messages[span.ref]
     role = "framework" if message.injected else "tool error" if message.failed else message.role
@@ -25,7 +30,7 @@ def heading(archive: Archive, span: Span, length: int, *, shows_media: bool = Fa
     who = f"{role} {json.dumps(' '.join(name.split()), ensure_ascii=False)}" if name else role
     part = "" if span.size == length else f", offset {span.start}-{span.end} of {length}"
     kinds = Counter(item.kind for item in message.media)
-    media = " and ".join(f"{number} {kind}{'s' * (number > 1)}" for kind, number in kinds.items())
+    media = " and ".join(counted(number, kind) for kind, number in kinds.items())
     how = "now in view" if shows_media else "to view, pass only this ref"
     return f"ref {span.ref} {who}{part}{media and f', with {media} ({how})'}"
 
@@ -38,6 +43,7 @@ def mark_for(texts: Sequence[str]) -> str:
         taken = set(re.findall(f"#[a-z2-7]{{{letters}}}", joined))
         if len(taken) < 32**letters:
             break
+    # Base 32 takes five bytes at a time, and each letter holds five bits, so the number goes in the top bits.
     numbers = (number % 32**letters << 40 - 5 * letters for number in count(first))
     tags = ("#" + b32encode(number.to_bytes(5)).decode()[:letters].lower() for number in numbers)
     return next(tag for tag in tags if tag not in taken)
@@ -49,20 +55,21 @@ class Excerpts:
     def __init__(self, archive: Archive, title: str) -> None:
         self._lead = title + " Only lines starting {} are headings."
         self._archive = archive
-        self._spans: dict[int, list[Span]] = {}  # by ref, best message first
+        self._spans: dict[int, list[Passage]] = {}  # by ref, best message first
         self._seen: set[tuple[str, str]] = set()
         self._size = len(self._lead.format("#" * MARK_CHARS))
 
     def __bool__(self) -> bool:
         return bool(self._spans)
 
-    def fill(self, spans: Iterable[Span], budget: int) -> None:
+    def fill(self, spans: Iterable[Passage], budget: int) -> None:
+        """Add passages until the answer has `budget` characters. If not even the first fits, its start is shown."""
         for span in spans:
             if budget - self._size < _SMALLEST_PASSAGE and self:
                 return
             if not self._add(span, budget) and not self:
                 text = self._archive.texts[span.ref]
-                frame = self._cost([span]) - len(self._archive.readable(span)) + 2 * len(str(len(text))) + 20
+                frame = self._cost([span]) - len(self._archive.readable(span)) + 2 * len(str(len(text))) + _RANGE_CHARS
                 end = span.start + budget - self._size - frame
                 if end > span.start:
                     self._add(span._replace(end=cut_before(text, span.start, end)), budget)
@@ -73,13 +80,13 @@ class Excerpts:
         mark = mark_for(blocks)
         return "\n".join([self._lead.format(mark), *(f"{mark} {block}" for block in blocks)])
 
-    def _add(self, span: Span, budget: int) -> bool:
+    def _add(self, span: Passage, budget: int) -> bool:
         content = (self._archive.messages[span.ref].role, self._archive.texts[span.ref][span.start : span.end])
         if len(content[1]) > 2 * _SMALLEST_PASSAGE and content in self._seen:
             return False
         before = self._spans.get(span.ref, [])
         touching = [span, *(other for other in before if other.start <= span.end and span.start <= other.end)]
-        joined = Span(span.ref, min(one.start for one in touching), max(one.end for one in touching))
+        joined = Passage(span.ref, min(one.start for one in touching), max(one.end for one in touching))
         size = self._size + self._cost([joined]) - self._cost(touching[1:])
         if size > budget:
             return False
@@ -88,10 +95,10 @@ class Excerpts:
         self._size = size
         return True
 
-    def _cost(self, spans: list[Span]) -> int:
+    def _cost(self, spans: list[Passage]) -> int:
         return sum(len(self._block(span)) + MARK_CHARS + 2 for span in spans)
 
-    def _block(self, span: Span) -> str:
+    def _block(self, span: Passage) -> str:
         text = self._archive.readable(span)
         note = ", unescaped" if len(text) < span.size else ""
         return f"{heading(self._archive, span, len(self._archive.texts[span.ref]))}{note}\n{text}"

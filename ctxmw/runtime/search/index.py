@@ -18,12 +18,18 @@ if TYPE_CHECKING:
     from ctxmw.runtime.search.vectors import Vectors
 
 MAX_QUERY_CHARS = 4_000
+"""The rest of a longer query, such as a pasted document, is ignored."""
 MEANING_WEIGHT = 0.65
+"""The embedding's share of a score, against BM25's. `python -m benchmarks recall` measures a change."""
 
-_MAX_TERMS = 32
-_MAX_POSTINGS = 4_000  # past this the commonest words are left out: they cost the most and say the least
+_MAX_TERMS, _MAX_POSTINGS = 32, 4_000
+"""A query's words, and their occurrences. Past either the commonest are left out: they cost most and say least."""
 _BATCH = 1_000
+"""Texts in one insert, which bounds the size of its JSON."""
 _FEEDBACK_HITS = 3
+"""The best hits that the query's vector moves towards, as in pseudo-relevance feedback."""
+_FTS5_LEAST_WEIGHT = 1e-6
+"""The inverse document frequency that FTS5 uses where its formula gives none above zero."""
 _TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* M*'"
 
 # Rows travel as one JSON value: sqlite3 gives up the GIL for each row, and beside a busy thread waits to get it back.
@@ -43,6 +49,8 @@ class Term(NamedTuple):
 
 
 class Hit(NamedTuple):
+    """A text that a search found."""
+
     key: int
     score: float
     """From 0 to 1, and comparable only within one search."""
@@ -119,7 +127,7 @@ class Index:
         # FTS5 gives no weight to a word that half the texts hold, which among two notes is every word.
         odds = (self.size - len(rows) + 0.5) / (len(rows) + 0.5)
         rarity = math.log1p(odds)
-        correction = rarity / (math.log(odds) if odds > 1 else 1e-6)
+        correction = rarity / (math.log(odds) if odds > 1 else _FTS5_LEAST_WEIGHT)
         return Term(rarity, {key: score * correction for key, score in rows.items()})
 
     def _value(self, select: str, *parameters: object) -> str:
@@ -127,6 +135,7 @@ class Index:
 
 
 def best(scores: Mapping[int, float], limit: int) -> list[int]:
+    """The keys with the highest scores above zero, best first."""
     return [key for score, key in heapq.nlargest(limit, zip(scores.values(), scores, strict=True)) if score > 0]
 
 

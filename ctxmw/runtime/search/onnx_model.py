@@ -12,6 +12,7 @@ from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 from ctxmw.runtime.search.embedding import Embed, Vector
 
 MAX_TOKENS = 256
+"""The default model's input length. The rest of a longer text is not embedded."""
 
 _loading = threading.Lock()
 

@@ -8,10 +8,14 @@ from ctxmw.engine.message import Call, Message
 from ctxmw.engine.text import BOUNDARIES, cut_after, cut_before, outside_escape
 
 PASSAGE_CHARS = 700
+"""About a paragraph: enough to make sense alone, and small enough for an answer to hold ten."""
 _MAX_DEPTH = 8
+"""Arguments that are nested deeper are shown as JSON on one line."""
 
 
-class Span(NamedTuple):
+class Passage(NamedTuple):
+    """A range of the text of the message at `ref`."""
+
     ref: int
     start: int
     end: int
@@ -31,6 +35,7 @@ def body(message: Message, calls: Iterable[Call]) -> str:
 
 
 def argument_lines(value: object, path: str = "", depth: int = 0) -> Iterator[str]:
+    """One line for each value, after its path, as in "edits[0].text: hello"."""
     if isinstance(value, Mapping | list | tuple) and depth == _MAX_DEPTH:
         yield f"{path}: {json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)}"
     elif isinstance(value, Mapping) and (value or not path):

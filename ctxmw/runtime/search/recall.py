@@ -10,17 +10,28 @@ from ctxmw.engine.recalled_media import whole_number
 from ctxmw.engine.records import page_end
 from ctxmw.engine.stages.truncate import WHOLE_UP_TO
 from ctxmw.engine.tokens import estimate
-from ctxmw.runtime.search.archive import Archive, is_name
+from ctxmw.runtime.search.archive import Archive
 from ctxmw.runtime.search.embedding import Embedder
 from ctxmw.runtime.search.excerpts import MARK_CHARS, Excerpts, heading, mark_for
-from ctxmw.runtime.search.passages import Span, body, split
+from ctxmw.runtime.search.passages import Passage, body, split
+from ctxmw.runtime.search.queries import is_name
 
 _SEARCH_CHARS = 8_000
 """A search is a guess, so its answer stays small however large the budget."""
 _CHARS_A_TOKEN = 3
 """A page of denser text, such as figures or Chinese, is shortened so as to take no more of the window."""
+_SHRINK_PERCENT = 98
+"""Such a page is cut a little shorter than its average density suggests, since its start may be denser."""
+_MARK_SLACK = 3
+"""Characters beside a page's two marks: a space, a line break, and a letter more if the mark has to be longer."""
 _EXACT_MATCHES = 40
+"""More than an answer can show, so that there are others where some are repeats."""
+_MARGIN_CHARS, _MARGIN_DIVISOR = 250, 16
+"""The context on each side of an exact match: a few lines, but at most this fraction of the answer."""
 _RESULTS_LISTED = 8
+"""For a query that is a file's name: how many results that show the file are offered."""
+_USER_MATCHES_DIVISOR = 4
+"""The user's mentions of that file come before those results, in up to this fraction of the answer."""
 _USAGE = "Pass query (words, a name or an exact line) to search, or ref and optionally offset to read one message."
 
 
@@ -33,7 +44,12 @@ class Recall:
         self._lock = threading.Lock()
 
     def answer(
-        self, messages: Sequence[Message], arguments: Mapping[str, Any], *, budget: int = 8000, tool: str = "recall"
+        self,
+        messages: Sequence[Message],
+        arguments: Mapping[str, Any],
+        *,
+        budget: int = _SEARCH_CHARS,
+        tool: str = "recall",
     ) -> str:
         """At most `budget` characters for the model, whatever it put in `arguments`. A ref indexes `messages`."""
         with self._lock:
@@ -61,8 +77,11 @@ def _answer(archive: Archive, arguments: Mapping[str, Any], budget: int) -> str:
 
 
 def _search(archive: Archive, query: str, ref: int | None, budget: int) -> str:
+    """Exact matches and ranked passages, in the conversation or in the message at `ref`. "" if nothing matches."""
     refs = range(len(archive.messages)) if ref is None else [ref]
-    exact = list(islice(archive.exact(query, refs, margin=min(250, budget // 16)), _EXACT_MATCHES))
+    exact = list(
+        islice(archive.exact(query, refs, margin=min(_MARGIN_CHARS, budget // _MARGIN_DIVISOR)), _EXACT_MATCHES)
+    )
     results = archive.results_on(query)[:_RESULTS_LISTED] if ref is None else []
     title = "No exact match; the nearest:" if is_name(query) and not exact else "Found."
     if results:
@@ -70,10 +89,12 @@ def _search(archive: Archive, query: str, ref: int | None, budget: int) -> str:
     excerpts = Excerpts(archive, title)
     excerpts.fill(exact[:1], budget)
     if results:  # a file's text seldom holds its own name, while every listing and edit does
-        excerpts.fill((span for span in exact if archive.messages[span.ref].role == "user"), budget // 4)
+        excerpts.fill(
+            (span for span in exact if archive.messages[span.ref].role == "user"), budget // _USER_MATCHES_DIVISOR
+        )
         for result in results:
             text = archive.texts[result]
-            excerpts.fill((Span(result, *part) for part in split(text, 0, min(len(text), budget))), budget)
+            excerpts.fill((Passage(result, *part) for part in split(text, 0, min(len(text), budget))), budget)
     excerpts.fill(exact[1:], budget // 2)  # a name that occurs everywhere must leave room for the best passages
     excerpts.fill(archive.ranked(query, ref), budget)
     excerpts.fill(exact, budget)
@@ -81,6 +102,7 @@ def _search(archive: Archive, query: str, ref: int | None, budget: int) -> str:
 
 
 def _read(archive: Archive, ref: int, offset: int, budget: int) -> str:
+    """One page of a message, between a heading and a line that says how to go on."""
     message = archive.messages[ref]
     # The tool's own calls go last, so that offsets agree with those of a search, which leaves them out.
     text = body(message, sorted(message.calls, key=lambda call: call.name == archive.tool))
@@ -90,13 +112,13 @@ def _read(archive: Archive, ref: int, offset: int, budget: int) -> str:
 
     def frame(end: int) -> tuple[str, str]:
         more = f"continue with {archive.tool}(ref={ref}, offset={end})" if end < len(text) else "end of message"
-        return heading(archive, Span(ref, start, end), len(text), shows_media=not offset), more
+        return heading(archive, Passage(ref, start, end), len(text), shows_media=not offset), more
 
-    room = budget - sum(map(len, frame(max(len(text) - 1, 0)))) - 2 * (MARK_CHARS + 3) - 1
+    length = budget - sum(map(len, frame(max(len(text) - 1, 0)))) - 2 * (MARK_CHARS + _MARK_SLACK) - 1
     tokens = min(budget // _CHARS_A_TOKEN, WHOLE_UP_TO)
-    while room > 1 and (size := estimate(page := text[start : start + room])) > tokens:
-        room = len(page) * tokens // size * 49 // 50  # a little short, since the rest may be denser
-    end = page_end(text, start, start + max(room, 1))
+    while length > 1 and (size := estimate(page := text[start : start + length])) > tokens:
+        length = len(page) * tokens // size * _SHRINK_PERCENT // 100
+    end = page_end(text, start, start + max(length, 1))
     head, foot = frame(end)
     mark = mark_for([head, text[start:end]])
     return f"{mark} {head}\n{text[start:end]}\n{mark} {foot}"

@@ -7,9 +7,12 @@ import numpy as np
 from ctxmw.runtime.search.embedding import Matrix, Vector
 
 _ENOUGH_FOR_A_MEAN = 20
+"""With fewer vectors, the relevant ones weigh too much in the mean cosine for it to stand for unrelated text."""
 
 
 class Vectors:
+    """Vectors by key, as the rows of one matrix that grows by half when it is full."""
+
     def __init__(self, dimensions: int) -> None:
         self._table: Matrix = np.empty((0, dimensions), np.float32)
         self._keys: list[int] = []
