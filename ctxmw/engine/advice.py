@@ -82,6 +82,4 @@ def _work(messages: Sequence[Message]) -> int:
 
 def _lacks_replies(context: Context) -> bool:
     """The same sign from the plan alone, for a process that has not seen the earlier history."""
-    return (
-        sum(message.role == "assistant" for message in context.history.messages) + _TIMES <= context.plan.totals.calls
-    )
+    return len(context.history.replies) + _TIMES <= context.plan.totals.calls

@@ -51,6 +51,8 @@ class History:
         """Odd for a lasting message; even, and shared with its neighbours, for one that may vanish next turn."""
         self.requests: list[int] = []
         """The refs of what the user really said."""
+        self.replies: list[int] = []
+        """The refs of the assistant's messages."""
         self.pairs = Pairs()
         self._marks = {0: hashlib.sha256()}
         self._anchors: dict[int, Anchor] = {}
@@ -80,6 +82,8 @@ class History:
             gap += 2
             if message.role == "user":
                 self.requests.append(ref)
+            elif message.role == "assistant":
+                self.replies.append(ref)
         self.pairs.extend(added, start)
 
     def truncate(self, length: int) -> None:
@@ -87,7 +91,7 @@ class History:
         self.total -= sum(self.tokens[length:])
         self.messages = self.messages[:length]  # a new list: whoever holds the old one sees it only ever grow
         del self.tokens[length:], self.places[length:]
-        del self.requests[bisect_left(self.requests, length) :]
+        del self.requests[bisect_left(self.requests, length) :], self.replies[bisect_left(self.replies, length) :]
         self._anchors = {}
         self._marks = {count: mark for count, mark in self._marks.items() if count <= length}
         for known in self._notes.values():
@@ -116,6 +120,9 @@ class History:
     def request_before(self, ref: int) -> int | None:
         position = bisect_left(self.requests, ref)
         return self.requests[position - 1] if position else None
+
+    def replies_since(self, ref: int) -> int:
+        return len(self.replies) - bisect_left(self.replies, ref)
 
     def notes(self, topic: object) -> dict[int, Any]:
         """Somewhere to keep, by ref, what was worked out from that message and earlier ones. It goes when they do."""
@@ -155,6 +162,7 @@ class History:
         copy = History()
         copy.messages, copy.tokens, copy.places = self.messages[:length], self.tokens[:length], self.places[:length]
         copy.total, copy.requests = sum(copy.tokens), self.requests[: bisect_left(self.requests, length)]
+        copy.replies = self.replies[: bisect_left(self.replies, length)]
         copy._marks = {count: mark for count, mark in self._marks.items() if count <= length}
         return copy
 

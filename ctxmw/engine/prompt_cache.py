@@ -126,11 +126,9 @@ def _is_warm(context: Context) -> bool:
 
 
 def _position(context: Context) -> Position:
-    messages, requests, step = context.history.messages, context.history.requests, 0
-    for ref in reversed(range(requests[-1] if requests else 0, len(messages))):
-        if (step := step + (messages[ref].role == "assistant")) == _LAST_STEP:
-            break
-    return Position(len(requests) <= 1, step)
+    requests = context.history.requests
+    step = context.history.replies_since(requests[-1] if requests else 0)
+    return Position(len(requests) <= 1, min(step, _LAST_STEP))
 
 
 def _follows(context: Context) -> Position | None:

@@ -36,7 +36,7 @@ def leave_trace(bot: str, history: History, plan: Plan, *, has_job: bool) -> Non
 def plan_after_loss(bot: str, history: History) -> Plan:
     """What to start from when no plan was found."""
     for request in reversed(history.requests[-_REQUESTS_BACK:]):
-        if any(message.role == "assistant" for message in history.messages[request:]):  # so it has been sent before
+        if history.replies_since(request):  # so it has been sent before
             key = bot, _lead_up(history, request)
             with cache.lock:
                 if key in cache.traces:

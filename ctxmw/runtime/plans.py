@@ -208,7 +208,7 @@ class PlanRepository:
         """A sub-agent's own steps may not be in the history that it is next handed, so no hash finds its plan."""
         owners = self._owner, self._owner_under(_VERSION_1_CLOCK.sub("", self._host.system), ())
         found: Sequence[Any] | None = yield from self._read(lambda store: store.latest(owners, _EARLIER_RUNS))
-        if not (found or self._found_at) and any(message.role == "assistant" for message in history.messages):
+        if not (found or self._found_at) and history.replies:
             with suppress(Exception):  # at worst a summary is written again
                 found = yield from self._host.earlier_plans()
         longest = _matched(history, self.branch.plan)
@@ -324,14 +324,8 @@ def _has_edits_for(history: History, plan: Plan) -> bool:
 
 def _earlier_lengths(history: History, last_read: int) -> list[int]:
     """How many messages this request has, and where earlier requests and turns ended, the longest first."""
-    messages, lengths = history.messages, {len(history)}
-    for ref in range(len(messages) - 1, 0, -1):
-        if messages[ref].role == "assistant":
-            lengths.add(ref)
-            if len(lengths) == _STEPS_BACK:
-                break
-    lengths.update(filter(None, (last_read, history.request_before(last_read), *history.requests[-2:])))
-    return sorted(lengths, reverse=True)
+    earlier = *history.replies[1 - _STEPS_BACK :], *history.requests[-2:], last_read, history.request_before(last_read)
+    return sorted({len(history), *filter(None, earlier)}, reverse=True)
 
 
 def _prefix(history: History, length: int) -> str:

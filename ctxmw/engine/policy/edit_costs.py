@@ -1,5 +1,6 @@
 """What each possible edit would free and what it would cost, for `rent_or_buy` to choose from."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -77,6 +78,11 @@ def of_compacting(context: Context, batch: Batch, items: Sequence[Candidate]) ->
     thinking = sum(m.thinking for m in view.messages[view.position_of(end) :]) * context.binds_thinking
     fee = _fee(context, context.size * context.config.facts.prices.cache_read, _TYPICAL_SUMMARY)
     return EditCost(freed, rent, staying + first_checkpoint, thinking, fee)
+
+
+def at_best(context: Context) -> EditCost:
+    """Better than any edit that needs notes or a summary. While even this would not pay, none need be looked for."""
+    return EditCost(context.history.total + context.view.tokens, math.inf, 0, 0, _fee(context, 0, 0))
 
 
 def _fee(context: Context, reading: float, written: int) -> float:

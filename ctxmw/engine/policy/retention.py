@@ -13,6 +13,7 @@ Text stays unless there is a reason to think it spent.
 | Superseded (`superseded`) | Until any edit |
 """
 
+from bisect import bisect_right
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -108,17 +109,16 @@ def find_superseded(context: Context, policy: RetentionPolicy) -> list[Candidate
     history, read = context.history, unread_from(context.view)
     replaced = dict(context.plan.edits.superseded)
     items = [item for item in _candidates(context, policy) if history.places[item.ref] not in replaced]
-    later = superseded_by(history, [item.ref for item in items])
-    steps = [
-        ref for ref, m in zip(context.view.refs[:read], context.view.messages, strict=False) if m.role == "assistant"
-    ]
-    staying = _staying(context, policy) if later else set()
-    found = []
+    if not (later := superseded_by(history, [item.ref for item in items])):
+        return []
+    shown = zip(context.view.refs[:read], context.view.messages, strict=False)
+    steps = sorted(ref for ref, message in shown if message.role == "assistant")
+    staying, last_step, found = _staying(context, policy), max(steps, default=0), []
     for item in items:
-        if item.ref in later and history.places[item.ref] not in staying and item.ref < max(steps, default=0):
+        if item.ref in later and history.places[item.ref] not in staying and item.ref < last_step:
             by, left = later[item.ref]
             if (freed := min(item.tokens, history.tokens[item.ref]) - left) > 0:
-                found.append(Candidate(item.ref, item.step, freed, sum(step > by for step in steps), by))
+                found.append(Candidate(item.ref, item.step, freed, len(steps) - bisect_right(steps, by), by))
     return found
 
 

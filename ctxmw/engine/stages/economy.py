@@ -111,6 +111,10 @@ def _worth_writing(context: Context, *, answered: bool) -> Pending:
     history, plan, totals, pending = context.history, context.plan, context.plan.totals, context.pending
     if not (context.options.prune and (context.may_write_notes or context.may_summarise)):
         return pending
+    chance = min(1.0, totals.pauses / max(1, len(history.requests))) if answered else totals.cold_steps
+    outlook = Outlook(max(chance, context.writes_inline and context.cold), totals.cold_steps, totals.calls)
+    if not rent_or_buy.choose([edit_costs.at_best(context)], context.config.facts.prices, context.size, outlook):
+        return pending
     policy, from_cache = policy_for_money(context), reads_from_cache(context, is_answered=answered)
     noted = frozenset(plan.ready_notes.places if plan.ready_notes else ())
     batch = find_batch(context, policy, before=len(history) if answered else None, answered=answered)
@@ -120,8 +124,6 @@ def _worth_writing(context: Context, *, answered: bool) -> Pending:
     edits = [edit_costs.with_notes(context, cost, from_cache=from_cache) for _, cost in prunes]
     if context.may_summarise and from_cache and (cost := edit_costs.of_compacting(context, batch, going)):
         edits.append(cost)
-    chance = min(1.0, totals.pauses / max(1, len(history.requests))) if answered else totals.cold_steps
-    outlook = Outlook(max(chance, context.writes_inline and context.cold), totals.cold_steps, totals.calls)
     if not (choice := rent_or_buy.choose(edits, context.config.facts.prices, context.size, outlook)):
         return pending
     if choice.edit == len(prunes):
