@@ -8,7 +8,7 @@ from langchain_core.messages import convert_to_messages
 from ctxmw.cli.readers import open_source
 from tests.cli import dialects
 from tests.cli.dialects import READ_ONLY
-from tests.cli.samples import answer, call, lines, result, session, user
+from tests.cli.samples import answer, call, lines, pi, result, session, user
 
 CLEAN = [*session(), user("Both?"), call("x", "y"), result("x", "one"), result("y", "two"), answer("Both.")]
 RESULT = "Rain, then sun."
@@ -82,6 +82,12 @@ def test_repair_drops_nothing_beside_what_it_did_not_understand(ctxmw, write, na
     messages, options, cause = DOUBTFUL[name]
     run = ctxmw("repair", path := write([user("Weather?"), *messages, answer("Done.")]), "--in-place", *options)
     assert run.exit_code == 2 and cause in run.stderr and RESULT in path.read_text()
+
+
+@pytest.mark.parametrize("log", [dialects.claude_code, dialects.codex, pi])
+@pytest.mark.parametrize("save", [json.dumps, lambda entries: lines(entries).replace("\n", "\r")], ids=["list", "cr"])
+def test_a_log_reads_the_same_however_it_was_saved(write, log, save):
+    assert shape(only(write(save(log(CLEAN)), "other.json"))) == shape(only(write(CLEAN)))
 
 
 def test_results_without_ids_are_paired_by_their_tools_name(write):

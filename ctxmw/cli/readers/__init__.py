@@ -75,8 +75,10 @@ def open_source(location: str | Path) -> Source:
             source = Source(str(path), database.in_sqlite(path))
         else:
             file = JsonFile.read(stream)
-            reader = next((log for log in _LOGS if log.is_log(file)), wrapped)
-            source = Source(str(path), reader.conversations(file), file)
+            log = next((log for log in _LOGS if log.is_log(file.as_entries())), None)
+            source = Source(
+                str(path), log.conversations(file.as_entries()) if log else wrapped.conversations(file), file
+            )
         if not source.loaders:
             raise BadInput("it holds no conversation")
     return source

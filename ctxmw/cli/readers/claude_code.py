@@ -19,7 +19,7 @@ _MADE_UP = "<synthetic>"
 
 
 def is_log(file: JsonFile) -> bool:
-    return any(map(_is_message, file.values))
+    return any(_is_message(entry) and entry.get("type") == entry["message"]["role"] for entry in file.values)
 
 
 def conversations(file: JsonFile) -> dict[str, Callable[[], Transcript]]:
@@ -30,8 +30,8 @@ def _read(file: JsonFile) -> Transcript:
     # A subagent's entries are in a file of their own, or in older versions among those of the main agent.
     is_subagent = _is_subagents(next(filter(_is_message, file.values)))
     entries = {
-        line: entry
-        for line, entry in zip(file.lines, file.values, strict=True)
+        position: entry
+        for position, entry in enumerate(file.values)
         if isinstance(entry, dict) and (_is_message(entry) or "uuid" in entry) and _is_subagents(entry) == is_subagent
     }
     with at("an entry", *WRONG_SHAPE):
@@ -39,28 +39,28 @@ def _read(file: JsonFile) -> Transcript:
     said: list[tuple[Message, Json]] = []
     results: dict[str, Message] = {}
     summary, compacted = "", 0
-    for line, entry in entries.items():
+    for position, entry in entries.items():
         if not _is_message(entry) or entry["message"].get("model") == _MADE_UP:
             continue
-        with at(f"line {line}", *WRONG_SHAPE):
-            if entry["type"] == "assistant":
-                if line in branch and (reply := replies.pop(entry["message"].get("id") or line, None)):
+        with at(f"line {file.lines[position]}", *WRONG_SHAPE):
+            if entry["message"]["role"] == "assistant":
+                if position in branch and (reply := replies.pop(entry["message"].get("id") or position, None)):
                     message = MESSAGES.read(reply)
                     said += [] if is_empty(message) else [(message, reply)]  # stopped while thinking, and never sent
                 continue
             for message in map(MESSAGES.read, split([entry["message"]])):
                 if message.role == "tool":  # those of parallel calls are on branches of their own
                     results[message.call_id] = message
-                elif line in branch and entry.get("isCompactSummary"):
+                elif position in branch and entry.get("isCompactSummary"):
                     summary, compacted = message.text, len(said)
-                elif line in branch:
+                elif position in branch:
                     said.append((replace(message, injected=bool(entry.get("isMeta"))), {}))
     messages, fields, earlier = list[Message](), list[Json](), 0
-    for position, (message, reply) in enumerate(said):
+    for number, (message, reply) in enumerate(said):
         answers = [results[call.id] for call in message.calls if isinstance(call.id, str) and call.id in results]
         messages += [message, *answers]
         fields += [reply] * (1 + len(answers))
-        earlier = len(messages) if position < compacted else earlier
+        earlier = len(messages) if number < compacted else earlier
     transcript = transcript_of("Claude Code log", NEUTRAL, messages, fields)
     transcript.model = last_text([reply.get("model") for reply in fields])
     transcript.note_compaction(summary, kept=len(messages) - earlier, later=len(messages) - earlier)
@@ -68,15 +68,15 @@ def _read(file: JsonFile) -> Transcript:
 
 
 def _active_branch(entries: dict[int, Json]) -> set[int]:
-    """The lines from the last message back to the first. Where a link is missing, the line before stands in for it."""
-    lines: dict[object, int] = {}
+    """The positions from the last message back to the first. Where a link is missing, the entry before stands in for it."""
+    positions: dict[object, int] = {}
     parents: dict[int, int | None] = {}
     previous = None
-    for line, entry in entries.items():
-        parents[line] = lines.get(entry.get("parentUuid") or entry.get("logicalParentUuid") or "", previous)
-        lines.setdefault(entry.get("uuid"), line)
-        previous = line
-    branch = [max(line for line, entry in entries.items() if _is_message(entry))]
+    for position, entry in entries.items():
+        parents[position] = positions.get(entry.get("parentUuid") or entry.get("logicalParentUuid") or "", previous)
+        positions.setdefault(entry.get("uuid"), position)
+        previous = position
+    branch = [max(position for position, entry in entries.items() if _is_message(entry))]
     while (parent := parents[branch[-1]]) is not None:
         branch.append(parent)
     return set(branch)
@@ -85,11 +85,11 @@ def _active_branch(entries: dict[int, Json]) -> set[int]:
 def _replies(entries: dict[int, Json]) -> dict[object, Json]:
     """Each reply with all its blocks, by its id. Its last entry has the final usage."""
     replies: dict[object, Json] = {}
-    for line, entry in entries.items():
-        if _is_message(entry) and entry["type"] == "assistant":
+    for position, entry in entries.items():
+        if _is_message(entry) and entry["message"]["role"] == "assistant":
             message = entry["message"]
             earlier = replies.get(
-                key := message.get("id") or line, {"content": [], "timestamp": entry.get("timestamp")}
+                key := message.get("id") or position, {"content": [], "timestamp": entry.get("timestamp")}
             )
             blocks = message["content"] if isinstance(message["content"], list) else [message["content"]]
             content = earlier["content"] + [block for block in blocks if block not in earlier["content"]]
@@ -98,8 +98,7 @@ def _replies(entries: dict[int, Json]) -> dict[object, Json]:
 
 
 def _is_message(entry: object) -> bool:
-    role = find(entry, "message.role")
-    return role in ("user", "assistant") and find(entry, "type") == role
+    return find(entry, "message.role") in ("user", "assistant")
 
 
 def _is_subagents(entry: Json) -> bool:

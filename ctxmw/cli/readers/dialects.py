@@ -16,6 +16,7 @@ Part = Call | Message | Json | str | None
 """A call, a result, a block that `read_content` knows, or None where one step of an answer ends."""
 
 _CONVERSE_AS_THEY_ARE = ("text", "image", "document", "video", "guardContent", "cachePoint")
+_CONVERSE_KEYS = ("text", "toolUse", "toolResult")
 _NEVER_SENT = ("source", "data-")
 """How the types of the Vercel AI SDK's parts begin that only its user interface sees."""
 
@@ -58,7 +59,9 @@ def dialect_of(records: list[Json]) -> Dialect | None:
         return _GEMINI if not typed else _OPENTELEMETRY if any(map(_is_opentelemetry, typed)) else _VERCEL
     if kinds & {"tool-call", "tool-result"}:
         return _VERCEL
-    if any("type" not in block and len(block) == 1 for block in blocks):
+    if any(
+        "type" not in block and (len(block) == 1 or not block.keys().isdisjoint(_CONVERSE_KEYS)) for block in blocks
+    ):
         return _CONVERSE
     if any("tool_call_ids" in result for result in results):
         return _SWE_AGENT

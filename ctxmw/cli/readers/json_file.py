@@ -47,6 +47,12 @@ class JsonFile:
         file._parse(text)
         return file
 
+    def as_entries(self) -> "JsonFile":
+        """The same for a log and for a list of its entries, as `jq --slurp` makes. It shares this file's values."""
+        if len(self.values) == 1 and isinstance(entries := self.values[0], list):
+            return JsonFile(entries, self.lines * len(entries))
+        return self
+
     def dump(self) -> bytes:
         indent = 2 if self.indented else None
         text = "".join(json.dumps(value, ensure_ascii=False, indent=indent) + "\n" for value in self.values)

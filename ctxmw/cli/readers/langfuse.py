@@ -29,7 +29,7 @@ def _generations_in(value: object) -> Iterator[Json]:
         for item in value:
             yield from _generations_in(item)
     elif isinstance(value, dict):
-        if value.get("type") == "GENERATION":
+        if value.get("type") in ("GENERATION", "generation"):
             yield value
         yield from _generations_in([value[key] for key in ("observations", "trace", "traces", "data") if key in value])
 
