@@ -59,7 +59,7 @@ class Options:
     """Whether to ask for prompt caching where it is opt-in and the application has not arranged it."""
     embedder: Any = None
     store: str | None = None
-    """A SQLAlchemy URL at which plans are kept, for hosts that keep none."""
+    """A SQLAlchemy URL at which plans are kept, in place of the host's storage, which its clients may see."""
     memory: Any = None
     on_event: Callable[[Event], object] | None = None
     usage_events: bool = False

@@ -11,7 +11,7 @@ from openai import BadRequestError
 from ctxmw.testing import FakeProvider
 from tests.adapters.playing import NOTES, calling, is_summary, page
 from tests.environment import point_clients_at
-from tests.hosts.process import finish_background_work
+from tests.hosts.process import finish_background_work, forget_everything
 
 ROOT = Path(__file__).parents[2]
 PAGES = 30
@@ -26,6 +26,10 @@ def reviewer(request):
         return calling("task", subagent_type="reviewer", description="Review it")
     if last.text.endswith("Review it") and "delegate_task_to_member" in request.tools:
         return calling("delegate_task_to_member", member_id="reviewer", task="Review it")
+    if last.text.endswith("Review it") and "transfer_to_reviewer" in request.tools:
+        return calling("transfer_to_reviewer")
+    if last.text == "Successfully transferred to reviewer":
+        return calling("read_file", path="0.txt")
     read = re.match(r"Page (\d+)", last.text)
     number = int(read[1]) + 1 if read else 0 if last.text.endswith("Review it") else PAGES
     tool = "read_project_file" if "read_project_file" in request.tools else "read_file"
@@ -63,6 +67,18 @@ def test_with_ctxmw_it_reads_to_the_end(provider, capsys, name):
     run_example(name)
     assert capsys.readouterr().out.endswith("Done.\nDone.\n")
     assert any(request.messages[-1].text.startswith(f"Page {PAGES - 1}.") for request in provider.accepted)
+
+
+def test_a_supervisor_and_its_worker_go_on_after_a_restart(provider, capsys, monkeypatch):
+    run_example("langgraph_supervisor")
+    assert any(request.messages[-1].text.startswith(f"Page {PAGES - 1}.") for request in provider.accepted)
+    finish_background_work()
+    forget_everything()
+    monkeypatch.setattr("sys.argv", ["example", "Goodbye"])
+    before = len(provider.requests)
+    run_example("langgraph_supervisor")
+    assert capsys.readouterr().out == "Done.\n" * 3
+    assert len(provider.requests) == before + 1  # so no summary and no refusal
 
 
 @pytest.mark.parametrize("host", ["langchain", "agno"])
