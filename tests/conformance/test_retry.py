@@ -3,7 +3,7 @@
 import pytest
 
 from ctxmw.testing import Failure
-from tests.conformance.world import answered, is_summary, kinds, last, work
+from tests.conformance.world import answered, is_summary, last, work
 from tests.hosts.bot import APIS, MODES
 
 UNHEARD_OF = "Gateway rule 17 forbids this shape."
@@ -91,7 +91,7 @@ def test_an_error_that_is_not_ours_reaches_the_caller_and_nothing_is_remembered(
     provider.model = model
     bot.ask("And now?")
     assert last(provider).extends(before)
-    assert "recovery" not in kinds(events)
+    assert not [event for event in events if "took it without" in event.reason]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,9 @@ def test_what_no_other_request_would_cure_is_not_retried(make_bot, provider, fai
 
 
 def test_a_request_that_was_not_changed_is_not_retried(make_bot, provider):
-    provider.fail_next(Failure(400, UNHEARD_OF))
+    provider.fail_next(Failure(400, UNHEARD_OF), times=2)
     with pytest.raises(Exception, match=UNHEARD_OF):
         make_bot(tools=[]).ask("Hello.")
-    assert len(provider.requests) == 1
+    first = provider.requests[0]
+    has_our_key = "session_id" in first.body or "x-grok-conv-id" in first.headers  # at OpenRouter and xAI
+    assert len(provider.requests) == 1 + has_our_key

@@ -80,7 +80,8 @@ def test_stale_thinking_is_left_out_and_newer_thinking_is_kept(make_bot, provide
         bot.restart()
     bot.ask("And now?")
     assert not provider.refused
-    assert not any(request.dropped_thinking for request in provider.requests)
+    if not bot.model.startswith("gpt"):  # OpenAI drops stale reasoning itself
+        assert not any(request.dropped_thinking for request in provider.requests)
     assert last(provider).extends(answered(provider)[-2])
     if bot.api == "messages":
         assert "A new thought." in last(provider).text
@@ -150,7 +151,8 @@ def test_a_short_conversation_is_sent_as_it_would_be_without_ctxmw(make_bot, pro
     for bot in (make_bot(options=None, conversation_id="plain"), make_bot()):
         bot.add([*chat(2), *work(2)])
         bot.ask("Hello again.")
-    plain, managed = ({**request.body, "tools": None} for request in provider.requests)
+    ours = dict.fromkeys(["tools", "toolConfig", "session_id"])  # the last is OpenRouter's routing key
+    plain, managed = (request.body | ours for request in provider.requests)
     assert managed == plain
 
 
