@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from ctxmw.runtime.recall_tool import DEFERRED
+from ctxmw.runtime.tool_spec import ToolSpec
 
 NAMES = ("find_tools", "find_more_tools")
 """The second is for a bot that has a `find_tools` of its own."""
@@ -30,12 +31,7 @@ def definition(name: str, schema_key: str = "parameters", strict: bool = False) 
         "properties": {"query": {"type": "string", "description": QUERY}},
         "required": ["query"],
     }
-    closed = {**schema, "additionalProperties": False}
-    return {
-        "name": name,
-        "description": DESCRIPTION,
-        **({schema_key: closed, "strict": True} if strict else {schema_key: schema}),
-    }
+    return ToolSpec(name, DESCRIPTION, schema).definition(schema_key, strict)
 
 
 def with_listing(schema: Any, listing: str) -> Any:

@@ -1,37 +1,18 @@
 """What the runtime asks of the object given as `memory=`. It never imports `ctxmw.memory`, which provides one."""
 
-import copy
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from ctxmw.engine.effects import Request
 from ctxmw.engine.message import Message
 from ctxmw.runtime.drivers import Blocking
+from ctxmw.runtime.tool_spec import ToolSpec
 
 TOOL_NAMES = ("remember", "search_memory", "forget", "rate_prediction", "review_memory")
 
 
 class ExtractionError(Exception):
     """Not all of a conversation could be read into memory. What was left is read at the next attempt."""
-
-
-class ToolSpec(NamedTuple):
-    """One of memory's tools. `parameters` is a JSON schema."""
-
-    name: str
-    description: str
-    parameters: dict[str, Any]
-
-    def definition(self, schema_key: str = "parameters", strict: bool = False) -> dict[str, Any]:
-        """The tool, for an application to bind. A strict schema requires every argument, so the others may be null."""
-        schema = copy.deepcopy(self.parameters)
-        if strict:
-            for name, value in schema["properties"].items():
-                value["type"] = value["type"] if name in schema["required"] else [value["type"], "null"]
-            schema |= {"required": list(schema["properties"]), "additionalProperties": False}
-        return {"name": self.name, "description": self.description, schema_key: schema} | (
-            {"strict": True} if strict else {}
-        )
 
 
 class MemorySessionLike(Protocol):

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+from ctxmw.runtime.tool_spec import ToolSpec
+
 NAMES = ("recall", "recall_history")
 """The second is for a bot that has a `recall` of its own."""
 
@@ -26,11 +28,7 @@ def definition(name: str, schema_key: str = "parameters", strict: bool = False) 
     """The tool, for an application to bind. A strict schema requires every argument, so each may be null."""
     if name not in NAMES:
         raise ValueError(f"The recall tool can't be named {name!r}. Choose {' or '.join(map(repr, NAMES))}.")
-    kinds = {key: value["type"] for key, value in PARAMETERS["properties"].items()}
-    properties = {key: {"type": [kind, "null"] if strict else kind} for key, kind in kinds.items()}
-    closed = {"required": list(kinds), "additionalProperties": False} if strict else {}
-    schema = {"type": "object", "properties": properties, **closed}
-    return {"name": name, "description": DESCRIPTION, schema_key: schema, **({"strict": True} if strict else {})}
+    return ToolSpec(name, DESCRIPTION, PARAMETERS).definition(schema_key, strict)
 
 
 def free_name(taken: Collection[str]) -> str:

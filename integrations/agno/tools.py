@@ -15,7 +15,8 @@ from ctxmw.integrations.agno.messages import FORMAT
 from ctxmw.integrations.agno.system_prompt import split_prompt
 from ctxmw.runtime import awaiting, find_tools, recall_tool, tool_guard
 from ctxmw.runtime.memory_hook import answer_after_pause, tools_for
-from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
+from ctxmw.runtime.memory_protocol import MemoryLike
+from ctxmw.runtime.tool_spec import ToolSpec
 
 _SMALL_ANSWER = recall_tool.answer_budget(8_000)
 """For when the model's limit is not known."""

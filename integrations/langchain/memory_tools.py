@@ -11,7 +11,8 @@ from ctxmw.integrations._langchain_host import ids_of
 from ctxmw.integrations._langchain_models import is_forced
 from ctxmw.integrations.langchain import state
 from ctxmw.runtime.memory_hook import answer_after_pause, tools_for
-from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
+from ctxmw.runtime.memory_protocol import MemoryLike
+from ctxmw.runtime.tool_spec import ToolSpec
 
 
 class MemoryTool(StructuredTool):

@@ -28,8 +28,9 @@ from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.memory_hook import answer_by_ids
-from ctxmw.runtime.memory_protocol import MemoryLike, ToolSpec
+from ctxmw.runtime.memory_protocol import MemoryLike
 from ctxmw.runtime.recall_tool import definition, recall
+from ctxmw.runtime.tool_spec import ToolSpec
 
 Model = TypeVar("Model", bound=Runnable[Any, Any])
 
