@@ -32,7 +32,7 @@ def conversations(db: Connection, schema: Schema) -> Readers:
             shared = {row[0] for row in db.execute(f"SELECT DISTINCT session_id FROM {table} WHERE agent_id IS NULL")}
             for session, speakers in _speakers(db, table).items():
                 if session not in shared:  # an agent that is built for each request has a new id every time
-                    readers[str(session)] = functools.partial(_read, whole, [session], None)
+                    readers[str(session)] = functools.partial(read, whole, [session], None)
                     continue
                 for speaker in speakers:
                     name = f"{session}/{speaker}" if len(speakers) > 1 else str(session)
