@@ -36,10 +36,11 @@ def measure_schema(schema: Any) -> Measured:
         if "cache_control" in schema:
             schema = {key: value for key, value in schema.items() if key != "cache_control"}
         name = str((schema.get("function") or schema.get("toolSpec") or schema).get("name") or "")
-    with _lock:
-        known = _by_name.get(name)
-    if known and known.schema == schema:
-        return known
+    try:
+        if (known := _by_name[name]).schema == schema:  # to read this cache changes nothing, so it needs no lock
+            return known
+    except KeyError:
+        pass
     printed = repr(schema)  # providers nest a tool in many ways
     recall_name = (name or NAMES[NAMES[1] in printed]) if DESCRIPTION in printed else ""
     # A deferred tool is not in the prompt until the model has searched for it.

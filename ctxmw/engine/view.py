@@ -80,6 +80,8 @@ class View:
                 self._add_exchange(ref, message)
             elif message.role != "tool":
                 self._add_turn(ref, message)
+            elif self.messages and self.messages[-1].role == "tool":
+                continue  # as nearly always, it has been added with its call
             elif all(shown.role == "system" for shown in self.messages) or self.messages[-1].role == "assistant":
                 self._skip_stray_result(ref)
         self._read = len(messages)

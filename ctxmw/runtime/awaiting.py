@@ -5,6 +5,7 @@ Each adapter chooses a key that no other conversation can have, and that survive
 
 import threading
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from cachetools import TTLCache
@@ -34,10 +35,13 @@ def find(key: Hashable) -> ManagedCall[Any] | None:
         return _calls.get(key)
 
 
-def release(key: Hashable) -> None:
+def release(key: Hashable) -> ManagedCall[Any] | None:
+    """As `find`, for the last time."""
     with _lock:
-        if _calls.get(key):
-            _calls.pop(key, None)
+        if call := _calls.get(key):
+            with suppress(KeyError):  # it has just expired
+                del _calls[key]
+    return call
 
 
 def clear() -> None:

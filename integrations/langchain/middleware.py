@@ -112,9 +112,8 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         if hasattr(type(request.model), "_ctxmw"):
             say_once(_MANAGED_TWICE)
         previous = state.call_key(state.call_in(request.state)[0], host.config, request.runtime)
-        if _was_refused(awaiting.find(previous), request.state["messages"]):
+        if _was_refused(awaiting.release(previous), request.state["messages"]):
             host.block_recall(Block("refused"))
-        awaiting.release(previous)
         try:
             reply = yield from (call := ManagedCall(self._manager, host)).whole()
         except RecallFiltered:

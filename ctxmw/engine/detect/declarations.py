@@ -18,6 +18,8 @@ PERSON = "user"
 class ToolKind(Flag):
     """What is known of a tool."""
 
+    __hash__ = object.__hash__  # an enum's own is in Python, and every call hashes all of its tools several times
+
     READ = auto()
     WRITE = auto()
     MAY_WRITE = auto()
