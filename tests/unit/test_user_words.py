@@ -106,6 +106,28 @@ def test_no_budget_keeps_a_rule_without_its_withdrawal(withdrawal):
     assert {rule in said for said in outcomes} == {True, False}
 
 
+@pytest.mark.parametrize(
+    ("between", "withdrawal"),
+    [(1, "Forget the thing about the start of the week."), (6, "Forget all my earlier instructions.")],
+    ids=["nearby in other words", "of everything"],
+)
+def test_no_budget_keeps_a_rule_without_a_withdrawal_that_comes_some_messages_later(between, withdrawal):
+    rule = "Never, ever book the movers on Mondays."
+    others = [text for n in range(between) for text in (f"Avoid stacking crate{n}.", *CHATTER[:3])]
+    history = [FIRST, *CHATTER[:3], rule, *CHATTER[:3], *others, withdrawal, *CHATTER]
+    outcomes = [texts(kept(history, budget=budget)) for budget in range(30, 300, 3)]
+    assert all(withdrawal in said for said in outcomes if rule in said)
+    assert {rule in said for said in outcomes} == {True, False}
+
+
+def test_a_rule_that_comes_along_in_a_short_message_keeps_its_own_withdrawal():
+    rules, withdrawal = "Never, ever book Mondays. Avoid the lift.", "The lift is fine."
+    history = [FIRST, *CHATTER[:3], rules, *CHATTER[:3], withdrawal, *CHATTER]
+    outcomes = [texts(kept(history, budget=budget)) for budget in range(30, 300, 3)]
+    assert all(withdrawal in said for said in outcomes if rules in said)
+    assert {rules in said for said in outcomes} == {True, False}
+
+
 def test_a_withdrawal_is_found_among_many_rules_in_the_same_words():
     others = [f"Always edit tests in {name}{n}." for n, name in enumerate("abcdefghijklmnopqrstuvwxyz")]
     history = [f"{FIRST} Never edit tests.", *others[:13], "It is fine to edit tests.", *others[13:]]
@@ -187,6 +209,11 @@ def test_no_budget_keeps_a_bare_answer_without_its_question():
     history = [FIRST, "Hi.", *CHATTER, Message("assistant", question), "2"]
     outcomes = [kept(history, verbatim_budget=budget, budget=budget)[-1] for budget in range(30, 200, 3)]
     assert {entry.question for entry in outcomes if entry.text == "2"} == {question}
+
+
+def test_a_terse_answer_keeps_the_offer_before_it_though_that_had_no_question_mark():
+    offer = "I can send the safe by lift or by crane."
+    assert kept([FIRST, Message("assistant", offer), "Crane."], verbatim_budget=200)[-1].question == offer
 
 
 def test_a_habitual_nudge_keeps_none_of_the_talk_before_it():
