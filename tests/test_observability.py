@@ -6,6 +6,7 @@ import logging
 import time
 from collections import Counter
 
+import openai
 import pytest
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
@@ -16,7 +17,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from ctxmw import Prices
 from ctxmw.integrations.langchain import ContextMiddleware, to_custom_stream
+from ctxmw.integrations.openai import ids, manage
 from ctxmw.testing import Failure, FakeProvider, Message, Reply, ToolCall, count_tokens
+from tests.adapters.sdks import long_talk
 from tests.conformance.world import Model, answered, calling, chat, grow, kinds, last, prose, summaries, work
 from tests.hosts import HOSTS
 from tests.hosts.process import finish_background_work
@@ -268,3 +271,14 @@ def assert_shows(view, request):
     sent = [message for message in request.messages[:-1] if message.role != "system"]
     assert len(view) == len(sent)
     assert all(message.text in texts_in(shown) for shown, message in zip(view, sent, strict=True) if message.text)
+
+
+def test_a_span_says_who_paid_what_under_opentelemetrys_names(spans):
+    with FakeProvider("## Goal\nGo on.", window=4_000) as provider:
+        client = openai.OpenAI(base_url=provider.openai_url, api_key="unused")
+        client = manage(client, context_limit=4_000, prices=Prices(usd_per_million=2), usage_events=True)
+        client.chat.completions.create(model="m", messages=long_talk(), extra_headers=ids("c", user="ada"))
+    paid = [span.attributes for span in spans() if "ctxmw.usd" in span.attributes]
+    assert len(paid) == 2 and all(each["ctxmw.usd"] > 0 for each in paid)
+    assert {(a["gen_ai.conversation.id"], a["user.id"], a["gen_ai.request.model"]) for a in paid} == {("c", "ada", "m")}
+    assert sum(each["gen_ai.usage.input_tokens"] for each in paid) == sum(r.tokens for r in provider.accepted)
