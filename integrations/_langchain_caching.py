@@ -51,7 +51,7 @@ class ModelCaching:
 
         `spare` limits those on blocks, where another middleware may add its own. Its setting for the end replaces ours.
         """
-        if not request.breakpoints or own_breakpoints([vars(message)["content"] for message in messages]):
+        if not request.breakpoints or request.has_own_breakpoints:
             return {}
         if self._wire == "responses":  # only the end can be marked, and must be for the messages to be read
             return self._in_body("cache_control", CACHE_CONTROL) if any(request.all_breakpoints) else {}

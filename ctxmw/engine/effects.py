@@ -80,6 +80,8 @@ class Request(Struct, frozen=True):
     """If it is refused, it will be sent again without ctxmw's optional changes."""
     toolset: Toolset | None = None
     """The tools to send, if the others are deferred."""
+    has_own_breakpoints: bool = False
+    """The application has put some in these messages, so `breakpoints` must not be added."""
 
     @property
     def all_breakpoints(self) -> tuple[int, ...]:

@@ -197,7 +197,7 @@ class ManagedCall(Generic[M]):
             return (yield from self.summariser.write_notes_now(wanted))
         if isinstance(wanted, SummaryRequest):
             return (yield from self.summariser.write_now(wanted))
-        self._replies.append((yield from self.host.send(wanted, self.reader.writer.write(wanted))))
+        self._replies.append((yield from self.host.send(*self.reader.writer.prepare(wanted))))
         return self._replies[-1]
 
     def _is_injected(self, message: M) -> bool:

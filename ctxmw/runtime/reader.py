@@ -13,6 +13,7 @@ from ctxmw.engine.effects import Request
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.view import View
+from ctxmw.formats.caching import own_breakpoints
 from ctxmw.runtime import find_tools
 from ctxmw.runtime.drivers import Blocking, Steps, run
 from ctxmw.runtime.host import Format, M
@@ -35,12 +36,24 @@ class Writer(Generic[M]):
         """By id. Each entry holds its message, so that the id can't be reused."""
         self._request: Sequence[Message] = ()
         self._written: list[M] = []
+        self._unmarked = 0
+        """How many of those are known to have no cache breakpoint of the application's."""
+
+    def prepare(self, request: Request) -> tuple[Request, list[M]]:
+        """The arguments of `Host.send`."""
+        messages = self.write(request)
+        if request.breakpoints:
+            new: list[Any] = messages[self._unmarked :]
+            if own_breakpoints([vars(message).get("content") for message in new] if self.format.watched else new):
+                return replace(request, has_own_breakpoints=True), messages
+            self._unmarked = len(messages)
+        return request, messages
 
     def write(self, request: Request) -> list[M]:
         """Between edits a view only grows, so just its new messages are written."""
         sources, readings, known = self.sources, self.readings, self._rewritten
         if request.messages is not self._request:
-            self._request, self._written, self._rewritten = request.messages, [], {}
+            self._request, self._written, self._rewritten, self._unmarked = request.messages, [], {}, 0
         written, done = self._written, len(self._written)
         for ref, message in zip(request.refs[done:], request.messages[done:], strict=True):
             if ref != OURS and message is readings[ref]:

@@ -158,7 +158,7 @@ class Summariser(Generic[M]):
         if not request.bare:
             key = prompt_cache.routing_key(context)
             request = replace(request, cache_key=key, offer_memory=context.offers_memory, toolset=context.toolset)
-        reply = yield from host.send(request, writer.write(request))
+        reply = yield from host.send(*writer.prepare(request))
         job.unbilled.append((reply, other or host.target))
         self._unreported.append((reply.usage, other or host.target))
         return reply

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from ctxmw.runtime import recall_tool
+from ctxmw.runtime import find_tools, recall_tool
 from ctxmw.runtime.memory_protocol import TOOL_NAMES
 
 _NAME_FIELDS = ("tool_name", "name")
@@ -19,7 +19,7 @@ def is_ctxmw_tool(call: object, own_tools: Collection[str] = ()) -> bool:
     if isinstance(own_tools, str):
         raise TypeError(f"own_tools takes a list of names, such as [{own_tools!r}].")
     name = _name_of(call)
-    return name not in own_tools and name in (*recall_tool.NAMES, *TOOL_NAMES, "find_tools")
+    return name not in own_tools and name in (*recall_tool.NAMES, *find_tools.NAMES, *TOOL_NAMES)
 
 
 def _name_of(call: object) -> object:

@@ -106,7 +106,7 @@ class SdkHost(Host[Any]):
         if (key := request.cache_key) and not key.is_header:
             body = {**body, key.name: key.value}
         units = prompts + units
-        if request.breakpoints and not own_breakpoints(units):
+        if request.breakpoints and not request.has_own_breakpoints:
             body = api.with_breakpoints(body, units, [len(prompts) + count for count in request.all_breakpoints])
         items, asked = api.join(units)[held:], body.get(api.history_key)
         return {**body, api.history_key: asked if isinstance(asked, str) and items == self._items else items}

@@ -46,7 +46,7 @@ def apply(model: Any, request: Request, prompts: list[AgnoMessage], messages: li
     """Set the request's key and breakpoints, in a copy of the model and in the two lists."""
     if key := request.cache_key:
         _add(model, "extra_headers" if key.is_header else "extra_body", key.name, key.value)
-    if not request.breakpoints or own_breakpoints([vars(message)["content"] for message in messages]):
+    if not request.breakpoints or request.has_own_breakpoints:
         return
     wire, counts = _wire_of(model), request.all_breakpoints
     if wire == "messages":

@@ -127,5 +127,5 @@ def test_our_tools_are_told_from_the_applications_in_every_hosts_form():
             ]
             assert list(map(ctxmw.is_ctxmw_tool, calls)) == [name == "recall"] * len(calls)
     assert not ctxmw.is_ctxmw_tool(events[0])
-    assert all(map(ctxmw.is_ctxmw_tool, ["remember", "find_tools", "recall_history"]))
+    assert all(map(ctxmw.is_ctxmw_tool, ["remember", "find_tools", "find_more_tools", "recall_history"]))
     assert not ctxmw.is_ctxmw_tool("recall", own_tools=["recall"])
