@@ -6,6 +6,7 @@ emptied in place, which reaches a list or a graph's state but not storage that o
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import filterfalse, islice
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -23,15 +24,14 @@ class Stamps:
     """Those of one history."""
 
     def __init__(self, messages: Sequence[BaseMessage]) -> None:
-        stamped = [(position, m) for position, m in enumerate(messages) if m.response_metadata.get(PLAN_KEY)]
-        self._stamped = [message for _, message in stamped]
-        self._carriers = [m for position, m in reversed(stamped) if _has_plan(_stamp(m), position)]
+        self._positions = [position for position, m in enumerate(messages) if m.response_metadata.get(PLAN_KEY)]
+        self._stamped = [messages[position] for position in self._positions]
 
     def read(self) -> object:
         """The newest plan."""
-        if not self._carriers:
+        if not (newest := next(self._carriers(), None)):
             return None
-        stamp = _stamp(self._carriers[0])
+        stamp = _stamp(newest)
         texts = {name: text for message in self._stamped for name, text in _texts(message).items()}
         if not isinstance(stamp, dict):
             return stamp
@@ -56,7 +56,7 @@ class Stamps:
 
     def overwrite(self, plan: dict[str, Any]) -> None:
         """Between calls. Its texts stay unnamed, so the next reply writes them to storage that this doesn't reach."""
-        for message in self._carriers[:1]:
+        for message in islice(self._carriers(), 1):
             message.response_metadata[PLAN_KEY] = plan | ({_TEXTS: texts} if (texts := _texts(message)) else {})
 
     def empty_older(self, history: History, stamp: dict[str, Any] | None) -> None:
@@ -65,14 +65,19 @@ class Stamps:
         The newest stays, since this may be a side call. So do the last two answers', for a turn that fails or is
         asked again, unless the messages that they drew on have changed. With no `stamp`, the store has the plan.
         """
-        answers = [message for message in self._carriers if not _has_calls(message)][:2]
+        answers = islice(filterfalse(_has_calls, self._carriers()), 2)
         valid = [m for m in answers if (anchor := last_anchor(_stamp(m))) and history.holds(anchor)]
-        kept = [*self._carriers[:1], *valid] if stamp else []
-        needed = set(_names([stamp, *map(_stamp, kept)]))
+        kept = {id(m): m for m in (*islice(self._carriers(), 1), *valid) if stamp}
+        needed = set(_names([stamp, *map(_stamp, kept.values())]))
         for message in self._stamped:
-            if not any(message is other for other in kept):
+            if id(message) not in kept:
                 texts = {name: text for name, text in _texts(message).items() if name in needed}
                 message.response_metadata[PLAN_KEY] = {_TEXTS: texts} if texts else {}
+
+    def _carriers(self) -> Iterator[BaseMessage]:
+        """The replies that have a plan for this history, newest first."""
+        newest_first = zip(reversed(self._stamped), reversed(self._positions), strict=True)
+        return (message for message, position in newest_first if _has_plan(_stamp(message), position))
 
 
 def _stamp(message: BaseMessage) -> Any:

@@ -8,7 +8,7 @@ from typing import Annotated
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import AgentState, create_agent, factory
-from langchain.agents.middleware import HumanInTheLoopMiddleware, after_model
+from langchain.agents.middleware import HumanInTheLoopMiddleware, after_model, wrap_model_call
 from langchain.tools import ToolRuntime
 from langchain_core.callbacks import AsyncCallbackHandler, UsageMetadataCallbackHandler
 from langchain_core.language_models import BaseChatModel
@@ -185,6 +185,17 @@ def test_storage_that_appends_only_answers_gets_the_summary_once_and_goes_on_fro
     assert "vault" in last(provider).text and len(summaries(provider)) == written
 
 
+def test_a_list_keeps_few_plans_and_its_last_answer_can_be_asked_for_again(provider, play):
+    llm, history = manage(model(provider), context_limit=LIMIT, background=False), long_history()
+    for _ in range(6):
+        history += [llm.invoke(history, THREAD), HumanMessage("Go on.")]
+    assert sum("totals" in message.response_metadata.get("ctxmw", ()) for message in history) == 3
+    written = len(summaries(provider))
+    forget_everything()
+    llm.invoke(history[:-2], THREAD)
+    assert "vault" in last(provider).text and len(summaries(provider)) == written
+
+
 @after_model
 def rebuild_reply(state, runtime):
     reply = state["messages"][-1]
@@ -212,6 +223,22 @@ def test_recall_stores_its_answer_in_a_run_that_another_process_resumes(create, 
     forget_everything()
     messages = app.invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)["messages"]
     assert "On topic-3" in messages[-2].text
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_recall_in_a_resumed_run_reads_nothing_that_was_redacted(restarts, provider, play):
+    @wrap_model_call
+    def redact(request, handler):
+        hidden = [HumanMessage("My locker is secret."), *request.messages[1:]]
+        return handler(request.override(messages=hidden))
+
+    app = bot(provider, redact, HumanInTheLoopMiddleware({"recall": True}), context())
+    play.script = [calling("recall", query="locker")]
+    app.invoke({"messages": ["My locker is 4471."]}, THREAD)
+    if restarts:
+        forget_everything()
+    app.invoke(Command(resume={"decisions": [{"type": "approve"}]}), THREAD)
+    assert "locker is secret" in last(provider).messages[-1].text and "4471" not in last(provider).text
 
 
 class OnTheLoop(AsyncCallbackHandler):
