@@ -2,6 +2,7 @@
 
 import hashlib
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -56,7 +57,7 @@ class History:
         self.pairs = Pairs()
         self._marks = {0: hashlib.sha256()}
         self._anchors: dict[int, Anchor] = {}
-        self._notes: dict[object, dict[int, Any]] = {}
+        self._notes: defaultdict[object, dict[int, Any]] = defaultdict(dict)
         self.extend(messages)
 
     def __len__(self) -> int:
@@ -117,6 +118,13 @@ class History:
         caller, slot = self.pairs.callers[result]
         return self.messages[caller].calls[slot]
 
+    def tokens_of_call(self, result: int) -> int:
+        known = self._notes[call_tokens]
+        if result not in known:
+            known[result] = call_tokens(self.call_of(result))
+        tokens: int = known[result]
+        return tokens
+
     def request_before(self, ref: int) -> int | None:
         position = bisect_left(self.requests, ref)
         return self.requests[position - 1] if position else None
@@ -126,11 +134,11 @@ class History:
 
     def notes(self, topic: object) -> dict[int, Any]:
         """Somewhere to keep, by ref, what was worked out from that message and earlier ones. It goes when they do."""
-        return self._notes.setdefault(topic, {})
+        return self._notes[topic]
 
     def feature(self, find: Callable[[Message], T], ref: int) -> T:
         """`find(message)`, worked out once."""
-        known = self.notes(find)
+        known = self._notes[find]
         if ref not in known:
             if len(known) >= _FEATURES_KEPT:
                 known.clear()  # only recent messages are asked about again, and those are soon worked out anew

@@ -22,7 +22,7 @@ from msgspec import Struct
 from ctxmw.engine import stubs
 from ctxmw.engine.budget import SUMMARISE_AT, RetentionPolicy
 from ctxmw.engine.context import Context
-from ctxmw.engine.history import CALL_FRAMING, call_tokens
+from ctxmw.engine.history import CALL_FRAMING
 from ctxmw.engine.message import OURS
 from ctxmw.engine.policy import evidence, standing
 from ctxmw.engine.policy.superseded import superseded_by
@@ -179,10 +179,10 @@ def _candidates(context: Context, policy: RetentionPolicy) -> list[Candidate]:
         is_live = place >= edits.cleared or place in kept
         if not is_live and (size > stubs.SMALL_RESULT or size <= smallest or place < edits.small_cleared):
             continue
-        step, slot = callers.get(ref, (ref, 0))
+        step, _ = callers.get(ref, (ref, 0))
         tokens = view.sizes[position] - stubs.STUB_TOKENS if size > smallest else 0
         if is_live and step != ref and history.tokens[step] > smallest and not edits.whole_arguments:
-            arguments = call_tokens(history.messages[step].calls[slot])
+            arguments = history.tokens_of_call(ref)
             tokens += max(0, arguments - _SHORT_ARGUMENTS) if arguments > smallest else 0
         if tokens > 0 or place in kept:
             items.append(Candidate(ref, step, tokens))

@@ -7,7 +7,6 @@ from ctxmw.engine.context import Context
 from ctxmw.engine.detect.declarations import unwrapped
 from ctxmw.engine.detect.standing import topic_of
 from ctxmw.engine.detect.standing_blocks import parts_of
-from ctxmw.engine.history import call_tokens
 from ctxmw.engine.tokens import estimate
 
 
@@ -56,10 +55,11 @@ def places_in_view(context: Context, budget: int) -> set[int]:
 def _newest_first(context: Context, refs: list[int]) -> list[int]:
     """What loads a tool is as new as that tool's latest call."""
     messages = context.history.messages
-    start = min((ref for ref in refs if messages[ref].loads), default=len(messages))
+    loading = [ref for ref in refs if messages[ref].loads]
+    start = min(loading, default=len(messages))
     called = {call.name: ref for ref in range(start, len(messages)) for call in messages[ref].calls}
-    needed = {ref: max([ref, *(called.get(name, 0) for name in messages[ref].loads)]) for ref in refs}
-    return sorted(refs, key=lambda ref: (needed[ref], ref), reverse=True)
+    needed = {ref: max([ref, *(called.get(name, 0) for name in messages[ref].loads)]) for ref in loading}
+    return sorted(refs, key=lambda ref: (needed.get(ref, ref), ref), reverse=True)
 
 
 def _size(context: Context, ref: int) -> int:
@@ -68,7 +68,7 @@ def _size(context: Context, ref: int) -> int:
         # A provider's own blocks beside the call are sent with it, and can't be cut.
         step = history.messages[history.pairs.callers[ref][0]]
         reasoning = step.thinking + estimate(step.text) if step.thinking and not context.binds_thinking else 0
-        return history.tokens[ref] + call_tokens(history.call_of(ref)) + step.opaque + reasoning
+        return history.tokens[ref] + history.tokens_of_call(ref) + step.opaque + reasoning
     if message.role == "assistant":
         return history.tokens[ref]
     return sum(estimate(message.text[start:end]) for _, (start, end) in parts_of(message))

@@ -1,5 +1,7 @@
 """Decide what to hide on this call although it would fit: to save money, or to stay clear of the limit."""
 
+from functools import cached_property
+
 from msgspec.structs import replace
 
 from ctxmw.engine import budget, cuts
@@ -8,7 +10,7 @@ from ctxmw.engine.context import Context, Pending
 from ctxmw.engine.policy import edit_costs, rent_or_buy
 from ctxmw.engine.policy.brake import policy_for_money
 from ctxmw.engine.policy.rent_or_buy import Outlook
-from ctxmw.engine.policy.retention import find_batch, find_superseded, gentlest_batch, limited_to
+from ctxmw.engine.policy.retention import Batch, Candidate, find_batch, find_superseded, gentlest_batch, limited_to
 from ctxmw.engine.stages.prune import prune, supersede
 from ctxmw.engine.stages.write import reads_from_cache
 from ctxmw.engine.state import Edit, apply, combined
@@ -23,6 +25,23 @@ _WORTH_A_PRUNE = 1 / 10
 """The share of the token budget that a prune under pressure must free, since it empties the prompt cache."""
 
 
+class _Spent:
+    """The text that could go to save money. Looking for it is most of a call's time, so that is done at most once."""
+
+    def __init__(self, context: Context, *, answered: bool = False) -> None:
+        """`answered` says that the reply to this call has ended the turn."""
+        self.context, self.answered, self.policy = context, answered, policy_for_money(context)
+
+    @cached_property
+    def batch(self) -> Batch:
+        before = len(self.context.history) if self.answered else None
+        return find_batch(self.context, self.policy, before=before, answered=self.answered)
+
+    @cached_property
+    def superseded(self) -> list[Candidate]:
+        return find_superseded(self.context, self.policy)
+
+
 def save_money(before: Context) -> Edit | None:
     """Make the edit that pays now, if its notes are ready or it needs none. Otherwise ask for what one needs."""
     history, plan = before.history, before.plan
@@ -31,27 +50,33 @@ def save_money(before: Context) -> Edit | None:
     if not before.cold and abs(history.total - plan.surveyed) < _SEARCH_EVERY and plan.totals.calls % _SEARCH_CALLS:
         return None
     context = apply(before, Edit(plan=replace(plan, surveyed=history.total)))
+    spent = _Spent(context)
     if context.options.prune:
-        if edit := _prune_with_notes(context):
+        if edit := _prune_with_notes(spent):
             return edit
-        context = apply(context, _prune_superseded(context))
+        if edit := _prune_superseded(spent):
+            context = apply(context, edit)
+            spent = _Spent(context)
     if context.may_summarise and cuts.is_long_chat(context):
         pending = context.pending._replace(summary=context.options.economy)
     else:
-        pending = _worth_writing(context, answered=False)
+        pending = _worth_writing(spent)
     return combined(before, apply(context, Edit(pending=pending)))
 
 
 def prune_if_due(context: Context) -> Edit | None:
     """Hide what has notes, and what is superseded, if that pays now."""
-    return _prune_with_notes(context) or _prune_superseded(context) if context.saves_money else None
+    if not context.saves_money:
+        return None
+    spent = _Spent(context)
+    return _prune_with_notes(spent) or _prune_superseded(spent)
 
 
 def before_pause(context: Context) -> Edit | None:
     """At the end of a turn: what to have written while the cache is warm, if the next turn may find it cold."""
     if not (context.saves_money and context.plan.totals.pauses) or context.pending.summary or context.writes_inline:
         return None
-    return Edit(pending=_worth_writing(context, answered=True))
+    return Edit(pending=_worth_writing(_Spent(context, answered=True)))
 
 
 def relieve_pressure(before: Context) -> Edit | None:
@@ -81,15 +106,13 @@ def _want_summary(context: Context) -> Edit | None:
     return Edit(pending=context.pending._replace(summary="off")) if is_new else None
 
 
-def _prune_with_notes(context: Context) -> Edit | None:
+def _prune_with_notes(spent: _Spent) -> Edit | None:
     """Superseded results go with the batch, since the cache is emptied in any case."""
-    if not (ready := context.plan.ready_notes):
-        return None
-    policy = policy_for_money(context)
-    if not (batch := limited_to(context, find_batch(context, policy), ready.places)).going:
+    context, ready = spent.context, spent.context.plan.ready_notes
+    if not (ready and (batch := limited_to(context, spent.batch, ready.places)).going):
         return None
     going = {item.ref for item in batch.going}
-    others = [item for item in find_superseded(context, policy) if item.ref not in going]
+    others = [item for item in spent.superseded if item.ref not in going]
     items = sorted([*batch.going, *others], key=lambda item: item.ref)
     _, whole = edit_costs.of_pruning(context, items, context.cached)[-1]
     if not (choice := rent_or_buy.choose([whole], context.config.facts.prices, context.size, Outlook(context.cold))):
@@ -98,16 +121,18 @@ def _prune_with_notes(context: Context) -> Edit | None:
     return combined(context, apply(pruned, supersede(pruned, others)))
 
 
-def _prune_superseded(context: Context) -> Edit | None:
-    if not (superseded := find_superseded(context, policy_for_money(context))):
+def _prune_superseded(spent: _Spent) -> Edit | None:
+    context, superseded = spent.context, spent.superseded
+    if not superseded:
         return None
     starts, edits = zip(*edit_costs.of_pruning(context, superseded, context.cached), strict=True)
     choice = rent_or_buy.choose(edits, context.config.facts.prices, context.size, Outlook(context.cold))
     return supersede(context, superseded[starts[choice.edit] :]) if choice else None
 
 
-def _worth_writing(context: Context, *, answered: bool) -> Pending:
+def _worth_writing(spent: _Spent) -> Pending:
     """Ask for notes or a summary if its edit would pay, their price included. By then this request will be cached."""
+    context, answered = spent.context, spent.answered
     history, plan, totals, pending = context.history, context.plan, context.plan.totals, context.pending
     if not (context.options.prune and (context.may_write_notes or context.may_summarise)):
         return pending
@@ -115,9 +140,8 @@ def _worth_writing(context: Context, *, answered: bool) -> Pending:
     outlook = Outlook(max(chance, context.writes_inline and context.cold), totals.cold_steps, totals.calls)
     if not rent_or_buy.choose([edit_costs.at_best(context)], context.config.facts.prices, context.size, outlook):
         return pending
-    policy, from_cache = policy_for_money(context), reads_from_cache(context, is_answered=answered)
+    batch, from_cache = spent.batch, reads_from_cache(context, is_answered=answered)
     noted = frozenset(plan.ready_notes.places if plan.ready_notes else ())
-    batch = find_batch(context, policy, before=len(history) if answered else None, answered=answered)
     # What has notes already can go on a cold cache without more, so a pause is no reason to write again.
     going = [item for item in batch.going if not (answered and history.places[item.ref] in noted)]
     prunes = edit_costs.of_pruning(context, going, len(history)) if going and context.may_write_notes else []
@@ -129,7 +153,7 @@ def _worth_writing(context: Context, *, answered: bool) -> Pending:
     if choice.edit == len(prunes):
         return pending._replace(summary=context.options.economy)
     # The notes also cover the newest results, which will be spent by the time the notes are there.
-    soon = find_batch(context, policy, before=len(history), answered=answered).going
+    soon = find_batch(context, spent.policy, before=len(history), answered=answered).going
     refs = {item.ref for item in (*going, *soon) if item.ref >= going[prunes[choice.edit][0]].ref}
     is_new = any(history.places[ref] not in noted for ref in refs)
     return pending._replace(notes_on=tuple(sorted(refs))) if is_new else pending
