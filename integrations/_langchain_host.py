@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackManager, CallbackManager
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableBinding, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
 from ctxmw.integrations._langchain_caching import ModelCaching
@@ -27,6 +27,7 @@ class LangChainHost(Host[BaseMessage]):
         self._caching = ModelCaching(reading)
         self._plan: dict[str, Any] | None = None
         self._unreported: list[BaseMessage] = []
+        self._model_handlers = _handlers(reading.fields.get("callbacks"))
 
     def takes_cache_key(self, name: str, is_header: bool) -> bool:
         return self._caching.takes_key(name, is_header)
@@ -35,28 +36,47 @@ class LangChainHost(Host[BaseMessage]):
         self._plan = plan
 
     def callbacks(self) -> Sequence[Any]:
-        """The managers and lists of handlers that would have heard of our calls, had we not kept those from them."""
+        """The run's managers and lists of handlers."""
         raise NotImplementedError
 
-    def report_usage(self) -> Steps[None]:
-        """Tell the callbacks of each call that was made without them: its usage, and none of its text."""
-        while self._unreported:
-            reply = self._unreported.pop()
-            metadata, usage = reply.response_metadata, getattr(reply, "usage_metadata", None)
-            names = {key: metadata[key] for key in ("model_name", "model") if key in metadata}
-            blank = AIMessage("", usage_metadata=usage, response_metadata=names)
-            for run in (yield self._manager().on_chat_model_start({}, [[]], name="ctxmw summary")):
-                yield run.on_llm_end(LLMResult(generations=[[ChatGeneration(message=blank)]], llm_output=names))
+    def report_to_model(self, reply: BaseMessage, called: Any = None) -> Steps[None]:
+        """The handlers that the model was made with outlive a run, so they needn't wait for a summary to be used."""
+        heard = _handlers(getattr(called, "callbacks", None))
+        return self._report(reply, [handler for handler in self._model_handlers if handler not in heard])
 
-    def _manager(self) -> Any:
-        sources = self.callbacks()
+    def report_usage(self) -> Steps[None]:
+        """Tell the run's handlers of our calls."""
+        while self._unreported:
+            listed = [handler for source in self.callbacks() for handler in _handlers(source)]
+            yield from self._report(self._unreported.pop(), [h for h in listed if h not in self._model_handlers])
+
+    def _report(self, reply: BaseMessage, handlers: list[Any]) -> Steps[None]:
+        """As a call with its usage, and none of its text."""
+        metadata, usage = reply.response_metadata, getattr(reply, "usage_metadata", None)
+        names = {key: metadata[key] for key in ("model_name", "model") if key in metadata}
+        blank = AIMessage("", usage_metadata=usage, response_metadata=names)
+        runs = (yield self._manager(handlers).on_chat_model_start({}, [[]], name="ctxmw summary")) if handlers else ()
+        for run in runs:
+            yield run.on_llm_end(LLMResult(generations=[[ChatGeneration(message=blank)]], llm_output=names))
+
+    def _manager(self, listed: list[Any]) -> Any:
         with configured(None):
             ambient = CallbackManager.configure().handlers  # set for the process or the context, so they saw the call
-        listed = [handler for source in sources for handler in getattr(source, "handlers", source) or ()]
-        handlers = {id(h): h for h in listed if h not in ambient and not is_stream(h)}
+        sources, handlers = self.callbacks(), {id(h): h for h in listed if h not in ambient and not is_stream(h)}
         run = next((source for source in sources if isinstance(source, BaseCallbackManager)), CallbackManager([]))
         kind = AsyncCallbackManager if self._is_async else CallbackManager
         return kind([*handlers.values()], parent_run_id=run.parent_run_id, metadata=run.metadata)
+
+
+def without_callbacks(model: Any) -> Any:
+    """For a call of ours. A handler that the model was made with may show its tokens to the user."""
+    if isinstance(model, RunnableBinding):
+        return model.model_copy(update={"bound": without_callbacks(model.bound)})
+    return model.model_copy(update={"callbacks": None}) if vars(model).get("callbacks") else model
+
+
+def _handlers(callbacks: Any) -> list[Any]:
+    return list(getattr(callbacks, "handlers", callbacks) or ())
 
 
 def is_stream(handler: object) -> bool:

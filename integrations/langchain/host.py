@@ -18,7 +18,7 @@ from langchain_core.tools import BaseTool
 from ctxmw.engine.effects import Delivered, Reply, Request
 from ctxmw.engine.refusals.retryable import objects_to_request
 from ctxmw.engine.stages.recover import is_about_size
-from ctxmw.integrations._langchain_host import LangChainHost, configured, from_run
+from ctxmw.integrations._langchain_host import LangChainHost, configured, from_run, without_callbacks
 from ctxmw.integrations._langchain_messages import last_reply, read_reply, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool, unchained
 from ctxmw.integrations._summary_request import for_summary
@@ -188,6 +188,7 @@ class AgentHost(LangChainHost):
         outgoing = outgoing.override(
             model_settings=for_summary(outgoing.model_settings, bare=request.bare, without=unwanted)
         )
+        outgoing = outgoing.override(model=without_callbacks(outgoing.model))
         if request.bare:
             outgoing = outgoing.override(messages=cast(Any, messages), system_message=None, tools=[])
             if self._summary_model:
@@ -196,6 +197,8 @@ class AgentHost(LangChainHost):
             reply = _reply((yield self._handler(outgoing)))
         if not (watch.answered or self._is_innermost):
             raise watch.error or RuntimeError("A middleware listed after ctxmw answered in the model's place.")
+        if message := last_reply(reply.result.result):
+            yield from self.report_to_model(message, outgoing.model)
         return reply
 
     def _outgoing(self, request: Request, messages: list[BaseMessage]) -> ModelRequest[Any]:

@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.integrations._deferral import HOW_TO_BIND, bound_schemas
-from ctxmw.integrations._langchain_host import LangChainHost, from_run, scope_of
+from ctxmw.integrations._langchain_host import LangChainHost, from_run, scope_of, without_callbacks
 from ctxmw.integrations._langchain_messages import read_reply, read_stop, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, unchained
 from ctxmw.integrations._summary_request import for_summary
@@ -80,25 +80,27 @@ class ModelHost(LangChainHost):
 
     def discard_answer(self) -> Steps[None]:
         """The callbacks are above us, so they never hear of an answer that the caller doesn't get."""
-        self._unreported += self._answer
-        self._answer = []
-        return self.report_usage()
+        while self._answer:
+            self._unreported.append(self._answer.pop())
+            yield from self.report_to_model(self._unreported[-1])
+        yield from self.report_usage()
 
     def account(self, reply: Reply) -> None:
         self._unreported.append(reply.result)
 
     def callbacks(self) -> Sequence[Any]:
-        return [self.config.get("callbacks"), self._keywords.get("run_manager"), self._model.callbacks]
+        return [self.config.get("callbacks"), self._keywords.get("run_manager")]
 
     def _send_aside(
         self, model: Any, messages: list[BaseMessage], keywords: Mapping[str, Any], bare: bool
     ) -> Steps[Reply]:
         settings = for_summary(keywords, bare=bare, without=("stream", "run_manager"))
-        model = model.model_copy(update={"callbacks": None})
+        model = without_callbacks(model)
         if bare and self._summary_model:
             model, settings = self._summary_model, {}
         invoke = model.ainvoke if self._is_async else model.invoke
         message = yield invoke(messages, {"callbacks": []}, **settings)  # so that nothing reaches a stream
+        yield from self.report_to_model(message, model)
         return read_reply(Reply(message), message)
 
 

@@ -10,7 +10,7 @@ from deepagents import create_deep_agent
 from langchain.agents import AgentState, create_agent, factory
 from langchain.agents.middleware import HumanInTheLoopMiddleware, after_model, wrap_model_call
 from langchain.tools import ToolRuntime
-from langchain_core.callbacks import AsyncCallbackHandler, UsageMetadataCallbackHandler
+from langchain_core.callbacks import AsyncCallbackHandler, StreamingStdOutCallbackHandler, UsageMetadataCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_from_dict, messages_to_dict
 from langgraph.channels import DeltaChannel
@@ -26,10 +26,10 @@ from ctxmw.integrations.langchain import conversation, state
 from ctxmw.integrations.langchain_core import manage, recall_tool
 from ctxmw.testing import FakeProvider
 from tests.adapters.langchain_bots import THREAD, ask, bot, context, model
-from tests.conformance.world import Model, calling, chat, last, prose, summaries
+from tests.conformance.world import Model, calling, chat, is_summary, last, prose, summaries
 from tests.hosts.comparing import comparable, plain
 from tests.hosts.langchain_models import to_langchain
-from tests.hosts.process import forget_everything, on_the_loop
+from tests.hosts.process import finish_background_work, forget_everything, on_the_loop
 
 LIMIT = 8_000
 MODES = ["values", "updates", "messages", "custom", "checkpoints", "tasks", "debug"]
@@ -271,6 +271,21 @@ def test_a_chat_models_callbacks_hear_of_summaries_and_of_discarded_answers(meth
     assert len(provider.accepted) == len(summaries(provider)) + 2 > 2
     assert input_tokens(usage) == sum(request.tokens for request in provider.accepted)
     assert len(watch.loops) == 1 or not method.startswith("a")
+
+
+@pytest.mark.parametrize("host", ["agent", "chat model"])
+def test_a_models_own_callbacks_hear_a_background_summarys_usage_and_not_its_text(host, provider, play, capsys):
+    usage = UsageMetadataCallbackHandler()
+    llm = model(provider, streaming=True, stream_usage=True, callbacks=[usage, StreamingStdOutCallbackHandler()])
+    managed, history = manage(llm, context_limit=LIMIT), []
+    app = bot(provider, context(context_limit=LIMIT, background=True), model=llm)
+    while not summaries(provider):
+        history.append(HumanMessage(prose(len(history), 500)))
+        history.append(ask(app, history[-1]) if host == "agent" else managed.invoke(history, THREAD))
+        finish_background_work()
+    assert is_summary(provider.requests[-1])  # so no call has taken it up
+    assert input_tokens(usage) == sum(request.tokens for request in provider.accepted)
+    assert set(capsys.readouterr().out.split("Done.")) == {""}
 
 
 def test_the_callbacks_given_to_a_handle_hear_of_its_summary(provider, play):
