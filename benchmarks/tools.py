@@ -7,6 +7,7 @@ The file is gzipped JSON: `tools`, each with `server`, `name`, `description` and
 import gzip
 import itertools
 import json
+import operator
 import re
 import statistics
 import time
@@ -68,8 +69,8 @@ def run(settings: Settings) -> bool:
 
 def _search(tools: list[StructuredTool], short: dict[str, str], tasks: list[Task], embed: bool) -> bool:
     def ours(embedder: Any) -> Callable[[str], list[str]]:
-        catalog = SearchableCatalog(list(map(measure_tool, tools)), frozenset(), embedder)
-        return lambda query: answers.loaded_by(catalog.answer({"query": query}))[:5]
+        catalog = SearchableCatalog(list(map(measure_tool, tools)), frozenset())
+        return lambda query: answers.loaded_by(catalog.answer({"query": query}, embedder))[:5]
 
     retriever = BM25ToolRetriever()
     searches = {
@@ -83,9 +84,9 @@ def _search(tools: list[StructuredTool], short: dict[str, str], tasks: list[Task
         for name, search in searches.items()
     }
     needed = [sum(len(task.needed) for task in half) for half in halves]
-    rows = ([name, *map(share, counts, needed)] for name, counts in found.items())
+    rows = ([name, *(f"{n} of {of}" for n, of in zip(counts, needed, strict=True))] for name, counts in found.items())
     table("Needed tools among the first five found by the request's words", ["", "tuning", "held out"], rows)
-    return found["ctxmw"][1] >= found["LangChain"][1]
+    return all(map(operator.ge, found["ctxmw"], found["LangChain"]))
 
 
 def _bills(tools: list[StructuredTool], tasks: list[Task]) -> bool:

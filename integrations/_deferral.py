@@ -22,7 +22,7 @@ def arranged(toolset: Toolset, definitions: Sequence[T], finder: T, defer: Calla
     catalog = catalog_in(toolset)
     return [
         *(definitions[position] for position in catalog.kept),
-        *(defer(definitions[catalog.positions[name]]) for name in toolset.referenced),
+        *(defer(definitions[catalog.positions[name]]) for name in toolset.flagged),
         finder,
         *(definitions[catalog.positions[name]] for name in toolset.loaded),
     ]

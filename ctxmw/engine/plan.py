@@ -70,6 +70,8 @@ class Deferral(_Part, frozen=True):
     most_tools: int = 0
     by_reference: bool = False
     """The provider loads what `find_tools` finds."""
+    flags_all: bool = False
+    """It is given every definition to load from, since it binds reasoning to the list of tools."""
 
 
 class Edits(_Part, frozen=True):

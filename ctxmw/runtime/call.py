@@ -186,7 +186,7 @@ class ManagedCall(Generic[M]):
 
     def find_tools(self, arguments: Mapping[str, Any]) -> str:
         choices = self.context.config.tool_choices
-        return catalog_in(choices).answer(arguments) if choices else answers.NO_MATCH
+        return catalog_in(choices).answer(arguments, self.manager.embedder) if choices else answers.NO_MATCH
 
     def publish(self, event: Event) -> None:
         publish(labelled(event, self.host), self.manager.options.on_event, self.host.report)

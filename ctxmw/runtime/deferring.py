@@ -18,7 +18,7 @@ _MOST_TARGETS = 256
 
 class Deferrer:
     def __init__(self, embedder: Embedder | None) -> None:
-        self._embedder = embedder
+        self._embedder_name = embedder.name if embedder else ""
         self._caps: LRUCache[tuple[str, str], int] = LRUCache(_MOST_TARGETS)
         """By model and credentials, so that only one conversation meets the refusal."""
 
@@ -26,7 +26,7 @@ class Deferrer:
         if not (host.tools and (host.find_tool or host.how_to_offer_find_tools)):
             return None
         memory_tools = (spec.name for spec in options.memory.tools) if options.memory else ()
-        catalog = catalog_of(tuple(host.tools), frozenset((*options.keep_tools, *memory_tools)), self._embedder)
+        catalog = catalog_of(tuple(host.tools), frozenset((*options.keep_tools, *memory_tools)), self._embedder_name)
         bound = "" if catalog.find_position is None else catalog.tools[catalog.find_position].name
         with cache.lock:
             most_tools = self._caps.get((host.target.model, host.scope.credentials), 0)

@@ -96,7 +96,7 @@ class Reader(Generic[M]):
         self.view: View | None = None
         self.shelf: Any = None
         """Its place in the cache, while it is taken out."""
-        self.recall = Recall(embedder)
+        self.recall, self._embedder = Recall(embedder), embedder
         self.catalog: SearchableCatalog | None = None
         """The tools of the call that is being read."""
         self.writer = Writer(format, [], [])
@@ -172,7 +172,7 @@ class Reader(Generic[M]):
             earlier = history.messages[: history.pairs.callers[ref][0]]
             text = self.recall.answer(earlier, call.arguments, budget=budget, tool=call.name)
         elif call.name in find_tools.NAMES:
-            text = self.catalog.answer(call.arguments) if self.catalog else answers.NO_MATCH
+            text = self.catalog.answer(call.arguments, self._embedder) if self.catalog else answers.NO_MATCH
         else:
             return
         history.truncate(ref)

@@ -24,6 +24,7 @@ from ctxmw.integrations.langchain import state
 from ctxmw.runtime import find_tools
 from ctxmw.runtime.drivers import Blocking, Steps
 from ctxmw.runtime.host import Tool
+from ctxmw.runtime.search.embedding import Embedder
 from ctxmw.runtime.search.tools import OTHER_SEARCH, catalog_in
 
 _NOT_FOR_SELECTORS = "Internal to ctxmw. Never select it."
@@ -58,7 +59,7 @@ def sent_tools(request: ModelRequest[Any]) -> Toolset | Literal["all"] | None:
     return (binder.toolset or "all") if binder else None
 
 
-def ready_answers(reply: Reply, name: str) -> Steps[dict[str, str]]:
+def ready_answers(reply: Reply, name: str, embedder: Embedder | None) -> Steps[dict[str, str]]:
     """To a reply's calls of `find_tools`, from among the tools that came through later middleware.
 
     A run that is paused before its tools and resumed in another process could not tell which those were.
@@ -67,8 +68,8 @@ def ready_answers(reply: Reply, name: str) -> Steps[dict[str, str]]:
     if not (calls and isinstance(reply.sent_tools, Toolset)):
         return {}
     catalog = catalog_in(reply.sent_tools)
-    answers: dict[str, str] = yield Blocking(lambda: {str(call["id"]): catalog.answer(call["args"]) for call in calls})
-    return answers
+    texts = yield Blocking(lambda: [catalog.answer(call["args"], embedder) for call in calls])
+    return {str(call["id"]): text for call, text in zip(calls, texts, strict=True)}
 
 
 def offered(toolset: Toolset, tools: Sequence[Any], name: str) -> list[Any]:
@@ -105,10 +106,9 @@ class LateBinder:
         planned, measured = self._planned, list(map(_measured, tools))
         by_name = {tool.name: definition for tool, definition in zip(measured, tools, strict=True) if tool}
         catalog = catalog_in(planned).among(by_name)
-        is_filtered = len(catalog.sizes) < len(planned.catalog.sizes)
         if (
             self._name not in by_name
-            or (is_filtered and catalog.deferrable_tokens <= planned.whole_up_to)
+            or planned.is_needless_for(catalog)
             or any(tool.kind & OTHER_SEARCH for tool in measured if tool and tool.kind)
         ):
             self.toolset = None
@@ -119,7 +119,7 @@ class LateBinder:
         others = [(at, tools[at]) for at, tool in enumerate(measured) if not (tool and tool.name in catalog.sizes)]
         return [
             *(tool for at, tool in others if at < end),
-            *(_deferring(by_name[name]) for name in toolset.referenced),
+            *(_deferring(by_name[name]) for name in toolset.flagged),
             _finder(self._name, toolset.listing),
             *(by_name[name] for name in toolset.loaded),
             *(tool for at, tool in others if at > end),

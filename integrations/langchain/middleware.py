@@ -125,7 +125,7 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         named = None
         if reply.calls and reply.result.structured_response is None:
             is_as_stored = request.messages == request.state["messages"]  # so nothing has been redacted
-            answers = yield from deferral.ready_answers(reply, host.find_tool)
+            answers = yield from deferral.ready_answers(reply, host.find_tool, self._manager.embedder)
             named = state.new_call(recall_tool.answer_budget(call.context.limit) if is_as_stored else 0, answers)
             awaiting.file(state.call_key(named[0], host.config, request.runtime), call)
         update = state.update(request.state, host.plan, named)

@@ -30,6 +30,8 @@ from tests.toolbox import NAMES, Worker, find, function, functions, offered
 
 WINDOW = 16_000
 PARCEL, ALBUM = "parcels__show_parcel", "albums__rename_album"
+PARCELS = [PARCEL, *(name for name in NAMES if "parcel" in name and name != PARCEL)]
+"""A small server's tools are loaded together."""
 HELLO = {"messages": ["Hello."]}
 SERVER = {"command": sys.executable, "args": ["-m", "tests.toolbox"], "cwd": str(Path(__file__).parents[2])}
 both_orders = pytest.mark.parametrize("order", [1, -1], ids=["listed after", "listed before"])
@@ -78,7 +80,7 @@ def test_langchain_defers_an_mcp_servers_tools(provider):
 
     provider.model.steps = [PARCEL]
     on_the_loop(work())
-    assert offered(provider.requests[-1]) == [PARCEL] and f"{PARCEL} has run" in provider.requests[-1].text
+    assert offered(provider.requests[-1]) == PARCELS and f"{PARCEL} has run" in provider.requests[-1].text
 
 
 def test_agno_defers_an_mcp_servers_tools(provider):
@@ -92,7 +94,8 @@ def test_agno_defers_an_mcp_servers_tools(provider):
 
     provider.model.steps = [PARCEL]
     on_the_loop(work())
-    assert offered(provider.requests[-1]) == [PARCEL] and f"{PARCEL} has run" in provider.requests[-1].text
+    last = provider.requests[-1]
+    assert set(offered(last)) == set(PARCELS) and f"{PARCEL} has run" in last.text
 
 
 def test_a_deep_agent_keeps_its_own_tools_and_claudes_cache(provider, ran):
@@ -110,7 +113,7 @@ def test_a_team_can_delegate_at_once_and_its_member_finds_tools(provider, ran):
     team = Team(model=agno_model(provider), members=[member], tools=functions([]), telemetry=False)
     for_agno.manage(team, context_limit=WINDOW).run("Hello.")
     assert ran == [PARCEL] and "delegate_task_to_member" in provider.requests[0].tools
-    assert all(len(offered(request)) <= 1 for request in provider.requests)
+    assert all(len(offered(request)) <= len(PARCELS) for request in provider.requests)
 
 
 @both_orders
@@ -120,6 +123,12 @@ def test_a_tool_that_is_filtered_out_is_never_named(provider, ran, order):
     bot.invoke({"messages": ["Show the parcel."]})
     assert ran == [ALBUM] and "find_tools" in provider.requests[-1].tools
     assert not any("parcels__" in json.dumps(request.body) for request in provider.requests)
+
+
+def test_nor_is_it_loaded_with_the_rest_of_its_server(provider, ran):
+    provider.model.steps = [PARCEL]
+    agent(provider, functions(ran), allowing(lambda name: name != PARCELS[1])).invoke(HELLO)
+    assert offered(provider.requests[-1]) == [PARCEL, *PARCELS[2:]]
 
 
 def test_nor_is_it_named_after_a_pause(provider, ran):
@@ -167,7 +176,7 @@ def test_a_model_that_later_middleware_chooses_gets_deferred_tools_too(provider,
     provider.model.steps = [PARCEL]
     other = changing(lambda request: {"model": request.model.model_copy(update={"model_name": "other"})})
     agent(provider, functions(ran), other).invoke(HELLO)
-    assert offered(provider.requests[-1]) == [PARCEL] and provider.requests[-1].model == "other"
+    assert offered(provider.requests[-1]) == PARCELS and provider.requests[-1].model == "other"
 
 
 @both_orders

@@ -1,12 +1,13 @@
 """Tools that crowd the window are sent only once they are needed."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from ctxmw import ContextOverflowError
 from ctxmw.testing import Failure, FakeProvider, ToolCall
-from tests.conformance.world import answered, breaks, chat, last, prose
+from tests.conformance.world import answered, breaks, chat, grow, last, prose, summaries
 from tests.hosts.bot import APIS
 from tests.hosts.process import finish_background_work
 from tests.toolbox import NAMES, Worker, find, function, functions, offered
@@ -137,6 +138,22 @@ def test_claude_loads_tools_by_reference_and_keeps_its_cache(make, model, provid
 
 
 @pytest.mark.matrix(api=("messages",))
+def test_reasoning_that_is_bound_to_the_tools_goes_only_when_they_change(make, model, provider):
+    model.steps = [find(PARCEL), PARCEL, ToolCall(FLIGHT, {}), find(ALBUM), ALBUM]
+    provider.model = lambda request: replace(reply, thinking="Hm.") if (reply := model(request)) != "Done." else reply
+    make(model="claude-opus-5-5").ask("Hello.")
+    kept = [sum(bool(message.thinking) for message in request.messages) for request in provider.requests]
+    assert kept == [0, 1, 2, 0, 1, 2] and not provider.refused
+
+
+@pytest.mark.matrix(api=("messages",))
+def test_a_tool_that_claude_asks_for_twice_is_sent_as_an_ordinary_one(make, model, provider):
+    model.steps = [find(PARCEL), find(PARCEL)]
+    make(model=CLAUDE).ask("Hello.")
+    assert ["defer_loading" in str(request.body) for request in provider.requests] == [False, True, False]
+
+
+@pytest.mark.matrix(api=("messages",))
 def test_a_gateway_that_refuses_references_gets_ordinary_tools(make, model, provider):
     model.steps = [PARCEL]
     provider.model = lambda r: Failure(400, "Unknown block.") if "tool_reference" in str(r.body) else model(r)
@@ -155,6 +172,14 @@ def test_a_window_that_only_a_refusal_reveals_defers_them_too(make, model, provi
     model.steps = [PARCEL]
     make(context_limit=None).ask("Hello.")
     assert model.ran == [PARCEL] and len(provider.refused) == 1
+
+
+@on_two_hosts
+def test_a_summary_is_asked_for_with_the_tools_that_are_cached(make, model, provider):
+    model.steps = [PARCEL]
+    grow(make(), until=lambda: summaries(provider), tokens=500)
+    summary = summaries(provider)[0]
+    assert offered(summary) == [PARCEL] and summary.cached_tokens > 2_000 and not provider.refused
 
 
 def test_the_applications_own_find_tools_keeps_its_name(make, model, provider):

@@ -11,17 +11,17 @@ from ctxmw.runtime.search.tools import SearchableCatalog
 from tests.toolbox import NAMES
 
 
-def catalog(names=NAMES, embedder=None):
-    return SearchableCatalog([Tool.of(name, name, text="") for name in names], frozenset(), embedder)
+def catalog():
+    return SearchableCatalog([Tool.of(name, name, text="") for name in NAMES], frozenset())
 
 
-def found(query, **settings):
-    return loaded_by(catalog(**settings).answer({"query": query}))
+def found(query):
+    return loaded_by(catalog().answer({"query": query}))
 
 
 @pytest.mark.parametrize(
     ("budget", "shows"),
-    [(1_000, NAMES[-1]), (190, "gardens__{create_garden, "), (75, "gardens__* (4)"), (45, " more"), (1, "40 tools")],
+    [(1_000, NAMES[-1]), (160, "gardens__{create_garden show"), (75, "gardens__* (4)"), (45, " more"), (1, "40 tools")],
 )
 def test_names_are_grouped_ever_more_to_fit(budget, shows):
     text, tokens = catalog().listing(budget)
@@ -59,10 +59,10 @@ def test_an_embedder_finds_what_words_miss_and_embeds_the_tools_once():
         batches.append(len(texts))
         return [[1.0, 0.0] if "flight" in text or "plane" in text else [0.0, 1.0] for text in texts]
 
-    tools = catalog(embedder=as_embedder(embed))
+    tools = catalog()
     assert not found("plane")
     for _ in range(2):
-        assert all("flight" in name for name in loaded_by(tools.answer({"query": "plane"}))[:4])
+        assert all("flight" in name for name in loaded_by(tools.answer({"query": "plane"}, as_embedder(embed)))[:4])
     assert sorted(batches) == [1, 1, len(NAMES)]
 
 

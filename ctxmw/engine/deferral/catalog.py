@@ -3,11 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 from ctxmw.engine.tokens import estimate
 
-_GROUP = re.compile(r".+?(?:__|[./:])|.+?[_-]")
-"""MCP clients put the server's name first, with one of the former. Otherwise a name's first word has to do."""
+_SERVER = re.compile(r".+?(?:__|[./:])")
+"""How MCP clients put a server's name before that of its tool."""
+_FIRST_WORD = re.compile(r".+?[_-]")
 _LISTINGS_KEPT = 16
 
 
@@ -30,6 +32,17 @@ class ToolCatalog(ABC):
     def clearly_needed(self, request: str) -> Sequence[str]:
         """The tools to load with a first request. It does no I/O, and gives the same answer in every process."""
 
+    def siblings(self, name: str) -> list[str]:
+        """All the tools of this one's server."""
+        return self._by_server[server_of(name)]
+
+    @cached_property
+    def _by_server(self) -> dict[str, list[str]]:
+        servers: dict[str, list[str]] = {}
+        for name in self.sizes:
+            servers.setdefault(server_of(name), []).append(name)
+        return servers
+
     def listing(self, budget: int) -> tuple[str, int]:
         """The fullest list of names that fits, and its tokens. It names loaded tools too, so that it never changes."""
         if not (found := self._listings.get(budget)):
@@ -43,18 +56,23 @@ class ToolCatalog(ABC):
         return found
 
 
+def server_of(name: str) -> str:
+    """A tool whose name shows no server is taken to have one of its own."""
+    return match[0] if (match := _SERVER.match(name)) else name
+
+
 def _listings(names: list[str]) -> Iterator[str]:
     """Ever shorter."""
-    yield f"The tools: {', '.join(names)}"
+    yield f"The tools: {' '.join(names)}"  # a comma is one token in eight
     groups: dict[str, list[str]] = {}
     for name in names:
-        prefix = match[0] if (match := _GROUP.match(name)) else name
+        prefix = match[0] if (match := _SERVER.match(name) or _FIRST_WORD.match(name)) else name
         groups.setdefault(prefix, []).append(name)
     factored = (
-        f"{prefix}{{{', '.join(name.removeprefix(prefix) for name in group)}}}" if group[1:] else group[0]
+        f"{prefix}{{{' '.join(name.removeprefix(prefix) for name in group)}}}" if group[1:] else group[0]
         for prefix, group in groups.items()
     )
-    yield f"The tools, where a_{{b, c}} stands for a_b and a_c: {', '.join(factored)}"
+    yield f"The tools, where a_{{b c}} stands for a_b and a_c: {' '.join(factored)}"
     largest_first = sorted(groups.items(), key=lambda item: -len(item[1]))
     counted = [f"{prefix}* ({len(group)})" if group[1:] else group[0] for prefix, group in largest_first]
     shown = len(counted)

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ctxmw.engine.deferral import answers
 from ctxmw.engine.deferral.catalog import ToolCatalog
@@ -23,10 +24,20 @@ FIND_TOOLS_TOKENS = 90
 """Its definition, without the list of names."""
 _FOR_NAMES, _FOR_LOADED = 4, 6
 """The names may take a quarter of the space and the loaded tools a sixth, which leaves most of it for messages."""
+_SMALL_SERVER = 2_500
+"""Up to so many tokens, a server's tools are loaded together. That costs less than the further searches it saves."""
+_FEW = 2
+"""An answer with more tools than this is a batch already."""
 _SPARE_PLACES = 4
 """Under a provider's cap on their number: for `find_tools`, `recall`, a forced tool and an output schema."""
 _MOST_LOADED = 20_000
 """Tokens, on any window: about a hundred tools, past which models choose among them worse."""
+
+
+class _Budget(NamedTuple):
+    tokens: int
+    places: int
+    loads_servers: bool = False
 
 
 class ToolChoices(Struct, frozen=True):
@@ -53,10 +64,10 @@ class Toolset(Struct, frozen=True):
     """Sent as ordinary tools."""
     references: Mapping[int, tuple[str, ...]] = {}
     """Sent for the provider to load, by the ref of the answer that is to be shown as references to them."""
+    flags_all: bool = False
     unloads: int = 0
     """How often the budget has been passed."""
-    whole_up_to: int = 0
-    """If a filter leaves no more tokens of definitions than this, they are better sent whole."""
+    whole_up_to: _Budget = _Budget(0, 0)
 
     @property
     def listing(self) -> str:
@@ -65,6 +76,12 @@ class Toolset(Struct, frozen=True):
     @property
     def referenced(self) -> list[str]:
         return [name for names in self.references.values() for name in names]
+
+    @property
+    def flagged(self) -> list[str]:
+        """Sent with `defer_loading`."""
+        loaded = set(self.loaded)
+        return [name for name in self.catalog.sizes if name not in loaded] if self.flags_all else self.referenced
 
     @property
     def names(self) -> list[str]:
@@ -76,30 +93,34 @@ class Toolset(Struct, frozen=True):
 
     @property
     def saved_tokens(self) -> int:
-        catalog = self.catalog
-        sent = (
-            FIND_TOOLS_TOKENS
-            + catalog.listing(self.listing_budget)[1]
-            + sum(map(catalog.sizes.__getitem__, self.names))
-        )
-        return catalog.deferrable_tokens - sent
+        catalog, loaded = self.catalog, sum(map(self.catalog.sizes.__getitem__, self.names))
+        return catalog.deferrable_tokens - loaded - FIND_TOOLS_TOKENS - catalog.listing(self.listing_budget)[1]
 
     @property
     def digest(self) -> str:
         """Of what stands before the messages, which a tool that is loaded by reference does not."""
-        return hashlib.sha256(ascii((self.listing_budget, self.loaded, self.unloads)).encode()).hexdigest()[:12]
+        return hashlib.sha256(
+            ascii((self.listing_budget, self.loaded, self.flags_all, self.unloads)).encode()
+        ).hexdigest()[:12]
+
+    def is_needless_for(self, catalog: ToolCatalog) -> bool:
+        """Whether a filter has left so few tools that they are better sent whole."""
+        most, count = self.whole_up_to, len(catalog.sizes)
+        return count < len(self.catalog.sizes) and count <= most.places and catalog.deferrable_tokens <= most.tokens
 
     def within(self, catalog: ToolCatalog, forced: Sequence[str]) -> "Toolset":
         """This toolset for a request that has since had some of its tools filtered out, or one forced."""
         references = {ref: tuple(filter(catalog.sizes.get, names)) for ref, names in self.references.items()}
         loaded = dict.fromkeys([*self.loaded, *(name for name in forced if name not in self.referenced)])
-        return Toolset(catalog, self.listing_budget, tuple(filter(catalog.sizes.get, loaded)), references)
+        return replace(self, catalog=catalog, loaded=tuple(filter(catalog.sizes.get, loaded)), references=references)
 
 
 def select(history: History, choices: ToolChoices, deferral: Deferral, cut: int, *, by_hand: bool) -> Toolset:
     """`cut` is the ref at which the checkpoint ends. Of the tools from before it, only those that were called stay."""
     places = deferral.most_tools - len(choices.catalog.kept) - _SPARE_PLACES if deferral.most_tools else sys.maxsize
-    replay = _replayed(history, choices, _Budget(min(deferral.space // _FOR_LOADED, _MOST_LOADED), places))
+    # A load by reference costs no cache, so nothing is gained by loading more than was asked for.
+    budget = _Budget(min(deferral.space // _FOR_LOADED, _MOST_LOADED), places, loads_servers=not deferral.by_reference)
+    replay = _replayed(history, choices, budget)
     loaded: list[str] = []
     references: dict[int, tuple[str, ...]] = {}
     for name, use in replay.uses.items():
@@ -109,13 +130,10 @@ def select(history: History, choices: ToolChoices, deferral: Deferral, cut: int,
             loaded.append(name)
     loaded += [name for name in choices.forced if name not in loaded]
     for_names = deferral.space // _FOR_NAMES
-    whole_up_to = 0 if by_hand or places < len(choices.catalog.sizes) else for_names
-    return Toolset(choices.catalog, for_names, tuple(loaded), references, replay.unloads, whole_up_to)
-
-
-class _Budget(NamedTuple):
-    tokens: int
-    places: int
+    whole_up_to = _Budget(0 if by_hand else for_names, places)
+    return Toolset(
+        choices.catalog, for_names, tuple(loaded), references, deferral.flags_all, replay.unloads, whole_up_to
+    )
 
 
 class _Use(NamedTuple):
@@ -128,13 +146,12 @@ class _Use(NamedTuple):
 
 class _Replay:
     def __init__(self, catalog: ToolCatalog, find_tool: str, budget: _Budget) -> None:
-        self.inputs = catalog, find_tool, budget
+        self.catalog, self.find_tool, self.budget = catalog, find_tool, budget
         self.uses: dict[str, _Use] = {}
         self.read = self.unloads = 0
 
     def catch_up(self, history: History) -> None:
-        catalog, find_tool, _ = self.inputs
-        callers = history.pairs.callers
+        catalog, find_tool, callers = self.catalog, self.find_tool, history.pairs.callers
         for ref in range(self.read, len(history)):
             message = history.messages[ref]
             if message.calls:
@@ -147,24 +164,34 @@ class _Replay:
 
     def _use(self, names: Sequence[str], use: _Use) -> None:
         uses, before = self.uses, len(self.uses)
-        names = list(filter(self.inputs[0].sizes.get, names))
+        names = list(filter(self.catalog.sizes.get, names))
         # A model that asks again for nothing but what it has may be behind a gateway that drops references.
         is_repeat = use.loaded_by != OURS and all(name in uses and uses[name].step < use.step for name in names)
-        for name in names:
+        if use.loaded_by != OURS and len(names) <= _FEW and self.budget.loads_servers:
+            names += [sibling for name in names if name not in uses for sibling in self._small_server(name)]
+        for name in dict.fromkeys(names):
             known = uses.get(name, use)
             loaded_by = OURS if is_repeat and not known.was_called else known.loaded_by
             uses[name] = _Use(use.step, loaded_by, known.was_called or use.was_called)
         if len(uses) > before:
             self._keep_within_budget(use.step)
 
+    def _small_server(self, name: str) -> list[str]:
+        catalog, budget = self.catalog, self.budget
+        names = catalog.siblings(name)
+        is_small = sum(map(catalog.sizes.__getitem__, names)) <= min(_SMALL_SERVER, budget.tokens // 2)
+        has_places = len(names) <= budget.places // 2
+        return [name for name in names if name not in self.uses] if is_small and has_places else []
+
     def _keep_within_budget(self, step: int) -> None:
         """Unload down to half of it, so that the next loads fit. What this step asked for may take up to twice."""
-        catalog, _, budget = self.inputs
+        catalog, budget = self.catalog, self.budget
         if len(self.uses) <= budget.places and sum(map(catalog.sizes.__getitem__, self.uses)) <= budget.tokens:
             return
         kept, tokens = set[str](), 0
+        twice, half = _Budget(budget.tokens * 2, budget.places), _Budget(budget.tokens // 2, budget.places // 2)
         for name, use in sorted(self.uses.items(), key=lambda item: -item[1].step):
-            most = _Budget(budget.tokens * 2, budget.places) if use.step == step else _Budget(*(n // 2 for n in budget))
+            most = twice if use.step == step else half
             if not kept or (tokens + catalog.sizes[name] <= most.tokens and len(kept) < most.places):
                 kept.add(name)
                 tokens += catalog.sizes[name]
@@ -176,7 +203,7 @@ def _replayed(history: History, choices: ToolChoices, budget: _Budget) -> _Repla
     """The last replay is filed under the last message that it read, and goes if that does."""
     known, inputs = history.notes(_replayed), (choices.catalog, choices.find_tool, budget)
     replay: _Replay | None = known.popitem()[1] if known else None
-    if not replay or replay.inputs != inputs:
+    if not replay or (replay.catalog, replay.find_tool, replay.budget) != inputs:
         replay = _Replay(*inputs)
     replay.catch_up(history)
     known[len(history) - 1] = replay

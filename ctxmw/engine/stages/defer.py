@@ -88,7 +88,8 @@ def _wanted(context: Context, current: Deferral | None) -> Deferral | None:
         if not (by_hand or crowds) or "tools" in context.withheld or _was_refused(context.history, choices.find_tool):
             return None
     by_reference = choices.takes_references and config.facts.loads_by_reference
-    wanted = Deferral(space, most_tools, by_reference and not (config.server_edits or "cache" in context.withheld))
+    by_reference = by_reference and not (config.server_edits or "cache" in context.withheld)
+    wanted = Deferral(space, most_tools, by_reference, by_reference and context.binds_thinking and not most_tools)
     return replace(wanted, space=current.space) if current and 1 / _DRIFT < current.space / space < _DRIFT else wanted
 
 

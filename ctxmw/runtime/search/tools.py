@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from ctxmw.engine.deferral import answers
-from ctxmw.engine.deferral.catalog import ToolCatalog
+from ctxmw.engine.deferral.catalog import ToolCatalog, server_of
 from ctxmw.engine.deferral.toolset import ToolChoices, Toolset
 from ctxmw.engine.detect.declarations import ToolKind
 from ctxmw.engine.message import strings_in
@@ -28,18 +28,22 @@ _BATCH = 5
 _ALSO_NAMED = 10
 _MOST_BY_NAME = 20
 _MOST_LISTED = 100
-_CLEAR_MATCH = 0.6
+_CLEAR_MATCH = 0.8
 """The share of the best match's score that a tool must have to be loaded unasked."""
-_CATALOGS_KEPT = 32
+_SERVER_WEIGHT = 0.6
+"""A task's tools tend to share a server, so this share of the score of a server's best match is added to each."""
+_CANDIDATES = 30
+_CATALOGS_KEPT = 128
 _TOKEN = re.compile(r"[\w*-]+(?:[./:][\w*-]+)*", re.ASCII)
 
 
 class SearchableCatalog(ToolCatalog):
     """Safe to share among threads. Its indexes are built at the first search."""
 
-    def __init__(self, tools: Sequence[Tool], always_sent: frozenset[str], embedder: Embedder | None) -> None:
+    def __init__(self, tools: Sequence[Tool], always_sent: frozenset[str], embedder_name: str = "") -> None:
+        """It keeps one embedder's vectors, but not the embedder, whose credentials may be one tenant's."""
         super().__init__()
-        self.tools, self._always_sent, self._embedder = tools, always_sent, embedder
+        self.tools, self._always_sent, self._embedder_name = tools, always_sent, embedder_name
         self.find_position: int | None = None
         """Where `find_tools` is, if the application has bound it."""
         self.positions: dict[str, int] = {}
@@ -58,14 +62,14 @@ class SearchableCatalog(ToolCatalog):
         self.deferrable_tokens = sum(tool.tokens for tool in tools) - self.kept_tokens
         self.has_other_search = any(tool.kind & OTHER_SEARCH for tool in tools)
         self._names = list(self.positions)
-        self._lock, self._has_vectors = threading.Lock(), False
+        self._lock, self._embedding, self._dimensions = threading.Lock(), threading.Lock(), 0
 
     def among(self, names: Mapping[str, object]) -> "SearchableCatalog":
         """The catalog of a request from which the other tools have been filtered out."""
         tools = tuple(tool for tool in self.tools if tool.name in names)
-        return self if len(tools) == len(self.tools) else catalog_of(tools, self._always_sent, self._embedder)
+        return self if len(tools) == len(self.tools) else catalog_of(tools, self._always_sent, self._embedder_name)
 
-    def answer(self, arguments: Mapping[str, Any]) -> str:
+    def answer(self, arguments: Mapping[str, Any], embedder: Embedder | None = None) -> str:
         """For the model, whatever it put in `arguments`."""
         if not (query := " ".join(strings_in(dict(arguments))).strip()[:MAX_QUERY_CHARS]):
             return answers.USAGE
@@ -79,7 +83,7 @@ class SearchableCatalog(ToolCatalog):
         elif group or named == [query] or (named and not keywords(words)):
             found, others = group, []
         else:
-            ranked = [name for name in self._ranked(words) if name not in named]
+            ranked = [name for name in self._ranked(words, embedder) if name not in named]
             found, others = ranked[:_BATCH], ranked[_BATCH:]
         return answers.answer(named[:_MOST_BY_NAME] + found, named[_MOST_BY_NAME:] + others)
 
@@ -99,16 +103,25 @@ class SearchableCatalog(ToolCatalog):
         named = list(dict.fromkeys(filter(self.sizes.get, tokens)))
         return named if 2 * len(named) > len(tokens) else [name for name in named if not name.isalpha()]
 
-    def _ranked(self, query: str) -> list[str]:
-        embedder = self._embedder if self._names else None
-        vector = embedder.query(query) if embedder else None
+    def _ranked(self, query: str, embedder: Embedder | None) -> list[str]:
+        vector = embedder.query(query) if embedder and self._names else None
+        if embedder and vector is not None and len(vector) != self._embed_once(embedder):
+            vector = None
         with self._lock:
-            lacks_vectors = vector is not None and not self._has_vectors
-            if embedder and lacks_vectors and (vectors := embedder.documents(self._texts())) is not None:
-                self._index.add_vectors(range(len(vectors)), vectors)
-                self._has_vectors = True
-            hits = self._index.search(self._index.terms(query), vector, limit=_BATCH + _ALSO_NAMED)
-        return [self._names[hit.key] for hit in hits]
+            hits = self._index.search(self._index.terms(query), vector, limit=_CANDIDATES)
+        scores = {self._names[hit.key]: hit.score for hit in hits}
+        best = {server_of(name): score for name, score in reversed(scores.items())}
+        ranked = sorted(scores, key=lambda name: -scores[name] - _SERVER_WEIGHT * best[server_of(name)])
+        return ranked[: _BATCH + _ALSO_NAMED]
+
+    def _embed_once(self, embedder: Embedder) -> int:
+        """The dimensions of the tools' vectors, or 0. It is slow, so searches by words go on meanwhile."""
+        with self._embedding:
+            if not self._dimensions and (vectors := embedder.documents(self._texts())) is not None:
+                with self._lock:
+                    self._index.add_vectors(range(len(vectors)), vectors)
+                self._dimensions = vectors.shape[1]
+        return self._dimensions
 
     @functools.cached_property
     def _index(self) -> Index:
