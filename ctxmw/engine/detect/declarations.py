@@ -43,8 +43,6 @@ class ToolKind(Flag):
     SEARCHES_TOOLS = auto()
     """It is a framework's own search for deferred tools."""
 
-    __hash__ = object.__hash__  # an enum's own runs in Python, and each call hashes every tool several times
-
 
 NO_KIND = ToolKind(0)
 
