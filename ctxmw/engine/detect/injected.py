@@ -66,7 +66,7 @@ def own_ranges(text: str) -> list[Range]:
 @cached_by_text
 def _injected_ranges(text: str) -> list[Range]:
     ranges: list[Range] = []
-    unclosed: set[str] = set()  # remembered, or a text of nothing but openers would take quadratic time
+    unclosed: set[str] = set()  # searched once each, or a text of nothing but openers would take quadratic time
     position = 0
     while marker := _MARKER.search(text, position):
         position = marker.end()

@@ -28,7 +28,7 @@ _MOST_PARTS = 24
 _MOST_SHRINKS = 4
 """How often a part is made smaller after the provider found it too large."""
 _MOST_QUOTES = 300
-"""Quoted rules that a plan stores, the latest first. A checkpoint could not show more."""
+"""Quoted rules that a plan keeps, the latest if there are more. This bounds the size of the stored plan."""
 
 # A part's request, as divisors and shares of the summariser's window.
 _PART_PERCENT, _LARGEST_PART = 70, 150_000

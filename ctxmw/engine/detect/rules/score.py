@@ -53,11 +53,11 @@ _OTHER_SCRIPTS = {cues: re.compile(f"[{cues.script}]") for cues in LANGUAGES if 
 _CUE_SCORES = {"lasting": 3.5, "personal": 3.0, "firm": 2.5}
 """By table of cues, best first. The best one that matches gives the base score."""
 _WITHDRAWAL_SCORE = 3.0
-"""The least for a withdrawal, which must be kept before most of the rules that it may cancel."""
+"""The least for a withdrawal, so that it outranks the plain prohibition that it may cancel."""
 _STRONG_SIGN, _WEAK_SIGN = 0.5, 0.25
 """Strong: a further cue, or a hint where there is no cue. Weak: a hint beside a cue, or a sign of a one-off request."""
 _MOST_HINTS = 3
-"""So that hints order the sentences that have cues, but can't outweigh the kind of cue."""
+"""Further hints add nothing, or a wordy sentence would outrank a short rule with a surer cue."""
 _PASSING_PENALTY, _QUESTION_PENALTY = 1.0, 2.0
 """Either makes a plain prohibition less than a likely rule: "Don't deploy yet", "Must it be blue?"."""
 _CHARACTERS_A_HINT = 120
