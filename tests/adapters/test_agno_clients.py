@@ -1,6 +1,7 @@
 """What an Agno application's clients, db and metrics show of ctxmw."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 from agno.os import AgentOS
@@ -36,6 +37,7 @@ def test_a_member_that_starts_afresh_leaves_no_plan_in_the_teams_reply(provider,
     with leader:
         members = [plain(provider, id="a")]
         team = Team(model=model(leader), members=members, db=database(tmp_path), telemetry=False)
+        team.store_member_responses = True
         output = run(manage(team, full_history=True, prune=False, **OPTIONS), "Go.")
     assert NOTES in provider.requests[-1].text and output.member_responses
     assert NOTES not in json.dumps(output.to_dict(), default=str) + stored(team)
@@ -80,18 +82,18 @@ def test_recall_is_answered_after_a_tool_that_took_long(tmp_path):
     assert "4471" in output.tools[-1].result
 
 
-def test_our_part_of_storage_is_small_and_needs_no_write_of_its_own(tmp_path, monkeypatch):
+def test_our_part_of_storage_is_small_and_needs_no_write_of_its_own(tmp_path):
     sizes, writes = [], []
     for name in "plain", "managed":
         with FakeProvider(reader, window=100_000) as provider:
             agent = plain(provider, db=database(tmp_path / name), add_history_to_context=True, num_history_runs=10**6)
-            upsert, written = agent.db.upsert_run, []
-            monkeypatch.setattr(agent.db, "upsert_run", lambda *a, u=upsert, w=written, **k: w.append(u(*a, **k)))
+            upserts = {name: Mock(wraps=getattr(agent.db, name)) for name in dir(agent.db) if name.startswith("upsert")}
+            vars(agent.db).update(upserts)
             chat(manage(agent, **OPTIONS) if name == "managed" else agent, 14)
             assert bool(summaries(provider)) == (name == "managed")
         sizes.append(len(stored(agent)))
-        writes.append(len(written))
-    assert sizes[1] < 1.1 * sizes[0] and writes[0] == writes[1]
+        writes.append(sum(upsert.call_count for upsert in upserts.values()))
+    assert sizes[1] < 1.1 * sizes[0] and writes[0] == writes[1] > 0
 
 
 def test_the_sessions_metrics_have_every_token(provider, tmp_path):
