@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache, wraps
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 _T = TypeVar("_T")
+_Texts = TypeVarTuple("_Texts")
 
 BOUNDARIES = ("\n", "\\n", ". ", "。", "\\u3002", " ", "\t", ",", ";", '"', "、", "，", ">", "&")
 """Where a text may be cut, best first. A run without any of these is split only as a last resort: it may be a secret,
@@ -24,17 +25,17 @@ _CACHED_TEXTS = 32_768
 """Entries in each cache: more than a very long conversation has messages from the user."""
 
 
-def cached_by_text(function: Callable[[str], _T]) -> Callable[[str], _T]:
-    """`lru_cache` keyed by a text's hash and length, so that it does not keep megabytes of pasted text alive."""
+def cached_by_text(function: Callable[[*_Texts], _T]) -> Callable[[*_Texts], _T]:
+    """`lru_cache` keyed by the hashes of the arguments, so that it does not keep megabytes of pasted text alive."""
 
     @lru_cache(maxsize=_CACHED_TEXTS)
-    def slot(text_hash: int, length: int) -> list[_T]:
+    def slot(*hashes: int) -> list[_T]:
         return []
 
     @wraps(function)
-    def cached(text: str) -> _T:
-        if not (result := slot(hash(text), len(text))):
-            result.append(function(text))
+    def cached(*texts: *_Texts) -> _T:
+        if not (result := slot(*map(hash, texts))):
+            result.append(function(*texts))
         return result[0]
 
     return cached

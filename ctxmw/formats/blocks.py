@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from ctxmw.engine.message import Call, Media, Message, Role, strings_in
+from ctxmw.engine.text import cached_by_text
 from ctxmw.engine.tokens import estimate, estimate_json
 from ctxmw.formats import citations
 from ctxmw.formats.media import MediaKind, measure, recognise
@@ -45,6 +46,9 @@ _DEEPEST_REFERENCE = 8
 """Levels to search: a search result holds a list of namespaces of tools, and LangChain wraps that."""
 _DIRECT = (None, {"type": "direct"})
 
+# A conversation with no id is known by its first messages, so those are read on every call, attachments and all.
+_measure, _digest = cached_by_text(measure), cached_by_text(digest)
+
 
 def read_content(role: Role, content: Any, **fields: Any) -> Message:
     """A message from its content. Calls in the content are skipped: the caller knows them, and passes them in."""
@@ -71,7 +75,7 @@ def read_content(role: Role, content: Any, **fields: Any) -> Message:
             thinking += 0 if _is_gemini_thought(block) else thinking_tokens(block)
         elif kind in _MEDIA:
             payload = _payload(block)
-            media.append(measure(_media_kind(block, kind), payload))
+            media.append(_measure(_media_kind(block, kind), payload))
             attached.append(payload or _unmarked(block))
             if media[-1].kind == "document":
                 fields["citable"] = True
@@ -90,7 +94,7 @@ def read_content(role: Role, content: Any, **fields: Any) -> Message:
     if thinking and attached and _has_built_in_item(blocks):  # then its reasoning can never be left out
         thinking, opaque = 0, opaque + thinking
     fields["thinking"], fields["loads"] = fields.get("thinking", 0) + thinking, tuple(loads)
-    marks = digest(*attached) if attached else ""
+    marks = _digest(*map(str, attached)) if attached else ""
     return Message(role, "\n".join(texts), media=tuple(media), opaque=opaque, attached=marks, **fields)
 
 

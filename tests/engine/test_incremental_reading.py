@@ -70,6 +70,18 @@ def test_a_call_reads_only_what_is_new_and_so_does_the_one_after_a_rewind(agent)
     assert agent.turn() == 2
 
 
+def test_a_moving_breakpoint_has_only_its_messages_read_again_and_they_are_still_watched():
+    agent = Mutable(Plain())
+    agent.messages[3]["cache_control"] = {"type": "ephemeral"}
+    agent.turn()
+    agent.messages[5]["cache_control"] = agent.messages[3].pop("cache_control")
+    assert agent.turn() == 4
+    assert agent.turn() == 2
+    agent.messages[5]["parts"].append(page("appendix", 12_000))
+    agent.turn()
+    assert agent.size < 10_000
+
+
 @pytest.mark.parametrize("field", ["parts", "notes"])
 @pytest.mark.parametrize("odd", ["", (1, 2), {"at": SimpleNamespace()}], ids=["json", "tuple", "object"])
 def test_a_message_that_grows_in_place_is_measured_again(agent, field, odd):
