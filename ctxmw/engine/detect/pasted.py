@@ -93,26 +93,25 @@ _PASTES_PER_LINE = 10
 """A line with more is data, and reading on after each would take quadratic time."""
 
 
-def written_lines(text: str) -> Iterator[Range]:
+def written_lines(text: str) -> tuple[Range, ...]:
     """The non-blank lines that are neither injected, nor pasted, nor long text under a label."""
-    return _written_lines(text, [])
+    return _scan(text)[0]
+
+
+def labelled_ranges(text: str) -> tuple[Range, ...]:
+    """Where a message has long text under a label. A label inside a paste, such as a key in YAML, is not one."""
+    return _scan(text)[1]
 
 
 @cached_by_text
-def labelled_ranges(text: str) -> tuple[Range, ...]:
-    """Where a message has long text under a label. A label inside a paste, such as a key in YAML, is not one."""
-    labelled: list[Range] = []
-    for _ in _written_lines(text, labelled):
-        pass
-    return tuple(labelled)
-
-
-def _written_lines(text: str, labelled: list[Range]) -> Iterator[Range]:
-    """The same lines. The ranges of long text under a label are appended to `labelled` on the way."""
+def _scan(text: str) -> tuple[tuple[Range, ...], tuple[Range, ...]]:
+    """Both of those, which one pass finds."""
+    written, labelled = list[Range](), list[Range]()
     for start, end in own_ranges(text):
         # What follows a slash command is its template, which the harness pasted.
         expanded = text[max(0, start - _LONGEST_MARK) : start].rstrip().endswith(("</command-name>", "</command-args>"))
-        yield from _lines(text, _document_end(text, start, end) if expanded else start, end, labelled)
+        written += _lines(text, _document_end(text, start, end) if expanded else start, end, labelled)
+    return tuple(written), tuple(labelled)
 
 
 def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterator[Range]:

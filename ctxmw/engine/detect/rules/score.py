@@ -97,6 +97,7 @@ def score_sentence(sentence: str) -> tuple[float, Change]:
     return score, change
 
 
+@cached_by_text
 def stems(sentence: str) -> frozenset[str]:
     """Rough stems of the content words; pairs of characters where a script has no spaces."""
     plain = sentence.lower().replace("’", "'")
