@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ctxmw.engine.model import Prices
     from ctxmw.engine.options import Options, RunOptions
     from ctxmw.engine.placeholders import PlaceholderError
-    from ctxmw.engine.refusals.classify import Verdict, classify
+    from ctxmw.engine.provider_errors.classify import Verdict, classify
     from ctxmw.engine.status import Status
     from ctxmw.engine.summary.prompts import Digest
     from ctxmw.runtime.conversation import Conversation, SummaryError
@@ -45,7 +45,7 @@ _HOMES = {
     "engine.options": ("Options", "RunOptions"),
     "engine.placeholders": ("PlaceholderError",),
     "engine.summary.prompts": ("Digest",),
-    "engine.refusals.classify": ("Verdict", "classify"),
+    "engine.provider_errors.classify": ("Verdict", "classify"),
     "engine.status": ("Status",),
     "runtime.conversation": ("Conversation", "SummaryError"),
     "runtime.search.embedding": ("LocalEmbedder",),

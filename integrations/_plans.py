@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from ctxmw.engine.edit_kinds import QUOTING_KEYS
-from ctxmw.engine.plan import Anchor
+from ctxmw.engine.plan import PrefixHash
 
 _QUOTING_PARTS = {"digest", "ready_notes"}
 TEXT_PARTS = ("edits", *sorted(_QUOTING_PARTS))
@@ -29,9 +29,9 @@ def last_request(plan: object) -> dict[str, Any]:
     return sent if isinstance(sent, dict) else {}
 
 
-def last_anchor(plan: object) -> Anchor | None:
+def last_prefix(plan: object) -> PrefixHash | None:
     """The history that a stored plan was made for, or None if that is damaged."""
     try:
-        return msgspec.convert(last_request(plan).get("anchor", ()), Anchor)
+        return msgspec.convert(last_request(plan).get("anchor", ()), PrefixHash)
     except msgspec.ValidationError:
         return None

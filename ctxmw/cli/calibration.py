@@ -40,9 +40,9 @@ class Calibration(NamedTuple):
 
 
 def calibrate(transcript: Transcript, history: History) -> Calibration:
-    frame = sum(transcript.frame_tokens)
-    sizes = list(accumulate(history.tokens, initial=frame))
-    sent = frame + estimate(transcript.own_summary) + sizes[-1] - sizes[transcript.sent_from]
+    preamble = sum(transcript.preamble_tokens)
+    sizes = list(accumulate(history.tokens, initial=preamble))
+    sent = preamble + estimate(transcript.own_summary) + sizes[-1] - sizes[transcript.sent_from]
     inputs = {ref: spent.usage.input for ref, spent in sorted(transcript.spent.items()) if ref}
     if not inputs or transcript.plan is not None:  # with a plan, the counts are of ctxmw's views
         return Calibration(sent)

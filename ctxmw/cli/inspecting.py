@@ -42,7 +42,7 @@ class Stored(Struct, kw_only=True):
 
     state: str
     view_tokens: int = 0
-    folded: int = 0
+    compacted: int = 0
     shortened: int = 0
     deferred_tools: int = 0
     deferred_tokens: int = 0
@@ -79,7 +79,7 @@ def inspect(transcript: Transcript, model_name: str | None = None, limit: int | 
         model = look_up(model.name, transcript.limit)
         model = model._replace(limit_is_assumed=model.limit_is_assumed or taken > model.limit)
     parts, by_tool = _split(history)
-    system, tools = transcript.frame_tokens
+    system, tools = transcript.preamble_tokens
     parts = Counter({"system prompt": system, "tool definitions": tools}) + parts
     parts, by_tool = (Counter({name: round(scale * n) for name, n in sizes.items()}) for sizes in (parts, by_tool))
     parts += {"not in the file": calibration.unlogged}
@@ -130,7 +130,7 @@ def show(found: Inspection) -> None:
         say("\nStored plan", "bold")
         say(f"It {stored.state}.")
         if stored.view_tokens:
-            hidden = f"{counted(stored.folded, 'message')} folded, {stored.shortened:,} cleared or shortened"
+            hidden = f"{counted(stored.compacted, 'message')} folded, {stored.shortened:,} cleared or shortened"
             say(f"The model is sent about {stored.view_tokens:,} tokens: {hidden}.")
         if stored.deferred_tools:
             saved = counted(stored.deferred_tokens, "token")
@@ -187,7 +187,7 @@ def _split(history: History) -> tuple[Counter[str], Counter[str]]:
     return parts, by_tool
 
 
-def _stored(stored: object, history: History, frame: int) -> Stored:
+def _stored(stored: object, history: History, preamble: int) -> Stored:
     try:
         plan = plans.load(stored)
     except (ValueError, TypeError, OverflowError):
@@ -197,8 +197,8 @@ def _stored(stored: object, history: History, frame: int) -> Stored:
     shown = list(zip(view.refs, view.messages, strict=True))
     return Stored(
         state="matches the history" if edits == plan.edits else "predates a change to the history, and holds in part",
-        view_tokens=frame + view.tokens,
-        folded=view.cut,
+        view_tokens=preamble + view.tokens,
+        compacted=view.cut,
         shortened=sum(ref != OURS and message is not history.messages[ref] for ref, message in shown),
         deferred_tools=plan.sent.deferred_tools,
         deferred_tokens=plan.sent.deferred_tokens,

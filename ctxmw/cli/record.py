@@ -79,8 +79,8 @@ class Record:
         self.summaries += len(step.summaries)
         for event in step.events:
             if event.kind in EDITS:
-                folds = event.kind in ("checkpoint", "fallback")
-                self.edits.append(Edit(len(self.points), event, step.checkpoint if folds else ""))
+                compacts = event.kind in ("checkpoint", "fallback")
+                self.edits.append(Edit(len(self.points), event, step.checkpoint if compacts else ""))
 
     @property
     def last(self) -> Point:

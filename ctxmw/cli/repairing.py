@@ -69,7 +69,7 @@ def repair(transcript: Transcript, fit: int | None = None, keep_turns: int | Non
         raise BadInput(f"{transcript.kind}: this format is read by inspect and replay, but not written. {_WRITES}")
     if original.doubt:
         raise BadInput(f"{original.doubt}, which ctxmw does not read. Nothing was written.")
-    frame, start = sum(transcript.frame_tokens), transcript.sent_from
+    preamble, start = sum(transcript.preamble_tokens), transcript.sent_from
     calibration = calibrate(transcript, history)
     size = calibration.sent
     total = len(history)
@@ -79,9 +79,11 @@ def repair(transcript: Transcript, fit: int | None = None, keep_turns: int | Non
     view = View(history, Edits(), "")
     mended = list(map(Shown, view.refs, view.messages))
     size += round(calibration.scale * (view.tokens - history.total))
-    if size > calibration.counted(estimated := frame + view.tokens):  # the newest count shows more than the others did
+    if size > calibration.counted(
+        estimated := preamble + view.tokens
+    ):  # the newest count shows more than the others did
         calibration = calibration._replace(scale=(size - calibration.unlogged) / estimated)
-    room = int((fit / MARGIN - calibration.unlogged) / calibration.scale) - frame if fit else None
+    room = int((fit / MARGIN - calibration.unlogged) / calibration.scale) - preamble if fit else None
     # What an earlier repair wrote in the user's role is no turn.
     requests = [ref for ref in history.requests if history.messages[ref].text not in (USER_FILLER.text, _RESUME.text)]
     too_long = keep_turns and sum(ref >= start for ref in requests[1:]) > keep_turns
@@ -102,7 +104,7 @@ def repair(transcript: Transcript, fit: int | None = None, keep_turns: int | Non
     kept, whole = set(refs), dict(mended)
     faults = [fault for fault in faults_in(history) if fault.ref in kept or fault.kind == "orphan_result"]
     report.changed, report.messages_after = True, len(shown)
-    report.tokens_after = calibration.counted(frame + _size(shown)) if was_cut else size
+    report.tokens_after = calibration.counted(preamble + _size(shown)) if was_cut else size
     report.mended = [Mended(*fault, fault.problem, fault.remedy) for fault in faults]
     report.dropped = [ref for ref in range(total) if ref not in kept]
     report.shortened = [r for r, m in shown if r != OURS and replace(m, thinking=0) != replace(whole[r], thinking=0)]

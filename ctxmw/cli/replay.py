@@ -45,7 +45,7 @@ def replay(
     system = transcript.system + padding(round(calibration.unlogged / calibration.scale))
     host = RecordedHost(dataclasses.replace(transcript, system=system), known)
     manager = ClockedManager(dataclasses.replace(options, context_limit=known.limit, prices=known.prices))
-    sizes = list(accumulate(history.tokens, initial=host.frame))
+    sizes = list(accumulate(history.tokens, initial=host.preamble))
     needed = functools.cache(lambda: borrowed(history.messages))
     last_size, last_time = 0, min(transcript.times.values(), default=0.0)
     for ref in transcript.replies:
@@ -60,8 +60,8 @@ def replay(
         except ContextOverflowError as error:
             record.failure = str(error)
             break
-        folded = any(event.kind in ("checkpoint", "fallback") for event in host.events)
-        checkpoint = checkpoint_text(call.context.view).replace(PADDING, "") if folded else ""
+        compacted = any(event.kind in ("checkpoint", "fallback") for event in host.events)
+        checkpoint = checkpoint_text(call.context.view).replace(PADDING, "") if compacted else ""
         size = round(calibration.scale * sizes[ref])
         unmanaged, last_size = usage_of(size, 0 if is_cold else last_size, usage.output), size
         if recording:  # nothing is claimed for a call that has no record, or for spending that left no reply

@@ -74,12 +74,12 @@ class RecordedHost(Host[Message]):
         self.tools = transcript.tools or tuple(Tool.of(name, {"name": name}) for name in called)
         self.system, self.target, self.scope = transcript.system, Target(model.name), Scope(uuid.uuid4().hex)
         self.recall_tool = free_name([tool.name for tool in self.tools])
-        self.frame = transcript.frame_tokens[0] + sum(tool.tokens for tool in self.tools)
+        self.preamble = transcript.preamble_tokens[0] + sum(tool.tokens for tool in self.tools)
         self.messages: list[Message] = []
         self.sent: list[Message] = []
         self._sizes = [0]
         """The running size of `sent`."""
-        self._cached_frame: int | None = None
+        self._cached_preamble: int | None = None
 
     def begin(self, ref: int, is_cold: bool, conditions: Conditions = AS_ESTIMATED) -> None:
         self._conditions = conditions
@@ -87,32 +87,34 @@ class RecordedHost(Host[Message]):
         self.events: list[Event] = []
         self.summaries: list[Usage] = []
         if is_cold:
-            self._cached_frame = None
+            self._cached_preamble = None
 
     def send(self, request: Request, messages: list[Message]) -> Steps[Reply]:
         yield from ()
-        frame = 0 if request.bare else self.frame + RECALL_TOKENS * request.offer_recall
+        preamble = 0 if request.bare else self.preamble + RECALL_TOKENS * request.offer_recall
         shared = _shared(messages, self.sent)
         sizes = self._sizes[:shared] + list(accumulate(map(tokens_of, messages[shared:]), initial=self._sizes[shared]))
-        size, cached = frame + sizes[-1], frame + sizes[shared] if frame == self._cached_frame else 0
-        usage = self._counted(size, cached, 0 if request.bare else frame)
+        size, cached = preamble + sizes[-1], preamble + sizes[shared] if preamble == self._cached_preamble else 0
+        usage = self._counted(size, cached, 0 if request.bare else preamble)
         if (size := usage.input) > self._limit:
             raise ValueError(f"prompt is too long: {size} tokens > {self._limit} maximum")
         if request.aside:
             summary = _stand_in(summary_tokens(messages[-1].text))
             self.summaries.append(usage := replace(usage, output=round(self._conditions.scale * estimate(summary))))
             return Reply(usage=usage, text=summary)
-        self.sent, self._sizes, self._cached_frame = messages, sizes, frame
+        self.sent, self._sizes, self._cached_preamble = messages, sizes, preamble
         if self._conditions.has_cache:
             self._conditions = self._conditions._replace(uncached=0, most_cached=None)
         answer = self._recorded[len(self.messages)]
         usage = replace(usage, output=self._conditions.output or tokens_of(answer) - MESSAGE_FRAMING)
         return Reply(usage=usage, text=answer.text, calls=[call.arguments for call in answer.calls])
 
-    def _counted(self, size: int, cached: int, frame: int) -> Usage:
+    def _counted(self, size: int, cached: int, preamble: int) -> Usage:
         given = self._conditions
-        size, cached = (tokens and round(given.scale * tokens) + given.extra * bool(frame) for tokens in (size, cached))
-        cached = max(cached and cached - given.uncached, min(given.least_cached, round(given.scale * frame)))
+        size, cached = (
+            tokens and round(given.scale * tokens) + given.extra * bool(preamble) for tokens in (size, cached)
+        )
+        cached = max(cached and cached - given.uncached, min(given.least_cached, round(given.scale * preamble)))
         usage = usage_of(size, min(cached, size if given.most_cached is None else given.most_cached, size), 0)
         return usage if given.charges_writes else replace(usage, cache_written=0)
 

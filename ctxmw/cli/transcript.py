@@ -11,7 +11,7 @@ from ctxmw.engine.effects import Usage
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message, strings_in
 from ctxmw.engine.view import View
-from ctxmw.runtime.host import Format, Tool, measure_frame
+from ctxmw.runtime.host import Format, Tool, measure_preamble
 from ctxmw.runtime.reader import Reader
 
 _RECALL_CHARACTERS = 8_000
@@ -77,9 +77,9 @@ class Transcript:
         return [ref for ref, message in enumerate(self.messages) if ref and message.role == "assistant"]
 
     @property
-    def frame_tokens(self) -> tuple[int, int]:
+    def preamble_tokens(self) -> tuple[int, int]:
         """The sizes of the system prompt and of the tools."""
-        _, system, tools = measure_frame(self.system, self.tools)
+        _, system, tools = measure_preamble(self.system, self.tools)
         return system if self.system else 0, tools
 
     def history(self) -> History:

@@ -18,7 +18,7 @@ _PRUNED_CHARACTERS = 200
 def for_application(context: Context, prunings: int) -> Iterator[tuple[str, str]]:
     """(topic, message) pairs, each to be said once. `prunings` is how often `was_pruned` has held."""
     sent, prices = context.plan.sent, context.config.facts.prices
-    if sent.frame_changes >= _TIMES and prices.cache_write > prices.cache_read and context.size > _WORTH_SAYING:
+    if sent.preamble_changes >= _TIMES and prices.cache_write > prices.cache_read and context.size > _WORTH_SAYING:
         extra = context.size * (prices.cache_write - prices.cache_read)
         money = f" (${extra * prices.usd_per_million / 1e6:.3f})" if prices.usd_per_million else ""
         yield (
@@ -50,7 +50,7 @@ def for_application(context: Context, prunings: int) -> Iterator[tuple[str, str]
             "summaries and notes are lost, and ever fewer are written. Give each conversation an id, and if pinned= "
             "changes and the host stores no plan, set store= too.",
         )
-    if context.plan.edits.pins and context.pinned > context.space // 2:
+    if context.plan.edits.pins and context.pinned > context.token_budget // 2:
         yield "pins", "Pinned text takes over half of the room for messages, so summaries are frequent. Shorten it."
     if context.options.defer_tools is not False and (fix := why_not_deferred(context)):
         yield (

@@ -13,8 +13,8 @@ from ctxmw.engine import costs, placeholders, prompt_cache
 from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.pipeline import make_room
 from ctxmw.engine.plan import Extra, Plan
-from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify
-from ctxmw.engine.refusals.retryable import objects_to_request
+from ctxmw.engine.provider_errors.classify import ABOUT_SIZE, Verdict, classify
+from ctxmw.engine.provider_errors.retryable import objects_to_request
 from ctxmw.engine.stages import defer, mend, recover, withhold
 from ctxmw.engine.state import Edit, State
 from ctxmw.engine.summary.notes import NotesRequest
@@ -95,7 +95,7 @@ class Attempts:
     def _next_attempt(self) -> Attempt:
         state, before = self._state, self._state.context
         sent, offers_recall = before.plan.sent, before.offers_recall
-        if sent.frame and sent.offered_recall != offers_recall and before.binds_thinking:
+        if sent.preamble and sent.offered_recall != offers_recall and before.binds_thinking:
             state.apply(Edit(drops_thinking=True))  # it is bound to the tools too
         context, view = state.context, state.context.view
         max_output = recover.max_output(context)

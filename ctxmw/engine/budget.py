@@ -11,10 +11,10 @@ RECALL_TOKENS = 90
 """The size of recall's definition."""
 MOSTLY_FIXED = 0.7
 """The share of the limit from which the system prompt and tools are named as the reason for a lack of room."""
-LEAST_SPACE = 1 / 20
+LEAST_BUDGET = 1 / 20
 """The share of the limit that the messages get even if the system prompt and tools seem to leave nothing."""
 
-# Shares of the token budget of the messages, which the code calls `space`.
+# Shares of the token budget of the messages.
 CRAMPED = 0.6
 """An edit that is made above this counts as made for room, and so is lifted under a far higher limit."""
 SUMMARISE_AT = 0.72
@@ -24,7 +24,7 @@ PRUNE_AT = 0.88
 
 SHORT_CONVERSATION = 32_000
 """Below this, nothing is hidden to save money: there is little to save."""
-SMALLEST_CHECKPOINT_SPACE = 400
+SMALLEST_CHECKPOINT_BUDGET = 400
 """A checkpoint is sized for at least this budget, or its parts would be little but the marks of their cuts."""
 
 
@@ -56,12 +56,12 @@ class CheckpointBudget(NamedTuple):
     names: int
 
     @classmethod
-    def of(cls, space: int) -> "CheckpointBudget":
+    def of(cls, token_budget: int) -> "CheckpointBudget":
         return cls(
-            summary=min(space // 5, 3_000),
-            rules=min(space // 8, 16_000),
-            ledger=min(space // 25, 500),
-            names=min(space // 16, 3_500),
+            summary=min(token_budget // 5, 3_000),
+            rules=min(token_budget // 8, 16_000),
+            ledger=min(token_budget // 25, 500),
+            names=min(token_budget // 16, 3_500),
         )
 
 
@@ -82,25 +82,32 @@ class RetentionPolicy(NamedTuple):
     clears_small: bool = False
 
     @classmethod
-    def under_pressure(cls, space: int) -> "RetentionPolicy":
-        return cls(space // 4, space // 4, 60, min(space // 12, 20_000), space // 4, keeps_evidence=False)
+    def under_pressure(cls, token_budget: int) -> "RetentionPolicy":
+        return cls(
+            token_budget // 4,
+            token_budget // 4,
+            60,
+            min(token_budget // 12, 20_000),
+            token_budget // 4,
+            keeps_evidence=False,
+        )
 
     @classmethod
-    def only_standing(cls, space: int) -> "RetentionPolicy":
-        return cls.under_pressure(space)._replace(tail=0, in_use=0)
+    def only_standing(cls, token_budget: int) -> "RetentionPolicy":
+        return cls.under_pressure(token_budget)._replace(tail=0, in_use=0)
 
     @classmethod
-    def last_resort(cls, space: int) -> "RetentionPolicy":
-        return cls.only_standing(space)._replace(clears_small=True)
+    def last_resort(cls, token_budget: int) -> "RetentionPolicy":
+        return cls.only_standing(token_budget)._replace(clears_small=True)
 
     @classmethod
-    def for_money(cls, economy: Economy, space: int, prices: Prices, ease: float = 1.0) -> "RetentionPolicy":
+    def for_money(cls, economy: Economy, token_budget: int, prices: Prices, ease: float = 1.0) -> "RetentionPolicy":
         """What a setting of `economy` keeps, `ease` times over, but never more than there is room for."""
         if prices.cache_read:
             # The settings count on spent text lingering until an edit pays. Where edits are cheap, it doesn't.
             wait = max(0.0, prices.cache_write - prices.cache_read) / prices.cache_read
             ease *= 1 + _UNLINGERING * max(0.0, 1 - wait / _USUAL_WAIT)
-        chosen, most = _POLICIES[economy], cls.under_pressure(space)
+        chosen, most = _POLICIES[economy], cls.under_pressure(token_budget)
         return cls(
             tail=min(int(chosen.tail * ease), most.tail),
             in_use=min(int(chosen.in_use * ease), most.in_use),

@@ -51,16 +51,16 @@ class Observation(NamedTuple):
 
     now: float
     lifetime: float
-    frame: str
+    preamble: str
     position: Position
     follows: Position | None
     """That of the conversation's last request, if this one could read it."""
-    marked_frame: bool
+    marked_preamble: bool
     read_any: bool
     reading: Reading | None
 
 
-class LastFrame(NamedTuple):
+class LastPreamble(NamedTuple):
     """The system prompt and tools that were sent last, by whichever conversation."""
 
     digest: str = ""
@@ -73,9 +73,9 @@ class CacheStats(Struct, frozen=True):
     calls: int = 0
     prompts: dict[Position, Reuse] = {}
     """How often the next request of the conversation could read the whole prompt."""
-    frames: dict[Position, Reuse] = {}
+    preambles: dict[Position, Reuse] = {}
     """How often the next request of any conversation could read the system prompt and tools."""
-    last_frame: LastFrame = LastFrame()
+    last_preamble: LastPreamble = LastPreamble()
     blanks: int = 0
     """Calls in a row that should have read from the cache, and read nothing."""
     lifetime: float = 0.0
@@ -98,17 +98,19 @@ class CacheStats(Struct, frozen=True):
             listed = replace(listed, cache_seconds=self.lifetime)
         return replace(listed, cache_read=1.0) if self.blanks >= _BLANKS_TO_DOUBT else listed
 
-    def repeats_frame(self, frame: str, now: float, lifetime: float) -> bool:
-        return self.last_frame.digest == frame and now - self.last_frame.at <= lifetime
+    def repeats_preamble(self, preamble: str, now: float, lifetime: float) -> bool:
+        return self.last_preamble.digest == preamble and now - self.last_preamble.at <= lifetime
 
     def after(self, call: Observation) -> "CacheStats":
-        repeated = self.last_frame.position if self.repeats_frame(call.frame, call.now, call.lifetime) else None
+        repeated = (
+            self.last_preamble.position if self.repeats_preamble(call.preamble, call.now, call.lifetime) else None
+        )
         stats = replace(
             self,
             calls=self.calls + 1,
             prompts=_counted(self.prompts, call.position, call.follows),
-            frames=_counted(self.frames, call.position, repeated),
-            last_frame=LastFrame(call.frame, call.now, call.position, call.marked_frame),
+            preambles=_counted(self.preambles, call.position, repeated),
+            last_preamble=LastPreamble(call.preamble, call.now, call.position, call.marked_preamble),
             blanks=0 if call.read_any else self.blanks,
         )
         if not (reading := call.reading):

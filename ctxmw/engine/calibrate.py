@@ -68,7 +68,7 @@ def observe(calibration: Calibration, estimated: int, reported: int) -> Calibrat
 def looks_summed(calibration: Calibration, estimated: int, reported: int) -> bool:
     """Whether a count has leapt by more than any new text explains, as a sum over a provider's own tool rounds does.
 
-    Some hosts' streams and some gateways give no other sign of one. A true leap costs at most a refusal.
+    Some hosts' streams and some gateways give no other sign of one. A true leap costs at most a rejection.
     """
     grown = max(0, estimated - calibration.estimated) * _MOST_SCALE
     return bool(calibration.reported) and reported > max(calibration.reported * _TWO_PASSES + grown, SMALLEST_WINDOW)

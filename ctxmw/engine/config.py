@@ -32,7 +32,7 @@ class CallConfig(Struct, kw_only=True):
     context_limit: int | None = None
     max_output: int | None = None
     system: str = ""
-    frame: str = ""
+    preamble: str = ""
     """A digest of the system prompt and tools, and after a "+", of which tools are loaded if others are deferred."""
     system_tokens: int = 0
     tool_tokens: int = 0
@@ -55,5 +55,5 @@ class CallConfig(Struct, kw_only=True):
         """The call as it is when only these tools are sent."""
         left_out = toolset.deferred - 1  # `find_tools` takes a place
         tooling = replace(self.tooling, own=self.tooling.own - left_out, functions=self.tooling.functions - left_out)
-        frame, tokens = f"{self.frame}+{toolset.digest}", self.tool_tokens - toolset.saved_tokens
-        return replace(self, frame=frame, tool_tokens=tokens, tooling=tooling)
+        preamble, tokens = f"{self.preamble}+{toolset.digest}", self.tool_tokens - toolset.saved_tokens
+        return replace(self, preamble=preamble, tool_tokens=tokens, tooling=tooling)

@@ -75,7 +75,7 @@ class Context(Struct, frozen=True, kw_only=True):
     limit: int
     fixed: int
     """Estimated tokens of the system prompt and the tools."""
-    space: int
+    token_budget: int
     """The token budget of the messages, in estimated tokens."""
 
     @property
@@ -94,11 +94,11 @@ class Context(Struct, frozen=True, kw_only=True):
 
     @property
     def fits(self) -> bool:
-        return self.view.tokens <= self.space
+        return self.view.tokens <= self.token_budget
 
     @property
     def is_filling_up(self) -> bool:
-        return self.view.tokens > self.space * budget.SUMMARISE_AT
+        return self.view.tokens > self.token_budget * budget.SUMMARISE_AT
 
     @property
     def pinned(self) -> int:
@@ -115,7 +115,7 @@ class Context(Struct, frozen=True, kw_only=True):
     def least_size(self) -> int:
         """The tokens that even a short message is counted as, so that a token budget also keeps within that limit."""
         most = self.calibration.most_messages
-        return self.space // most if most else 0
+        return self.token_budget // most if most else 0
 
     @property
     def saves_money(self) -> bool:

@@ -19,7 +19,7 @@ _LONGEST_TALK = 10_000
 
 def usual_cut(context: Context, economy: Economy = "off") -> int:
     if economy == "off":
-        return cut_keeping(context, context.space // 5)
+        return cut_keeping(context, context.token_budget // 5)
     cut = last_cut_before(context, context.history.ref(frontier(context, policy_for_money(context))))
     return min(cut, cut_keeping(context, _RECENT_TALK)) if _talk(context, len(context.history)) > _LONG_CHAT else cut
 
@@ -77,8 +77,11 @@ def frees_enough(context: Context) -> bool:
     view, history, cut = context.view, context.history, usual_cut(context)
     place = history.boundary(cut)
     repeated = history.request_before(cut) if checkpoint.is_mid_turn(history, place) else None
-    folded = range(view.tail, view.position_of(history.ref(place)))
-    return sum(view.sizes[position] for position in folded if view.refs[position] != repeated) > context.space // 5
+    compacted = range(view.tail, view.position_of(history.ref(place)))
+    return (
+        sum(view.sizes[position] for position in compacted if view.refs[position] != repeated)
+        > context.token_budget // 5
+    )
 
 
 def _what_is_asked(context: Context, *, with_answer: bool) -> int:
@@ -91,11 +94,13 @@ def _what_is_asked(context: Context, *, with_answer: bool) -> int:
         return 0
     asked = _size_from(context, unread)
     # A long request stands on its own. For a short one the last turn stays whole if it can, so that none is repeated.
-    for start in (unread - 2, unread - 1) if with_answer and asked <= min(_SHORT_REQUEST, context.space // 16) else ():
+    for start in (
+        (unread - 2, unread - 1) if with_answer and asked <= min(_SHORT_REQUEST, context.token_budget // 16) else ()
+    ):
         may_cut = start >= view.tail and can_cut_at(context, view.refs[start])
-        if may_cut and (size := _size_from(context, start)) <= context.space // 2:
+        if may_cut and (size := _size_from(context, start)) <= context.token_budget // 2:
             return size
-    return asked if asked <= context.space * 3 // 4 else 0
+    return asked if asked <= context.token_budget * 3 // 4 else 0
 
 
 def _size_from(context: Context, position: int) -> int:

@@ -49,7 +49,7 @@ def _superseded(shown: Shown, later: list[int]) -> Message | None:
 
 
 def _truncated(shown: Shown, sizes: list[int]) -> Message | None:
-    if shown.message.role == "system" and not shown.edits.caps_system:
+    if shown.message.role == "system" and not shown.edits.truncates_system:
         return None
     return truncated(shown.history, shown.ref, shown.message, sizes[-1], shown.tool)
 
@@ -73,7 +73,7 @@ def _with_warning(shown: Shown, _: list[None]) -> Message:
 KINDS = (
     # Compaction.
     Kind("summary", needs="summary", quotes=True),
-    Kind("fold", needs="summary", hides=True, quotes=True),
+    Kind("checkpoint", needs="summary", hides=True, quotes=True),
     Kind("earlier", needs="summary", hides=True, quotes=True),
     # Pruning.
     Kind("cleared", hides=True),
@@ -83,12 +83,12 @@ KINDS = (
     Kind("names", hides=True, quotes=True, per_message="until compacted"),
     # Changes to one message, in the order in which they are made.
     Kind("superseded", hides=True, points_to_recall=True, per_message="while shown", render=_superseded),
-    Kind("caps", hides=True, points_to_recall=True, per_message="while shown", render=_truncated),
+    Kind("truncations", hides=True, points_to_recall=True, per_message="while shown", render=_truncated),
     Kind("without_media", hides=True, per_message="while shown", render=_without_media),
     Kind("step_notes", hides=True, quotes=True, per_message="until compacted", render=_with_notes),
     Kind("hints", quotes=True, per_message="while shown", render=_with_hint),
     Kind("warned", per_message="until compacted", render=_with_warning),
-    Kind("caps_system"),
+    Kind("truncates_system"),
     Kind("without_thinking"),
     # What opens the view, and its form.
     Kind("notes", quotes=True),
@@ -99,9 +99,9 @@ KINDS = (
     # Which tools are sent.
     Kind("deferral", needs="nothing"),
     # What `state.apply` records of the others.
-    Kind("anchor"),
+    Kind("prefix"),
     Kind("limit", needs="summary", hides=True),
-    Kind("thrifty", needs="summary", hides=True),
+    Kind("needs_recall", needs="summary", hides=True),
 )
 
 _NONE = Edits()

@@ -77,7 +77,7 @@ class Request(Struct, frozen=True):
     offer_memory: bool = True
     """False to leave out the tools that the host adds for memory."""
     has_fallback: bool = False
-    """If it is refused, it will be sent again without ctxmw's optional changes."""
+    """If it is rejected, it will be sent again without ctxmw's optional changes."""
     toolset: Toolset | None = None
     """The tools to send, if the others are deferred."""
     has_own_breakpoints: bool = False
@@ -93,7 +93,7 @@ class Delivered(Exception):
 
 
 class ContextOverflowError(Exception):
-    """The request can't be made to fit. The provider's refusal is its `__cause__`."""
+    """The request can't be made to fit. The provider's rejection is its `__cause__`."""
 
     def __init__(self, message: str, *, limit: int = 0, size: int = 0, fixed: int = 0) -> None:
         super().__init__(message)

@@ -31,14 +31,14 @@ def finish(state: State, attempt: Attempt, reply: Reply) -> Finished:
     context, request = state.context, attempt.request
     history, config, plan = context.history, context.config, context.plan
     sent = Sent(
-        anchor=history.anchor(history.end),
-        opening=history.anchor(min(history.end, history.AFTER_FIRST)),
+        prefix=history.prefix_hash(history.end),
+        opening=history.prefix_hash(min(history.end, history.AFTER_FIRST)),
         at=config.now,
         model=config.model,
-        frame=config.frame,
+        preamble=config.preamble,
         size=context.size,
         breakpoint=max(request.breakpoints, default=0),
-        frame_changes=plan.sent.frame_changes,
+        preamble_changes=plan.sent.preamble_changes,
         rewrites=plan.sent.rewrites,
         offered_recall=request.offer_recall,
         extras=attempt.extras,

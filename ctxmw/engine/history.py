@@ -10,7 +10,7 @@ import msgspec
 
 from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.message import Call, Message
-from ctxmw.engine.plan import Anchor
+from ctxmw.engine.plan import PrefixHash
 from ctxmw.engine.stages.repair import Pairs
 from ctxmw.engine.tokens import estimate, estimate_json
 
@@ -56,7 +56,7 @@ class History:
         """The refs of the assistant's messages."""
         self.pairs = Pairs()
         self._marks = {0: hashlib.sha256()}
-        self._anchors: dict[int, Anchor] = {}
+        self._anchors: dict[int, PrefixHash] = {}
         self._notes: defaultdict[object, dict[int, Any]] = defaultdict(dict)
         self.extend(messages)
 
@@ -146,7 +146,7 @@ class History:
         found: T = known[ref]
         return found
 
-    def anchor(self, end: int) -> Anchor:
+    def prefix_hash(self, end: int) -> PrefixHash:
         """Fingerprint the lasting messages before a place."""
         if known := self._anchors.get(end):
             return known
@@ -155,15 +155,15 @@ class History:
         marks[count] = mark  # at the end, as the most recently used
         if len(marks) > 2 * _MARKS_KEPT:
             self._marks, self._anchors = {0: marks[0], **dict([*marks.items()][-_MARKS_KEPT:])}, {}
-        anchor = Anchor(end, mark.hexdigest()[:24])
+        prefix = PrefixHash(end, mark.hexdigest()[:24])
         if end <= self.end:
-            self._anchors[end] = anchor
-        return anchor
+            self._anchors[end] = prefix
+        return prefix
 
-    def holds(self, anchor: Anchor) -> bool:
-        """Whether the history still begins with what the anchor covers."""
-        end = anchor.end
-        return not end or (self._anchors.get(end) or (end <= self.end + 1 and self.anchor(end))) == anchor
+    def starts_with(self, prefix: PrefixHash) -> bool:
+        """Whether the history still begins with what the prefix hash covers."""
+        end = prefix.end
+        return not end or (self._anchors.get(end) or (end <= self.end + 1 and self.prefix_hash(end))) == prefix
 
     def beginning(self, length: int) -> "History":
         """A copy of the first messages that another thread can size and fingerprint. It knows no pairs."""

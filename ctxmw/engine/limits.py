@@ -33,8 +33,8 @@ def after_rejection(context: Context, attempt: int, limit: int | None = None) ->
     accepted = max((worked for worked in (guess.accepted, last) if worked < size), default=0)
     limit = limit or (accepted if attempt == 0 and accepted > size // 2 else size // 2)
     call = context.plan.totals.calls
-    refused_calls = guess.refused_calls + (not guess.refused or guess.refused_at != call)
-    return lowered(context, limit, Guess(accepted, min(size, guess.refused or size), refused_calls, call))
+    rejected_calls = guess.rejected_calls + (not guess.rejected or guess.rejected_at != call)
+    return lowered(context, limit, Guess(accepted, min(size, guess.rejected or size), rejected_calls, call))
 
 
 def after_acceptance(context: Context) -> Edit | None:
@@ -43,10 +43,10 @@ def after_acceptance(context: Context) -> Edit | None:
     if not guess or size <= guess.accepted:
         return None
     guess = replace(guess, accepted=size)
-    if size > guess.refused > 0:  # so that rejection was not about the window
+    if size > guess.rejected > 0:  # so that rejection was not about the window
         return _raised(context, None, None)
-    if guess.refused and not context.fits:
-        return _raised(context, guess.refused, guess)
+    if guess.rejected and not context.fits:
+        return _raised(context, guess.rejected, guess)
     return Edit(calibration=replace(context.calibration, guess=guess))
 
 
@@ -56,7 +56,7 @@ def outgrow_assumption(context: Context) -> Edit | None:
         return None
     config, known, size = context.config, context.calibration, context.size
     is_unstated = not (config.context_limit or config.facts.limit)
-    if is_unstated and (not known.limit or (known.guess and not known.guess.refused)) and size > context.limit // 2:
+    if is_unstated and (not known.limit or (known.guess and not known.guess.rejected)) and size > context.limit // 2:
         return Edit(calibration=replace(known, limit=2 * size, guess=Guess(accepted=size), learned_at=config.now))
     return None
 
@@ -73,15 +73,15 @@ def forget_implausible(context: Context) -> Edit | None:
 def try_higher(context: Context) -> Edit | None:
     """Before anything is hidden for a guessed limit, move it halfway up to the smallest size that was rejected."""
     guess, limit, config = context.calibration.guess, context.limit, context.config
-    if not (guess and guess.refused and context.is_filling_up):
+    if not (guess and guess.rejected and context.is_filling_up):
         return None
-    if guess.refused > limit * _NARROW and guess.refused_calls < _MOST_REJECTED_CALLS:
-        higher = (limit + guess.refused) // 2
-    elif guess.refused_calls == 1 and context.plan.totals.calls - guess.refused_at >= _CALLS_BEFORE_RETEST:
-        higher = 2 * guess.refused  # a view is compacted well short of its limit, so less would not pass that size
+    if guess.rejected > limit * _NARROW and guess.rejected_calls < _MOST_REJECTED_CALLS:
+        higher = (limit + guess.rejected) // 2
+    elif guess.rejected_calls == 1 and context.plan.totals.calls - guess.rejected_at >= _CALLS_BEFORE_RETEST:
+        higher = 2 * guess.rejected  # a view is compacted well short of its limit, so less would not pass that size
     else:
         return None
-    higher = min(higher, config.context_limit or config.facts.limit or max(budget.DEFAULT_LIMIT, guess.refused))
+    higher = min(higher, config.context_limit or config.facts.limit or max(budget.DEFAULT_LIMIT, guess.rejected))
     return _raised(context, higher, guess) if higher > limit else None
 
 

@@ -8,7 +8,7 @@ Reasoning = Literal["bound", "required", "harmless", "unknown"]
 """What an edit means for the reasoning that is replayed after it.
 
 bound: it is signed with all that preceded it, so it must be dropped. required: it must come back with its calls.
-harmless: it may stay or go. unknown: it stays, unless the provider then refuses it.
+harmless: it may stay or go. unknown: it stays, unless the provider then rejects it.
 """
 Caching = Literal["automatic", "breakpoints", "cache_point", "none", "unknown"]
 """How the prompt cache is switched on.
@@ -44,7 +44,7 @@ class ModelFacts(Struct, frozen=True, kw_only=True):
     output_shares_limit: bool = True
     """False where `limit` is an input cap that the output allowance does not count against."""
     hosted: bool = False
-    """A provider known to refuse an oversized request rather than cut it silently."""
+    """A provider known to reject an oversized request rather than cut it silently."""
     cuts_silently: bool = False
     """A server known to do the opposite, so that a low count is most likely a cut."""
     prices: Prices = Prices()

@@ -117,7 +117,7 @@ def _show_whole(context: Context, ref: int) -> Edit:
     is_cleared = context.history.messages[ref].role == "tool" and place < edits.cleared
     shown = replace(
         edits,
-        caps=tuple(cap for cap in edits.caps if cap[0] != place),
+        truncations=tuple(cap for cap in edits.truncations if cap[0] != place),
         superseded=tuple(pair for pair in edits.superseded if pair[0] != place),
         kept=tuple(sorted({*edits.kept, place})) if is_cleared else edits.kept,
     )

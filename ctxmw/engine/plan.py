@@ -2,8 +2,9 @@
 
 Invariants:
 - Messages are named by *place* (see `History.places`), which a framework's passing notes don't shift.
-- Whatever is derived from messages has an anchor, and is used only while the history still matches it.
+- Whatever is derived from messages has a prefix hash, and is used only while the history still matches it.
 - The only conversation text in a plan is in its summaries and notes, and its index of names.
+- A field that has been renamed keeps its stored name, so that plans of version 1 open unchanged.
 - Memory's notes have their words only while a plan is in use. `dump` leaves their ids.
 """
 
@@ -11,7 +12,7 @@ import re
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 _QUOTED = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
 
@@ -20,7 +21,7 @@ class _Part(Struct, frozen=True, omit_defaults=True):
     pass
 
 
-class Anchor(Struct, frozen=True, array_like=True):
+class PrefixHash(Struct, frozen=True, array_like=True):
     """A fingerprint of every message before a place."""
 
     end: int = 0
@@ -28,9 +29,9 @@ class Anchor(Struct, frozen=True, array_like=True):
 
 
 class Summary(_Part, frozen=True):
-    """What the model wrote about the messages that its anchor covers."""
+    """What the model wrote about the messages that its prefix hash covers."""
 
-    anchor: Anchor
+    prefix: PrefixHash = field(name="anchor")
     text: str
     quotes: tuple[tuple[int, int, int], ...] = ()
     """Standing rules that the model pointed out, in the form that `quotes.to_store` gives."""
@@ -39,17 +40,17 @@ class Summary(_Part, frozen=True):
 class Notes(_Part, frozen=True):
     """What the model wrote on results that are still in view, so that they may be cleared."""
 
-    anchor: Anchor
+    prefix: PrefixHash = field(name="anchor")
     text: str
     """Empty once it stands in the view, as earlier notes or as the summary."""
     places: tuple[int, ...]
 
 
-class Fold(_Part, frozen=True):
+class Checkpoint(_Part, frozen=True):
     """Where the checkpoint ends. Its sizes are fixed here so that it reads the same on every call."""
 
     cut: int
-    space: int
+    token_budget: int = field(name="space")
     verbatim: int
     names: str = ""
     attachments: int = 0
@@ -65,7 +66,7 @@ class Fold(_Part, frozen=True):
 class Deferral(_Part, frozen=True):
     """Tool definitions are sent only once they are needed. Which those are follows from the history."""
 
-    space: int = 0
+    token_budget: int = field(default=0, name="space")
     """Tokens that the system prompt and the other tools leave. It is fixed here so that the budgets hold still."""
     most_tools: int = 0
     by_reference: bool = False
@@ -77,10 +78,10 @@ class Deferral(_Part, frozen=True):
 class Edits(_Part, frozen=True):
     """How the view differs from the history."""
 
-    anchor: Anchor = Anchor()
+    prefix: PrefixHash = field(default=PrefixHash(), name="anchor")
     summary: Summary | None = None
-    fold: Fold | None = None
-    earlier: tuple[Summary, Fold] | None = None
+    checkpoint: Checkpoint | None = field(default=None, name="fold")
+    earlier: tuple[Summary, Checkpoint] | None = None
     """The checkpoint before this one, while this one covers the current request, which may yet be edited."""
     cleared: int = 0
     """Results, long arguments and framework text before this place are stubs, except `kept`."""
@@ -99,15 +100,15 @@ class Edits(_Part, frozen=True):
     """The model has copied the mark of a shortened argument, so it is shown no more of them."""
     names: tuple[tuple[int, str], ...] = ()
     """The index of hidden names, each part carried by one stub."""
-    caps: tuple[tuple[int, int], ...] = ()
+    truncations: tuple[tuple[int, int], ...] = field(default=(), name="caps")
     """Messages shown only up to a number of characters."""
-    caps_system: bool = False
+    truncates_system: bool = field(default=False, name="caps_system")
     """A system message shares its place with the framework's notes, but their caps only as a last resort."""
     warned: tuple[int, ...] = ()
     """Messages to which the model's first answer was discarded, since it held one of our marks."""
     without_media: tuple[int, ...] = ()
     without_thinking: tuple[int, int] = (0, 0)
-    hints: tuple[tuple[int, str], ...] = msgspec.field(default=(), name="asides")
+    hints: tuple[tuple[int, str], ...] = field(default=(), name="asides")
     """Notes from memory that bear on a user's message, shown with it."""
     notes: str = ""
     """Durable notes from memory, shown ahead of the first user message."""
@@ -117,7 +118,7 @@ class Edits(_Part, frozen=True):
     deferral: Deferral | None = None
     limit: int = 0
     """The smallest limit for which any of these edits was made, to find room."""
-    thrifty: bool = False
+    needs_recall: bool = field(default=False, name="thrifty")
     """Some were made while money was being saved, and so count on recall."""
 
 
@@ -125,16 +126,16 @@ class Guess(_Part, frozen=True):
     """The range in which a limit that nobody stated must lie, in the provider's tokens."""
 
     accepted: int = 0
-    refused: int = 0
-    """The smallest request that was refused, or 0."""
-    refused_calls: int = 0
-    """How many model calls have met a refusal."""
-    refused_at: int = 0
+    rejected: int = 0
+    """The smallest request that was rejected, or 0."""
+    rejected_calls: int = 0
+    """How many model calls have met a rejection."""
+    rejected_at: int = 0
     """The number of the last of them."""
 
 
 class Calibration(_Part, frozen=True):
-    """What one model's replies and refusals have shown."""
+    """What one model's replies and rejections have shown."""
 
     estimated: int = 0
     reported: int = 0
@@ -148,17 +149,17 @@ class Calibration(_Part, frozen=True):
     guess: Guess | None = None
     learned_at: float = 0.0
     output_counts: bool = False
-    """It refuses a request whose input and output allowance together pass `limit`."""
+    """It rejects a request whose input and output allowance together pass `limit`."""
     most_messages: int = 0
-    """A number of messages that is safe, if the provider has refused a request for having too many."""
+    """A number of messages that is safe, if the provider has rejected a request for having too many."""
     count_is_constant: bool = False
     """A gateway reports one figure whatever it is sent."""
     partial_counts: int = 0
     """Counts in a row that were of the new messages alone, as a gateway's that leaves out what was cached."""
     binds_thinking: bool = False
-    """It has refused thinking after an edit, whatever is published of it."""
-    refuses_tools: bool = False
-    refuses_breakpoints: bool = False
+    """It has rejected thinking after an edit, whatever is published of it."""
+    rejects_tools: bool = field(default=False, name="refuses_tools")
+    rejects_breakpoints: bool = field(default=False, name="refuses_breakpoints")
     """Only the first release set these two. They still count, beside `Plan.withheld`."""
 
 
@@ -168,28 +169,28 @@ was left out, and reasoning that was left in after an edit."""
 
 
 class Withheld(_Part, frozen=True):
-    """The extras that one model goes without, since a refused request passed without them."""
+    """The extras that one model goes without, since a rejected request passed without them."""
 
     calls: dict[Extra, int] = {}
     """For how many more calls."""
     unproven: Extra | None = None
     """The one that is blamed only as the last of several suspects."""
     beside_tools: bool = False
-    """The refused request had other tools than recall."""
+    """The rejected request had other tools than recall."""
 
 
 class Sent(_Part, frozen=True):
     """The last request, which is what the provider's cache holds."""
 
-    anchor: Anchor = Anchor()
-    opening: Anchor = Anchor()
+    prefix: PrefixHash = field(default=PrefixHash(), name="anchor")
+    opening: PrefixHash = PrefixHash()
     """Of its first message alone."""
     at: float = 0.0
     model: str = ""
-    frame: str = ""
+    preamble: str = field(default="", name="frame")
     size: int = 0
     breakpoint: int = 0
-    frame_changes: int = 0
+    preamble_changes: int = field(default=0, name="frame_changes")
     rewrites: int = 0
     offered_recall: bool = False
     extras: tuple[Extra, ...] = ()
@@ -280,11 +281,11 @@ class MemoryState(_Part, frozen=True):
 class Plan(Struct, frozen=True):
     version: Literal[1]
     edits: Edits = Edits()
-    calibrations: dict[str, Calibration] = msgspec.field(default={}, name="lessons")
+    calibrations: dict[str, Calibration] = field(default={}, name="lessons")
     withheld: dict[str, Withheld] = {}
     sent: Sent = Sent()
     cache: CacheState = CacheState()
-    surveyed: int = 0
+    searched_at: int = field(default=0, name="surveyed")
     """The history's size when it was last searched for stale text."""
     backoff: Backoff = Backoff()
     ready_notes: Notes | None = None
@@ -292,7 +293,7 @@ class Plan(Struct, frozen=True):
     rereads: tuple[int, ...] = ()
     """The latest results that brought back text which had been hidden."""
     totals: Totals = Totals()
-    memory: MemoryState = msgspec.field(default=MemoryState(), name="remembered")
+    memory: MemoryState = field(default=MemoryState(), name="remembered")
     digest: Summary | None = None
     pins: tuple[str, ...] = ()
     """What the application pinned to this conversation."""
@@ -325,14 +326,14 @@ def lacks_note_text(block: str) -> bool:
 def load(stored: object) -> Plan:
     """Read a stored plan. Raises ValueError if it is damaged or of an unknown version."""
     plan = msgspec.convert(stored, Plan)
-    # The round trip refuses what could not be stored again: infinities, and text that is not Unicode.
+    # The round trip rejects what could not be stored again: infinities, and text that is not Unicode.
     if msgspec.json.decode(msgspec.json.encode(plan), type=Plan) != plan or not _is_sane(plan):
         raise ValueError("its numbers are out of range")
     return plan
 
 
 def _is_sane(plan: Plan) -> bool:
-    edits, fold = plan.edits, plan.edits.fold
+    edits, checkpoint = plan.edits, plan.edits.checkpoint
     places = [
         edits.cleared,
         edits.small_cleared,
@@ -342,11 +343,11 @@ def _is_sane(plan: Plan) -> bool:
         *edits.warned,
         *edits.without_media,
         *edits.without_thinking,
-        fold.cut if fold else 0,
+        checkpoint.cut if checkpoint else 0,
     ]
-    sizes: list[float] = [size for _, size in edits.caps]
-    folds = [each for each in (fold, edits.earlier and edits.earlier[1]) if each]
-    sizes += [size for each in folds for size in (each.cut, each.space, each.verbatim, each.attachments)]
+    sizes: list[float] = [size for _, size in edits.truncations]
+    compacts = [each for each in (checkpoint, edits.earlier and edits.earlier[1]) if each]
+    sizes += [size for each in compacts for size in (each.cut, each.token_budget, each.verbatim, each.attachments)]
     sizes += [edits.limit, plan.sent.size, plan.side_since]
     sizes += [
         size for part in (plan.backoff, plan.notes_backoff, plan.totals) for size in msgspec.structs.astuple(part)
@@ -355,4 +356,4 @@ def _is_sane(plan: Plan) -> bool:
         sizes += [calibration.estimated, calibration.reported, calibration.weight, calibration.most_messages]
         sizes += [(calibration.limit or 1) - 1, calibration.scale - 0.1, 10 - calibration.scale]
         sizes += msgspec.structs.astuple(calibration.guess or Guess())
-    return all(0 <= place <= edits.anchor.end for place in places) and all(0 <= size < 2**62 for size in sizes)
+    return all(0 <= place <= edits.prefix.end for place in places) and all(0 <= size < 2**62 for size in sizes)

@@ -35,7 +35,7 @@ def with_caching(context: Context, request: Request) -> Request:
     """The agent's request, with our breakpoints and routing key."""
     writes = writes_end(context)
     marks = _for_writing(context) if writes else for_reading(context, len(context.view.refs))
-    if not marks and _takes_breakpoints(context) and _frame_pays(context):
+    if not marks and _takes_breakpoints(context) and _preamble_pays(context):
         marks = (0,)
     return replace(request, breakpoints=marks, caches_end=writes, cache_key=routing_key(context))
 
@@ -85,10 +85,10 @@ def after_call(context: Context, request: Request, usage: Usage) -> tuple[CacheS
     observation = Observation(
         now=config.now,
         lifetime=config.facts.prices.cache_seconds,
-        frame=config.frame,
+        preamble=config.preamble,
         position=here,
         follows=follows,
-        marked_frame=bool(request.breakpoints),
+        marked_preamble=bool(request.breakpoints),
         read_any=any(each.cached for each in (usage, *usage.other_passes)),
         reading=_reading(context, request, usage),
     )
@@ -121,7 +121,7 @@ def _minimum(context: Context) -> int:
 def _is_warm(context: Context) -> bool:
     """Whether the last request that the plan records is still cached, and this view grew from it."""
     sent, config = context.plan.sent, context.config
-    is_alike = sent.anchor.end and (sent.model, sent.frame) == (config.model, config.frame)
+    is_alike = sent.prefix.end and (sent.model, sent.preamble) == (config.model, config.preamble)
     return bool(is_alike) and config.now - sent.at <= config.facts.prices.cache_seconds
 
 
@@ -164,14 +164,14 @@ def _settled(context: Context) -> int:
     return opening if sum(view.sizes[:opening]) >= _USUAL_MINIMUM else 0
 
 
-def _frame_pays(context: Context) -> bool:
+def _preamble_pays(context: Context) -> bool:
     """Whether to cache the system prompt and tools alone, which other conversations can read."""
     config, stats = context.config, context.config.cache_stats
     if calibrate.size(context.calibration, context.fixed) < _minimum(context) or (stats.blanks and stats.is_paused):
         return False
-    here, last = _position(context), stats.last_frame
-    repeats = stats.repeats_frame(config.frame, config.now, config.facts.prices.cache_seconds)
-    counts = stats.frames.get(here, NEVER_SENT)
+    here, last = _position(context), stats.last_preamble
+    repeats = stats.repeats_preamble(config.preamble, config.now, config.facts.prices.cache_seconds)
+    counts = stats.preambles.get(here, NEVER_SENT)
     counts = counts.and_reused() if repeats and last.position == here else counts
     return (repeats and last.is_cached) or counts.chance(0.0) > _BREAK_EVEN
 
@@ -181,18 +181,18 @@ def _reading(context: Context, request: Request, usage: Usage) -> Reading | None
     config, sent, stats = context.config, context.plan.sent, context.config.cache_stats
     if not usage.input or config.server_edits or (config.adds_breakpoints and not request.breakpoints):
         return None
-    frame, was_paid_for = (
+    preamble, was_paid_for = (
         calibrate.size(context.calibration, context.fixed),
         config.adds_breakpoints and usage.cache_written > 0,
     )
     is_unchanged = context.extends and not sent.edited_since and sent.offered_recall == request.offer_recall
     held = context.plan.cache.tokens if config.adds_breakpoints else sent.size
     is_asked_for = request.caches_end or context.plan.cache.messages in request.breakpoints or not request.breakpoints
-    if is_unchanged and is_asked_for and held >= max(config.facts.cache_minimum, frame) + _TELLING_TOKENS:
+    if is_unchanged and is_asked_for and held >= max(config.facts.cache_minimum, preamble) + _TELLING_TOKENS:
         # Other conversations may keep the system prompt warm, so only what lies beyond it tells of this one's.
-        return Reading(config.now - sent.at, usage.cached > (frame + held) / 2, not usage.cached, was_paid_for)
-    last = stats.last_frame
-    if was_paid_for and last.is_cached and last.digest == config.frame and frame >= config.facts.cache_minimum:
+        return Reading(config.now - sent.at, usage.cached > (preamble + held) / 2, not usage.cached, was_paid_for)
+    last = stats.last_preamble
+    if was_paid_for and last.is_cached and last.digest == config.preamble and preamble >= config.facts.cache_minimum:
         return None if usage.cached else Reading(config.now - last.at, False, True, True)
     return None
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine.edit_kinds import needing_only
 from ctxmw.engine.history import History
-from ctxmw.engine.plan import Anchor, Backoff, Edits, Plan
+from ctxmw.engine.plan import Backoff, Edits, Plan, PrefixHash
 
 _LEARNED_FOR_SECONDS = 24 * 3600
 _LONGEST_PAUSE = 256
@@ -12,19 +12,21 @@ _LONGEST_PAUSE = 256
 
 def rebase(plan: Plan, history: History) -> Plan:
     edits, backoff = plan.edits, plan.backoff
-    if not history.holds(plan.sent.anchor):
-        plan = replace(plan, sent=replace(plan.sent, anchor=Anchor(), rewrites=plan.sent.rewrites + 1), surveyed=0)
+    if not history.starts_with(plan.sent.prefix):
+        plan = replace(
+            plan, sent=replace(plan.sent, prefix=PrefixHash(), rewrites=plan.sent.rewrites + 1), searched_at=0
+        )
         plan = replace(plan, rereads=())
-    if plan.ready_notes and not history.holds(plan.ready_notes.anchor):
+    if plan.ready_notes and not history.starts_with(plan.ready_notes.prefix):
         plan = replace(plan, ready_notes=None)
-    if plan.digest and not history.holds(plan.digest.anchor):
+    if plan.digest and not history.starts_with(plan.digest.prefix):
         plan = replace(plan, digest=None)
-    if edits.summary and not history.holds(edits.summary.anchor):
+    if edits.summary and not history.starts_with(edits.summary.prefix):
         return replace(plan, edits=_earlier_checkpoint(edits, history), backoff=after_loss(backoff, plan.totals.calls))
-    if not history.holds(edits.anchor):
+    if not history.starts_with(edits.prefix):
         return replace(plan, edits=_checkpoint_alone(edits, history))
     is_written = edits.summary or edits.step_notes
-    if backoff.losses and is_written and history.requests[-1:] >= [history.ref(plan.sent.anchor.end)]:
+    if backoff.losses and is_written and history.requests[-1:] >= [history.ref(plan.sent.prefix.end)]:
         return replace(plan, backoff=replace(backoff, losses=0))  # it has outlived a turn
     return plan
 
@@ -56,17 +58,24 @@ def _pause(times: int) -> int:
 
 
 def _earlier_checkpoint(edits: Edits, history: History) -> Edits:
-    if not (edits.earlier and history.holds(edits.earlier[0].anchor)):
+    if not (edits.earlier and history.starts_with(edits.earlier[0].prefix)):
         return needing_only(edits)
-    return _checkpoint_alone(replace(edits, summary=edits.earlier[0], fold=edits.earlier[1], earlier=None), history)
+    return _checkpoint_alone(
+        replace(edits, summary=edits.earlier[0], checkpoint=edits.earlier[1], earlier=None), history
+    )
 
 
 def _checkpoint_alone(edits: Edits, history: History) -> Edits:
-    """The summary still holds though later messages have changed, so what it covers can stay folded."""
-    summary, fold = edits.summary, edits.fold
-    if not summary or not fold or fold.cut > summary.anchor.end or history.ref(fold.cut) >= len(history):
+    """The summary still holds though later messages have changed, so what it covers can stay compacted."""
+    summary, checkpoint = edits.summary, edits.checkpoint
+    if (
+        not summary
+        or not checkpoint
+        or checkpoint.cut > summary.prefix.end
+        or history.ref(checkpoint.cut) >= len(history)
+    ):
         return needing_only(edits)
-    if history.messages[history.ref(fold.cut)].role == "tool":
+    if history.messages[history.ref(checkpoint.cut)].role == "tool":
         return needing_only(edits)
-    anchor = history.anchor(history.places[history.ref(fold.cut)] + 1)
-    return replace(needing_only(edits, "summary"), anchor=anchor, cleared=fold.cut)
+    prefix = history.prefix_hash(history.places[history.ref(checkpoint.cut)] + 1)
+    return replace(needing_only(edits, "summary"), prefix=prefix, cleared=checkpoint.cut)

@@ -2,7 +2,7 @@
 
 Invariants, which hold for every context:
 1. The view is the rendering of the plan's edits over the history.
-2. The edits' anchor covers every message that they name, so a change to any of those is noticed on the next call.
+2. The edits' prefix hash covers every message that they name, so a change to any of those is noticed on the next call.
 3. Where the provider binds reasoning to its prefix, no reasoning follows a message that an edit has changed.
 4. The limit, the token budget and the tools on offer follow from what the plan has learned of the model.
 
@@ -66,11 +66,11 @@ def begin(history: History, stored: Plan, config: CallConfig, options: Options, 
     sent, derived = plan.sent, _derived(history, plan, config, options)
     if not (view and view.edits == plan.edits and view.tool == derived["tool"] and view.catch_up()):
         view = View(history, plan.edits, derived["tool"], config.declared)
-    seen = cached = history.ref(sent.anchor.end)
-    if not seen and sent.opening.end and history.holds(sent.opening):
+    seen = cached = history.ref(sent.prefix.end)
+    if not seen and sent.opening.end and history.starts_with(sent.opening):
         # A history that begins as before and has changed further on was most likely changed in its last turn.
         cached = max(history.requests[-1:], default=0)
-    is_alike = sent.model == config.model and sent.frame == derived["config"].frame
+    is_alike = sent.model == config.model and sent.preamble == derived["config"].preamble
     has_expired = bool(sent.at) and config.now - sent.at > config.facts.prices.cache_seconds
     return Context(
         history=history,
@@ -107,10 +107,10 @@ def apply(before: Context, edit: Edit | None) -> Context:
             context = _without_thinking(context, context.view.shared_with(before.view))
     elif context.tool != before.tool or _render_differently(plan.edits, before.plan.edits):
         context = _rendered(context)
-    has_new_tools = context.config.frame not in (config.frame, plan.sent.frame)
+    has_new_tools = context.config.preamble not in (config.preamble, plan.sent.preamble)
     if has_new_tools:  # they stand before everything, so they spoil the whole prompt cache and all bound reasoning
         context = replace(context, cold=True, extends=False)
-    if edit.drops_thinking or (has_new_tools and plan.sent.frame and context.binds_thinking):
+    if edit.drops_thinking or (has_new_tools and plan.sent.preamble and context.binds_thinking):
         context = _without_thinking(context, 0)
     if edit.kind or edit.earlier_events:
         own = (Event(edit.kind, edit.reason, before.size, context.size, edit.refs),) if edit.kind else ()
@@ -135,7 +135,7 @@ def _derived(history: History, plan: Plan, config: CallConfig, options: Options)
     """The fields of a context that follow from what the plan knows of the model, and from which tools it defers."""
     edits, choices, toolset = plan.edits, config.tool_choices, None
     if edits.deferral and choices and choices.find_tool:
-        cut = history.ref(edits.fold.cut) if edits.fold else 0
+        cut = history.ref(edits.checkpoint.cut) if edits.checkpoint else 0
         toolset = select(history, choices, edits.deferral, cut, by_hand=bool(options.defer_tools))
         config = config.sending(toolset)
     calibration, facts, tooling = plan.calibrations.get(config.model, _UNCALIBRATED), config.facts, config.tooling
@@ -147,7 +147,7 @@ def _derived(history: History, plan: Plan, config: CallConfig, options: Options)
     reserve = budget.reserve(limit, config.max_output, facts.output_shares_limit or limit != facts.limit)
     fixed = config.system_tokens + config.tool_tokens + (budget.RECALL_TOKENS if config.recall_tool else 0)
     # If the fixed part seems to leave nothing, the provider has the last word: send what is smallest.
-    least = calibrate.estimate_for(calibration, int(limit * budget.LEAST_SPACE))
+    least = calibrate.estimate_for(calibration, int(limit * budget.LEAST_BUDGET))
     return {
         "config": config,
         "toolset": toolset,
@@ -158,34 +158,34 @@ def _derived(history: History, plan: Plan, config: CallConfig, options: Options)
         "binds_thinking": "replay" in withheld or (is_bound and "omission" not in withheld),
         "limit": limit,
         "fixed": fixed,
-        "space": max(calibrate.estimate_for(calibration, limit - reserve) - fixed, least, 1),
+        "token_budget": max(calibrate.estimate_for(calibration, limit - reserve) - fixed, least, 1),
     }
 
 
 def _withheld(plan: Plan, calibration: Calibration, config: CallConfig) -> frozenset[Extra]:
     known = plan.withheld.get(config.model)
     withheld = set(known.calls if known else ())
-    if calibration.refuses_tools:
+    if calibration.rejects_tools:
         withheld.add("tools")
     if config.tool_tokens and not (known and known.beside_tools):
         withheld.discard("tools")  # the bot has tools of its own now, so the model must take some
-    if calibration.refuses_breakpoints:
+    if calibration.rejects_breakpoints:
         withheld.add("cache")
     return frozenset(withheld)
 
 
 def _with_edits(context: Context, edits: Edits) -> Context:
-    """Anchor the edits, and note under which limit they were made and whether they count on recall."""
+    """Hash the messages that the edits name, and note the limit that they were made for and if they need recall."""
     history, plan = context.history, context.plan
     end = max(edits.cleared, edits.noted, edits.without_thinking[1], max(places_named(edits), default=-1) + 1)
-    if edits.fold:
-        end = max(end, history.place(history.ref(edits.fold.cut)) + 1)
-    is_for_room = end and context.view.tokens > context.space * budget.CRAMPED
+    if edits.checkpoint:
+        end = max(end, history.place(history.ref(edits.checkpoint.cut)) + 1)
+    is_for_room = end and context.view.tokens > context.token_budget * budget.CRAMPED
     edits = replace(
         edits,
-        anchor=history.anchor(end),
+        prefix=history.prefix_hash(end),
         limit=min(edits.limit or context.limit, context.limit) if is_for_room else edits.limit,
-        thrifty=edits.thrifty or context.saves_money,
+        needs_recall=edits.needs_recall or context.saves_money,
     )
     return _rendered(replace(context, plan=replace(plan, edits=edits, sent=replace(plan.sent, edited_since=True))))
 

@@ -11,10 +11,10 @@ from ctxmw.engine.detect.standing_blocks import parts_of
 from ctxmw.engine.edit_kinds import Shown
 from ctxmw.engine.history import History, call_tokens, tokens_of
 from ctxmw.engine.message import OURS, Call, Message
-from ctxmw.engine.plan import Edits, Fold
+from ctxmw.engine.plan import Checkpoint, Edits
 from ctxmw.engine.recalled_media import recalled_media
 from ctxmw.engine.stages import repair
-from ctxmw.engine.summary import checkpoint
+from ctxmw.engine.summary.checkpoint import build, pins
 from ctxmw.engine.text import encodable
 from ctxmw.engine.truncation import shorten_arguments
 
@@ -31,18 +31,18 @@ class View:
         self.thinking = 0
         self.floor = 0
         """Where the provider starts reading, if it has compacted the conversation itself."""
-        self.hides = edits.fold is not None
+        self.hides = edits.checkpoint is not None
         self.shortens_arguments = self.lays_out = self.omits_thinking = False
         self._kept = frozenset(edits.kept)
         self._names, self._changed, self._declared = dict(edits.names), edit_kinds.by_place(edits), declared
-        self._pins = checkpoint.pins(edits.pins) + (edits.notes and f"{edits.notes}\n\n")
-        self._provisional = edits.fold is not None and history.ref(edits.fold.cut | 1) >= len(history)
+        self._pins = pins(edits.pins) + (edits.notes and f"{edits.notes}\n\n")
+        self._provisional = edits.checkpoint is not None and history.ref(edits.checkpoint.cut | 1) >= len(history)
         """What is shown depends on a message that is still to come."""
-        self._read = self.cut = history.ref(edits.fold.cut) if edits.fold else 0
+        self._read = self.cut = history.ref(edits.checkpoint.cut) if edits.checkpoint else 0
         self._lost_sources = any(message.citable for message in history.messages[: self.cut])
         """Something that can be cited is missing, so the positions that later citations give may be wrong."""
-        if edits.fold:
-            self._add_checkpoint(edits.fold)
+        if edits.checkpoint:
+            self._add_checkpoint(edits.checkpoint)
         self.tail = len(self.refs)
         """Where the checkpoint ends."""
         self._add_new()
@@ -87,7 +87,7 @@ class View:
         self._read = len(messages)
         self._measure_new()
 
-    def _add_checkpoint(self, fold: Fold) -> None:
+    def _add_checkpoint(self, checkpoint: Checkpoint) -> None:
         history, callers, retained = self.history, self.history.pairs.callers, dict[int, Message]()
         for ref in (ref for place in self.edits.kept for ref in history.refs_at(place) if ref < self.cut):
             message = history.messages[ref]
@@ -99,7 +99,7 @@ class View:
                 text = "\n\n".join(message.text[start:end] for _, (start, end) in parts)
                 retained[ref] = replace(message, text=text, media=(), injected=True)
         entries = [(ref, retained[ref]) for ref in sorted(retained)]
-        for ref, message in checkpoint.build(history, self.edits, fold, self.tool, self._declared, entries):
+        for ref, message in build(history, self.edits, checkpoint, self.tool, self._declared, entries):
             if message.calls:
                 self._add_exchange(ref, message, only_kept=True)
             else:
@@ -162,7 +162,7 @@ class View:
         message, place = self.history.messages[ref], self.history.places[ref]
         if message.call_id not in (call.id, call.alias or call.id):
             message = replace(message, call_id=call.id)
-        if message.loads and not message.text:  # a provider refuses text beside a reference, and it is short anyway
+        if message.loads and not message.text:  # a provider rejects text beside a reference, and it is short anyway
             return message
         if self._is_cleared(ref):
             self.hides = True
@@ -225,11 +225,11 @@ class View:
         elif message.citable and ref != OURS:
             self._lost_sources |= not _shows_sources(message, self.history.messages[ref])
         if self._pins and message.role != "system":
-            pins, self._pins = self._pins, ""
+            opening, self._pins = self._pins, ""
             if message.role == "user":
-                message = replace(message, text=pins + message.text)
+                message = replace(message, text=opening + message.text)
             else:  # the history opens with the assistant
-                self._add(OURS, Message("user", pins.rstrip()))
+                self._add(OURS, Message("user", opening.rstrip()))
         if self.edits.alternate or (self.refs and self.refs[-1] == OURS):
             previous = self.messages[-1] if self.messages else None
             if filler := repair.filler_between(previous, message):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ctxmw.engine.detect.rules.locate import locate_quote
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.message import OURS, Message
-from ctxmw.engine.refusals.classify import classify
+from ctxmw.engine.provider_errors.classify import classify
 from ctxmw.engine.summary.prompts import followed_by
 from ctxmw.engine.text import cut_before
 from ctxmw.engine.tokens import estimate

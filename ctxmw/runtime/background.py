@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ctxmw.engine.effects import Reply
-from ctxmw.engine.plan import Anchor
+from ctxmw.engine.plan import PrefixHash
 from ctxmw.engine.summary.notes import NotesResult
 from ctxmw.engine.summary.summarise import SummaryResult
 from ctxmw.runtime.host import Target
@@ -21,7 +21,7 @@ class Job:
 
     outcome: SummaryResult | NotesResult | None = None
     unbilled: list[tuple[Reply, Target]] = field(default_factory=list)
-    anchor: Anchor = field(default_factory=Anchor)
+    prefix: PrefixHash = field(default_factory=PrefixHash)
     """Of the messages that it reads."""
     is_alive: Callable[[], bool] = lambda: True
     started: float = field(default_factory=time.monotonic)
@@ -35,13 +35,13 @@ _jobs: set[Job] = set()
 _lock = threading.Lock()
 
 
-def admit(anchor: Anchor) -> Job | None:
+def admit(prefix: PrefixHash) -> Job | None:
     """A new job, unless too many are running."""
     with _lock:
         _jobs.difference_update([job for job in _jobs if not job.pending])
         if len(_jobs) >= MOST_AT_ONCE:
             return None
-        _jobs.add(job := Job(anchor=anchor))
+        _jobs.add(job := Job(prefix=prefix))
         return job
 
 

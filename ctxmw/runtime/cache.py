@@ -46,7 +46,7 @@ class Branch(Struct):
     is_in_store: bool = False
 
 
-class _Shelf(Struct):
+class _PoolEntry(Struct):
     reader: Reader[Any] | None
     weight: int
     renew_at: float
@@ -59,34 +59,36 @@ branches: LRUCache[str, list[Branch]] = LRUCache(MOST_PLANS)
 """Those of an id, the latest first, or the one that is filed under a prefix hash."""
 pins: LRUCache[str, NewPins] = LRUCache(MOST_PLANS)
 traces: LRUCache[tuple[str, str], Plan] = LRUCache(MOST_PLANS)
-_shelves: TTLCache[object, _Shelf] = TTLCache(READINGS_BYTES, IDLE_SECONDS, getsizeof=attrgetter("weight"))
+_pool: TTLCache[object, _PoolEntry] = TTLCache(READINGS_BYTES, IDLE_SECONDS, getsizeof=attrgetter("weight"))
 
 
 def take_reader(key: object) -> Reader[Any] | None:
     """A reader is taken off its shelf while in use, so that two runs at once never share one."""
     with lock:
         try:
-            shelf = _shelves[key]
+            pool_entry = _pool[key]
         except KeyError:
             return None
-        reader, shelf.reader = shelf.reader, None
+        reader, pool_entry.reader = pool_entry.reader, None
     if reader:
-        reader.shelf = shelf
+        reader.pool_entry = pool_entry
     return reader
 
 
 def return_reader(key: object, reader: Reader[Any]) -> None:
-    shelf, weight, now = reader.shelf, reader.weight, time.monotonic()
-    reader.shelf = None
-    if shelf and weight <= shelf.weight and now < shelf.renew_at:  # most calls: the cache's accounts are still right
-        shelf.reader = reader
+    pool_entry, weight, now = reader.pool_entry, reader.weight, time.monotonic()
+    reader.pool_entry = None
+    if (
+        pool_entry and weight <= pool_entry.weight and now < pool_entry.renew_at
+    ):  # most calls: the cache's accounts are still right
+        pool_entry.reader = reader
         return
     with lock:
-        _shelves[key] = _Shelf(reader, min(max(weight * 9 // 8, _LIGHTEST), READINGS_BYTES), now + IDLE_SECONDS / 10)
+        _pool[key] = _PoolEntry(reader, min(max(weight * 9 // 8, _LIGHTEST), READINGS_BYTES), now + IDLE_SECONDS / 10)
 
 
 def clear() -> None:
     """Forget everything, as a restart would."""
     with lock:
-        for each in branches, pins, traces, stats, _shelves:
+        for each in branches, pins, traces, stats, _pool:
             each.clear()

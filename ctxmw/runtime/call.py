@@ -140,7 +140,9 @@ class ManagedCall(Generic[M]):
         self._handed = reader.history.messages, len(reader.history)
         plan = yield from self.plans.load(reader.history, known, is_call=claim)
         plan = self.manager.first_calls.start(plan, config, host.scope.credentials)
-        self.state = State(begin(reader.history, self.manager.teach(plan, host), config, options, reader.view))
+        self.state = State(
+            begin(reader.history, self.manager.with_shared_calibration(plan, host), config, options, reader.view)
+        )
         self.memory = MemoryHook(self.manager.memory, host.scope, self.state, self._warn)
         if self.manager.memory or plan.memory.epoch:
             yield from self.memory.open(is_call=claim)

@@ -68,7 +68,7 @@ class Conversation:
         return await arun(self._using(lambda call: _is_visible(call, message), True))
 
     def compact(self, instructions: str = "") -> bool:
-        """Summarise now, optionally saying what to keep. False if there was nothing to fold."""
+        """Summarise now, optionally saying what to keep. False if there was nothing to compact."""
         return run(self._using(lambda call: _compact(call, instructions), False, saving=True))
 
     async def acompact(self, instructions: str = "") -> bool:
@@ -166,21 +166,23 @@ def _compact(call: ManagedCall[Any], instructions: str) -> Steps[bool]:
     context = call.context
     if not context.options.compact:
         raise SummaryError("Compaction is turned off. Remove compact=False to use compact().")
-    cut = cuts.cut_keeping(context, min(context.space // 20, context.history.total // 8))
+    cut = cuts.cut_keeping(context, min(context.token_budget // 20, context.history.total // 8))
     if cut <= context.view.cut and not (compact.lacks_summary(context) or (instructions and context.view.cut)):
         return False
     wanted = write.summary_request(context, cut, context.seen, "off", instructions, "the application asked for it")
     outcome = yield from _summary(call, wanted)
     # A run that is going on has its own copy of the plan. It finds the summary here on its next call.
     branch = call.plans.branch
-    branch.job = Job(outcome, branch.job.unbilled if branch.job else [], context.history.anchor(context.history.end))
+    branch.job = Job(
+        outcome, branch.job.unbilled if branch.job else [], context.history.prefix_hash(context.history.end)
+    )
     call.state.apply(write.adopt_summary(call.context, outcome))
     return True
 
 
 def _digest(call: ManagedCall[Any], since: float, is_async: bool) -> Steps[Digest]:
     history, plans = call.context.history, call.plans
-    key = plans.key, None if plans.has_id else history.anchor(history.end)
+    key = plans.key, None if plans.has_id else history.prefix_hash(history.end)
     plan = yield from _digests.run(key, partial(_update_digest, call), since=since, is_async=is_async)
     latest = _latest_summary(plan)
     return prompts.read_digest(latest.text if latest else "")
@@ -189,21 +191,21 @@ def _digest(call: ManagedCall[Any], since: float, is_async: bool) -> Steps[Diges
 def _update_digest(call: ManagedCall[Any], other: Plan | None) -> Steps[Plan]:
     """`other` is the plan as an overlapping call left it, perhaps after this one had loaded its own."""
     plan, history = call.context.plan, call.context.history
-    if other and other.digest and history.holds(other.digest.anchor):
+    if other and other.digest and history.starts_with(other.digest.prefix):
         totals = max(other.totals, plan.totals, key=lambda totals: totals.input)  # it has that call's cost
         call.state.apply(Edit(plan=replace(plan, digest=other.digest, totals=totals)))
     latest = _latest_summary(call.context.plan)
-    start = history.ref(latest.anchor.end) if latest else 0
+    start = history.ref(latest.prefix.end) if latest else 0
     if any(place & 1 for place in history.places[start:]):
         wanted = write.summary_request(call.context, len(history), 0)
-        wanted = replace(wanted, previous=latest, start=start, request=None, folds=False, digest="")
+        wanted = replace(wanted, previous=latest, start=start, request=None, compacts=False, digest="")
         outcome = yield from _summary(call, wanted)
         call.state.apply(Edit(plan=replace(call.context.plan, digest=outcome.summary)))
     return call.context.plan
 
 
 def _latest_summary(plan: Plan) -> Summary | None:
-    return max(filter(None, (plan.digest, plan.edits.summary)), key=lambda summary: summary.anchor.end, default=None)
+    return max(filter(None, (plan.digest, plan.edits.summary)), key=lambda summary: summary.prefix.end, default=None)
 
 
 def _end(call: ManagedCall[Any]) -> Steps[int]:

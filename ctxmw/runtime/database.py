@@ -180,7 +180,7 @@ def _transaction(engine: sa.Engine, *, write: bool) -> Iterator[sa.Connection]:
             # A reader that turns writer fails at once if another writer is waiting; one that starts as a writer waits.
             connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
         else:
-            # Set for each transaction, since poolers refuse it as a connection option.
+            # Set for each transaction, since poolers reject it as a connection option.
             connection.exec_driver_sql(f"SET LOCAL statement_timeout = {TIMEOUT_SECONDS * 1000}")
         yield connection
 

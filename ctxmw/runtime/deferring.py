@@ -20,7 +20,7 @@ class Deferrer:
     def __init__(self, embedder: Embedder | None) -> None:
         self._embedder_name = embedder.name if embedder else ""
         self._caps: LRUCache[tuple[str, str], int] = LRUCache(_MOST_TARGETS)
-        """By model and credentials, so that only one conversation meets the refusal."""
+        """By model and credentials, so that only one conversation meets the rejection."""
 
     def choices(self, host: Host[Any], options: Options) -> ToolChoices | None:
         if not (host.tools and (host.find_tool or host.how_to_offer_find_tools)):

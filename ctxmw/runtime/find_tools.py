@@ -14,7 +14,7 @@ DESCRIPTION = (
     "Ask for all that the task needs at once."
 )
 QUERY = "Tool names, separated by commas, or a need in words."
-"""The list of names is added here, since OpenAI and Azure may refuse a tool's description of over 1,024 characters."""
+"""The list of names is added here, since OpenAI and Azure may reject a tool's description of over 1,024 characters."""
 
 
 def find_tools(query: str | None = None, **_: object) -> str:

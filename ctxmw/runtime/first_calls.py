@@ -1,4 +1,4 @@
-"""Hands what was withheld from one conversation's first call on to the next, so that not each pays for a refusal."""
+"""Hands what was withheld from one conversation's first call on to the next, so that not each pays for a rejection."""
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ _MOST_TARGETS = 256
 
 
 class FirstCalls:
-    """A refusal later in a conversation may be due to what it holds, so that stays with the conversation."""
+    """A rejection later in a conversation may be due to what it holds, so that stays with the conversation."""
 
     def __init__(self) -> None:
         self._withheld: dict[tuple[str, str], Withheld] = {}

@@ -167,6 +167,6 @@ def digest(*parts: object) -> str:
 
 
 @functools.lru_cache(maxsize=64)
-def measure_frame(system: str, tools: Iterable[Tool]) -> tuple[str, int, int]:
+def measure_preamble(system: str, tools: Iterable[Tool]) -> tuple[str, int, int]:
     """A digest of the system prompt and tools, and the tokens of each."""
     return digest(system, *(tool.digest for tool in tools)), estimate(system) + 8, sum(tool.tokens for tool in tools)

@@ -16,7 +16,7 @@ from ctxmw.runtime import cache
 from ctxmw.runtime.declaring import Declarer, stable_name
 from ctxmw.runtime.deferring import Deferrer
 from ctxmw.runtime.first_calls import FirstCalls
-from ctxmw.runtime.host import Host, Target, Tool, digest, measure_frame
+from ctxmw.runtime.host import Host, Target, Tool, digest, measure_preamble
 from ctxmw.runtime.memory_protocol import MemoryLike
 from ctxmw.runtime.models import catalog
 from ctxmw.runtime.reporting import say_once
@@ -75,7 +75,7 @@ class Manager:
 
     def config(self, host: Host[Any]) -> CallConfig:
         options, target = self.options, host.target
-        frame, system_tokens, tool_tokens = measure_frame(host.system, tuple(host.tools))
+        preamble, system_tokens, tool_tokens = measure_preamble(host.system, tuple(host.tools))
         summary_target = host.summary_target
         facts, now = self.facts(target), self.clock()
         opt_in, adds_breakpoints = self._breakpoints(host, facts)
@@ -90,7 +90,7 @@ class Manager:
             context_limit=for_model(options.context_limit, target.model),
             max_output=target.max_output,
             system=host.system,
-            frame=frame,
+            preamble=preamble,
             system_tokens=system_tokens,
             tool_tokens=tool_tokens,
             recall_tool=host.recall_tool if options.recall else "",
@@ -105,8 +105,8 @@ class Manager:
             tooling=host.tooling(host.recall_tool if options.recall else ""),
         )
 
-    def teach(self, plan: Plan, host: Host[Any]) -> Plan:
-        """Spare a conversation the refusal that another one has already met."""
+    def with_shared_calibration(self, plan: Plan, host: Host[Any]) -> Plan:
+        """Spare a conversation the rejection that another one has already met."""
         model = host.target.model
         with cache.lock:
             shared, own = self._calibrations.get((model, host.scope.credentials)), plan.calibrations.get(model)
@@ -116,7 +116,7 @@ class Manager:
         return replace(plan, calibrations={**plan.calibrations, model: replace(shared, **counts)})
 
     def learn(self, host: Host[Any], calibration: Calibration) -> None:
-        """Share what a refusal stated. A guessed limit may be the fault of one conversation, so it stays there."""
+        """Share what a rejection stated. A guessed limit may be the fault of one conversation, so it stays there."""
         if calibration.stated:
             shared = replace(calibration, estimated=0, reported=0, scale=1.0, weight=0)
             with cache.lock:
@@ -186,7 +186,7 @@ def _routing(host: Host[Any], facts: ModelFacts) -> Routing | None:
 
 
 def _digest_tools(tools: tuple[Tool, ...]) -> str:
-    return measure_frame("", tools)[0]
+    return measure_preamble("", tools)[0]
 
 
 def _known_limit(target: Target, facts: ModelFacts) -> int | None:

@@ -212,11 +212,11 @@ class MemoryHook:
         epoch = known.epoch if notes or hints else session.epoch()
         # Where the prefix has changed anyway, the notes are renewed for nothing.
         if known.epoch in ("", _INCOMPLETE) or not context.seen or context.lost_edits or self._has_compacted:
-            notes = session.durable(min(DURABLE_TOKENS, context.space // _WINDOW_PARTS))
+            notes = session.durable(min(DURABLE_TOKENS, context.token_budget // _WINDOW_PARTS))
         if is_new_turn and (place := history.places[history.requests[-1]]) not in hints:
             text = own_words(history.messages[history.requests[-1]].text)
             hints[place] = session.hint(
-                text, [notes, *hints.values()], min(HINT_TOKENS, context.space // _WINDOW_PARTS)
+                text, [notes, *hints.values()], min(HINT_TOKENS, context.token_budget // _WINDOW_PARTS)
             )
         return notes, hints, _UNCHECKED if epoch in ("", _INCOMPLETE) else epoch
 

@@ -20,7 +20,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine import plan as schema
 from ctxmw.engine.history import History
-from ctxmw.engine.plan import EMPTY, Anchor, Plan
+from ctxmw.engine.plan import EMPTY, Plan, PrefixHash
 from ctxmw.engine.rebase import rebase
 from ctxmw.engine.summary.summarise import SummaryResult
 from ctxmw.runtime import cache, losses, pins, pointers
@@ -83,7 +83,7 @@ class PlanRepository:
             plan = self._with_new_pins((yield from self._by_id(history)))
         else:
             plan = yield from self._by_hash(history, last_read)
-        if is_call and plan is not EMPTY and history.requests[-1:] >= [history.ref(plan.sent.anchor.end)]:
+        if is_call and plan is not EMPTY and history.requests[-1:] >= [history.ref(plan.sent.prefix.end)]:
             self.branch.turns_here = self.branch.turns_here + 1 if self._descends else 0
         return losses.plan_after_loss(self.bot, history) if plan is EMPTY and not self._host.persistent else plan
 
@@ -111,7 +111,7 @@ class PlanRepository:
         if self._is_call and self.has_id and (self._store or self._host.persistent):
             pins.drop(self.bot, up_to=plan.pin_changes)
         if store := self._store:
-            row = self._row or branch.row if self.has_id else history.anchor(history.end).digest
+            row = self._row or branch.row if self.has_id else history.prefix_hash(history.end).digest
             labels = {"conversation": scope.conversation, "user": scope.user}
             try:
                 yield Blocking(lambda: store.save(self._owner, row, dumped, replaces=self._ended, **labels))
@@ -145,9 +145,9 @@ class PlanRepository:
             plan = self._newest(history)
         if not _continues(history, plans[best.row]):
             # When no row is free, the branch used longest ago makes way, unless it is the longest.
-            longest = max(plans, key=lambda row: plans[row].sent.anchor.end)
+            longest = max(plans, key=lambda row: plans[row].sent.prefix.end)
             spare = [row for row in _ROWS if row not in plans] or [row for row in reversed(plans) if row != longest]
-            self.is_side_call = 2 * history.end <= plans[longest].sent.anchor.end
+            self.is_side_call = 2 * history.end <= plans[longest].sent.prefix.end
             job = None if self.is_side_call else best.job
             self.branch = replace(best, row=spare[0], job=job, is_in_store=False)
         if self.branch is not branches[0]:
@@ -189,20 +189,25 @@ class PlanRepository:
             if not found:
                 continue
             plan, job = found[0].plan, found[0].job
-            if history.holds(_tip(plan)):
+            if history.starts_with(_tip(plan)):
                 self.branch, self._found_at = replace(found[0]), name
                 # A fork's edits would empty this branch's prompt cache, so only its summary is offered.
-                if fork and (edits := fork.edits).summary and edits.fold and history.holds(edits.summary.anchor):
+                if (
+                    fork
+                    and (edits := fork.edits).summary
+                    and edits.checkpoint
+                    and history.starts_with(edits.summary.prefix)
+                ):
                     outcome = SummaryResult(
                         reason="another branch of the conversation had a summary",
                         summary=edits.summary,
-                        cut=edits.fold.cut,
+                        cut=edits.checkpoint.cut,
                         multi_user=fork.memory.several,
                     )
-                    self.branch.job = job or Job(outcome, anchor=edits.summary.anchor)
+                    self.branch.job = job or Job(outcome, prefix=edits.summary.prefix)
                 return
             # A stranger who only began alike has no use for it, and must not take on its bill or its failures.
-            if not fork and (_has_edits_for(history, plan) or (job and history.holds(job.anchor))):
+            if not fork and (_has_edits_for(history, plan) or (job and history.starts_with(job.prefix))):
                 self.branch, self._found_at, fork = replace(found[0]), name, plan
                 if plan.sent.rewrites:  # it is no fork: the application stores each request in another form
                     return
@@ -219,15 +224,15 @@ class PlanRepository:
             with suppress(*_DAMAGE):
                 plan = schema.load(stored)
                 if _has_edits_for(history, plan) and self._is_ours(stored) and _matched(history, plan) >= longest:
-                    self._stored, self._ended, longest = stored, [plan.sent.anchor.digest], _matched(history, plan)
+                    self._stored, self._ended, longest = stored, [plan.sent.prefix.digest], _matched(history, plan)
 
     def _file_by_hash(self, plan: Plan, history: History) -> None:
         # Within a turn only the newest entry is needed. A turn's last one stays, for whoever else began alike.
         if history.messages and history.messages[-1].role == "tool":
             cache.branches.pop(self._found_at, None)
-        cache.branches[self.key + history.anchor(history.end).digest] = [self.branch]
+        cache.branches[self.key + history.prefix_hash(history.end).digest] = [self.branch]
         # The current request may be edited, or stored without what the application added to it.
-        if (self.branch.job or plan.edits.anchor.end) and (request := history.request_before(len(history))):
+        if (self.branch.job or plan.edits.prefix.end) and (request := history.request_before(len(history))):
             cache.branches[self.key + _prefix(history, request)] = [self.branch]
 
     def _owner_under(self, system: str, pinned: tuple[str, ...]) -> str:
@@ -257,11 +262,15 @@ class PlanRepository:
         plan, edits = branch.plan, branch.plan.edits
         if not stored:
             # Storage that has no plan means a new conversation, unless it goes on from what was cached.
-            return EMPTY if self._host.persistent and not (_tip(plan).end and history.holds(_tip(plan))) else plan
+            return EMPTY if self._host.persistent and not (_tip(plan).end and history.starts_with(_tip(plan))) else plan
         # The first ancestor is the cached plan as it was stored: less what it derives from messages that the host
         # left out. If those are missing now, that stored form is the better one.
-        ancestors = branch.ancestors if history.holds(plan.sent.anchor) else branch.ancestors[1:]
-        if stored in ancestors and history.holds(edits.anchor) and history.holds((edits.summary or edits).anchor):
+        ancestors = branch.ancestors if history.starts_with(plan.sent.prefix) else branch.ancestors[1:]
+        if (
+            stored in ancestors
+            and history.starts_with(edits.prefix)
+            and history.starts_with((edits.summary or edits).prefix)
+        ):
             return plan
         try:
             return schema.load(stored)
@@ -289,7 +298,7 @@ class PlanRepository:
         if edits is not plan.edits and not edits.summary and self._stored:
             with suppress(ValueError):
                 edits = rebase(schema.load(self._stored), stored_history).edits
-        sent = replace(plan.sent, anchor=stored_history.anchor(stored_history.end))
+        sent = replace(plan.sent, prefix=stored_history.prefix_hash(stored_history.end))
         return replace(plan, edits=edits, sent=sent, digest=rebased.digest, ready_notes=rebased.ready_notes)
 
 
@@ -297,28 +306,28 @@ def _ids(scope: Scope) -> str:
     return f"{scope.conversation!r}{scope.user!r}{scope.agent!r}"
 
 
-def _tip(plan: Plan) -> Anchor:
+def _tip(plan: Plan) -> PrefixHash:
     """The last request that the plan is known to have been made for."""
-    return plan.sent.anchor if plan.sent.anchor.end else plan.edits.anchor
+    return plan.sent.prefix if plan.sent.prefix.end else plan.edits.prefix
 
 
-def _edit_anchors(plan: Plan) -> list[Anchor]:
+def _edit_anchors(plan: Plan) -> list[PrefixHash]:
     edits = plan.edits
-    return [part.anchor for part in (edits, edits.summary, edits.earlier and edits.earlier[0]) if part]
+    return [part.prefix for part in (edits, edits.summary, edits.earlier and edits.earlier[0]) if part]
 
 
-def _longest(history: History, anchors: Iterable[Anchor]) -> int:
-    return next((anchor.end for anchor in anchors if anchor.end and history.holds(anchor)), 0)
+def _longest(history: History, anchors: Iterable[PrefixHash]) -> int:
+    return next((prefix.end for prefix in anchors if prefix.end and history.starts_with(prefix)), 0)
 
 
 def _matched(history: History, plan: Plan) -> int:
     """The end of the longest of the plan's prefix hashes that the history matches."""
-    return _longest(history, [plan.sent.anchor]) or _longest(history, [*_edit_anchors(plan), plan.sent.opening])
+    return _longest(history, [plan.sent.prefix]) or _longest(history, [*_edit_anchors(plan), plan.sent.opening])
 
 
 def _continues(history: History, plan: Plan) -> bool:
     """A history that begins alike and is no shorter is this branch, edited. What was removed must not stay stored."""
-    return history.holds(_tip(plan)) or (history.end >= _tip(plan).end and _matched(history, plan) > 0)
+    return history.starts_with(_tip(plan)) or (history.end >= _tip(plan).end and _matched(history, plan) > 0)
 
 
 def _has_edits_for(history: History, plan: Plan) -> bool:
@@ -332,4 +341,4 @@ def _earlier_lengths(history: History, last_read: int) -> list[int]:
 
 
 def _prefix(history: History, length: int) -> str:
-    return history.anchor(history.boundary(length)).digest
+    return history.prefix_hash(history.boundary(length)).digest

@@ -94,7 +94,7 @@ class Reader(Generic[M]):
         self.format = format
         self.history = History()
         self.view: View | None = None
-        self.shelf: Any = None
+        self.pool_entry: Any = None
         """Its place in the cache, while it is taken out."""
         self.recall, self._embedder = Recall(embedder), embedder
         self.catalog: SearchableCatalog | None = None

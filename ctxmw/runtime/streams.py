@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from ctxmw.engine.effects import Reply
-from ctxmw.engine.refusals.failure import ProviderFailure
+from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.runtime.drivers import Steps, arun, run
 
 C = TypeVar("C")

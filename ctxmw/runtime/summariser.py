@@ -49,7 +49,7 @@ class Summariser(Generic[M]):
         try:
             return (yield from self._write(wanted, self._sender(job), parts.append))
         except BaseException:
-            if parts and wanted.folds:  # or a caller with a timeout would start from the first part every time
+            if parts and wanted.compacts:  # or a caller with a timeout would start from the first part every time
                 part = replace(parts[-1], reason="its summary was stopped part way")
                 self.state.apply(write.adopt_summary(self.state.context, part))
             raise
@@ -72,9 +72,9 @@ class Summariser(Generic[M]):
 
     def start(self, wanted: SummaryRequest | NotesRequest, branch: Branch) -> Steps[None]:
         """Write it in the background, unless this conversation or the process has enough of that going on."""
-        anchor = self.state.context.history.anchor(wanted.history.end)
+        prefix = self.state.context.history.prefix_hash(wanted.history.end)
         with cache.lock:
-            job = None if branch.job else background.admit(anchor)
+            job = None if branch.job else background.admit(prefix)
             branch.job = branch.job or job
         if not job:
             return
@@ -126,13 +126,13 @@ class Summariser(Generic[M]):
         """`on_part` is given by a caller that is waiting for it."""
         with Compaction(self._report, self.state.context.size, self.state.context.view, wanted.end) as compaction:
             try:
-                if wanted.folds:
+                if wanted.compacts:
                     yield from self.memory.extract(wanted.history.messages, wanted.request, send)
             except Exception as error:
                 self.warn(f"nothing new was saved to memory ({type(error).__name__}); the next attempt reads it again")
             steps = summarise(self._with_hook(wanted, compaction.start), on_part or bool)
             compaction.outcome = outcome = yield from answering(steps, send, slow=True)
-            if outcome.summary and wanted.folds:
+            if outcome.summary and wanted.compacts:
                 yield Blocking(partial(_warm_caches, wanted.history, gives_way=on_part is None))
         return outcome
 
@@ -154,7 +154,7 @@ class Summariser(Generic[M]):
     def _send(self, job: Job, writer: Writer[M], context: Context, request: Request) -> Steps[Reply]:
         host = self.host
         other = host.summary_target if request.bare else None
-        # A bare request is what we fall back on, so it has nothing of ours that a provider could refuse.
+        # A bare request is what we fall back on, so it has nothing of ours that a provider could reject.
         if not request.bare:
             key = prompt_cache.routing_key(context)
             request = replace(request, cache_key=key, offer_memory=context.offers_memory, toolset=context.toolset)

@@ -25,10 +25,10 @@ def refusal(arguments: object, format: Format[M], messages: Sequence[M], stored:
 
 
 def _hides_nothing(stored: object) -> bool:
-    """Every edit of a message moves the anchor. A plan that is lost or elsewhere may have hidden anything."""
+    """Every edit of a message moves the prefix hash. A plan that is lost or elsewhere may have hidden anything."""
     if pointers.place_of(stored):
         return False
     with suppress(ValueError, msgspec.DecodeError):
         edits = plan.load(stored).edits
-        return not (edits.anchor.end or edits.whole_arguments)
+        return not (edits.prefix.end or edits.whole_arguments)
     return False

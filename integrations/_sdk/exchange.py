@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from ctxmw.engine.effects import Reply
-from ctxmw.engine.refusals.failure import ProviderFailure
+from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.formats.blocks import Json
 from ctxmw.integrations._sdk import events
 from ctxmw.integrations._sdk.api import Api

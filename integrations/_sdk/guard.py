@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ctxmw.engine.effects import Reply
-from ctxmw.engine.refusals.failure import ProviderFailure
+from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.formats.blocks import Json
 from ctxmw.integrations._sdk import chains, events
 from ctxmw.integrations._sdk.exchange import UNEXPECTED, Exchange, failure_in

@@ -9,7 +9,7 @@ from ctxmw.runtime.reporting import say_once
 
 _ALL_RUNS = 10**6  # None would be turned back into Agno's default of 3
 _CONFLICTS = {
-    "compaction": "it would fold messages before ctxmw sees them, out of recall's reach",
+    "compaction": "it would summarise messages before ctxmw sees them, out of recall's reach",
     "compress_tool_results": "its compressed text would be sent in place of ctxmw's view",
     "compression_manager": "its compressed text would be sent in place of ctxmw's view",
 }

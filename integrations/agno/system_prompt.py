@@ -1,4 +1,4 @@
-"""Split the system prompt from the history. The examples of `additional_input` are part of it, and never folded."""
+"""Split the system prompt from the history. The examples of `additional_input` are part of it, and never compacted."""
 
 from agno.models.message import Message
 

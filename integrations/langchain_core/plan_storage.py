@@ -12,7 +12,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from ctxmw.engine.history import History
-from ctxmw.integrations._plans import TEXT_PARTS, last_anchor, without_quotes
+from ctxmw.integrations._plans import TEXT_PARTS, last_prefix, without_quotes
 from ctxmw.runtime.host import PLAN_KEY, digest
 
 _TEXTS, _NAME = "texts", "$text"
@@ -66,7 +66,7 @@ class Stamps:
         asked again, unless the messages that they drew on have changed. With no `stamp`, the store has the plan.
         """
         answers = islice(filterfalse(_has_calls, self._carriers()), 2)
-        valid = [m for m in answers if (anchor := last_anchor(_stamp(m))) and history.holds(anchor)]
+        valid = [m for m in answers if (prefix := last_prefix(_stamp(m))) and history.starts_with(prefix)]
         kept = {id(m): m for m in (*islice(self._carriers(), 1), *valid) if stamp}
         needed = set(_names([stamp, *map(_stamp, kept.values())]))
         for message in self._stamped:
@@ -100,8 +100,8 @@ def _has_plan(stamp: object, position: int) -> bool:
     """
     if isinstance(stamp, dict) and stamp.keys() <= {_TEXTS}:
         return False
-    anchor = last_anchor(stamp)
-    return not (anchor and 0 < anchor.end // 2 < position / 3)  # a message takes two places
+    prefix = last_prefix(stamp)
+    return not (prefix and 0 < prefix.end // 2 < position / 3)  # a message takes two places
 
 
 def _mapped(plan: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:

@@ -179,7 +179,7 @@ def test_a_handle_needs_a_managed_agent_and_a_session(provider):
 
 
 @pytest.mark.parametrize("stored", [False, True])
-def test_few_shot_examples_are_never_folded_nor_taken_for_the_users_words(provider, tmp_path, stored):
+def test_few_shot_examples_are_never_compacted_nor_taken_for_the_users_words(provider, tmp_path, stored):
     said = [("user", "I forgot my password."), ("assistant", "Here is a reset link.")]
     examples = [{"role": role, "content": text, "add_to_agent_memory": stored} for role, text in said]
     chat(remembering(provider, tmp_path, additional_input=examples), 14)

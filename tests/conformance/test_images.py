@@ -63,7 +63,7 @@ def test_different_images_of_a_turn_that_only_reads_all_stay(looking, provider):
 
 
 @pytest.mark.matrix(api=APIS)
-def test_recall_of_a_folded_result_shows_its_image(looking, provider, model):
+def test_recall_of_a_compacted_result_shows_its_image(looking, provider, model):
     bot = looking("get_scan", 1)
     bot.add(chat(30))
     provider.window = bot.options["context_limit"] = 5_000
@@ -74,7 +74,7 @@ def test_recall_of_a_folded_result_shows_its_image(looking, provider, model):
 
 
 @pytest.mark.matrix(api=APIS)
-def test_recall_shows_a_users_attachment_that_was_folded(make_bot, provider, model):
+def test_recall_shows_a_users_attachment_that_was_compacted(make_bot, provider, model):
     provider.window = 6_000
     bot = make_bot()
     bot.ask("Here is the floor plan.", images=[picture(1)])

@@ -190,7 +190,7 @@ def test_images_count_towards_the_bound_on_cached_readings(provider):
     image = f"data:image/png;base64,{base64.b64encode(png(1, 600)).decode()}"
     cache.clear()
     ask(client_of(provider, context_limit=WINDOW), [user([{"type": "image_url", "image_url": {"url": image}}])])
-    assert cache._shelves.currsize > len(image)
+    assert cache._pool.currsize > len(image)
 
 
 def test_a_message_that_the_caller_has_replaced_by_an_equal_one_and_then_changed_is_not_sent(provider):

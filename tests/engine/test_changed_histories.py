@@ -41,7 +41,7 @@ def test_a_checkpoint_that_was_kept_through_one_change_still_goes_with_the_next(
     assert NOTES not in agent.text
 
 
-def test_a_fold_that_no_summary_covers_goes_when_one_of_its_messages_changes():
+def test_a_checkpoint_that_no_summary_covers_goes_when_one_of_its_messages_changes():
     agent = overgrown()
     agent.say("Hello again.")
     agent.answer()

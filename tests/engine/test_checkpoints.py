@@ -8,7 +8,7 @@ from ctxmw.engine.detect.declarations import NOTHING_DECLARED
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Call, Media, Message
-from ctxmw.engine.plan import Edits, Fold
+from ctxmw.engine.plan import Checkpoint, Edits
 from ctxmw.engine.summary import checkpoint
 from ctxmw.memory import Memory
 from tests.engine.agent import NOTES, Agent, busy, page
@@ -41,11 +41,11 @@ def test_retained_instructions_and_steps_stand_at_their_places_and_the_roles_tak
             Message("tool", "The lexer.", call_id="b"),
         ]
     )
-    fold = Fold(history.end, 10_000, 1_000)
+    stored = Checkpoint(history.end, 10_000, 1_000)
     retained = [(ref, history.messages[ref]) for ref in (0, 2, 6)]
     if in_the_request:
         retained.append((5, Message("user", reminded)))
-    shown = checkpoint.build(history, Edits(fold=fold), fold, "", NOTHING_DECLARED, sorted(retained))
+    shown = checkpoint.build(history, Edits(checkpoint=stored), stored, "", NOTHING_DECLARED, sorted(retained))
     assert [ref for ref, _ in shown if ref != OURS] == [0, 2, 5, 6]
     assert "Fix the parser." in shown[[ref for ref, _ in shown].index(2) - 1][1].text
     assert dict(shown)[5] == history.messages[5]
@@ -183,7 +183,7 @@ def test_results_that_were_cleared_stay_cleared_after_a_checkpoint_that_ends_bef
     assert not any(message in agent.sent for message in hidden)
 
 
-def test_the_stored_plan_does_not_grow_with_what_checkpoints_have_folded():
+def test_the_stored_plan_does_not_grow_with_what_checkpoints_have_compacted():
     agent, sizes = Agent(10_000), []
     for turn in range(60):
         agent.script = [ValueError("Error code: 413 - Request Entity Too Large")]
@@ -194,7 +194,7 @@ def test_the_stored_plan_does_not_grow_with_what_checkpoints_have_folded():
     assert max(sizes[30:]) < 1.5 * max(sizes[:30])
 
 
-def test_only_the_call_that_is_in_use_is_carried_from_a_folded_step_and_none_of_its_talk():
+def test_only_the_call_that_is_in_use_is_carried_from_a_compacted_step_and_none_of_its_talk():
     agent = Agent(30_000, economy="off")
     calls = Call("call_a", "open", {"path": "src/parser.py"}), Call("call_b", "shell", {"command": "ls"}, 1)
     agent.messages += [

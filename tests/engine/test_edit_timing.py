@@ -175,9 +175,9 @@ def test_a_long_run_costs_less_the_thriftier_it_is(prices):
     agents = [busy(economy=economy, prices=prices) for economy in ("thrifty", "cautious", "off")]
     for agent in agents:
         agent.work(60)
-    thrifty, cautious, off = (bill(agent, prices) for agent in agents)
-    assert thrifty < cautious < off
-    assert thrifty < off / 2
+    needs_recall, cautious, off = (bill(agent, prices) for agent in agents)
+    assert needs_recall < cautious < off
+    assert needs_recall < off / 2
 
 
 def test_most_calls_of_a_long_run_extend_the_one_before():

@@ -1,4 +1,4 @@
-"""When folding and pruning are not enough, messages are cut: output first, the user's words last, and no further."""
+"""When compacting and pruning are not enough, messages are cut: output first, the user's words last, and no further."""
 
 import pytest
 
@@ -99,7 +99,7 @@ def test_thinking_stays_when_cutting_text_was_enough():
     assert agent.sent[1] == agent.messages[1]
 
 
-def test_a_step_of_too_many_calls_is_folded_and_the_request_is_still_there():
+def test_a_step_of_too_many_calls_is_compacted_and_the_request_is_still_there():
     agent = Agent(4_000)
     agent.window = 4_000
     agent.say("Check every host.")
@@ -124,7 +124,7 @@ def test_the_last_step_stays_when_it_is_its_images_that_do_not_fit():
     assert agent.sent[-1].text.startswith("The page.\n[left out")
 
 
-def test_without_the_compact_stage_not_even_a_step_that_cannot_fit_is_folded():
+def test_without_the_compact_stage_not_even_a_step_that_cannot_fit_is_compacted():
     agent = Agent(4_000, compact=False)
     agent.say("Check every host.")
     agent.use("ping", *["Up."] * 400)

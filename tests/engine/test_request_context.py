@@ -20,7 +20,7 @@ def test_a_document_and_the_question_about_it_are_not_parted():
     assert has_checkpoint(agent) and agent.shows("contract")
 
 
-def test_the_answer_that_a_request_is_about_is_not_folded():
+def test_the_answer_that_a_request_is_about_is_not_compacted():
     agent = Agent(8_000, background=False)
     for draft in range(12):
         agent.answer(page(f"draft{draft}", 1_700))
@@ -38,7 +38,7 @@ def test_a_short_request_keeps_the_question_that_it_answered():
     assert "(1) archive them" in agent.text
 
 
-def test_the_users_document_is_not_folded_away_to_save_money():
+def test_the_users_document_is_not_compacted_away_to_save_money():
     agent, document = Agent(), (Media("document", 6_000, 10**5),)
     agent.say("Here is the specification.", media=document)
     agent.answer("Shall I start?")
@@ -70,7 +70,7 @@ def test_a_call_without_recall_is_shown_what_was_hidden_to_save_money_and_the_ne
     assert not agent.shows("first")
 
 
-def test_a_file_carried_across_a_fold_is_marked_if_its_later_edit_is_not():
+def test_a_file_carried_across_a_checkpoint_is_marked_if_its_later_edit_is_not():
     agent = Agent(8_000, protected_tools=["open"])
     agent.say("Raise the timeout.")
     agent.read("settings", 200)

@@ -27,7 +27,7 @@ def test_no_summary_is_waited_for_when_clearing_old_results_is_enough():
     assert "[Checkpoint" not in agent.text
 
 
-def test_with_no_summary_to_be_had_recent_results_go_before_the_dialogue_is_folded():
+def test_with_no_summary_to_be_had_recent_results_go_before_the_dialogue_is_compacted():
     agent = without_summaries()
     with agent.earlier():
         agent.chat(5)
@@ -39,7 +39,7 @@ def test_with_no_summary_to_be_had_recent_results_go_before_the_dialogue_is_fold
     assert agent.sent[-1] == agent.messages[-1]
 
 
-def test_with_no_summary_to_be_had_a_chat_is_folded_far_enough_to_last_and_keeps_its_latest_turns():
+def test_with_no_summary_to_be_had_a_chat_is_compacted_far_enough_to_last_and_keeps_its_latest_turns():
     agent = without_summaries()
     while not agent.edits:
         agent.chat(1, 500)
@@ -69,7 +69,7 @@ def test_the_users_earlier_words_are_not_given_up_for_a_message_that_is_cut_in_a
     assert page("request", 350) in agent.sent[0].text
 
 
-def test_nothing_is_folded_if_the_checkpoint_would_be_larger_than_what_it_replaces():
+def test_nothing_is_compacted_if_the_checkpoint_would_be_larger_than_what_it_replaces():
     agent = without_summaries(cap=False)
     with agent.earlier():
         agent.say("Hello.")
@@ -178,7 +178,7 @@ def test_a_summary_comes_before_its_call_only_where_the_background_is_ruled_out(
     assert len(agent.summaries) == 1
 
 
-def test_the_newest_results_that_were_read_are_cleared_before_anything_is_folded_or_cut():
+def test_the_newest_results_that_were_read_are_cleared_before_anything_is_compacted_or_cut():
     agent = without_summaries()
     with agent.earlier():
         agent.say(page("request", 5_700))

@@ -37,7 +37,7 @@ def waiting():
     return agent.chat_until(lambda: agent.pending)
 
 
-def test_a_request_that_outgrows_a_pending_summary_folds_no_more_than_it_must_and_does_not_wait():
+def test_a_request_that_outgrows_a_pending_summary_compacts_no_more_than_it_must_and_does_not_wait():
     agent = waiting()
     agent.chat_until(lambda: agent.edits)
     assert "No summary of these messages" in agent.text
@@ -46,7 +46,7 @@ def test_a_request_that_outgrows_a_pending_summary_folds_no_more_than_it_must_an
     assert (agent.started, agent.summaries) == (1, [])
 
 
-def test_a_summary_that_comes_after_a_fold_without_one_fills_the_checkpoint_in():
+def test_a_summary_that_comes_after_a_checkpoint_without_one_fills_the_checkpoint_in():
     agent = waiting()
     agent.chat_until(lambda: agent.edits)
     agent.finish()
@@ -68,7 +68,7 @@ def test_a_late_summary_replaces_only_what_it_has_read():
     assert all(message in agent.sent for message in agent.messages[read:-1])
 
 
-def test_what_was_folded_beyond_a_late_summary_stays_folded_and_is_summarised_next():
+def test_what_was_compacted_beyond_a_late_summary_stays_compacted_and_is_summarised_next():
     agent = waiting()
     unread = len(agent.messages) + 1
     agent.chat(25, 500)

@@ -31,12 +31,12 @@ def transcripts(agent):
     return [request.messages[0].text for request in agent.summaries if request.bare]
 
 
-def test_a_flat_transcript_reads_each_folded_message_once_and_rolls_its_notes_forward():
+def test_a_flat_transcript_reads_each_compacted_message_once_and_rolls_its_notes_forward():
     agent = overgrown()
     agent.say("Hello again.")
     first, *later = parts = transcripts(agent)
-    folded = [ref for ref in range(1, 80, 2) if not agent.shows(f"talk{ref}")]
-    assert [sum(f"middle of talk{ref}\n" in part for part in parts) for ref in folded] == [1] * len(folded)
+    compacted = [ref for ref in range(1, 80, 2) if not agent.shows(f"talk{ref}")]
+    assert [sum(f"middle of talk{ref}\n" in part for part in parts) for ref in compacted] == [1] * len(compacted)
     assert 2 <= len(parts) <= 6
     assert "The work goes well." not in first
     assert all("The work goes well." in part for part in later)
@@ -225,7 +225,7 @@ def test_a_digest_is_quoted_as_what_to_keep_and_the_summary_covers_all_that_it_d
     outcome = run(answering(summarise(brief), answer))
     assert ["| ## Decisions\n| No cranes." in text for text in asked] == [False] * (len(asked) - 1) + [True]
     assert (len(asked) == 1) == cached
-    assert outcome.summary.anchor.end == history.end
+    assert outcome.summary.prefix.end == history.end
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from ctxmw.engine import plan
-from ctxmw.engine.refusals.failure import ProviderFailure
+from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.runtime.host import Target
 from tests.engine.agent import Agent, page
 

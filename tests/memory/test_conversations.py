@@ -326,7 +326,7 @@ def test_durable_notes_survive_a_recovery(bot, memory, provider):
     assert provider.refused and "I prefer tea." in provider.requests[-1].text
 
 
-def test_what_a_failed_extraction_missed_is_read_after_it_was_folded_away(bot, memory, provider, script):
+def test_what_a_failed_extraction_missed_is_read_after_it_was_compacted_away(bot, memory, provider, script):
     script.append(lambda request: is_extraction(request) and "No.")
     bot.ask("I prefer trains.")
     chat_until_compacted(bot, provider)

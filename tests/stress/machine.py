@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 from ctxmw.engine.effects import ContextOverflowError
 from ctxmw.engine.options import Options
-from ctxmw.engine.refusals.failure import ProviderFailure
+from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.runtime import recall_tool
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.conversation import Conversation, SummaryError

@@ -154,13 +154,13 @@ def note_lack_of_room(attempt):
     size = sum(estimate(text) + _STANDING_FRAME for text in [*latest.values(), *mangled])
     # On Responses, an unknown block may be an item of the same answer as the call, and is sent with it.
     size += sum(m.opaque for m in context.history.messages if any(call.name != "read" for call in m.calls))
-    world.was_over_budget |= size > min(context.space // 4, 30_000)
+    world.was_over_budget |= size > min(context.token_budget // 4, 30_000)
     # The window forces it where the request and the last step, which have to be sent, leave little room beside them.
     history = context.history
     step = max((ref for ref, message in enumerate(history.messages) if message.role == "assistant"), default=0)
     needed = sum(history.tokens[ref] for ref in {*history.requests[-1:], *range(step, len(history))})
     was_short = any(event.kind == "fallback" or event.reason == NO_ROOM for event in world.events)
-    world.was_cramped |= was_short and size + needed > context.space // 3
+    world.was_cramped |= was_short and size + needed > context.token_budget // 3
     # An image that fills the window, and was taken for a small one, makes the text beside it seem far too large.
     world.was_cramped |= world.setup.image_tokens > world.setup.window // 2 and any(
         request.refusal and any(message.media for message in request.messages) for request in attempt.own
@@ -223,6 +223,6 @@ def the_stored_plan_gives_the_same_view(attempt):
     assert plan == context.plan, "the plan changed in storage"
     reader = Reader(host.format, None)
     reader.sync(host.messages, answer_budget(context.config.context_limit or 128_000), None)
-    assert reader.history.holds(plan.edits.anchor), "the plan does not match its own history"
+    assert reader.history.starts_with(plan.edits.prefix), "the plan does not match its own history"
     view = View(reader.history, plan.edits, context.tool, context.declared)
     assert (view.refs, view.messages) == (host.request.refs, host.request.messages), "a fresh view differs"

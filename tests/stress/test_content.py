@@ -45,7 +45,7 @@ def fold(bot):
 
 
 @pytest.mark.parametrize("name", RESULTS)
-def test_any_result_is_sent_and_later_folded(fetching, name):
+def test_any_result_is_sent_and_later_compacted(fetching, name):
     bot = fetching(RESULTS[name], api=("chat", "responses", "messages")[len(name) % 3])
     assert bot.ask("Fetch it.") == "Done."
     assert last(bot.provider).messages[-1].role == "tool"

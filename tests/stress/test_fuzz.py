@@ -13,7 +13,7 @@ from ctxmw import classify
 from ctxmw.cli.app import app
 from ctxmw.engine import plan as plans
 from ctxmw.engine.message import Call, Message
-from ctxmw.engine.refusals.failure import ProviderFailure
+from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.engine.summary.prompts import read_digest
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import run
@@ -135,7 +135,7 @@ def test_recall_answers_anything_within_its_budget(arguments, text, budget):
 
 @cases(60)
 @given(st.lists(texts, min_size=1, max_size=4), st.lists(objects, min_size=1, max_size=3), texts, wires)
-def test_any_words_and_arguments_can_be_pruned_and_folded(words, arguments, name, wire):
+def test_any_words_and_arguments_can_be_pruned_and_compacted(words, arguments, name, wire):
     world = World(wire=wire)
     for text in words:
         world.store("u", "", world.wire.turn("user", text))

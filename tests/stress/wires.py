@@ -4,7 +4,7 @@ import json
 from itertools import groupby
 
 from ctxmw.engine.effects import Reply
-from ctxmw.engine.refusals.failure import ProviderFailure
+from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.integrations.anthropic.api import Messages
 from ctxmw.integrations.openai.apis import Chat, Responses
 from ctxmw.runtime import recall_tool

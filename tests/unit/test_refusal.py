@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxmw.engine.refusals.classify import Verdict, classify, refuses_role_order
-from ctxmw.engine.refusals.failure import ProviderFailure
-from ctxmw.engine.refusals.retryable import objects_to_request
+from ctxmw.engine.provider_errors.classify import Verdict, classify, rejects_role_order
+from ctxmw.engine.provider_errors.failure import ProviderFailure
+from ctxmw.engine.provider_errors.retryable import objects_to_request
 from tests.unit.raising import refusing_server
 
 OTHER, RATE, PAYLOAD = Verdict("other"), Verdict("rate_limit"), Verdict("payload")
@@ -208,7 +208,7 @@ def test_any_body_with_a_payment_status_is_other(anything):
     ],
 )
 def test_a_refusal_of_the_order_of_roles_is_told_apart(refuser, route, message, roles):
-    assert refuses_role_order(refuser.error(route, 400, body(message))) == roles
+    assert rejects_role_order(refuser.error(route, 400, body(message))) == roles
 
 
 @pytest.mark.parametrize("route", ["openai", "agno-claude stream", "ollama"])

@@ -3,8 +3,8 @@
 import pytest
 
 from ctxmw.engine.deferral.answers import NO_MATCH, USAGE, loaded_by
-from ctxmw.engine.refusals.failure import ProviderFailure
-from ctxmw.engine.refusals.tool_count import stated_cap
+from ctxmw.engine.provider_errors.failure import ProviderFailure
+from ctxmw.engine.provider_errors.tool_count import stated_cap
 from ctxmw.runtime.host import Tool
 from ctxmw.runtime.search.embedding import as_embedder
 from ctxmw.runtime.search.tools import SearchableCatalog

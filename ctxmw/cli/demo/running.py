@@ -16,7 +16,7 @@ from ctxmw.cli.models import look_up
 from ctxmw.cli.record import Record
 from ctxmw.cli.terminal import one_line, progress
 from ctxmw.engine.model import Prices
-from ctxmw.engine.refusals.classify import classify
+from ctxmw.engine.provider_errors.classify import classify
 from ctxmw.testing import FakeProvider
 
 SCRIPTED = "a scripted model"

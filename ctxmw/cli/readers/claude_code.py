@@ -68,7 +68,7 @@ def _read(file: JsonFile) -> Transcript:
 
 
 def _active_branch(entries: dict[int, Json]) -> set[int]:
-    """The positions from the last message back to the first. Where a link is missing, the entry before stands in for it."""
+    """The positions from the last message back to the first. For a missing link, the entry before stands in."""
     positions: dict[object, int] = {}
     parents: dict[int, int | None] = {}
     previous = None

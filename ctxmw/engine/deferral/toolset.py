@@ -23,7 +23,7 @@ from ctxmw.engine.plan import Deferral
 FIND_TOOLS_TOKENS = 90
 """Its definition, without the list of names."""
 _FOR_NAMES, _FOR_LOADED = 4, 6
-"""The names may take a quarter of the space and the loaded tools a sixth, which leaves most of it for messages."""
+"""The names may take a quarter of the token budget and the loaded tools a sixth, which leaves most for messages."""
 _SMALL_SERVER = 2_500
 """Up to so many tokens, a server's tools are loaded together. That costs less than the further searches it saves."""
 _FEW = 2
@@ -119,7 +119,9 @@ def select(history: History, choices: ToolChoices, deferral: Deferral, cut: int,
     """`cut` is the ref at which the checkpoint ends. Of the tools from before it, only those that were called stay."""
     places = deferral.most_tools - len(choices.catalog.kept) - _SPARE_PLACES if deferral.most_tools else sys.maxsize
     # A load by reference costs no cache, so nothing is gained by loading more than was asked for.
-    budget = _Budget(min(deferral.space // _FOR_LOADED, _MOST_LOADED), places, loads_servers=not deferral.by_reference)
+    budget = _Budget(
+        min(deferral.token_budget // _FOR_LOADED, _MOST_LOADED), places, loads_servers=not deferral.by_reference
+    )
     replay = _replayed(history, choices, budget)
     loaded: list[str] = []
     references: dict[int, tuple[str, ...]] = {}
@@ -129,7 +131,7 @@ def select(history: History, choices: ToolChoices, deferral: Deferral, cut: int,
         elif use.was_called or use.step >= cut:
             loaded.append(name)
     loaded += [name for name in choices.forced if name not in loaded]
-    for_names = deferral.space // _FOR_NAMES
+    for_names = deferral.token_budget // _FOR_NAMES
     whole_up_to = _Budget(0 if by_hand else for_names, places)
     return Toolset(
         choices.catalog, for_names, tuple(loaded), references, deferral.flags_all, replay.unloads, whole_up_to

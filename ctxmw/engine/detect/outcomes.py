@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from ctxmw.engine.message import Message
-from ctxmw.engine.refusals.failure import parsed
+from ctxmw.engine.provider_errors.failure import parsed
 
 _SHORT = 300
 """Characters. A verdict stands this near the start or the end, and only a result this short can be a bare "Sorry, ...".

@@ -33,7 +33,7 @@ def policy_for_money(context: Context) -> RetentionPolicy:
     """The `economy` option's policy, eased as far as recent re-reads call for."""
     recent = sum(context.history.ref(place) >= len(context.history) - _LOOK_BACK for place in context.plan.rereads)
     ease = 1 + _EASING * max(0, recent - _TOLERATED)
-    return RetentionPolicy.for_money(context.options.economy, context.space, context.config.facts.prices, ease)
+    return RetentionPolicy.for_money(context.options.economy, context.token_budget, context.config.facts.prices, ease)
 
 
 def _is_reread(context: Context, ref: int) -> bool:
@@ -51,6 +51,6 @@ def _is_reread(context: Context, ref: int) -> bool:
 
 
 def _is_hidden(context: Context, ref: int) -> bool:
-    """Cleared or folded. Reading on in a result that was cut is what the model is meant to do."""
+    """Cleared or compacted. Reading on in a result that was cut is what the model is meant to do."""
     place, edits = context.history.places[ref], context.plan.edits
     return place < edits.cleared and place not in edits.kept

@@ -72,7 +72,7 @@ def of_compacting(context: Context, batch: Batch, items: Sequence[Candidate]) ->
     # A chat is the user's and the agent's own words: it is summarised only once it is very long.
     if work + talk < _WORTH_A_SUMMARY or talk > 2 * calling:
         return None
-    first_checkpoint = 0 if view.tail else CheckpointBudget.of(context.space).summary
+    first_checkpoint = 0 if view.tail else CheckpointBudget.of(context.token_budget).summary
     freed = work + talk + sum(item.tokens for item in items)
     rent = carried + sum(item.tokens * item.calls for item in items)
     thinking = sum(m.thinking for m in view.messages[view.position_of(end) :]) * context.binds_thinking

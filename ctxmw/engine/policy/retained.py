@@ -16,7 +16,7 @@ _MOST_NAMED = 12
 
 class Retained(NamedTuple):
     kept: tuple[int, ...]
-    """The places that stay whole: those after the cut that already do, and the folded ones that are retained."""
+    """The places that stay whole: those after the cut that already do, and the compacted ones that are retained."""
     unshown: str
     """Names the standing text that was past its budget."""
 
@@ -25,14 +25,14 @@ def choose(context: Context, cut: int, policy: RetentionPolicy, shrink: int) -> 
     history, view, callers = context.history, context.view, context.history.pairs.callers
     after = [place for place in context.plan.edits.kept if place >= history.boundary(cut)]
     # Standing text comes from the whole history, so what once had to go for lack of room comes back.
-    folded = [ref for ref in standing.current(context) if ref < cut]
-    steps = {ref: callers[ref][0] if ref in callers else ref for ref in folded}
-    sendable = [ref for ref in folded if not _shares_server_work(history, steps[ref])]
+    compacted = [ref for ref in standing.current(context) if ref < cut]
+    steps = {ref: callers[ref][0] if ref in callers else ref for ref in compacted}
+    sendable = [ref for ref in compacted if not _shares_server_work(history, steps[ref])]
     chosen = standing.within(context, sendable, policy.standing)
     sizes = dict(zip(view.refs, view.sizes, strict=True))
     kept = find_batch(context, policy._replace(clears_small=True), before=cut).kept  # a small file may be in use too
     in_use = {ref for place in kept for ref in history.refs_at(place) if ref < cut}
-    left = context.space // (2 * shrink**2) - sum(
+    left = context.token_budget // (2 * shrink**2) - sum(
         sizes.get(ref, history.tokens[ref]) for ref in chosen if ref in callers
     )
     for ref in sorted(in_use.intersection(callers, sizes).difference(chosen), reverse=True):
@@ -40,7 +40,7 @@ def choose(context: Context, cut: int, policy: RetentionPolicy, shrink: int) -> 
         if size <= left and not _shares_server_work(history, callers[ref][0]):
             left -= size
             chosen.append(ref)
-    missing = [ref for ref in folded if ref not in chosen][-_MOST_NAMED:]
+    missing = [ref for ref in compacted if ref not in chosen][-_MOST_NAMED:]
     named = (f"{history.call_of(ref).name if ref in callers else 'instructions'} ref={ref}" for ref in missing)
     return Retained(tuple(sorted({*(history.places[ref] for ref in chosen), *after})), ", ".join(named))
 
@@ -60,7 +60,7 @@ def changed_since(context: Context, kept: tuple[int, ...], cut: int) -> str:
 
 
 def _shares_server_work(history: History, ref: int) -> bool:
-    """Whether a step has half of a server tool's exchange, which a provider refuses without the other half."""
+    """Whether a step has half of a server tool's exchange, which a provider rejects without the other half."""
     if history.messages[ref].role != "assistant":
         return False
     later = (history.messages[other] for other in range(ref + 1, len(history)))

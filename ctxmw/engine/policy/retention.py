@@ -89,9 +89,9 @@ def find_batch(
 
 def gentlest_batch(context: Context) -> Batch:
     """Under pressure the evidence goes only if the rest would not make enough room."""
-    policy = RetentionPolicy.under_pressure(context.space)
+    policy = RetentionPolicy.under_pressure(context.token_budget)
     batch = find_batch(context, policy._replace(keeps_evidence=True))
-    is_enough = context.view.tokens - batch.freed <= context.space * SUMMARISE_AT
+    is_enough = context.view.tokens - batch.freed <= context.token_budget * SUMMARISE_AT
     return batch if is_enough else find_batch(context, policy)
 
 

@@ -97,7 +97,7 @@ def steps_left(context: Context, results: Sequence[tuple[int, int]], policy: Ret
             left[ref] = max(spans)
             if left[ref] > 0:
                 shown_later |= lines
-    room = min(_LARGEST_TABLES, context.space // 2) if not context.is_filling_up else 0
+    room = min(_LARGEST_TABLES, context.token_budget // 2) if not context.is_filling_up else 0
     fitting = _within(room, dict(left), [result for result in results if result[0] in tables])
     others = [(ref, tokens) for ref, tokens in results if not (ref in tables and fitting[ref] > 0)]
     return _within(policy.in_use, left, others)

@@ -8,7 +8,7 @@ from ctxmw.engine.context import Context
 from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.history import History
 from ctxmw.engine.options import Economy
-from ctxmw.engine.plan import Fold, Notes, Summary
+from ctxmw.engine.plan import Checkpoint, Notes, Summary
 from ctxmw.engine.policy import retained
 from ctxmw.engine.policy.brake import policy_for_money
 from ctxmw.engine.state import Edit, apply
@@ -24,7 +24,7 @@ _ATTACHMENTS_FOR_MONEY = 1 / 2
 """Shares of the token budget. A checkpoint that only saves money can keep more than one that has to make room."""
 _INDEXED_MESSAGES = 2_000
 """The index is full long before this, so older messages are not read for it."""
-_LARGEST_STEP_OF_SPACE, _LARGEST_STEP_OF_LIMIT = 1 / 2, 1 / 6
+_LARGEST_STEP_OF_BUDGET, _LARGEST_STEP_OF_LIMIT = 1 / 2, 1 / 6
 """Beyond both, a step whose texts can't be cut any further is compacted though the model has not read it."""
 
 
@@ -38,24 +38,24 @@ def checkpoint_at(
     history, plan, edits, view = context.history, context.plan, context.plan.edits, context.view
     if not cut:
         return None
-    space = max(context.space // shrink, budget.SMALLEST_CHECKPOINT_SPACE)
+    token_budget = max(context.token_budget // shrink, budget.SMALLEST_CHECKPOINT_BUDGET)
     if economy == "off":
-        policy = RetentionPolicy.under_pressure(space)
-        in_use = attachments = int(space * _IN_USE_UNDER_PRESSURE) if shrink == 1 else 0
+        policy = RetentionPolicy.under_pressure(token_budget)
+        in_use = attachments = int(token_budget * _IN_USE_UNDER_PRESSURE) if shrink == 1 else 0
     else:
         policy = policy_for_money(context)
-        in_use, attachments = policy.in_use, int(space * _ATTACHMENTS_FOR_MONEY)
+        in_use, attachments = policy.in_use, int(token_budget * _ATTACHMENTS_FOR_MONEY)
     policy = policy._replace(in_use=in_use if context.options.prune else 0, keeps_evidence=False)
     place = history.boundary(cut)
     cleared = max(edits.cleared, place)
     kept, unshown = retained.choose(context, cut, policy, shrink)
     shown = view.whole_after(cleared, kept)
     hidden = set(range(max(0, cut - _INDEXED_MESSAGES), cut)).difference(shown)
-    checkpoint = Fold(
+    checkpoint = Checkpoint(
         cut=place,
-        space=space,
+        token_budget=token_budget,
         verbatim=policy.verbatim if economy == "off" else _verbatim(history, cut, policy),
-        names=names.index(history, hidden, shown, "", CheckpointBudget.of(space).names),
+        names=names.index(history, hidden, shown, "", CheckpointBudget.of(token_budget).names),
         attachments=attachments,
         dropped_before=_dropped_before(context, place),
         changed=retained.changed_since(context, kept, cut),
@@ -66,14 +66,14 @@ def checkpoint_at(
         edit_kinds.after_compaction(edits, place, still_shown),
         summary=summary or edits.summary,
         earlier=_earlier(context, summary) if summary else edits.earlier,
-        fold=checkpoint,
+        checkpoint=checkpoint,
         cleared=cleared,
         kept=kept,
     )
     ready = plan.ready_notes if plan.ready_notes and min(plan.ready_notes.places) >= place else None
     plan = replace(
         plan,
-        surveyed=history.total,
+        searched_at=history.total,
         totals=replace(plan.totals, compactions=plan.totals.compactions + 1),
         ready_notes=_as_notes(history, summary, shown) if summary else ready,
     )
@@ -83,19 +83,19 @@ def checkpoint_at(
 def lacks_summary(context: Context) -> bool:
     """Whether messages were compacted that no summary has read."""
     edits = context.plan.edits
-    return edits.fold is not None and (edits.summary is None or edits.summary.anchor.end < edits.fold.cut)
+    return edits.checkpoint is not None and (edits.summary is None or edits.summary.prefix.end < edits.checkpoint.cut)
 
 
 def retain_again_after_rewind(context: Context) -> Edit | None:
     """A checkpoint outlives a change to the messages after it, but which standing text is current depends on them."""
     edits, cut = context.plan.edits, context.view.cut
-    if not (context.lost_edits and edits.fold):
+    if not (context.lost_edits and edits.checkpoint):
         return None
-    kept, unshown = retained.choose(context, cut, RetentionPolicy.only_standing(edits.fold.space), 1)
-    if not kept and unshown == edits.fold.unshown:
+    kept, unshown = retained.choose(context, cut, RetentionPolicy.only_standing(edits.checkpoint.token_budget), 1)
+    if not kept and unshown == edits.checkpoint.unshown:
         return None
-    checkpoint = replace(edits.fold, unshown=unshown, changed=retained.changed_since(context, kept, cut))
-    return Edit(view=replace(edits, kept=kept, fold=checkpoint))
+    checkpoint = replace(edits.checkpoint, unshown=unshown, changed=retained.changed_since(context, kept, cut))
+    return Edit(view=replace(edits, kept=kept, checkpoint=checkpoint))
 
 
 def drop_earlier_checkpoint(context: Context) -> Edit | None:
@@ -109,16 +109,16 @@ def drop_earlier_checkpoint(context: Context) -> Edit | None:
 def under_spare_summary(context: Context) -> Edit | None:
     """Compact as far as a summary reaches that was paid for earlier, and then lifted."""
     summary = context.plan.edits.summary
-    if not summary or context.plan.edits.fold or not context.is_filling_up:
+    if not summary or context.plan.edits.checkpoint or not context.is_filling_up:
         return None
-    cut = cuts.last_cut_before(context, min(context.history.ref(summary.anchor.end), cuts.usual_cut(context)))
+    cut = cuts.last_cut_before(context, min(context.history.ref(summary.prefix.end), cuts.usual_cut(context)))
     return checkpoint_at(context, cut, "the history had grown long, and it had a summary", summary)
 
 
 def to_fewer_messages(context: Context, keep: float, shrink: int = 1) -> Edit | None:
     """`keep` is the share of the token budget that the latest messages may take."""
-    reason = "folded without a summary, since the provider takes no more messages"
-    return checkpoint_at(context, cuts.cut_keeping(context, int(context.space * keep)), reason, shrink=shrink)
+    reason = "compacted without a summary, since the provider takes no more messages"
+    return checkpoint_at(context, cuts.cut_keeping(context, int(context.token_budget * keep)), reason, shrink=shrink)
 
 
 def until_summary_arrives(context: Context) -> Edit | None:
@@ -128,13 +128,15 @@ def until_summary_arrives(context: Context) -> Edit | None:
 
 def without_summary(context: Context, keep: float, shrink: int = 1) -> Edit | None:
     """Compact all but the share `keep` of the token budget, if that makes the view smaller."""
-    view, cut = context.view, cuts.cut_keeping(context, int(context.space * keep))
+    view, cut = context.view, cuts.cut_keeping(context, int(context.token_budget * keep))
     if shrink == 1:
         helps = cut > view.cut
     else:  # a smaller checkpoint loses the user's words for nothing if the last step has to be cut in any case
-        alone_too_large = context.options.cap and cut and sum(view.sizes[view.position_of(cut) :]) > context.space
-        helps = (cut > view.cut or context.plan.edits.fold is not None) and not alone_too_large
-    reason = "folded without a summary, so that the request fits"
+        alone_too_large = (
+            context.options.cap and cut and sum(view.sizes[view.position_of(cut) :]) > context.token_budget
+        )
+        helps = (cut > view.cut or context.plan.edits.checkpoint is not None) and not alone_too_large
+    reason = "compacted without a summary, so that the request fits"
     edit = checkpoint_at(context, cut, reason, shrink=shrink) if helps else None
     return edit if apply(context, edit).view.tokens < view.tokens else None
 
@@ -145,7 +147,7 @@ def last_step(context: Context) -> Edit | None:
     start = view.position_of(cuts.cut_keeping(context, 0))
     step = [(m, size) for m, size in zip(view.messages[start:], view.sizes[start:], strict=True) if m.role != "user"]
     rigid = sum(size - sum(item.tokens for item in message.media) for message, size in step)
-    largest = max(context.space * _LARGEST_STEP_OF_SPACE, context.limit * _LARGEST_STEP_OF_LIMIT)
+    largest = max(context.token_budget * _LARGEST_STEP_OF_BUDGET, context.limit * _LARGEST_STEP_OF_LIMIT)
     if not context.options.compact or rigid <= largest:
         return None
     return checkpoint_at(context, len(context.history), "the last step alone was too large to send", shrink=2)
@@ -154,12 +156,12 @@ def last_step(context: Context) -> Edit | None:
 def _as_notes(history: History, summary: Summary, shown: list[int]) -> Notes | None:
     """A summary serves as notes on the results that it read and that are still in view."""
     results = (history.places[ref] for ref in shown if history.messages[ref].role == "tool")
-    places = tuple(place for place in results if place < summary.anchor.end)
-    return Notes(summary.anchor, "", places) if places else None
+    places = tuple(place for place in results if place < summary.prefix.end)
+    return Notes(summary.prefix, "", places) if places else None
 
 
 def _covers_current_request(history: History, summary: Summary) -> bool:
-    return bool(history.requests) and history.requests[-1] < history.ref(summary.anchor.end)
+    return bool(history.requests) and history.requests[-1] < history.ref(summary.prefix.end)
 
 
 def _verbatim(history: History, cut: int, policy: RetentionPolicy) -> int:
@@ -172,11 +174,11 @@ def _verbatim(history: History, cut: int, policy: RetentionPolicy) -> int:
 def _dropped_before(context: Context, place: int) -> int:
     history, edits = context.history, context.plan.edits
     dropped = (p + 1 for p in edits.without_media if p < place and history.messages[history.ref(p)].role == "user")
-    return max([edits.fold.dropped_before if edits.fold else 0, *dropped])
+    return max([edits.checkpoint.dropped_before if edits.checkpoint else 0, *dropped])
 
 
-def _earlier(context: Context, summary: Summary) -> tuple[Summary, Fold] | None:
+def _earlier(context: Context, summary: Summary) -> tuple[Summary, Checkpoint] | None:
     history, edits = context.history, context.plan.edits
-    if not (edits.summary and edits.fold and _covers_current_request(history, summary)):
+    if not (edits.summary and edits.checkpoint and _covers_current_request(history, summary)):
         return None
-    return edits.earlier if _covers_current_request(history, edits.summary) else (edits.summary, edits.fold)
+    return edits.earlier if _covers_current_request(history, edits.summary) else (edits.summary, edits.checkpoint)

@@ -8,7 +8,7 @@ from ctxmw.engine.deferral.toolset import Toolset
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import History
 from ctxmw.engine.plan import Deferral
-from ctxmw.engine.refusals.tool_count import stated_cap
+from ctxmw.engine.provider_errors.tool_count import stated_cap
 from ctxmw.engine.state import Edit
 
 _CROWDING = 1 / 4
@@ -48,7 +48,7 @@ def record(context: Context, toolset: Toolset | None) -> Edit | None:
 
 
 def learn_tool_cap(context: Context, error: Exception) -> Edit | None:
-    """None unless the refusal is about the number of tools, and deferring can lower it."""
+    """None unless the rejection is about the number of tools, and deferring can lower it."""
     before, cap = context.plan.edits.deferral, stated_cap(error, context.config.tooling.own)
     if not cap or not (wanted := _wanted(context, Deferral(most_tools=cap))) or wanted == before:
         return None
@@ -78,19 +78,25 @@ def _wanted(context: Context, current: Deferral | None) -> Deferral | None:
     if (catalog := choices.catalog).has_other_search:
         return None
     tokens, limit = catalog.deferrable_tokens, context.limit
-    space = max(limit - config.system_tokens - catalog.kept_tokens, 1)
-    caps = config.facts.most_tools, choices.most_tools, current.most_tools if current else 0
-    most_tools = min(filter(None, caps), default=0)
+    token_budget = max(limit - config.system_tokens - catalog.kept_tokens, 1)
+    truncations = config.facts.most_tools, choices.most_tools, current.most_tools if current else 0
+    most_tools = min(filter(None, truncations), default=0)
     is_too_many = 0 < most_tools < config.tooling.own
-    if not (is_too_many or tokens > max(space * _MOST_WHOLE, _WORTH_A_STEP)):  # it is then an optional change
+    if not (is_too_many or tokens > max(token_budget * _MOST_WHOLE, _WORTH_A_STEP)):  # it is then an optional change
         # It takes more than a few tools of the application's beside a framework's own, which are always sent.
         crowds = tokens + catalog.kept_tokens > limit * _CROWDING and tokens > max(limit * _CROWDING / 2, _WORTH_A_STEP)
         if not (by_hand or crowds) or "tools" in context.withheld or _was_refused(context.history, choices.find_tool):
             return None
     by_reference = choices.takes_references and config.facts.loads_by_reference
     by_reference = by_reference and not (config.server_edits or "cache" in context.withheld)
-    wanted = Deferral(space, most_tools, by_reference, by_reference and context.binds_thinking and not most_tools)
-    return replace(wanted, space=current.space) if current and 1 / _DRIFT < current.space / space < _DRIFT else wanted
+    wanted = Deferral(
+        token_budget, most_tools, by_reference, by_reference and context.binds_thinking and not most_tools
+    )
+    return (
+        replace(wanted, token_budget=current.token_budget)
+        if current and 1 / _DRIFT < current.token_budget / token_budget < _DRIFT
+        else wanted
+    )
 
 
 def _was_refused(history: History, find_tool: str) -> bool:

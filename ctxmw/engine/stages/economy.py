@@ -47,9 +47,9 @@ def save_money(before: Context) -> Edit | None:
     history, plan = before.history, before.plan
     if not before.saves_money or (before.is_writing and not before.cold):
         return None
-    if not before.cold and abs(history.total - plan.surveyed) < _SEARCH_EVERY and plan.totals.calls % _SEARCH_CALLS:
+    if not before.cold and abs(history.total - plan.searched_at) < _SEARCH_EVERY and plan.totals.calls % _SEARCH_CALLS:
         return None
-    context = apply(before, Edit(plan=replace(plan, surveyed=history.total)))
+    context = apply(before, Edit(plan=replace(plan, searched_at=history.total)))
     spent = _Spent(context)
     if context.options.prune:
         if edit := _prune_with_notes(spent):
@@ -88,13 +88,18 @@ def relieve_pressure(before: Context) -> Edit | None:
     context, prunable, notes_on = before, 0, tuple[int, ...]()
     if context.options.prune:
         batch, ready = gentlest_batch(context), context.plan.ready_notes
-        if context.view.tokens > context.space * budget.PRUNE_AT and batch.freed > context.space * _WORTH_A_PRUNE:
+        if (
+            context.view.tokens > context.token_budget * budget.PRUNE_AT
+            and batch.freed > context.token_budget * _WORTH_A_PRUNE
+        ):
             context = apply(context, prune(context, batch, "the window was nearly full"))
         elif (prunable := batch.freed) >= _WORTH_NOTES and not (ready and ready.text):
             # By the time of the prune, the newest results will have joined the batch.
-            soon = find_batch(context, RetentionPolicy.under_pressure(context.space), before=len(context.history))
+            soon = find_batch(
+                context, RetentionPolicy.under_pressure(context.token_budget), before=len(context.history)
+            )
             notes_on = tuple(item.ref for item in soon.going)
-    if context.view.tokens - prunable > context.space * budget.SUMMARISE_AT and cuts.frees_enough(context):
+    if context.view.tokens - prunable > context.token_budget * budget.SUMMARISE_AT and cuts.frees_enough(context):
         context = apply(context, _want_summary(context))
     elif notes_on and context.may_write_notes:
         context = apply(context, Edit(pending=context.pending._replace(notes_on=notes_on)))

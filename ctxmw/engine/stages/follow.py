@@ -13,9 +13,11 @@ _FAR_HIGHER = 2
 def new_prompt(context: Context) -> Edit | None:
     """A new system prompt or tool list invalidates all bound reasoning, and so does a history rewritten upstream."""
     plan, sent, config = context.plan, context.plan.sent, context.config
-    if sent.frame not in ("", config.frame) and sent.model == config.model:
-        is_the_applications = sent.frame.partition("+")[0] != context.given.frame  # and not a tool that was loaded
-        plan = replace(plan, sent=replace(sent, frame_changes=sent.frame_changes + is_the_applications))
+    if sent.preamble not in ("", config.preamble) and sent.model == config.model:
+        is_the_applications = (
+            sent.preamble.partition("+")[0] != context.given.preamble
+        )  # and not a tool that was loaded
+        plan = replace(plan, sent=replace(sent, preamble_changes=sent.preamble_changes + is_the_applications))
     elif not context.lost_edits:
         return None
     return Edit(plan=plan, drops_thinking=context.binds_thinking)
@@ -35,7 +37,7 @@ def json_layout(context: Context) -> Edit | None:
 def loss_of_recall(context: Context) -> Edit | None:
     """What was hidden to save money is shown to a call that can't recall it, such as one under a forced tool."""
     edits = context.plan.edits
-    if context.tool or not (edits.thrifty and context.view.hides):
+    if context.tool or not (edits.needs_recall and context.view.hides):
         return None
     # Most likely it is one call, and the next can go on from the edits as they were.
     pending = context.pending._replace(resume_from=edits if context.plan.sent.offered_recall else None)

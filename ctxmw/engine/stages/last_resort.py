@@ -37,7 +37,9 @@ def try_message_whole(context: Context) -> Literal["send it"] | None:
     view, latest = context.view, context.history.requests[-1:]
     asked = sum(view.sizes[p] for p in range(unread_from(view), len(view.refs)) if view.refs[p] in latest)
     return (
-        SEND_IT if asked > context.space * _LARGE_MESSAGE and context.size <= _largest_worth_trying(context) else None
+        SEND_IT
+        if asked > context.token_budget * _LARGE_MESSAGE and context.size <= _largest_worth_trying(context)
+        else None
     )
 
 
@@ -72,7 +74,7 @@ def cut_everything(before: Context) -> Edit | None:
     while not context.fits:
         cut = context
         # The first and the current request are cut last of all, if they are short.
-        for short in max(context.space * _LEAST_KEPT, _NEVER_CUT), _NEVER_CUT:
+        for short in max(context.token_budget * _LEAST_KEPT, _NEVER_CUT), _NEVER_CUT:
             cut = _cut(cut, lambda _: True, 0, _FILL_FOR_USER, [ref for ref in lengths if lengths[ref] <= short])
         if cut.fits or not any(message.media for message in context.view.messages):
             return combined(before, cut)
@@ -85,7 +87,7 @@ def cut_everything(before: Context) -> Edit | None:
 def _largest_worth_trying(context: Context) -> float:
     config, facts, guess = context.config, context.config.facts, context.calibration.guess
     if context.was_rejected:  # with the history gone from before it, the message itself has not been tried yet
-        return guess.refused * _WORTH_ANOTHER_TRY if guess else 0
+        return guess.rejected * _WORTH_ANOTHER_TRY if guess else 0
     if guess:
         return config.context_limit or facts.limit or _LARGEST_WINDOW
     if config.context_limit or context.calibration.limit or (facts.limit and not facts.hosted):
@@ -102,6 +104,6 @@ def _cut(
             break
         view = context.view
         chosen = [p for p, ref in enumerate(view.refs) if ref not in (OURS, *spared) and may_cut(view.messages[p])]
-        allowed = sum(view.sizes[p] for p in chosen) - (view.tokens - round(context.space * fill))
-        context = apply(context, share_out(context, chosen, max(allowed, int(context.space * least)), NO_ROOM))
+        allowed = sum(view.sizes[p] for p in chosen) - (view.tokens - round(context.token_budget * fill))
+        context = apply(context, share_out(context, chosen, max(allowed, int(context.token_budget * least)), NO_ROOM))
     return context

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from ctxmw.engine.context import Context
-from ctxmw.engine.refusals.classify import classify, refuses_media_count, refuses_role_order
+from ctxmw.engine.provider_errors.classify import classify, rejects_media_count, rejects_role_order
 from ctxmw.engine.stages import truncate
 from ctxmw.engine.state import Edit, apply
 
@@ -16,9 +16,9 @@ def mend_form(context: Context, error: Exception) -> Edit | None:
         learned = replace(context.calibration, binds_thinking=True) if view.hides or view.lays_out else None
         reason = "the provider refused replayed thinking, which is now left out"
         return Edit("recovery", reason, calibration=learned, drops_thinking=True)
-    if context.options.cap and truncate.has_seen_media(context) and refuses_media_count(error):
+    if context.options.cap and truncate.has_seen_media(context) and rejects_media_count(error):
         return truncate.drop_media(context, "the provider takes fewer images or pages in one request")
-    if not edits.alternate and refuses_role_order(error):
+    if not edits.alternate and rejects_role_order(error):
         edit = Edit("recovery", "the provider demands that roles alternate", view=replace(edits, alternate=True))
         return edit if len(apply(context, edit).view.messages) > len(view.messages) else None
     return None

@@ -39,10 +39,10 @@ def prune(context: Context, batch: Batch, reason: str) -> Edit | None:
     notes, noted = edits.step_notes, edits.noted
     if ready and not gone.isdisjoint(ready.places):
         if ready.text:
-            notes = (*notes, (_place_for_notes(context, ready.anchor.end - 1), ready.text))
-            noted = max(noted, ready.anchor.end)
+            notes = (*notes, (_place_for_notes(context, ready.prefix.end - 1), ready.text))
+            noted = max(noted, ready.prefix.end)
         still_shown = tuple(place for place in ready.places if place not in gone)
-        ready = Notes(ready.anchor, "", still_shown) if still_shown else None
+        ready = Notes(ready.prefix, "", still_shown) if still_shown else None
     pruned = replace(
         edits,
         cleared=batch.cleared,
@@ -51,10 +51,10 @@ def prune(context: Context, batch: Batch, reason: str) -> Edit | None:
         names=_index(context, batch),
         step_notes=() if batch.clears_small else notes,
         noted=noted,
-        caps=tuple(cap for cap in edits.caps if cap[0] not in gone),
+        truncations=tuple(cap for cap in edits.truncations if cap[0] not in gone),
         superseded=tuple(pair for pair in edits.superseded if pair[0] not in gone),
     )
-    return Edit("prune", reason, refs, replace(context.plan, ready_notes=ready, surveyed=history.total), view=pruned)
+    return Edit("prune", reason, refs, replace(context.plan, ready_notes=ready, searched_at=history.total), view=pruned)
 
 
 def supersede(context: Context, items: Sequence[Candidate]) -> Edit | None:
@@ -72,18 +72,18 @@ def spent_results(context: Context) -> Edit | None:
 
 
 def results_in_use(context: Context) -> Edit | None:
-    batch = find_batch(context, RetentionPolicy.only_standing(context.space))
-    is_enough = context.view.tokens - batch.freed <= context.space * _ROOM_TO_GO_ON
+    batch = find_batch(context, RetentionPolicy.only_standing(context.token_budget))
+    is_enough = context.view.tokens - batch.freed <= context.token_budget * _ROOM_TO_GO_ON
     return prune(context, batch, NO_ROOM) if is_enough or not context.options.compact else None
 
 
 def small_results(context: Context) -> Edit | None:
-    return prune(context, find_batch(context, RetentionPolicy.last_resort(context.space)), NO_ROOM)
+    return prune(context, find_batch(context, RetentionPolicy.last_resort(context.token_budget)), NO_ROOM)
 
 
 def standing_text(context: Context) -> Edit | None:
     """Only where it can't be truncated, which would keep a part of it."""
-    policy = RetentionPolicy.last_resort(context.space)._replace(standing=0)
+    policy = RetentionPolicy.last_resort(context.token_budget)._replace(standing=0)
     return None if context.options.cap else prune(context, find_batch(context, policy), NO_ROOM)
 
 
@@ -103,8 +103,8 @@ def _index(context: Context, batch: Batch) -> tuple[tuple[int, str], ...]:
     history, view, edits = context.history, context.view, context.plan.edits
     stubbed = (i.ref for i in reversed(batch.going) if i.step != i.ref and history.tokens[i.ref] > stubs.SMALL_RESULT)
     last_stub = next((ref for ref in stubbed if ref >= view.cut), None)
-    in_checkpoint = CheckpointBudget.of(context.space).names
-    listed = " ".join([edits.fold.names if edits.fold else "", *(part for _, part in edits.names)])
+    in_checkpoint = CheckpointBudget.of(context.token_budget).names
+    listed = " ".join([edits.checkpoint.names if edits.checkpoint else "", *(part for _, part in edits.names)])
     if last_stub is None or len(listed) > _INDEX_CHARACTERS * in_checkpoint:
         return edits.names
     hidden = {ref for item in batch.going[-_INDEXED:] for ref in (item.ref, item.step)}

@@ -6,7 +6,7 @@ from ctxmw.engine import budget, calibrate, limits, reported_counts
 from ctxmw.engine.context import Context
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.plan import Guess
-from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify, refuses_message_count
+from ctxmw.engine.provider_errors.classify import ABOUT_SIZE, Verdict, classify, rejects_message_count
 from ctxmw.engine.stages import defer, truncate
 from ctxmw.engine.state import Edit, apply, combined
 
@@ -27,7 +27,7 @@ def is_about_size(error: BaseException) -> bool:
 
 def learn_message_limit(context: Context, error: Exception) -> Edit | None:
     """None if the error is not about the number of messages. Providers count them unlike us, so this is a guess."""
-    if not refuses_message_count(error):
+    if not rejects_message_count(error):
         return None
     most = max(int(len(context.view.refs) * _FEWER_MESSAGES), _FEWEST_MESSAGES)
     learned = replace(context.calibration, most_messages=most, learned_at=context.config.now)
@@ -43,7 +43,7 @@ def learn_size(before: Context, request: Request, verdict: Verdict, attempt: int
     output = request.max_output or config.max_output or 0
     if verdict.kind == "output_budget" and not verdict.limit and output > before.size * _TELLING_OUTPUT:
         both = before.size + output // 2
-        learned = replace(limits.lowered(before, both, Guess(refused=both)), output_counts=True)
+        learned = replace(limits.lowered(before, both, Guess(rejected=both)), output_counts=True)
         return Edit("recovery", "the provider refused the output allowance; it stated no limit", calibration=learned)
     if verdict.actual:
         calibration = calibrate.observe(calibration, before.estimated, verdict.actual)

@@ -47,7 +47,7 @@ def new_results(before: Context) -> Edit | None:
     step = [
         position for position in unread if view.refs[position] >= before.seen and is_output(view.messages[position])
     ]
-    if not before.options.cap or _size_of(before, step) <= min(LARGEST_UNREAD, int(before.space * _SMALL_STEP)):
+    if not before.options.cap or _size_of(before, step) <= min(LARGEST_UNREAD, int(before.token_budget * _SMALL_STEP)):
         return None
     ordinary = [position for position in step if not is_cut_last(before, view.refs[position])]
     for position in ordinary if before.saves_money else ():
@@ -55,8 +55,8 @@ def new_results(before: Context) -> Edit | None:
         if size > WHOLE_UP_TO and not _is_recalled(before, view.refs[position]):
             allowed = view.sizes[position] - size + LARGEST_UNREAD
             context = apply(context, share_out(context, [position], allowed, "a result was too large"))
-    free = context.space - context.view.tokens + _size_of(context, step)
-    allowed = int(max(free * _STEP_OF_FREE, context.space * _STEP_OF_ALL))
+    free = context.token_budget - context.view.tokens + _size_of(context, step)
+    allowed = int(max(free * _STEP_OF_FREE, context.token_budget * _STEP_OF_ALL))
     for chosen in ordinary, step:
         if (total := _size_of(context, step)) > allowed * _WORTH_CUTTING:
             left = max(allowed - total + _size_of(context, chosen), int(allowed * _LEAST_OF_STEP))
@@ -67,12 +67,12 @@ def new_results(before: Context) -> Edit | None:
 def answered_request(context: Context) -> Edit | None:
     """A request that had to be cut takes most of the window. Once it has been read, the work on it needs the room."""
     view, requests = context.view, context.history.requests
-    if not (context.tool and requests and context.history.places[requests[-1]] in dict(context.plan.edits.caps)):
+    if not (context.tool and requests and context.history.places[requests[-1]] in dict(context.plan.edits.truncations)):
         return None
     read = [position for position in range(unread_from(view)) if view.refs[position] == requests[-1]]
-    if not read or view.sizes[read[0]] <= context.space * _MOST_OF_REQUEST:
+    if not read or view.sizes[read[0]] <= context.token_budget * _MOST_OF_REQUEST:
         return None
-    return share_out(context, read, int(context.space * _STEP_OF_ALL), NO_ROOM)
+    return share_out(context, read, int(context.token_budget * _STEP_OF_ALL), NO_ROOM)
 
 
 def drop_media(context: Context, reason: str, *, sparing: bool = False) -> Edit | None:
@@ -100,7 +100,7 @@ def drop_media(context: Context, reason: str, *, sparing: bool = False) -> Edit 
 def share_out(context: Context, positions: Sequence[int], allowed: int, reason: str) -> Edit | None:
     """Give each message an equal share of `allowed` tokens; what a small one leaves goes to the larger ones."""
     view, history, edits = context.view, context.history, context.plan.edits
-    caps, refs = dict(edits.caps), []
+    truncations, refs = dict(edits.truncations), []
     by_size = sorted(positions, key=view.sizes.__getitem__)
     for done, position in enumerate(by_size):
         share, size, message = allowed // (len(by_size) - done), view.sizes[position], view.messages[position]
@@ -110,21 +110,21 @@ def share_out(context: Context, positions: Sequence[int], allowed: int, reason: 
             continue
         ref = view.refs[position]
         place = history.places[ref]
-        if message.role == "tool" and place not in caps and len(message.text) > _SMALLEST + _MARK_CHARACTERS:
+        if message.role == "tool" and place not in truncations and len(message.text) > _SMALLEST + _MARK_CHARACTERS:
             # It may be shown in a shorter layout, but a cut is made in the stored text, where recall's offsets count.
             size += estimate(history.messages[ref].text) - estimate(message.text)
             message = history.messages[ref]
         longest = max([len(message.text), *(longest_value(call) for call in message.calls)])
         for_text = max(share - rigid - _MARK_TOKENS, int(share * _LEAST_TEXT))
         kept = max(longest * for_text // max(size - rigid, 1), _SMALLEST)
-        is_spared = message.role == "system" and not edits.caps_system
-        if kept + _MARK_CHARACTERS < longest and (is_spared or kept < caps.get(place, longest)):
-            caps[place] = min(kept, caps.get(place, kept))
+        is_spared = message.role == "system" and not edits.truncates_system
+        if kept + _MARK_CHARACTERS < longest and (is_spared or kept < truncations.get(place, longest)):
+            truncations[place] = min(kept, truncations.get(place, kept))
             refs.append(ref)
     if not refs:
         return None
-    caps_system = edits.caps_system or any(history.messages[ref].role == "system" for ref in refs)
-    truncated = replace(edits, caps=tuple(sorted(caps.items())), caps_system=caps_system)
+    truncates_system = edits.truncates_system or any(history.messages[ref].role == "system" for ref in refs)
+    truncated = replace(edits, truncations=tuple(sorted(truncations.items())), truncates_system=truncates_system)
     return Edit("cap", reason, tuple(sorted(refs)), view=truncated)
 
 

@@ -1,9 +1,9 @@
-"""Withhold: after an unexplained refusal, send the request once more without ctxmw's optional changes.
+"""Withhold: after an unexplained rejection, send the request once more without ctxmw's optional changes.
 
 Those are the `Extra`s. Pins, repairs and whatever it takes to fit the limit are not optional.
 
 If that retry passes, one of the extras was to blame, but which is not known. They come back one call after another,
-so that a further refusal has a single suspect. The last suspect stays away, as does one that was refused alone.
+so that a further rejection has a single suspect. The last suspect stays away, as does one that was rejected alone.
 """
 
 from collections.abc import Collection
@@ -17,7 +17,7 @@ from ctxmw.engine.plan import Edits, Extra, Plan, Withheld
 from ctxmw.engine.state import Edit, apply, combined
 
 _CALLS_WITHOUT = 100
-"""After this many calls a refused extra is tried again. A provider may have changed, and a refusal costs no tokens."""
+"""After this many calls a rejected extra is tried again. The provider may have changed, and asking is free."""
 _NAMES: dict[Extra, str] = {
     "cache": "our cache fields",
     "economy": "the edits that only save money",
@@ -47,7 +47,7 @@ def without_extras(before: Context, extras: Collection[Extra]) -> tuple[Edit | N
     removed: list[Extra] = [extra for extra in extras if extra in ("cache", "tools")]
     # From here on no edit counts as made for money, and no placeholder names a tool that is gone.
     trial = Withheld({**known.calls, **dict.fromkeys(removed, 1), "economy": 1}, beside_tools=beside_tools)
-    context = apply(before, Edit(plan=_storing(before, trial), view=replace(before.plan.edits, thrifty=False)))
+    context = apply(before, Edit(plan=_storing(before, trial), view=replace(before.plan.edits, needs_recall=False)))
     if "economy" in extras and (shown := _showing_what_fits(context)):
         context = shown
         removed.append("economy")
@@ -107,7 +107,7 @@ def _showing_what_fits(context: Context) -> Context | None:
 
 def _unpruned(edits: Edits) -> Edits:
     """The checkpoint stays, and all that follows it is shown."""
-    cut = edits.fold.cut if edits.fold else 0
+    cut = edits.checkpoint.cut if edits.checkpoint else 0
     kept = tuple(place for place in edits.kept if place < cut)
     return replace(edits, cleared=cut, small_cleared=0, kept=kept, names=(), superseded=(), step_notes=())
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ctxmw.engine import cuts, prompt_cache
-from ctxmw.engine.budget import SMALLEST_CHECKPOINT_SPACE, CheckpointBudget, free_for_output, least_output
+from ctxmw.engine.budget import SMALLEST_CHECKPOINT_BUDGET, CheckpointBudget, free_for_output, least_output
 from ctxmw.engine.context import Context
 from ctxmw.engine.effects import Request
 from ctxmw.engine.options import Economy
@@ -73,9 +73,9 @@ def summary_request(
     """Describe a summary that covers at least `cut` messages. `cached` is how many the provider's cache holds."""
     history, config, plan = context.history, context.config, context.plan
     previous, digest = plan.edits.summary, plan.digest
-    start = history.ref(previous.anchor.end) if previous else 0
-    end, digested = max(cut, start), history.ref(digest.anchor.end) if digest else 0
-    budget = CheckpointBudget.of(max(context.space, SMALLEST_CHECKPOINT_SPACE)).summary
+    start = history.ref(previous.prefix.end) if previous else 0
+    end, digested = max(cut, start), history.ref(digest.prefix.end) if digest else 0
+    budget = CheckpointBudget.of(max(context.token_budget, SMALLEST_CHECKPOINT_BUDGET)).summary
     from_cache = None
     if not config.summary_limit and not compact.lacks_summary(context):
         cached = max(cached, digested)
@@ -106,7 +106,10 @@ def summary_request(
 def adopt_summary(context: Context, result: SummaryResult) -> Edit:
     """Compact the view under a finished summary, if the history still matches it."""
     history, plan, summary, current = context.history, context.plan, result.summary, context.plan.edits.summary
-    backoff, is_valid = _claimed(plan.backoff, result.in_background), bool(summary and history.holds(summary.anchor))
+    backoff, is_valid = (
+        _claimed(plan.backoff, result.in_background),
+        bool(summary and history.starts_with(summary.prefix)),
+    )
     if result.problem:
         backoff = after_failure(backoff, plan.totals.calls)
     elif summary and not is_valid:
@@ -116,11 +119,11 @@ def adopt_summary(context: Context, result: SummaryResult) -> Edit:
     noted = Edit(plan=replace(plan, backoff=backoff), pending=context.pending._replace(summary=None))
     if not (summary and is_valid) or summary == current or _may_be_private(context, result):
         return noted
-    if current and summary.anchor.end < current.anchor.end:
+    if current and summary.prefix.end < current.prefix.end:
         return noted
     context, economy = apply(context, noted), result.economy if context.saves_money else "off"
     wanted = max(cuts.usual_cut(context, economy), history.ref(result.cut))
-    cut = cuts.last_cut_before(context, min(wanted, history.ref(summary.anchor.end)))
+    cut = cuts.last_cut_before(context, min(wanted, history.ref(summary.prefix.end)))
     edit = compact.checkpoint_at(context, cut, result.reason, summary, economy)
     return replace(edit, pending=noted.pending) if edit else noted
 
@@ -128,11 +131,11 @@ def adopt_summary(context: Context, result: SummaryResult) -> Edit:
 def adopt_notes(context: Context, result: NotesResult) -> Edit:
     """Hold finished notes until their edit is made, if the history still matches them."""
     plan = replace(context.plan, backoff=_claimed(context.plan.backoff, result.in_background))
-    if not (result.notes and context.history.holds(result.notes.anchor)) or _may_be_private(context, result):
+    if not (result.notes and context.history.starts_with(result.notes.prefix)) or _may_be_private(context, result):
         return Edit(plan=replace(plan, notes_backoff=after_failure(plan.notes_backoff, plan.totals.calls)))
     written = plan.ready_notes.places if plan.ready_notes and not plan.ready_notes.text else ()
     notes = replace(result.notes, places=tuple(sorted({*written, *result.notes.places})))
-    return Edit(plan=replace(plan, ready_notes=notes, notes_backoff=Backoff(), surveyed=0))
+    return Edit(plan=replace(plan, ready_notes=notes, notes_backoff=Backoff(), searched_at=0))
 
 
 def _claimed(backoff: Backoff, in_background: bool) -> Backoff:
@@ -163,12 +166,16 @@ def _cached_request(context: Context, upto: int, budget: int) -> tuple[Request, 
     count = next((p for p in range(view.tail, len(view.refs)) if view.refs[p] >= upto), len(view.refs))
     if count < len(view.refs) and view.messages[count].role == "tool":
         return None
-    free = context.space + least_output(context.limit) - sum(view.sizes[:count])
+    free = context.token_budget + least_output(context.limit) - sum(view.sizes[:count])
     if not count or free < prompts.INSTRUCTION_TOKENS + budget // 2:
         return None
     # This call's edits may be the first to hide something, but the cache and the thinking are bound to the old tools.
     sent = context.plan.sent
-    offer = bool(context.tool) and sent.offered_recall if sent.frame == context.config.frame else context.offers_recall
+    offer = (
+        bool(context.tool) and sent.offered_recall
+        if sent.preamble == context.config.preamble
+        else context.offers_recall
+    )
     return _repeat_of_view(context, count, offer), upto
 
 

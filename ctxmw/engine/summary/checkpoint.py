@@ -1,4 +1,4 @@
-"""The checkpoint that stands in for folded messages: what is kept of them in time order, then the assistant's notes.
+"""The checkpoint that stands in for compacted messages: what is kept of them in time order, then the assistant's notes.
 
 Only what the user really said takes the user's role. The summary, the ledger, the index and the questions that the
 user answered draw on tool output, so they are the assistant's.
@@ -15,7 +15,7 @@ from ctxmw.engine.budget import CheckpointBudget
 from ctxmw.engine.detect.declarations import Declarations
 from ctxmw.engine.history import MESSAGE_FRAMING, History
 from ctxmw.engine.message import OURS, Message
-from ctxmw.engine.plan import Edits, Fold
+from ctxmw.engine.plan import Checkpoint, Edits
 from ctxmw.engine.summary import quotes
 from ctxmw.engine.summary.ledger import describe_call, ledger
 from ctxmw.engine.summary.questions import question_before, words_before
@@ -27,7 +27,7 @@ from ctxmw.engine.truncation import shorten_to_tokens, truncated
 _FEWEST_WORDS = 120
 """Tokens that the user's words get however small the checkpoint is: below that not even a short request stays whole."""
 _OPEN_DIVISOR = 3
-"""The requests that are still open may take one part in this many of the space."""
+"""The requests that are still open may take one part in this many of the token budget."""
 _MOST_OPEN = 8
 """A bot that answers through a tool never closes a request, so only the first and the latest count as open."""
 _LABEL_TOKENS = 16
@@ -68,20 +68,24 @@ class _Parts(NamedTuple):
 
 
 def build(
-    history: History, edits: Edits, fold: Fold, tool: str, declared: Declarations, retained: Sequence[Shown]
+    history: History, edits: Edits, checkpoint: Checkpoint, tool: str, declared: Declarations, retained: Sequence[Shown]
 ) -> list[Shown]:
-    """The checkpoint's (ref, message) pairs, with the folded steps and instructions that are `retained` among them.
+    """The checkpoint's (ref, message) pairs, with the compacted steps and instructions that are `retained` among them.
 
-    The work is linear in what is folded, so it is done once for each fold and not for each edit.
+    The work is linear in what is compacted, so it is done once for each checkpoint and not for each edit.
     """
-    built, cut = history.notes(build), history.ref(fold.cut)
-    mid_turn = is_mid_turn(history, fold.cut)
+    built, cut = history.notes(build), history.ref(checkpoint.cut)
+    mid_turn = is_mid_turn(history, checkpoint.cut)
     # The first message after the checkpoint may answer the last one under it.
-    asked = "" if mid_turn else question_before(history.messages, history.ref(fold.cut | 1), _words_budget(fold))
-    key = fold, edits.summary, tool, declared, mid_turn, asked
+    asked = (
+        ""
+        if mid_turn
+        else question_before(history.messages, history.ref(checkpoint.cut | 1), _words_budget(checkpoint))
+    )
+    key = checkpoint, edits.summary, tool, declared, mid_turn, asked
     if cut not in built or built[cut][0] != key:
         built.clear()
-        built[cut] = key, _build(history, edits, fold, tool, declared, asked)
+        built[cut] = key, _build(history, edits, checkpoint, tool, declared, asked)
     parts: _Parts = built[cut][1]
     kept = [_Entry(ref, ref, message) for ref, message in retained if ref not in parts.requests]
     entries = sorted([*kept, *parts.entries], key=lambda entry: entry.at)
@@ -102,55 +106,63 @@ def pins(texts: Sequence[str]) -> str:
     return "[Standing notes from the application]\n" + "\n".join(texts) + "\n[End of notes]\n\n" if texts else ""
 
 
-def _build(history: History, edits: Edits, fold: Fold, tool: str, declared: Declarations, asked: str) -> _Parts:
+def _build(
+    history: History, edits: Edits, checkpoint: Checkpoint, tool: str, declared: Declarations, asked: str
+) -> _Parts:
     """`asked` is the assistant's question, if the first message after the checkpoint answers one."""
-    cut, shares, budget = history.ref(fold.cut), CheckpointBudget.of(fold.space), _words_budget(fold)
-    folded = history.messages[:cut]
-    mid_turn = is_mid_turn(history, fold.cut)
+    cut, shares, budget = (
+        history.ref(checkpoint.cut),
+        CheckpointBudget.of(checkpoint.token_budget),
+        _words_budget(checkpoint),
+    )
+    compacted = history.messages[:cut]
+    mid_turn = is_mid_turn(history, checkpoint.cut)
     current = history.request_before(cut) if mid_turn else None
-    requests = _open_requests(history, fold, current, tool)
+    requests = _open_requests(history, checkpoint, current, tool)
     located = quotes.located(history, edits.summary, cut)
-    excerpts = user_words(folded, quotes=located, verbatim_budget=fold.verbatim, budget=budget, skip=requests)
-    entries = [*_excerpt_entries(history, excerpts, requests), *_attachments(history, fold, requests)]
+    excerpts = user_words(compacted, quotes=located, verbatim_budget=checkpoint.verbatim, budget=budget, skip=requests)
+    entries = [*_excerpt_entries(history, excerpts, requests), *_attachments(history, checkpoint, requests)]
 
     # A request on which nothing has been done yet comes after the notes, as it did in time.
-    is_last = current is not None and not any(message.role == "assistant" for message in folded[current:])
-    is_last &= not edits.summary or edits.summary.anchor.end <= fold.cut
+    is_last = current is not None and not any(message.role == "assistant" for message in compacted[current:])
+    is_last &= not edits.summary or edits.summary.prefix.end <= checkpoint.cut
     closing = [(OURS, _CARRY_ON)] if mid_turn else []
     for ref, message in requests.items():
-        question = words_before(folded, ref, budget)
+        question = words_before(compacted, ref, budget)
         if is_last and ref == current and (entries or len(requests) > 1):
             asked, closing = question, [(ref, message)]
             continue
         if question:
             entries.append(_Entry(ref - 1, OURS, Message("assistant", question)))
         entries.append(_Entry(ref, ref, message))
-    calls = ledger(folded, budget=shares.ledger, declared=declared, recall_tool=tool, known=history.notes(ledger))
-    notes = Message("assistant", _notes(folded, edits, fold, tool, calls, asked, _when_written(history, edits, cut)))
-    return _Parts(_system_messages(folded, shares.rules), entries, [(OURS, notes), *closing], requests.keys())
+    calls = ledger(compacted, budget=shares.ledger, declared=declared, recall_tool=tool, known=history.notes(ledger))
+    notes = Message(
+        "assistant", _notes(compacted, edits, checkpoint, tool, calls, asked, _when_written(history, edits, cut))
+    )
+    return _Parts(_system_messages(compacted, shares.rules), entries, [(OURS, notes), *closing], requests.keys())
 
 
-def _words_budget(fold: Fold) -> int:
-    return max(CheckpointBudget.of(fold.space).rules, fold.verbatim, _FEWEST_WORDS)
+def _words_budget(checkpoint: Checkpoint) -> int:
+    return max(CheckpointBudget.of(checkpoint.token_budget).rules, checkpoint.verbatim, _FEWEST_WORDS)
 
 
-def _open_requests(history: History, fold: Fold, current: int | None, tool: str) -> dict[int, Message]:
-    """The folded messages that the user has sent since the assistant's last final answer, as far as there is room.
+def _open_requests(history: History, checkpoint: Checkpoint, current: int | None, tool: str) -> dict[int, Message]:
+    """The compacted messages that the user has sent since the assistant's last final answer, as far as there is room.
 
     The current request is always whole. The shortest come next, so that only the longest is cut.
     """
     messages, refs = history.messages, []
-    for ref in range(history.ref(fold.cut) - 1, -1, -1):
+    for ref in range(history.ref(checkpoint.cut) - 1, -1, -1):
         message = messages[ref]
         if message.role == "assistant" and not message.calls:
             break
         if message.role == "user" and not message.injected:
             refs.append(ref)
     shown = {} if current is None else {current: messages[current]}
-    left = fold.space // _OPEN_DIVISOR - sum(history.tokens[ref] for ref in shown)
+    left = checkpoint.token_budget // _OPEN_DIVISOR - sum(history.tokens[ref] for ref in shown)
     for ref in sorted({*refs[: _MOST_OPEN - 1], *refs[-1:]} - shown.keys(), key=lambda ref: (history.tokens[ref], ref)):
         message, size = messages[ref], history.tokens[ref]
-        if message.media and history.places[ref] < fold.dropped_before:
+        if message.media and history.places[ref] < checkpoint.dropped_before:
             message, size = stubs.without_media(message), size - sum(item.tokens for item in message.media)
         if size > left:
             if left < _FEWEST_WORDS or message.media or message.opaque:
@@ -179,13 +191,13 @@ def _excerpt_entries(history: History, excerpts: Sequence[UserExcerpt], requests
             yield _Entry(ref, OURS, Message("assistant", f"{_ABOUT_LABELLED}\n{entry.labelled}"))
 
 
-def _attachments(history: History, fold: Fold, requests: Collection[int]) -> Iterator[_Entry]:
+def _attachments(history: History, checkpoint: Checkpoint, requests: Collection[int]) -> Iterator[_Entry]:
     """The user's newest images and documents within the budget, and a line that names the others."""
-    budget, cut, left_out = fold.attachments, history.ref(fold.cut), []
+    budget, cut, left_out = checkpoint.attachments, history.ref(checkpoint.cut), []
     for ref in reversed(history.requests):
         if ref < cut and ref not in requests and (media := (message := history.messages[ref]).media):
             size = sum(item.tokens for item in media) + message.opaque + _LABEL_TOKENS
-            if size <= budget and history.places[ref] >= fold.dropped_before:
+            if size <= budget and history.places[ref] >= checkpoint.dropped_before:
                 budget -= size
                 yield _Entry(ref, ref, replace(message, text=f"[Attached to my message at ref={ref}]"))
             else:
@@ -228,7 +240,7 @@ def _when_written(history: History, edits: Edits, cut: int) -> str:
 
     Without it, the summary's "next step" would seem to come before those messages, and be done again.
     """
-    read = history.messages[cut : history.ref(edits.summary.anchor.end)] if edits.summary else []
+    read = history.messages[cut : history.ref(edits.summary.prefix.end)] if edits.summary else []
     if not read:
         return ""
     steps = [message for message in read if message.role == "assistant"]
@@ -240,43 +252,47 @@ def _when_written(history: History, edits: Edits, cut: int) -> str:
     return f"[I wrote them just after {last} below{turns}. What follows that is newer than they are.]"
 
 
-def _notes(folded: Sequence[Message], edits: Edits, fold: Fold, tool: str, calls: str, asked: str, later: str) -> str:
+def _notes(
+    compacted: Sequence[Message], edits: Edits, checkpoint: Checkpoint, tool: str, calls: str, asked: str, later: str
+) -> str:
     """The assistant's closing message: the summary, the ledger of `calls` and the index of names."""
-    shares = CheckpointBudget.of(fold.space)
+    shares = CheckpointBudget.of(checkpoint.token_budget)
     reach = f" `{tool}` finds and reads any of them." if tool else ""
     parts = [f"[Checkpoint: my notes replace the messages left out. I carry on without redoing work.{reach}]"]
     if later:
         parts.append(later)
     if edits.summary:
         parts.append(shorten_to_tokens(edits.summary.text, shares.summary))
-    if not edits.summary or edits.summary.anchor.end < fold.cut:
+    if not edits.summary or edits.summary.prefix.end < checkpoint.cut:
         parts.append(f"[No summary of {'the latest of ' if edits.summary else ''}these messages is available yet.]")
-        if last := next((m.text for m in reversed(folded) if m.role == "assistant" and m.text.strip()), ""):
+        if last := next((m.text for m in reversed(compacted) if m.role == "assistant" and m.text.strip()), ""):
             parts.append(
                 f"The last thing I said in them:\n{shorten_to_tokens(last, shares.summary // _LAST_WORDS_DIVISOR)}"
             )
             asked = ""  # its end has just been given
     if calls:
         parts.append(f"Calls already made:\n{calls}")
-    if fold.changed:
-        parts.append(f"I have changed these files since, so a text of theirs above may be out of date: {fold.changed}")
-    if fold.unshown:
-        parts.append(f"These still hold, but there is no room to show them: {fold.unshown}")
-    if fold.names:
-        parts.append(f"Names seen: {fold.names}")
+    if checkpoint.changed:
+        parts.append(
+            f"I have changed these files since, so a text of theirs above may be out of date: {checkpoint.changed}"
+        )
+    if checkpoint.unshown:
+        parts.append(f"These still hold, but there is no room to show them: {checkpoint.unshown}")
+    if checkpoint.names:
+        parts.append(f"Names seen: {checkpoint.names}")
     if asked:
         parts.append(f"My last words before the next message:\n{asked}")
     return "\n\n".join(parts)
 
 
-def _system_messages(folded: Sequence[Message], budget: int) -> list[tuple[int, Message]]:
+def _system_messages(compacted: Sequence[Message], budget: int) -> list[tuple[int, Message]]:
     """System messages from the middle of the history keep their authority: the newest, within the budget."""
-    latest = {(m.text, m.attached): ref for ref, m in enumerate(folded) if m.role == "system"}
+    latest = {(m.text, m.attached): ref for ref, m in enumerate(compacted) if m.role == "system"}
     kept = []
     for ref in sorted(latest.values(), reverse=True):
-        if budget <= 0 and not folded[ref].opaque:  # such blocks add or remove tools, or change a config
+        if budget <= 0 and not compacted[ref].opaque:  # such blocks add or remove tools, or change a setting
             continue
-        text = shorten_to_tokens(folded[ref].text, budget if budget > 0 else _LABEL_TOKENS)
-        kept.append((ref, folded[ref] if text is folded[ref].text else replace(folded[ref], text=text)))
+        text = shorten_to_tokens(compacted[ref].text, budget if budget > 0 else _LABEL_TOKENS)
+        kept.append((ref, compacted[ref] if text is compacted[ref].text else replace(compacted[ref], text=text)))
         budget -= estimate(text) + MESSAGE_FRAMING
     return kept[::-1]

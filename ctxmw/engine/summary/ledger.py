@@ -1,4 +1,4 @@
-"""A record of the folded tool calls, written by code so that no summariser can lose it."""
+"""A record of the compacted tool calls, written by code so that no summariser can lose it."""
 
 import json
 import re

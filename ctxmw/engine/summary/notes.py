@@ -13,7 +13,7 @@ from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Call, Message
 from ctxmw.engine.plan import Notes
-from ctxmw.engine.refusals.classify import classify
+from ctxmw.engine.provider_errors.classify import classify
 from ctxmw.engine.summary import prompts
 from ctxmw.engine.summary.ledger import describe_call
 from ctxmw.engine.summary.replies import Unusable, usable_text
@@ -120,4 +120,4 @@ def _result(job: NotesRequest, text: str) -> NotesResult:
         shorten_to_tokens(text.removeprefix("## Notes").strip(), _MOST_TOKENS), history.messages, job.system
     )
     places = tuple(history.places[ref] for ref, _ in job.results)
-    return NotesResult(notes=Notes(history.anchor(history.end), text, places), multi_user=job.multi_user)
+    return NotesResult(notes=Notes(history.prefix_hash(history.end), text, places), multi_user=job.multi_user)

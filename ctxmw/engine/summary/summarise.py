@@ -15,7 +15,7 @@ from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Summary
-from ctxmw.engine.refusals.classify import ABOUT_SIZE, Verdict, classify
+from ctxmw.engine.provider_errors.classify import ABOUT_SIZE, Verdict, classify
 from ctxmw.engine.summary import prompts, quotes
 from ctxmw.engine.summary.replies import Unusable, usable_text
 from ctxmw.engine.summary.verify import mark_unverified
@@ -74,7 +74,7 @@ class SummaryRequest(Struct, frozen=True, kw_only=True):
     """Why it is wanted, for the event of its checkpoint."""
     multi_user: bool = False
     """Several users have taken part, so no private note from memory is in view."""
-    folds: bool = True
+    compacts: bool = True
     """False for a digest, which replaces nothing and so need not be smaller than what it covers."""
     allowance: int | None = None
     """The output allowance of the agent's own calls, if they give one."""
@@ -91,7 +91,7 @@ class SummaryResult(Struct, frozen=True, kw_only=True):
     """It may cover only the first parts, if a later one failed."""
     problem: str = ""
     cut: int = 0
-    """The place up to which it was meant to fold."""
+    """The place up to which it was meant to compact."""
     economy: Economy = "off"
     reason: str = ""
     multi_user: bool = False
@@ -125,7 +125,7 @@ class _SummaryWriter:
         self.output_counts = job.free is not None
         """Whether the provider counts the max output against the window."""
         self.digest = "" if job.previous and job.digest == job.previous.text else job.digest
-        # A summary's anchor must cover all that it draws on, or it would outlive the deletion of those messages.
+        # A summary's prefix hash must cover all that it draws on, or it would outlive the deletion of those messages.
         self.end = len(self.history) if self.digest else job.end
 
     def result(self) -> SummaryResult:
@@ -197,7 +197,7 @@ class _SummaryWriter:
         raise Unusable("the history needs more calls than one compaction may make")
 
     def _shrink(self, verdict: Verdict, refused: int) -> None:
-        """Make the next part smaller than the one that was refused, unless the allowance may have been the cause."""
+        """Make the next part smaller than the one that was rejected, unless the allowance may have been the cause."""
         blames_allowance = verdict.kind == "output_budget" and self.job.allowance and not self.output_counts
         self.output_counts |= bool(blames_allowance)
         if verdict.limit and verdict.limit < self.window:
@@ -237,13 +237,15 @@ class _SummaryWriter:
         size, previous = estimate(text), estimate(self.summary.text) if self.summary else 0
         if not any(character.isalpha() for character in text):
             raise Unusable("the summary was empty")
-        if self.job.folds and size >= previous + sum(self.history.tokens[self.job.start : end]) > previous:
+        if self.job.compacts and size >= previous + sum(self.history.tokens[self.job.start : end]) > previous:
             raise Unusable("the summary was no smaller than what it would replace")
         if size < min(previous, self.job.budget) // _COLLAPSE_DIVISOR and previous > _SHORT_SUMMARY:
             raise Unusable("the summary would have lost most of the previous one")
         covered = self.history.messages[:end]
         text = mark_unverified(shorten_to_tokens(text, self.job.budget), covered, self.job.system)
-        self.summary = Summary(self.history.anchor(self.history.boundary(end)), text, self._locate_quotes(quoted, end))
+        self.summary = Summary(
+            self.history.prefix_hash(self.history.boundary(end)), text, self._locate_quotes(quoted, end)
+        )
 
     def _locate_quotes(self, quoted: list[str], end: int) -> tuple[quotes.Quote, ...]:
         """The earlier summary's quoted rules, and those of `quoted` that the user really wrote."""

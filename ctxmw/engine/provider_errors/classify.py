@@ -8,9 +8,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ctxmw.engine.refusals.failure import Complaint, complaints
-from ctxmw.engine.refusals.figures import read_figures
-from ctxmw.engine.refusals.spelling import plain
+from ctxmw.engine.provider_errors.failure import Complaint, complaints
+from ctxmw.engine.provider_errors.figures import read_figures
+from ctxmw.engine.provider_errors.spelling import plain
 
 Kind = Literal["overflow", "output_budget", "payload", "pairing", "thinking_binding", "rate_limit", "other"]
 ABOUT_SIZE: tuple[Kind, ...] = ("overflow", "output_budget", "payload")
@@ -161,17 +161,17 @@ def classify(error: BaseException) -> Verdict:
     return next((verdict for verdict in verdicts if verdict.kind != "other"), Verdict("other"))
 
 
-def refuses_role_order(error: BaseException) -> bool:
+def rejects_role_order(error: BaseException) -> bool:
     """Whether the model's chat template demands alternating roles, or a user turn first."""
     return _says(error, _ROLE_ORDER)
 
 
-def refuses_media_count(error: BaseException) -> bool:
+def rejects_media_count(error: BaseException) -> bool:
     """Whether the request holds more images or pages than are allowed, however few tokens they take."""
     return _says(error, _MEDIA_COUNT)
 
 
-def refuses_message_count(error: BaseException) -> bool:
+def rejects_message_count(error: BaseException) -> bool:
     """Whether the request holds more messages than are allowed, however short they are."""
     return _says(error, _TOO_MANY_MESSAGES)
 

@@ -2,9 +2,9 @@
 
 import re
 
-from ctxmw.engine.refusals.classify import classify
-from ctxmw.engine.refusals.failure import complaints
-from ctxmw.engine.refusals.spelling import plain
+from ctxmw.engine.provider_errors.classify import classify
+from ctxmw.engine.provider_errors.failure import complaints
+from ctxmw.engine.provider_errors.spelling import plain
 
 _MALFORMED = frozenset({400, 404, 405, 406, 412, 415, 417, 422, 424, 501})
 """OpenRouter answers 404 when no endpoint supports a parameter, and Bedrock 424 for the model's own objection."""

@@ -2,8 +2,8 @@
 
 import re
 
-from ctxmw.engine.refusals.failure import complaints
-from ctxmw.engine.refusals.spelling import plain
+from ctxmw.engine.provider_errors.failure import complaints
+from ctxmw.engine.provider_errors.spelling import plain
 
 _TOOLS = re.compile(r"\b(?:tools|functions|function declarations)\b(?![.\[]\w)")
 """A path such as tools[13].function.description points at one tool."""
