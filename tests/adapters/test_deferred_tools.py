@@ -13,13 +13,17 @@ from agno.team import Team
 from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain.agents import middleware as stock
+from langchain.agents.structured_output import ToolStrategy
 from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import StructuredTool, tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
+from typer.testing import CliRunner
 
+from ctxmw.cli.app import app
 from ctxmw.integrations import agno as for_agno
 from ctxmw.integrations import anthropic as for_anthropic
 from ctxmw.integrations import openai as for_openai
@@ -183,6 +187,20 @@ def test_a_model_that_later_middleware_chooses_gets_deferred_tools_too(provider,
 def test_a_forced_tool_is_sent(provider, ran, order):
     agent(provider, functions(ran), changing(lambda _: {"tool_choice": ALBUM}), order=order).invoke(HELLO)
     assert offered(provider.requests[-1]) == [ALBUM]
+
+
+def test_an_output_schema_stays_beside_deferred_tools(provider, ran):
+    provider.model.steps = [PARCEL, ToolCall("Count", {"parcels": 1})]
+    schema = ToolStrategy({"title": "Count", "type": "object", "properties": {"parcels": {"type": "integer"}}})
+    result = agent(provider, functions(ran), changing(lambda _: {}), response_format=schema).invoke(HELLO)
+    assert result["structured_response"] == {"parcels": 1} and "Count" in provider.requests[0].tools
+    assert offered(provider.requests[-1]) == PARCELS
+
+
+def test_inspect_says_what_is_deferred(provider, ran, tmp_path):
+    with SqliteSaver.from_conn_string(path := str(tmp_path / "threads.db")) as saver:
+        agent(provider, functions(ran), checkpointer=saver).invoke(HELLO, {"configurable": {"thread_id": "1"}})
+    assert "It defers 40 tools, which saves about" in CliRunner().invoke(app, ["inspect", path]).output
 
 
 def test_a_loaded_tool_still_needs_its_approval(provider, ran):
