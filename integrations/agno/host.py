@@ -105,9 +105,10 @@ class AgnoHost(Host[AgnoMessage]):
         """The model has answered, so take out of storage what no later run will read."""
         if self._session_plans:
             self._session_plans.drop_spare()
-        elif self.scope.by_content and (self.binding.db or self.binding.is_member):  # the next run starts afresh
-            if (position := message_storage.carrier(self.messages)) is not None:
-                message_storage.remove(self.messages[position])
+            return
+        starts_afresh = self.scope.by_content and (self.binding.db or self.binding.is_member)
+        if starts_afresh and (position := message_storage.carrier(self.messages)) is not None:
+            message_storage.remove(self.messages[position])
 
     def for_tool(self, is_async: bool) -> "AgnoHost":
         """This host as a tool can use it: an async run may have sync tools."""
