@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from typing import Any
 
 from ctxmw.engine.effects import Reply
@@ -104,10 +103,13 @@ class Messages(Api):
     def items(self, body: Json) -> list[Json]:
         """This SDK hands us the caller's own blocks, which are often the objects of an earlier response."""
         messages = super().items(body)
-        contents = [content for message in messages if type(content := message.get("content", "")) is not str]
-        if set(map(type, contents)) <= {list} and set(map(type, chain.from_iterable(contents))) <= {dict}:
-            return messages
-        return list(map(_with_plain_blocks, messages))
+        kinds = {
+            type(block)
+            for message in messages
+            if type(content := message.get("content", "")) is not str
+            for block in (content if type(content) is list else [None])
+        }
+        return messages if kinds <= {dict} else list(map(_with_plain_blocks, messages))
 
     def split(self, items: list[Json], tools: Iterable[Json] = ()) -> list[Any]:
         units = anthropic_messages.split(items)

@@ -4,6 +4,7 @@ A wrong guess loses no text, since the stub of a superseded result keeps the lin
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from ctxmw.engine.detect.side_effects import command_of
 from ctxmw.engine.detect.verbs import word_set, words_of
@@ -76,13 +77,18 @@ def tokens_left(history: History, ref: int, later: int) -> int | None:
 
 
 def drives_screen(call: Call) -> bool:
-    words = set(words_of(call.name.replace("__", "_")))  # the server's name counts too
     return (
-        not _SCREEN_WORDS.isdisjoint(words)
-        or (not _MAYBE_SCREEN_WORDS.isdisjoint(words) and _PLAIN_WORDS.issuperset(words_of(call.name)))
+        _is_named_for_screen(call.name)
         or bool({"coordinate", "selector"} & call.arguments.keys())
         or all(isinstance(call.arguments.get(axis), int | float) for axis in "xy")  # a chart's are names of columns
     )
+
+
+@lru_cache(maxsize=1024)
+def _is_named_for_screen(name: str) -> bool:
+    words = words_of(name.replace("__", "_"))  # the server's name counts too
+    may_be = not _MAYBE_SCREEN_WORDS.isdisjoint(words) and _PLAIN_WORDS.issuperset(words_of(name))
+    return may_be or not _SCREEN_WORDS.isdisjoint(words)
 
 
 def _tokens_left(old: Message, new: Message) -> int | None:
