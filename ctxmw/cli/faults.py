@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from ctxmw.engine.history import History
-from ctxmw.engine.stages.repair import NO_RESULT, is_empty
+from ctxmw.engine.repair import NO_RESULT, is_empty
 from ctxmw.engine.text import encodable
 
 Kind = Literal["unanswered_call", "orphan_result", "misplaced_result", "repeated_id", "empty_message", "broken_text"]

@@ -11,7 +11,7 @@ from ctxmw.cli.faults import faults_in
 from ctxmw.cli.models import look_up
 from ctxmw.cli.terminal import counted, one_line, say, table
 from ctxmw.cli.transcript import Transcript, checkpoint_text, label, preview
-from ctxmw.engine import plan as plans
+from ctxmw.engine import plan_format
 from ctxmw.engine.history import History, call_tokens
 from ctxmw.engine.message import OURS
 from ctxmw.engine.rebase import rebase
@@ -189,7 +189,7 @@ def _split(history: History) -> tuple[Counter[str], Counter[str]]:
 
 def _stored(stored: object, history: History, preamble: int) -> Stored:
     try:
-        plan = plans.load(stored)
+        plan = plan_format.load(stored)
     except (ValueError, TypeError, OverflowError):
         return Stored(state="is damaged or from a newer version, and would be rebuilt")
     edits = rebase(plan, history).edits

@@ -23,7 +23,7 @@ from ctxmw.engine.effects import Request
 from ctxmw.engine.history import tokens_of
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.plan import Edits
-from ctxmw.engine.stages.repair import USER_FILLER
+from ctxmw.engine.repair import USER_FILLER
 from ctxmw.engine.truncation import shorten, shorten_arguments
 from ctxmw.engine.view import View
 from ctxmw.runtime.reader import Writer

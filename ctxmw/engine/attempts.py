@@ -15,7 +15,8 @@ from ctxmw.engine.pipeline import make_room
 from ctxmw.engine.plan import Extra, Plan
 from ctxmw.engine.provider_errors.classify import ABOUT_SIZE, Verdict, classify
 from ctxmw.engine.provider_errors.retryable import objects_to_request
-from ctxmw.engine.stages import defer, mend, recover, withhold
+from ctxmw.engine.recovery import mend, recover, withhold
+from ctxmw.engine.stages import defer
 from ctxmw.engine.state import Edit, State
 from ctxmw.engine.summary.notes import NotesRequest
 from ctxmw.engine.summary.summarise import SummaryRequest
@@ -42,7 +43,7 @@ class _Fallback(NamedTuple):
 
 
 class Attempts:
-    """Those of one model call."""
+    """Sends the request of one model call until the provider answers it, or no further change could help."""
 
     last: Attempt
 

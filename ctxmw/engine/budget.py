@@ -1,9 +1,13 @@
 """How the window is shared out. A threshold that only one module uses is named at the top of that module."""
 
-from typing import NamedTuple
+import sys
+from typing import Literal, NamedTuple
 
 from ctxmw.engine.model import Prices
 from ctxmw.engine.options import Economy
+
+Purpose = Literal["room", "money"]
+"""What a checkpoint is for. One that only saves money can keep more in view."""
 
 DEFAULT_LIMIT = 128_000
 """Assumed for a model that nothing is known of."""
@@ -28,23 +32,51 @@ SMALLEST_CHECKPOINT_BUDGET = 400
 """A checkpoint is sized for at least this budget, or its parts would be little but the marks of their cuts."""
 
 
+class Share(NamedTuple):
+    """A number of tokens that grows with the window, up to a point."""
+
+    one_in: int
+    at_most: int = sys.maxsize
+
+    def of(self, tokens: int) -> int:
+        return min(tokens // self.one_in, self.at_most)
+
+
+# Shares of the limit.
+_ESTIMATE_ERROR = Share(25, 8_000)
+_USUAL_REPLY = Share(12, 16_000)
+"""Reserved for the reply when the caller gives no max output."""
+_LONGEST_REPLY = Share(4)
+"""A max output is only a ceiling, so no more is reserved. A larger one is lowered if the provider objects."""
+_SHORTEST_REPLY = Share(16)
+"""A max output is never lowered below this, since a shorter reply would be of no use."""
+_COUNT_ERROR = Share(30)
+
+# Shares of the token budget. Together the checkpoint's parts take under half, so that it always makes room.
+_SUMMARY = Share(5, 3_000)
+_USERS_RULES = Share(8, 16_000)
+_LEDGER = Share(25, 500)
+_NAMES = Share(16, 3_500)
+_USERS_MESSAGES = Share(12, 20_000)
+_KEPT_UNDER_PRESSURE = Share(4)
+"""Each for the newest results, those in use and standing text, which leaves a quarter for the next step."""
+_LONGEST_PATIENCE = 60
+"""Model calls. Under pressure the budget is what limits the results in use, not their age."""
+
+
 def reserve(limit: int, max_output: int | None, output_shares_limit: bool) -> int:
-    """Room left free for the reply, and for error in the estimate."""
-    margin = min(limit // 25, 8_000)
-    if not output_shares_limit:
-        return margin
-    # An allowance is only a ceiling. One that would take much of the window is lowered if the provider objects.
-    return margin + min(max_output or min(limit // 12, 16_000), limit // 4)
+    """Tokens left free for the reply, and for error in the estimate."""
+    reply = min(max_output or _USUAL_REPLY.of(limit), _LONGEST_REPLY.of(limit)) if output_shares_limit else 0
+    return _ESTIMATE_ERROR.of(limit) + reply
 
 
 def free_for_output(limit: int, size: int) -> int:
     """What a prompt leaves for the reply, less a margin for error in its count."""
-    return limit - size - limit // 30
+    return limit - size - _COUNT_ERROR.of(limit)
 
 
 def least_output(limit: int) -> int:
-    """A max output is never lowered below this, since a shorter reply would be of no use."""
-    return limit // 16
+    return _SHORTEST_REPLY.of(limit)
 
 
 class CheckpointBudget(NamedTuple):
@@ -57,12 +89,7 @@ class CheckpointBudget(NamedTuple):
 
     @classmethod
     def of(cls, token_budget: int) -> "CheckpointBudget":
-        return cls(
-            summary=min(token_budget // 5, 3_000),
-            rules=min(token_budget // 8, 16_000),
-            ledger=min(token_budget // 25, 500),
-            names=min(token_budget // 16, 3_500),
-        )
+        return cls(*(share.of(token_budget) for share in (_SUMMARY, _USERS_RULES, _LEDGER, _NAMES)))
 
 
 class RetentionPolicy(NamedTuple):
@@ -83,14 +110,8 @@ class RetentionPolicy(NamedTuple):
 
     @classmethod
     def under_pressure(cls, token_budget: int) -> "RetentionPolicy":
-        return cls(
-            token_budget // 4,
-            token_budget // 4,
-            60,
-            min(token_budget // 12, 20_000),
-            token_budget // 4,
-            keeps_evidence=False,
-        )
+        kept, verbatim = _KEPT_UNDER_PRESSURE.of(token_budget), _USERS_MESSAGES.of(token_budget)
+        return cls(kept, kept, _LONGEST_PATIENCE, verbatim, standing=kept, keeps_evidence=False)
 
     @classmethod
     def only_standing(cls, token_budget: int) -> "RetentionPolicy":
@@ -104,9 +125,9 @@ class RetentionPolicy(NamedTuple):
     def for_money(cls, economy: Economy, token_budget: int, prices: Prices, ease: float = 1.0) -> "RetentionPolicy":
         """What a setting of `economy` keeps, `ease` times over, but never more than there is room for."""
         if prices.cache_read:
-            # The settings count on spent text lingering until an edit pays. Where edits are cheap, it doesn't.
+            # Spent text normally stays a while, until an edit pays. With cheap edits it goes at once, so keep more.
             wait = max(0.0, prices.cache_write - prices.cache_read) / prices.cache_read
-            ease *= 1 + _UNLINGERING * max(0.0, 1 - wait / _USUAL_WAIT)
+            ease *= 1 + _EASE_WITHOUT_WAIT * max(0.0, 1 - wait / _USUAL_WAIT)
         chosen, most = _POLICIES[economy], cls.under_pressure(token_budget)
         return cls(
             tail=min(int(chosen.tail * ease), most.tail),
@@ -118,7 +139,9 @@ class RetentionPolicy(NamedTuple):
 
 
 _USUAL_WAIT = 9
-_UNLINGERING = 0.2
+"""Calls for which spent text stays before an edit pays, at the prices that the policies were tuned for."""
+_EASE_WITHOUT_WAIT = 0.2
+"""How much more is kept where there is no such wait."""
 _POLICIES = {
     "thrifty": RetentionPolicy(tail=1_000, in_use=18_000, patience=13, verbatim=6_000),
     "cautious": RetentionPolicy(tail=16_000, in_use=50_000, patience=50, verbatim=12_000),

@@ -10,7 +10,7 @@ from ctxmw.engine.deferral.toolset import Toolset
 from ctxmw.engine.detect.declarations import Declarations
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import History
-from ctxmw.engine.options import Economy, Options
+from ctxmw.engine.options import Options
 from ctxmw.engine.plan import Calibration, Edits, Extra, Plan
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
@@ -19,8 +19,8 @@ from ctxmw.engine.view import View
 class Pending(NamedTuple):
     """What the stages have left for later in this call: for the model to write, or to do once it has answered."""
 
-    summary: Economy | None = None
-    """That a summary is wanted, and how thrifty its checkpoint is to be."""
+    summary: budget.Purpose | None = None
+    """That a summary is wanted, and what for."""
     notes_on: tuple[int, ...] = ()
     """The refs of the results on which notes are wanted."""
     resume_from: Edits | None = None
@@ -65,7 +65,7 @@ class Context(Struct, frozen=True, kw_only=True):
     calibration: Calibration
     withheld: frozenset[Extra]
     """The optional changes that this model has rejected."""
-    tool: str
+    recall_tool: str
     """The name under which recall is offered, or "" if it can't be."""
     offers_memory: bool
     toolset: Toolset | None
@@ -121,11 +121,11 @@ class Context(Struct, frozen=True, kw_only=True):
     def saves_money(self) -> bool:
         """Whether anything may be hidden although it would fit."""
         is_wanted = self.options.economy != "off" and "economy" not in self.withheld
-        return is_wanted and bool(self.tool) and self.history.total > budget.SHORT_CONVERSATION
+        return is_wanted and bool(self.recall_tool) and self.history.total > budget.SHORT_CONVERSATION
 
     @property
     def offers_recall(self) -> bool:
-        return bool(self.tool) and bool(self.config.tool_tokens or self.view.hides)
+        return bool(self.recall_tool) and bool(self.config.tool_tokens or self.view.hides)
 
     @property
     def may_summarise(self) -> bool:

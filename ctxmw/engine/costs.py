@@ -98,5 +98,5 @@ def _follows_recall(context: Context) -> bool:
     """A step spent on recall or `find_tools` alone is one that sending everything would not have needed."""
     history = context.history
     caller = history.pairs.callers.get(len(history) - 1)
-    ours = context.tool, context.config.tool_choices and context.config.tool_choices.find_tool
+    ours = context.recall_tool, context.config.tool_choices and context.config.tool_choices.find_tool
     return caller is not None and all(call.name in ours for call in history.messages[caller[0]].calls)

@@ -1,14 +1,19 @@
 """Where a checkpoint may end, and where it should. A cut is the ref of the first message that stays."""
 
+from ctxmw.engine.budget import Purpose, Share
 from ctxmw.engine.context import Context
 from ctxmw.engine.message import OURS
-from ctxmw.engine.options import Economy
 from ctxmw.engine.policy.brake import policy_for_money
 from ctxmw.engine.policy.retention import frontier
 from ctxmw.engine.summary import checkpoint
 from ctxmw.engine.view import unread_from
 
-_SHORT_REQUEST = 300
+_USUAL_TAIL = Share(5)
+"""The latest messages that stay after a checkpoint. A summary must also free as much to be worth asking for."""
+_SHORT_REQUEST = Share(16, 300)
+"""A request up to this size may well refer to the answer before it."""
+_LAST_TURN, _NEW_REQUEST = 1 / 2, 3 / 4
+"""Shares of the token budget up to which these stay whole after a checkpoint."""
 _LONG_CHAT = 100_000
 """Tokens of talk from which a chat is summarised to save money: each message after a pause pays for all of them."""
 _RECENT_TALK = 25_000
@@ -17,9 +22,9 @@ _LONGEST_TALK = 10_000
 """A message counts as no more than this. One document doesn't make a chat long, and may be what the chat is about."""
 
 
-def usual_cut(context: Context, economy: Economy = "off") -> int:
-    if economy == "off":
-        return cut_keeping(context, context.token_budget // 5)
+def usual_cut(context: Context, purpose: Purpose = "room") -> int:
+    if purpose == "room":
+        return cut_keeping(context, _USUAL_TAIL.of(context.token_budget))
     cut = last_cut_before(context, context.history.ref(frontier(context, policy_for_money(context))))
     return min(cut, cut_keeping(context, _RECENT_TALK)) if _talk(context, len(context.history)) > _LONG_CHAT else cut
 
@@ -28,7 +33,7 @@ def is_long_chat(context: Context) -> bool:
     """Whether the talk alone is worth a summary, however large the window."""
     if context.view.tokens <= _LONG_CHAT or _talk(context, len(context.history)) <= _LONG_CHAT:
         return False
-    return _talk(context, usual_cut(context, context.options.economy)) > _LONG_CHAT // 2
+    return _talk(context, usual_cut(context, "money")) > _LONG_CHAT // 2
 
 
 def _talk(context: Context, before: int) -> int:
@@ -59,7 +64,7 @@ def last_cut_before(context: Context, limit: int) -> int:
 
 
 def can_cut_at(context: Context, ref: int) -> bool:
-    """A cut falls before a step of the assistant's, or before a request and the notes that came with it."""
+    """A cut falls before a step of the assistant's, or before a request and what was injected with it."""
     messages = context.history.messages
     if ref == OURS:
         return False
@@ -78,10 +83,8 @@ def frees_enough(context: Context) -> bool:
     place = history.boundary(cut)
     repeated = history.request_before(cut) if checkpoint.is_mid_turn(history, place) else None
     compacted = range(view.tail, view.position_of(history.ref(place)))
-    return (
-        sum(view.sizes[position] for position in compacted if view.refs[position] != repeated)
-        > context.token_budget // 5
-    )
+    freed = sum(view.sizes[position] for position in compacted if view.refs[position] != repeated)
+    return freed > _USUAL_TAIL.of(context.token_budget)
 
 
 def _what_is_asked(context: Context, *, with_answer: bool) -> int:
@@ -94,13 +97,12 @@ def _what_is_asked(context: Context, *, with_answer: bool) -> int:
         return 0
     asked = _size_from(context, unread)
     # A long request stands on its own. For a short one the last turn stays whole if it can, so that none is repeated.
-    for start in (
-        (unread - 2, unread - 1) if with_answer and asked <= min(_SHORT_REQUEST, context.token_budget // 16) else ()
-    ):
+    is_short = with_answer and asked <= _SHORT_REQUEST.of(context.token_budget)
+    for start in (unread - 2, unread - 1) if is_short else ():
         may_cut = start >= view.tail and can_cut_at(context, view.refs[start])
-        if may_cut and (size := _size_from(context, start)) <= context.token_budget // 2:
+        if may_cut and (size := _size_from(context, start)) <= context.token_budget * _LAST_TURN:
             return size
-    return asked if asked <= context.token_budget * 3 // 4 else 0
+    return asked if asked <= context.token_budget * _NEW_REQUEST else 0
 
 
 def _size_from(context: Context, position: int) -> int:

@@ -1,6 +1,7 @@
 """Each kind of edit, in one table: how it is shown, what it survives, and whether it holds the conversation's text.
 
-A kind is a field of `plan.Edits`. To add one, add the field and its row here.
+A kind is a field of `plan.Edits`. To add one, add the field and its row here. If it leaves a placeholder, word that in
+`stubs`, in a form that `detect.marks` recognises, so that a model that copies it into a call is stopped.
 """
 
 from collections.abc import Callable, Container, Iterator
@@ -11,6 +12,7 @@ from msgspec.structs import fields, replace
 from ctxmw.engine import stubs
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Message
+from ctxmw.engine.places import Place
 from ctxmw.engine.plan import Edits
 from ctxmw.engine.truncation import truncated
 
@@ -29,8 +31,8 @@ class Kind(NamedTuple):
     field: str
     needs: Literal["messages", "summary", "nothing"] = "messages"
     """What must be unchanged in the history for it to stay: all that the edits name, or just what the summary read."""
-    hides: bool = False
-    """It is lifted when everything is shown again."""
+    lifted: bool = False
+    """It is taken back when everything is shown again."""
     quotes: bool = False
     """It holds the conversation's text, so it is stripped from old copies of the plan."""
     points_to_recall: bool = False
@@ -41,7 +43,7 @@ class Kind(NamedTuple):
     """Given a listed message and its values, the changed message or None. `View` itself renders the other kinds."""
 
 
-def _superseded(shown: Shown, later: list[int]) -> Message | None:
+def _superseded(shown: Shown, later: list[Place]) -> Message | None:
     message, history = shown.message, shown.history
     if message.role != "tool" and not message.media:
         return None
@@ -73,25 +75,25 @@ def _with_warning(shown: Shown, _: list[None]) -> Message:
 KINDS = (
     # Compaction.
     Kind("summary", needs="summary", quotes=True),
-    Kind("checkpoint", needs="summary", hides=True, quotes=True),
-    Kind("earlier", needs="summary", hides=True, quotes=True),
+    Kind("checkpoint", needs="summary", lifted=True, quotes=True),
+    Kind("earlier", needs="summary", lifted=True, quotes=True),
     # Pruning.
-    Kind("cleared", hides=True),
-    Kind("small_cleared", hides=True),
-    Kind("kept", hides=True),
-    Kind("noted", hides=True),
-    Kind("names", hides=True, quotes=True, per_message="until compacted"),
+    Kind("cleared", lifted=True),
+    Kind("small_cleared", lifted=True),
+    Kind("kept", lifted=True),
+    Kind("noted", lifted=True),
+    Kind("names", lifted=True, quotes=True, per_message="until compacted"),
     # Changes to one message, in the order in which they are made.
-    Kind("superseded", hides=True, points_to_recall=True, per_message="while shown", render=_superseded),
-    Kind("truncations", hides=True, points_to_recall=True, per_message="while shown", render=_truncated),
-    Kind("without_media", hides=True, per_message="while shown", render=_without_media),
-    Kind("step_notes", hides=True, quotes=True, per_message="until compacted", render=_with_notes),
+    Kind("superseded", lifted=True, points_to_recall=True, per_message="while shown", render=_superseded),
+    Kind("truncations", lifted=True, points_to_recall=True, per_message="while shown", render=_truncated),
+    Kind("without_media", lifted=True, per_message="while shown", render=_without_media),
+    Kind("step_notes", lifted=True, quotes=True, per_message="until compacted", render=_with_notes),
     Kind("hints", quotes=True, per_message="while shown", render=_with_hint),
     Kind("warned", per_message="until compacted", render=_with_warning),
     Kind("truncates_system"),
     Kind("without_thinking"),
     # What opens the view, and its form.
-    Kind("notes", quotes=True),
+    Kind("memory_notes", quotes=True),
     Kind("pins", needs="nothing"),
     Kind("raw_json", needs="nothing"),
     Kind("whole_arguments", needs="nothing"),
@@ -100,8 +102,8 @@ KINDS = (
     Kind("deferral", needs="nothing"),
     # What `state.apply` records of the others.
     Kind("prefix"),
-    Kind("limit", needs="summary", hides=True),
-    Kind("needs_recall", needs="summary", hides=True),
+    Kind("limit", needs="summary", lifted=True),
+    Kind("needs_recall", needs="summary", lifted=True),
 )
 
 _NONE = Edits()
@@ -111,9 +113,9 @@ QUOTING_KEYS = frozenset(_STORED_AS[kind.field] for kind in KINDS if kind.quotes
 """The keys of stored edits that hold the conversation's text."""
 
 
-def by_place(edits: Edits) -> dict[int, dict[Kind, list[Any]]]:
+def by_place(edits: Edits) -> dict[Place, dict[Kind, list[Any]]]:
     """For each message that is changed on its own: the kinds that change it, in order, with their values."""
-    changes: dict[int, dict[Kind, list[Any]]] = {}
+    changes: dict[Place, dict[Kind, list[Any]]] = {}
     for kind in _PER_MESSAGE:
         for entry in getattr(edits, kind.field) if kind.render else ():
             value = None if isinstance(entry, int) else entry[1]
@@ -121,7 +123,7 @@ def by_place(edits: Edits) -> dict[int, dict[Kind, list[Any]]]:
     return changes
 
 
-def places_named(edits: Edits) -> Iterator[int]:
+def places_named(edits: Edits) -> Iterator[Place]:
     """Of every message that an edit names on its own."""
     yield from edits.kept
     yield from (later for _, later in edits.superseded)
@@ -130,7 +132,7 @@ def places_named(edits: Edits) -> Iterator[int]:
 
 
 def hiding_nothing(edits: Edits) -> Edits:
-    return replace(edits, **{kind.field: getattr(_NONE, kind.field) for kind in KINDS if kind.hides})
+    return replace(edits, **{kind.field: getattr(_NONE, kind.field) for kind in KINDS if kind.lifted})
 
 
 def needing_only(edits: Edits, *unchanged: str) -> Edits:
@@ -138,7 +140,7 @@ def needing_only(edits: Edits, *unchanged: str) -> Edits:
     return Edits(**{kind.field: getattr(edits, kind.field) for kind in KINDS if kind.needs in ("nothing", *unchanged)})
 
 
-def after_compaction(edits: Edits, cut: int, still_shown: Container[int]) -> Edits:
+def after_compaction(edits: Edits, cut: Place, still_shown: Container[Place]) -> Edits:
     """Without the entries for messages before the place `cut`, which the checkpoint has replaced."""
 
     def lasting(kind: Kind) -> Iterator[Any]:
@@ -149,5 +151,5 @@ def after_compaction(edits: Edits, cut: int, still_shown: Container[int]) -> Edi
     return replace(edits, **{kind.field: tuple(lasting(kind)) for kind in _PER_MESSAGE})
 
 
-def _place(entry: int | tuple[int, Any]) -> int:
+def _place(entry: Place | tuple[Place, Any]) -> Place:
     return entry if isinstance(entry, int) else entry[0]

@@ -8,8 +8,10 @@ from ctxmw.engine import costs, limits, prompt_cache
 from ctxmw.engine.attempts import Attempt
 from ctxmw.engine.cache_stats import Observation
 from ctxmw.engine.effects import Reply
+from ctxmw.engine.places import AFTER_FIRST
 from ctxmw.engine.plan import Sent
-from ctxmw.engine.stages import defer, economy, recover, write
+from ctxmw.engine.recovery import recover
+from ctxmw.engine.stages import defer, economy, write
 from ctxmw.engine.state import Edit, State
 from ctxmw.engine.summary.notes import NotesRequest
 from ctxmw.engine.summary.summarise import SummaryRequest
@@ -32,7 +34,7 @@ def finish(state: State, attempt: Attempt, reply: Reply) -> Finished:
     history, config, plan = context.history, context.config, context.plan
     sent = Sent(
         prefix=history.prefix_hash(history.end),
-        opening=history.prefix_hash(min(history.end, history.AFTER_FIRST)),
+        opening=history.prefix_hash(min(history.end, AFTER_FIRST)),
         at=config.now,
         model=config.model,
         preamble=config.preamble,

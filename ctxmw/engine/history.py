@@ -10,17 +10,21 @@ import msgspec
 
 from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.message import Call, Message
+from ctxmw.engine.places import START, Place, after, gap_before
 from ctxmw.engine.plan import PrefixHash
-from ctxmw.engine.stages.repair import Pairs
+from ctxmw.engine.repair import Pairs
 from ctxmw.engine.tokens import estimate, estimate_json
 
 T = TypeVar("T")
 
 MESSAGE_FRAMING = 4
 CALL_FRAMING = 10
+"""Tokens that a chat template puts around each message, and around each tool call."""
 _BLOCK = 128
 _SMALLEST_BLOCK = 8
-_MARKS_KEPT = 32
+"""The most and the fewest messages that are hashed in one update."""
+_STATES_KEPT = 32
+"""Hashing goes on from saved states of the hash function, one for each prefix that was asked about lately."""
 _FEATURES_KEPT = 2_000
 _encode_sorted = msgspec.json.Encoder(order="sorted", enc_hook=str).encode
 
@@ -41,35 +45,32 @@ def tokens_of(message: Message) -> int:
 class History:
     """Messages by `ref`, their position. It grows by `extend`, so a call pays only for what is new."""
 
-    AFTER_FIRST = 2
-    """The place after the first lasting message."""
-
     def __init__(self, messages: Iterable[Message] = ()) -> None:
         self.messages: list[Message] = []
         self.tokens: list[int] = []
         self.total = 0
-        self.places: list[int] = []
-        """Odd for a lasting message; even, and shared with its neighbours, for one that may vanish next turn."""
+        self.places: list[Place] = []
+        """The stable name of each message: see `places`."""
         self.requests: list[int] = []
         """The refs of what the user really said."""
         self.replies: list[int] = []
         """The refs of the assistant's messages."""
         self.pairs = Pairs()
-        self._marks = {0: hashlib.sha256()}
-        self._anchors: dict[int, PrefixHash] = {}
-        self._notes: defaultdict[object, dict[int, Any]] = defaultdict(dict)
+        self._states = {0: hashlib.sha256()}
+        self._hashes: dict[int, PrefixHash] = {}
+        self._caches: defaultdict[object, dict[int, Any]] = defaultdict(dict)
         self.extend(messages)
 
     def __len__(self) -> int:
         return len(self.messages)
 
     @property
-    def end(self) -> int:
+    def end(self) -> Place:
         """The place after the last message."""
-        return self.places[-1] + 1 if self.places else 0
+        return after(self.places[-1]) if self.places else START
 
     def extend(self, messages: Iterable[Message]) -> None:
-        start, gap = len(self.messages), self.end & ~1
+        start, gap = len(self.messages), gap_before(self.end)
         self.messages += messages
         added = self.messages[start:]
         sizes = list(map(tokens_of, added))
@@ -79,8 +80,8 @@ class History:
             if message.injected or message.role == "system":
                 self.places.append(gap)
                 continue
-            self.places.append(gap + 1)
-            gap += 2
+            self.places.append(Place(gap + 1))
+            gap = Place(gap + 2)
             if message.role == "user":
                 self.requests.append(ref)
             elif message.role == "assistant":
@@ -93,33 +94,33 @@ class History:
         self.messages = self.messages[:length]  # a new list: whoever holds the old one sees it only ever grow
         del self.tokens[length:], self.places[length:]
         del self.requests[bisect_left(self.requests, length) :], self.replies[bisect_left(self.replies, length) :]
-        self._anchors = {}
-        self._marks = {count: mark for count, mark in self._marks.items() if count <= length}
-        for known in self._notes.values():
+        self._hashes = {}
+        self._states = {count: state for count, state in self._states.items() if count <= length}
+        for known in self._caches.values():
             for ref in [ref for ref in known if ref >= length]:
                 del known[ref]
 
-    def ref(self, place: int) -> int:
+    def ref(self, place: Place) -> int:
         """The first message at or after a place."""
         return bisect_left(self.places, place)
 
-    def refs_at(self, place: int) -> range:
-        """The message at a place, or the framework's notes that share it."""
-        return range(self.ref(place), self.ref(place + 1))
+    def refs_at(self, place: Place) -> range:
+        """The message at a place, or the transient messages that share it."""
+        return range(self.ref(place), self.ref(after(place)))
 
-    def place(self, ref: int) -> int:
+    def place(self, ref: int) -> Place:
         return self.places[ref] if ref < len(self.places) else self.end
 
-    def boundary(self, ref: int) -> int:
-        """The place just before a message, and before any of the framework's notes that came with it."""
-        return self.place(ref) & ~1
+    def boundary(self, ref: int) -> Place:
+        """The place just before a message, and before any transient messages that came with it."""
+        return gap_before(self.place(ref))
 
     def call_of(self, result: int) -> Call:
         caller, slot = self.pairs.callers[result]
         return self.messages[caller].calls[slot]
 
     def tokens_of_call(self, result: int) -> int:
-        known = self._notes[call_tokens]
+        known = self._caches[call_tokens]
         if result not in known:
             known[result] = call_tokens(self.call_of(result))
         tokens: int = known[result]
@@ -132,13 +133,13 @@ class History:
     def replies_since(self, ref: int) -> int:
         return len(self.replies) - bisect_left(self.replies, ref)
 
-    def notes(self, topic: object) -> dict[int, Any]:
+    def cache(self, topic: object) -> dict[int, Any]:
         """Somewhere to keep, by ref, what was worked out from that message and earlier ones. It goes when they do."""
-        return self._notes[topic]
+        return self._caches[topic]
 
     def feature(self, find: Callable[[Message], T], ref: int) -> T:
         """`find(message)`, worked out once."""
-        known = self._notes[find]
+        known = self._caches[find]
         if ref not in known:
             if len(known) >= _FEATURES_KEPT:
                 known.clear()  # only recent messages are asked about again, and those are soon worked out anew
@@ -146,24 +147,24 @@ class History:
         found: T = known[ref]
         return found
 
-    def prefix_hash(self, end: int) -> PrefixHash:
+    def prefix_hash(self, end: Place) -> PrefixHash:
         """Fingerprint the lasting messages before a place."""
-        if known := self._anchors.get(end):
+        if known := self._hashes.get(end):
             return known
-        count, marks = self.ref(end), self._marks
-        mark = marks.pop(count, None) or self._hash_up_to(count)
-        marks[count] = mark  # at the end, as the most recently used
-        if len(marks) > 2 * _MARKS_KEPT:
-            self._marks, self._anchors = {0: marks[0], **dict([*marks.items()][-_MARKS_KEPT:])}, {}
-        prefix = PrefixHash(end, mark.hexdigest()[:24])
+        count, states = self.ref(end), self._states
+        state = states.pop(count, None) or self._hash_up_to(count)
+        states[count] = state  # at the end, as the most recently used
+        if len(states) > 2 * _STATES_KEPT:
+            self._states, self._hashes = {0: states[0], **dict([*states.items()][-_STATES_KEPT:])}, {}
+        prefix = PrefixHash(end, state.hexdigest()[:24])
         if end <= self.end:
-            self._anchors[end] = prefix
+            self._hashes[end] = prefix
         return prefix
 
     def starts_with(self, prefix: PrefixHash) -> bool:
         """Whether the history still begins with what the prefix hash covers."""
         end = prefix.end
-        return not end or (self._anchors.get(end) or (end <= self.end + 1 and self.prefix_hash(end))) == prefix
+        return not end or (self._hashes.get(end) or (end <= self.end + 1 and self.prefix_hash(end))) == prefix
 
     def beginning(self, length: int) -> "History":
         """A copy of the first messages that another thread can size and fingerprint. It knows no pairs."""
@@ -171,22 +172,22 @@ class History:
         copy.messages, copy.tokens, copy.places = self.messages[:length], self.tokens[:length], self.places[:length]
         copy.total, copy.requests = sum(copy.tokens), self.requests[: bisect_left(self.requests, length)]
         copy.replies = self.replies[: bisect_left(self.replies, length)]
-        copy._marks = {count: mark for count, mark in self._marks.items() if count <= length}
+        copy._states = {count: state for count, state in self._states.items() if count <= length}
         return copy
 
     def _hash_up_to(self, count: int) -> "hashlib._Hash":
-        """Go on from the nearest mark. New ones are left ever closer to `count`: the next question is often there."""
-        marks = self._marks
-        if (done := max(marks)) > count:
-            done = max(known for known in marks if known < count)
-        mark = marks[done].copy()
+        """Go on from the nearest saved state. More are saved close to `count`, where the next question often is."""
+        states = self._states
+        if (done := max(states)) > count:
+            done = max(known for known in states if known < count)
+        state = states[done].copy()
         while True:
             block = self.messages[done : min(count, done + max(_SMALLEST_BLOCK, min((count - done) // 2, _BLOCK)))]
-            mark.update("".join(map(_identity, block)).encode("utf-8", "surrogatepass"))
+            state.update("".join(map(_identity, block)).encode("utf-8", "surrogatepass"))
             if (done := done + len(block)) == count:
-                return mark
+                return state
             if count - done <= 2 * _BLOCK:
-                marks[done] = mark.copy()
+                states[done] = state.copy()
 
 
 def _identity(message: Message) -> str:

@@ -14,7 +14,7 @@ from ctxmw.engine.detect.outcomes import was_refused
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message, strings_in
-from ctxmw.engine.stages.repair import NO_RESULT
+from ctxmw.engine.repair import NO_RESULT
 from ctxmw.engine.state import Edit, apply, combined
 
 _MOST_REPEATS = 3
@@ -85,8 +85,8 @@ def after_discarded_reply(context: Context, marks: Sequence[Mark]) -> tuple[Edit
     repeats = edits.warned.count(place)  # a place is listed once for each discarded reply
     if place is None or repeats >= _MOST_REPEATS:
         once_each = replace(edits, warned=tuple(sorted(set(edits.warned))))  # so that a retry has its own tries
-        return Edit("recovery", _REASON, view=once_each), False
-    warning = Edit("recovery", _REASON, view=replace(edits, warned=tuple(sorted((*edits.warned, place)))))
+        return Edit("recovery", _REASON, edits=once_each), False
+    warning = Edit("recovery", _REASON, edits=replace(edits, warned=tuple(sorted((*edits.warned, place)))))
     return combined(context, _showing_more(apply(context, warning), marks, is_repeated=repeats > 0)), True
 
 
@@ -102,7 +102,7 @@ def after_stopped_call(context: Context) -> Edit | None:
 def _showing_more(context: Context, marks: Sequence[Mark], *, is_repeated: bool) -> Context:
     """Shortened calls teach a model to write such calls, so they go at once. Other text is first left to recall."""
     if context.view.shortens_arguments and any(mark.text.startswith(SHORTENED_ARGUMENT) for mark in marks):
-        context = apply(context, Edit(view=replace(context.plan.edits, whole_arguments=True)))
+        context = apply(context, Edit(edits=replace(context.plan.edits, whole_arguments=True)))
     view, history, texts = context.view, context.history, {mark.text for mark in marks}
     for ref, shown in zip(view.refs, view.messages, strict=True) if is_repeated else ():
         is_edited = ref != OURS and shown is not history.messages[ref]
@@ -121,7 +121,7 @@ def _show_whole(context: Context, ref: int) -> Edit:
         superseded=tuple(pair for pair in edits.superseded if pair[0] != place),
         kept=tuple(sorted({*edits.kept, place})) if is_cleared else edits.kept,
     )
-    return Edit(view=shown)
+    return Edit(edits=shown)
 
 
 def _real_texts(history: History) -> Iterator[object]:

@@ -1,20 +1,19 @@
 """The plan: all that ctxmw remembers of a conversation. With the history it determines the view.
 
 Invariants:
-- Messages are named by *place* (see `History.places`), which a framework's passing notes don't shift.
+- Messages are named by *place* (see `places`), which a framework's transient messages don't shift.
 - Whatever is derived from messages has a prefix hash, and is used only while the history still matches it.
 - The only conversation text in a plan is in its summaries and notes, and its index of names.
 - A field that has been renamed keeps its stored name, so that plans of version 1 open unchanged.
-- Memory's notes have their words only while a plan is in use. `dump` leaves their ids.
+- Memory's notes have their words only while a plan is in use. `plan_format.dump` leaves their ids.
 """
 
-import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Struct, field
 
-_QUOTED = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
+from ctxmw.engine.places import START, Place
 
 
 class _Part(Struct, frozen=True, omit_defaults=True):
@@ -24,7 +23,7 @@ class _Part(Struct, frozen=True, omit_defaults=True):
 class PrefixHash(Struct, frozen=True, array_like=True):
     """A fingerprint of every message before a place."""
 
-    end: int = 0
+    end: Place = START
     digest: str = ""
 
 
@@ -43,19 +42,21 @@ class Notes(_Part, frozen=True):
     prefix: PrefixHash = field(name="anchor")
     text: str
     """Empty once it stands in the view, as earlier notes or as the summary."""
-    places: tuple[int, ...]
+    places: tuple[Place, ...]
 
 
 class Checkpoint(_Part, frozen=True):
     """Where the checkpoint ends. Its sizes are fixed here so that it reads the same on every call."""
 
-    cut: int
+    cut: Place
     token_budget: int = field(name="space")
     verbatim: int
+    """Tokens of the user's messages that it keeps whole."""
     names: str = ""
+    """The index of the identifiers and paths that it hides."""
     attachments: int = 0
     """Tokens of the user's images and documents that stay in view, since recall can't bring them back."""
-    dropped_before: int = 0
+    dropped_before: Place = START
     """Attachments before this place don't, since the provider could not take them."""
     changed: str = ""
     """Files of which an older text stays in view."""
@@ -83,34 +84,35 @@ class Edits(_Part, frozen=True):
     checkpoint: Checkpoint | None = field(default=None, name="fold")
     earlier: tuple[Summary, Checkpoint] | None = None
     """The checkpoint before this one, while this one covers the current request, which may yet be edited."""
-    cleared: int = 0
+    cleared: Place = START
     """Results, long arguments and framework text before this place are stubs, except `kept`."""
-    kept: tuple[int, ...] = ()
-    small_cleared: int = 0
+    kept: tuple[Place, ...] = ()
+    small_cleared: Place = START
     """Before this place the small ones are stubs too. Otherwise they stay until a checkpoint."""
-    superseded: tuple[tuple[int, int], ...] = ()
+    superseded: tuple[tuple[Place, Place], ...] = ()
     """Results that a later one shows again, each with that one."""
-    step_notes: tuple[tuple[int, str], ...] = ()
+    step_notes: tuple[tuple[Place, str], ...] = ()
     """The model's notes on cleared results, each opening one of its own messages."""
-    noted: int = 0
+    noted: Place = START
     """The model had seen the history up to this place when it wrote those."""
     raw_json: bool = False
     """Results that are JSON are shown as they are, not in the shorter layout."""
     whole_arguments: bool = False
     """The model has copied the mark of a shortened argument, so it is shown no more of them."""
-    names: tuple[tuple[int, str], ...] = ()
+    names: tuple[tuple[Place, str], ...] = ()
     """The index of hidden names, each part carried by one stub."""
-    truncations: tuple[tuple[int, int], ...] = field(default=(), name="caps")
+    truncations: tuple[tuple[Place, int], ...] = field(default=(), name="caps")
     """Messages shown only up to a number of characters."""
     truncates_system: bool = field(default=False, name="caps_system")
-    """A system message shares its place with the framework's notes, but their caps only as a last resort."""
-    warned: tuple[int, ...] = ()
+    """A truncation names a place, which a system message may share with others. Only if set is that one cut too."""
+    warned: tuple[Place, ...] = ()
     """Messages to which the model's first answer was discarded, since it held one of our marks."""
-    without_media: tuple[int, ...] = ()
-    without_thinking: tuple[int, int] = (0, 0)
-    hints: tuple[tuple[int, str], ...] = field(default=(), name="asides")
+    without_media: tuple[Place, ...] = ()
+    without_thinking: tuple[Place, Place] = (START, START)
+    """The range of messages whose reasoning is left out."""
+    hints: tuple[tuple[Place, str], ...] = field(default=(), name="asides")
     """Notes from memory that bear on a user's message, shown with it."""
-    notes: str = ""
+    memory_notes: str = field(default="", name="notes")
     """Durable notes from memory, shown ahead of the first user message."""
     pins: tuple[str, ...] = ()
     alternate: bool = False
@@ -290,7 +292,7 @@ class Plan(Struct, frozen=True):
     backoff: Backoff = Backoff()
     ready_notes: Notes | None = None
     notes_backoff: Backoff = Backoff()
-    rereads: tuple[int, ...] = ()
+    rereads: tuple[Place, ...] = ()
     """The latest results that brought back text which had been hidden."""
     totals: Totals = Totals()
     memory: MemoryState = field(default=MemoryState(), name="remembered")
@@ -303,57 +305,3 @@ class Plan(Struct, frozen=True):
 
 
 EMPTY = Plan(version=1)
-
-
-def dump(plan: Plan) -> dict[str, Any]:
-    """The plan as plain JSON values."""
-    if (edits := plan.edits).notes or edits.hints:
-        hints = tuple((place, without_note_text(text)) for place, text in edits.hints)
-        edits = msgspec.structs.replace(edits, notes=without_note_text(edits.notes), hints=hints)
-        plan = msgspec.structs.replace(plan, edits=edits)
-    return msgspec.json.decode(msgspec.json.encode(plan), type=dict)
-
-
-def without_note_text(block: str) -> str:
-    """Memory quotes a note's words as JSON strings. Its id and figures are left, so erasing it leaves no copy."""
-    return _QUOTED.sub('""', block)
-
-
-def lacks_note_text(block: str) -> bool:
-    return ' ""' in block
-
-
-def load(stored: object) -> Plan:
-    """Read a stored plan. Raises ValueError if it is damaged or of an unknown version."""
-    plan = msgspec.convert(stored, Plan)
-    # The round trip rejects what could not be stored again: infinities, and text that is not Unicode.
-    if msgspec.json.decode(msgspec.json.encode(plan), type=Plan) != plan or not _is_sane(plan):
-        raise ValueError("its numbers are out of range")
-    return plan
-
-
-def _is_sane(plan: Plan) -> bool:
-    edits, checkpoint = plan.edits, plan.edits.checkpoint
-    places = [
-        edits.cleared,
-        edits.small_cleared,
-        edits.noted,
-        *edits.kept,
-        *(place for pair in edits.superseded for place in pair),
-        *edits.warned,
-        *edits.without_media,
-        *edits.without_thinking,
-        checkpoint.cut if checkpoint else 0,
-    ]
-    sizes: list[float] = [size for _, size in edits.truncations]
-    compacts = [each for each in (checkpoint, edits.earlier and edits.earlier[1]) if each]
-    sizes += [size for each in compacts for size in (each.cut, each.token_budget, each.verbatim, each.attachments)]
-    sizes += [edits.limit, plan.sent.size, plan.side_since]
-    sizes += [
-        size for part in (plan.backoff, plan.notes_backoff, plan.totals) for size in msgspec.structs.astuple(part)
-    ]
-    for calibration in plan.calibrations.values():
-        sizes += [calibration.estimated, calibration.reported, calibration.weight, calibration.most_messages]
-        sizes += [(calibration.limit or 1) - 1, calibration.scale - 0.1, 10 - calibration.scale]
-        sizes += msgspec.structs.astuple(calibration.guess or Guess())
-    return all(0 <= place <= edits.prefix.end for place in places) and all(0 <= size < 2**62 for size in sizes)

@@ -4,19 +4,19 @@ from msgspec.structs import replace
 
 from ctxmw.engine.edit_kinds import needing_only
 from ctxmw.engine.history import History
+from ctxmw.engine.places import after
 from ctxmw.engine.plan import Backoff, Edits, Plan, PrefixHash
 
 _LEARNED_FOR_SECONDS = 24 * 3600
 _LONGEST_PAUSE = 256
+"""Model calls without an attempt at a summary, after failures. The pause starts at four and doubles."""
 
 
 def rebase(plan: Plan, history: History) -> Plan:
     edits, backoff = plan.edits, plan.backoff
     if not history.starts_with(plan.sent.prefix):
-        plan = replace(
-            plan, sent=replace(plan.sent, prefix=PrefixHash(), rewrites=plan.sent.rewrites + 1), searched_at=0
-        )
-        plan = replace(plan, rereads=())
+        sent = replace(plan.sent, prefix=PrefixHash(), rewrites=plan.sent.rewrites + 1)
+        plan = replace(plan, sent=sent, searched_at=0, rereads=())
     if plan.ready_notes and not history.starts_with(plan.ready_notes.prefix):
         plan = replace(plan, ready_notes=None)
     if plan.digest and not history.starts_with(plan.digest.prefix):
@@ -54,7 +54,7 @@ def after_failure(backoff: Backoff, calls: int) -> Backoff:
 
 
 def _pause(times: int) -> int:
-    return min(2 << min(times, 16), _LONGEST_PAUSE) if times else 0
+    return min(2 << min(times, _LONGEST_PAUSE.bit_length()), _LONGEST_PAUSE) if times else 0
 
 
 def _earlier_checkpoint(edits: Edits, history: History) -> Edits:
@@ -68,14 +68,10 @@ def _earlier_checkpoint(edits: Edits, history: History) -> Edits:
 def _checkpoint_alone(edits: Edits, history: History) -> Edits:
     """The summary still holds though later messages have changed, so what it covers can stay compacted."""
     summary, checkpoint = edits.summary, edits.checkpoint
-    if (
-        not summary
-        or not checkpoint
-        or checkpoint.cut > summary.prefix.end
-        or history.ref(checkpoint.cut) >= len(history)
-    ):
+    if not (summary and checkpoint and checkpoint.cut <= summary.prefix.end):
         return needing_only(edits)
-    if history.messages[history.ref(checkpoint.cut)].role == "tool":
+    first_shown = history.ref(checkpoint.cut)
+    if first_shown >= len(history) or history.messages[first_shown].role == "tool":
         return needing_only(edits)
-    prefix = history.prefix_hash(history.places[history.ref(checkpoint.cut)] + 1)
+    prefix = history.prefix_hash(after(history.places[first_shown]))
     return replace(needing_only(edits, "summary"), prefix=prefix, cleared=checkpoint.cut)

@@ -23,6 +23,7 @@ from ctxmw.engine.events import Event, EventKind
 from ctxmw.engine.history import History
 from ctxmw.engine.options import Options
 from ctxmw.engine.our_tools import room_for_ours
+from ctxmw.engine.places import after
 from ctxmw.engine.plan import Calibration, Edits, Extra, Plan
 from ctxmw.engine.rebase import forget_old_limits, rebase
 from ctxmw.engine.view import View
@@ -41,12 +42,13 @@ class Edit(Struct, frozen=True):
     """The plan with new bookkeeping, or an earlier plan to go back to."""
     calibration: Calibration | None = None
     """What is now known of the model."""
-    view: Edits | None = None
-    """The plan's edits with this one among them. Only this changes what the model is sent."""
+    edits: Edits | None = None
+    """How the view is to differ from the history: `plan.edits`, with this change made."""
     drops_thinking: bool = False
     """Leave out all reasoning so far."""
     pending: Pending | None = None
     earlier_events: tuple[Event, ...] = ()
+    """Those of the steps that `combined` has joined."""
 
 
 class State:
@@ -64,8 +66,8 @@ def begin(history: History, stored: Plan, config: CallConfig, options: Options, 
     stored = forget_old_limits(stored, config.now)
     plan = rebase(stored, history)
     sent, derived = plan.sent, _derived(history, plan, config, options)
-    if not (view and view.edits == plan.edits and view.tool == derived["tool"] and view.catch_up()):
-        view = View(history, plan.edits, derived["tool"], config.declared)
+    if not (view and view.edits == plan.edits and view.tool == derived["recall_tool"] and view.catch_up()):
+        view = View(history, plan.edits, derived["recall_tool"], config.declared)
     seen = cached = history.ref(sent.prefix.end)
     if not seen and sent.opening.end and history.starts_with(sent.opening):
         # A history that begins as before and has changed further on was most likely changed in its last turn.
@@ -95,17 +97,17 @@ def apply(before: Context, edit: Edit | None) -> Context:
     if edit.calibration:
         plan = replace(plan, calibrations={**plan.calibrations, config.model: edit.calibration})
     has_learned = plan.calibrations is not before.plan.calibrations or plan.withheld is not before.plan.withheld
-    edits = edit.view or plan.edits
+    edits = edit.edits or plan.edits
     if has_learned or edits.deferral or before.toolset:
         derived = _derived(before.history, replace(plan, edits=edits), before.given, before.options)
     else:
         derived = {}
     context = replace(before, plan=plan, pending=edit.pending or before.pending, **derived)
-    if edit.view:
-        context = _with_edits(context, edit.view)
+    if edit.edits:
+        context = _with_edits(context, edit.edits)
         if context.view.thinking and context.binds_thinking:
             context = _without_thinking(context, context.view.shared_with(before.view))
-    elif context.tool != before.tool or _render_differently(plan.edits, before.plan.edits):
+    elif context.recall_tool != before.recall_tool or _render_differently(plan.edits, before.plan.edits):
         context = _rendered(context)
     has_new_tools = context.config.preamble not in (config.preamble, plan.sent.preamble)
     if has_new_tools:  # they stand before everything, so they spoil the whole prompt cache and all bound reasoning
@@ -153,7 +155,7 @@ def _derived(history: History, plan: Plan, config: CallConfig, options: Options)
         "toolset": toolset,
         "calibration": calibration,
         "withheld": withheld,
-        "tool": "" if tooling.adds_recall and free_slots < 1 else config.recall_tool,
+        "recall_tool": "" if tooling.adds_recall and free_slots < 1 else config.recall_tool,
         "offers_memory": free_slots >= tooling.adds_recall + tooling.memory,
         "binds_thinking": "replay" in withheld or (is_bound and "omission" not in withheld),
         "limit": limit,
@@ -177,9 +179,9 @@ def _withheld(plan: Plan, calibration: Calibration, config: CallConfig) -> froze
 def _with_edits(context: Context, edits: Edits) -> Context:
     """Hash the messages that the edits name, and note the limit that they were made for and if they need recall."""
     history, plan = context.history, context.plan
-    end = max(edits.cleared, edits.noted, edits.without_thinking[1], max(places_named(edits), default=-1) + 1)
+    end = max(edits.cleared, edits.noted, edits.without_thinking[1], *map(after, places_named(edits)))
     if edits.checkpoint:
-        end = max(end, history.place(history.ref(edits.checkpoint.cut)) + 1)
+        end = max(end, after(history.place(history.ref(edits.checkpoint.cut))))
     is_for_room = end and context.view.tokens > context.token_budget * budget.CRAMPED
     edits = replace(
         edits,
@@ -198,12 +200,12 @@ def _without_thinking(context: Context, position: int) -> Context:
         return context
     (start, end), first = edits.without_thinking, places[min(spoiled)]
     # One range: joining it to the last one drops more than is spoiled, but never leaves a gap.
-    span = (min(start, first) if end else first, max(end, places[max(spoiled)] + 1))
+    span = (min(start, first) if end else first, max(end, after(places[max(spoiled)])))
     return _with_edits(context, replace(edits, without_thinking=span))
 
 
 def _rendered(context: Context) -> Context:
-    return replace(context, view=View(context.history, context.plan.edits, context.tool, context.declared))
+    return replace(context, view=View(context.history, context.plan.edits, context.recall_tool, context.declared))
 
 
 def _render_differently(edits: Edits, others: Edits) -> bool:

@@ -14,7 +14,7 @@ from ctxmw.engine.detect.side_effects import paths_of, side_effect_of
 from ctxmw.engine.detect.verbs import SideEffect
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS
-from ctxmw.engine.stages.repair import NO_RESULT
+from ctxmw.engine.repair import NO_RESULT
 
 RECKONING = (
     "The saving is an estimate: each call is priced again with the whole history, no window limit and a prompt "

@@ -37,7 +37,7 @@ _PAGE_HEADING = re.compile(r'#\w+ ref (\d+) (?:.*"|[^,\n]*)(?:, offset (\d+)-)?.
 def truncated(history: History, ref: int, message: Message, size: int, tool: str) -> Message:
     """The message at `ref`, with its text and each of its calls' arguments cut to about `size` characters."""
     calls = tuple(shorten_arguments(call, ref, tool, size) for call in message.calls)
-    known = history.notes(truncated)  # every edit renders the view anew, and counting records takes a while
+    known = history.cache(truncated)  # every edit renders the view anew, and counting records takes a while
     asked = message.text, size, tool
     if ref not in known or known[ref][0] != asked:
         known[ref] = asked, _truncated_text(history, ref, *asked)

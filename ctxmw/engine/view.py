@@ -4,16 +4,16 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from ctxmw.engine import edit_kinds, layout, stubs
+from ctxmw.engine import edit_kinds, layout, repair, stubs
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED, Declarations
 from ctxmw.engine.detect.standing import topic_of
 from ctxmw.engine.detect.standing_blocks import parts_of
 from ctxmw.engine.edit_kinds import Shown
 from ctxmw.engine.history import History, call_tokens, tokens_of
 from ctxmw.engine.message import OURS, Call, Message
+from ctxmw.engine.places import next_lasting
 from ctxmw.engine.plan import Checkpoint, Edits
 from ctxmw.engine.recalled_media import recalled_media
-from ctxmw.engine.stages import repair
 from ctxmw.engine.summary.checkpoint import build, pins
 from ctxmw.engine.text import encodable
 from ctxmw.engine.truncation import shorten_arguments
@@ -35,8 +35,10 @@ class View:
         self.shortens_arguments = self.lays_out = self.omits_thinking = False
         self._kept = frozenset(edits.kept)
         self._names, self._changed, self._declared = dict(edits.names), edit_kinds.by_place(edits), declared
-        self._pins = pins(edits.pins) + (edits.notes and f"{edits.notes}\n\n")
-        self._provisional = edits.checkpoint is not None and history.ref(edits.checkpoint.cut | 1) >= len(history)
+        self._pins = pins(edits.pins) + (edits.memory_notes and f"{edits.memory_notes}\n\n")
+        self._provisional = edits.checkpoint is not None and history.ref(next_lasting(edits.checkpoint.cut)) >= len(
+            history
+        )
         """What is shown depends on a message that is still to come."""
         self._read = self.cut = history.ref(edits.checkpoint.cut) if edits.checkpoint else 0
         self._lost_sources = any(message.citable for message in history.messages[: self.cut])

@@ -8,7 +8,7 @@ from typing import Any
 
 from ctxmw.engine.effects import Request
 from ctxmw.engine.message import Message
-from ctxmw.engine.plan import without_note_text
+from ctxmw.engine.plan_format import without_note_text
 from ctxmw.engine.tokens import estimate
 from ctxmw.memory.extraction import Extraction
 from ctxmw.memory.note import Note

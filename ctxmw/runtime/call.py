@@ -15,7 +15,7 @@ from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.events import Event
 from ctxmw.engine.finish import finish
 from ctxmw.engine.placeholders import PlaceholderError
-from ctxmw.engine.stages import withhold
+from ctxmw.engine.recovery import withhold
 from ctxmw.engine.state import State, begin
 from ctxmw.engine.summary.notes import NotesRequest, NotesResult
 from ctxmw.engine.summary.summarise import SummaryRequest, SummaryResult

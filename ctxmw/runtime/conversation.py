@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine import cuts, layout
 from ctxmw.engine.effects import Request
+from ctxmw.engine.places import count_lasting
 from ctxmw.engine.plan import Plan, Summary
 from ctxmw.engine.stages import compact, defer, write
 from ctxmw.engine.state import Edit
@@ -169,7 +170,7 @@ def _compact(call: ManagedCall[Any], instructions: str) -> Steps[bool]:
     cut = cuts.cut_keeping(context, min(context.token_budget // 20, context.history.total // 8))
     if cut <= context.view.cut and not (compact.lacks_summary(context) or (instructions and context.view.cut)):
         return False
-    wanted = write.summary_request(context, cut, context.seen, "off", instructions, "the application asked for it")
+    wanted = write.summary_request(context, cut, context.seen, "room", instructions, "the application asked for it")
     outcome = yield from _summary(call, wanted)
     # A run that is going on has its own copy of the plan. It finds the summary here on its next call.
     branch = call.plans.branch
@@ -196,7 +197,7 @@ def _update_digest(call: ManagedCall[Any], other: Plan | None) -> Steps[Plan]:
         call.state.apply(Edit(plan=replace(plan, digest=other.digest, totals=totals)))
     latest = _latest_summary(call.context.plan)
     start = history.ref(latest.prefix.end) if latest else 0
-    if any(place & 1 for place in history.places[start:]):
+    if count_lasting(history.end) > count_lasting(history.boundary(start)):
         wanted = write.summary_request(call.context, len(history), 0)
         wanted = replace(wanted, previous=latest, start=start, request=None, compacts=False, digest="")
         outcome = yield from _summary(call, wanted)

@@ -46,7 +46,7 @@ def plan_after_loss(bot: str, history: History) -> Plan:
 
 def _lead_up(history: History, request: int) -> str:
     """The request itself may be stored without what the application added to it, so it counts only if it is first."""
-    known = history.notes(_lead_up)
+    known = history.cache(_lead_up)
     if request not in known:
         before = history.messages[max(0, request - _MESSAGES) : request or 1]
         known[request] = digest(*(message.text[:_CHARACTERS] for message in before if not message.injected))

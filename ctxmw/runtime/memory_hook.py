@@ -12,13 +12,15 @@ from weakref import WeakKeyDictionary
 from cachetools import TTLCache
 from msgspec.structs import replace
 
-from ctxmw.engine import plan as plans
+from ctxmw.engine import plan_format
 from ctxmw.engine.context import Context
 from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.edit_kinds import needing_only
 from ctxmw.engine.effects import Request
 from ctxmw.engine.message import Message
-from ctxmw.engine.plan import MemoryState, lacks_note_text
+from ctxmw.engine.places import Place
+from ctxmw.engine.plan import MemoryState
+from ctxmw.engine.plan_format import lacks_note_text
 from ctxmw.engine.state import Edit, State, as_last_sent
 from ctxmw.runtime.cache import IDLE_SECONDS
 from ctxmw.runtime.drivers import Blocking, Steps, answering
@@ -84,7 +86,7 @@ class MemoryHook:
     def open(self, is_call: bool) -> Steps[None]:
         """Give the notes in view their words, and take out those that are gone. `is_call` is False for a handle."""
         edits, self._is_call = self._context.plan.edits, is_call
-        if not (edits.notes or edits.hints):
+        if not (edits.memory_notes or edits.hints):
             return
         found = yield from self._guarded(self._filled, "its notes are left out")
         if found is None:
@@ -92,7 +94,9 @@ class MemoryHook:
             self._record(epoch=_INCOMPLETE)
         elif found.blocks:
             places, (opening, *hints) = [place for place, _ in edits.hints], found.blocks
-            as_shown = replace(edits, notes=opening[0], hints=tuple(zip(places, [h[0] for h in hints], strict=True)))
+            as_shown = replace(
+                edits, memory_notes=opening[0], hints=tuple(zip(places, [h[0] for h in hints], strict=True))
+            )
             if as_shown != edits:
                 self._state.context = as_last_sent(self._context, as_shown)
             self._set(opening[1], dict(zip(places, [hint[1] for hint in hints], strict=True)))
@@ -191,7 +195,7 @@ class MemoryHook:
             session = self._memory.session(owner or known.user, "", private=bool(owner) and not known.several)
         if not session:
             return None
-        blocks, epoch = [edits.notes, *(text for _, text in edits.hints)], session.epoch()
+        blocks, epoch = [edits.memory_notes, *(text for _, text in edits.hints)], session.epoch()
         is_current = epoch == known.epoch and not any(map(lacks_note_text, blocks))
         return _Filled(
             known.epoch if known.epoch == _INCOMPLETE else epoch, [] if is_current else session.filled(blocks)
@@ -205,9 +209,9 @@ class MemoryHook:
                 self._record(epoch=epoch, compactions=self._context.plan.totals.compactions)
                 self._set(notes, hints)
 
-    def _look_up(self, session: MemorySessionLike, is_new_turn: bool) -> tuple[str, dict[int, str], str]:
+    def _look_up(self, session: MemorySessionLike, is_new_turn: bool) -> tuple[str, dict[Place, str], str]:
         context, history, known = self._context, self._context.history, self._context.plan.memory
-        notes, hints = context.plan.edits.notes, dict(context.plan.edits.hints)
+        notes, hints = context.plan.edits.memory_notes, dict(context.plan.edits.hints)
         # An unchanged epoch proves that no note in view has gone, but only if it was read before they were.
         epoch = known.epoch if notes or hints else session.epoch()
         # Where the prefix has changed anyway, the notes are renewed for nothing.
@@ -220,10 +224,10 @@ class MemoryHook:
             )
         return notes, hints, _UNCHECKED if epoch in ("", _INCOMPLETE) else epoch
 
-    def _set(self, notes: str, hints: Mapping[int, str]) -> None:
+    def _set(self, notes: str, hints: Mapping[Place, str]) -> None:
         edits, placed = self._context.plan.edits, tuple((place, text) for place, text in hints.items() if text)
-        if (notes, placed) != (edits.notes, edits.hints):
-            self._state.apply(Edit(view=replace(edits, notes=notes, hints=placed)))
+        if (notes, placed) != (edits.memory_notes, edits.hints):
+            self._state.apply(Edit(edits=replace(edits, memory_notes=notes, hints=placed)))
 
     def _record(self, **changes: Any) -> None:
         plan = self._context.plan
@@ -255,7 +259,7 @@ def answer_after_pause(memory: MemoryLike, user: str, stored: object, name: str,
     """For a run that was loaded anew between a call and its tools: the messages that ctxmw was handed are gone."""
     private = False
     with suppress(ValueError, TypeError):
-        private = not _has_others(plans.load(stored).memory, user)
+        private = not _has_others(plan_format.load(stored).memory, user)
     return _answer(memory.session(user, "", private=private), name, arguments, ())
 
 

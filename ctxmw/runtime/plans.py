@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from ctxmw.engine import plan as schema
+from ctxmw.engine import plan_format
 from ctxmw.engine.history import History
 from ctxmw.engine.plan import EMPTY, Plan, PrefixHash
 from ctxmw.engine.rebase import rebase
@@ -43,7 +43,7 @@ _EARLIER_RUNS = 32
 _WORTH_A_SEARCH = 2_000
 """Tokens. A shorter history is as quickly summarised again."""
 _ANCESTORS = 3
-_DEFAULTS = schema.dump(EMPTY)
+_DEFAULTS = plan_format.dump(EMPTY)
 """Left out of what is stored, since some hosts store a plan with every reply."""
 _DAMAGE = ValueError, TypeError, OverflowError, RecursionError
 _VERSION_1_CLOCK = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?")
@@ -90,7 +90,7 @@ class PlanRepository:
     def remember(self, plan: Plan, history: History) -> dict[str, Any]:
         """Cache the plan and hand it to the host. Returns it as stored."""
         host, branch = self._host, self.branch
-        dumped = schema.dump(plan if host.storable is None else self._storable(plan, history, host.storable))
+        dumped = plan_format.dump(plan if host.storable is None else self._storable(plan, history, host.storable))
         dumped = {key: value for key, value in dumped.items() if key == "version" or value != _DEFAULTS[key]}
         with cache.lock:
             earlier = branch.ancestors if self._descends else ()
@@ -222,7 +222,7 @@ class PlanRepository:
         longest = _matched(history, self.branch.plan)
         for stored in reversed(found or ()):
             with suppress(*_DAMAGE):
-                plan = schema.load(stored)
+                plan = plan_format.load(stored)
                 if _has_edits_for(history, plan) and self._is_ours(stored) and _matched(history, plan) >= longest:
                     self._stored, self._ended, longest = stored, [plan.sent.prefix.digest], _matched(history, plan)
 
@@ -273,7 +273,7 @@ class PlanRepository:
         ):
             return plan
         try:
-            return schema.load(stored)
+            return plan_format.load(stored)
         except _DAMAGE:
             self._warn("the stored plan is damaged or from a newer version; it was dropped and will be rebuilt")
             return EMPTY
@@ -297,7 +297,7 @@ class PlanRepository:
         edits = rebased.edits
         if edits is not plan.edits and not edits.summary and self._stored:
             with suppress(ValueError):
-                edits = rebase(schema.load(self._stored), stored_history).edits
+                edits = rebase(plan_format.load(self._stored), stored_history).edits
         sent = replace(plan.sent, prefix=stored_history.prefix_hash(stored_history.end))
         return replace(plan, edits=edits, sent=sent, digest=rebased.digest, ready_notes=rebased.ready_notes)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import msgspec
 
-from ctxmw.engine import placeholders, plan
+from ctxmw.engine import placeholders, plan_format
 from ctxmw.engine.detect.marks import marks_in
 from ctxmw.engine.history import History
 from ctxmw.runtime import pointers
@@ -29,6 +29,6 @@ def _hides_nothing(stored: object) -> bool:
     if pointers.place_of(stored):
         return False
     with suppress(ValueError, msgspec.DecodeError):
-        edits = plan.load(stored).edits
+        edits = plan_format.load(stored).edits
         return not (edits.prefix.end or edits.whole_arguments)
     return False

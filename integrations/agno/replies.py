@@ -8,7 +8,7 @@ from agno.models.response import ModelResponse
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.placeholders import GuardedReply
 from ctxmw.engine.provider_errors.failure import ProviderFailure
-from ctxmw.engine.stages.recover import is_about_size
+from ctxmw.engine.recovery.recover import is_about_size
 from ctxmw.formats import anthropic_messages, openai_chat, openai_responses, server_tools
 from ctxmw.formats.openai_chat import note_stop, output_tokens
 from ctxmw.integrations.agno.parameters import is_claude

@@ -17,7 +17,7 @@ from langchain_core.tools import BaseTool
 
 from ctxmw.engine.effects import Delivered, Reply, Request
 from ctxmw.engine.provider_errors.retryable import objects_to_request
-from ctxmw.engine.stages.recover import is_about_size
+from ctxmw.engine.recovery.recover import is_about_size
 from ctxmw.integrations._langchain_host import LangChainHost, configured, from_run, without_callbacks
 from ctxmw.integrations._langchain_messages import last_reply, read_reply, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool, unchained

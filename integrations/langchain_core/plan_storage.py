@@ -12,6 +12,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from ctxmw.engine.history import History
+from ctxmw.engine.places import count_lasting
 from ctxmw.integrations._plans import TEXT_PARTS, last_prefix, without_quotes
 from ctxmw.runtime.host import PLAN_KEY, digest
 
@@ -101,7 +102,7 @@ def _has_plan(stamp: object, position: int) -> bool:
     if isinstance(stamp, dict) and stamp.keys() <= {_TEXTS}:
         return False
     prefix = last_prefix(stamp)
-    return not (prefix and 0 < prefix.end // 2 < position / 3)  # a message takes two places
+    return not (prefix and 0 < count_lasting(prefix.end) < position / 3)
 
 
 def _mapped(plan: dict[str, Any], change: Callable[[Any], Any]) -> dict[str, Any]:

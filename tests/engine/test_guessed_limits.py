@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctxmw.engine import plan as plans
+from ctxmw.engine import plan_format
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.runtime.host import Target
 from tests.engine.agent import UNSTATED, Agent, page
@@ -79,7 +79,7 @@ def test_a_lesson_stored_without_a_range_still_holds():
     agent = refusing(20_000)
     agent.chat(25)
     del agent.stored["lessons"]["test-model"]["guess"]
-    assert 15_000 < plans.load(agent.stored).calibrations["test-model"].limit <= 20_000
+    assert 15_000 < plan_format.load(agent.stored).calibrations["test-model"].limit <= 20_000
 
 
 class Ollama(Agent):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctxmw.engine import plan
+from ctxmw.engine import plan, plan_format
 from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.runtime.host import Target
 from tests.engine.agent import Agent, page
@@ -102,7 +102,7 @@ def test_reasoning_that_was_wrongly_thought_bound_comes_back():
 @pytest.mark.parametrize(("flag", "extra"), [("refuses_tools", "tools"), ("refuses_breakpoints", "cache")])
 def test_what_the_first_release_learned_still_counts(flag, extra):
     agent = Picky(10_000, compact=False)
-    agent.tools, agent.stored = (), plan.dump(plan.EMPTY) | {"lessons": {"test-model": {flag: True}}}
+    agent.tools, agent.stored = (), plan_format.dump(plan.EMPTY) | {"lessons": {"test-model": {flag: True}}}
     agent.say(page("contract", 15_000))
     agent.answer()
     agent.say("And now?")

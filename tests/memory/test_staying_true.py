@@ -10,7 +10,7 @@ import pytest
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
-from ctxmw.engine import plan
+from ctxmw.engine import plan_format
 from ctxmw.integrations import anthropic as for_anthropic
 from ctxmw.memory import Memory
 from ctxmw.runtime import cache
@@ -158,7 +158,7 @@ def test_an_erased_note_is_in_no_plan_and_no_later_request(bot, memory, provider
 def test_a_plan_of_0_1_0_sends_a_notes_text_only_until_it_is_erased(bot, memory, provider, monkeypatch, then):
     memory.remember("I take lithium daily.", user="u1", durable=True)
     with monkeypatch.context() as patch:
-        patch.setattr(plan, "without_note_text", str)  # as 0.1.0 stored it
+        patch.setattr(plan_format, "without_note_text", str)  # as 0.1.0 stored it
         bot.ask("Hello")
     assert "lithium" in bot.stored()
     cache.clear()

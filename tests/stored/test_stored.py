@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from ctxmw.engine import plan
+from ctxmw.engine import plan_format
 from ctxmw.memory import Memory
 from ctxmw.testing import FakeProvider
 from tests.conformance.world import Model
@@ -59,16 +59,16 @@ def test_a_conversation_goes_on_from_its_checkpoint(source, expected, tmp_path):
         bot = open_bot(BY_NAME[source.name], tmp_path, provider, model, events)
         before = json.loads(json.dumps(newest_plan(bot, tmp_path)))
         assert len(bot.history()) == expected["messages"]
-        assert holds(plan.dump(plan.load(before)), before)
+        assert holds(plan_format.dump(plan_format.load(before)), before)
 
         assert bot.ask("Go on.") == "Done."
 
     (request,) = provider.requests  # so no summary and no refusal
-    after = plan.load(newest_plan(bot, tmp_path))
+    after = plan_format.load(newest_plan(bot, tmp_path))
     assert not events
     assert after.totals.calls == before["totals"]["calls"] + 1
     assert holds(
-        plan.dump(after)["edits"], {key: before["edits"][key] for key in ("summary", "fold", "cleared", "caps")}
+        plan_format.dump(after)["edits"], {key: before["edits"][key] for key in ("summary", "fold", "cleared", "caps")}
     )
     assert before["edits"]["summary"]["text"] in request.text
     shown = pages_shown(message.text for message in request.messages)

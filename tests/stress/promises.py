@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ctxmw.engine import plan as plans
+from ctxmw.engine import plan_format
 from ctxmw.engine.effects import ContextOverflowError
 from ctxmw.engine.stages.truncate import NO_ROOM
 from ctxmw.engine.tokens import estimate
@@ -219,10 +219,10 @@ def nothing_leaks(attempt):
 
 def the_stored_plan_gives_the_same_view(attempt):
     host, context = attempt.call.host, attempt.call.context
-    plan = plans.load(host.kept)
+    plan = plan_format.load(host.kept)
     assert plan == context.plan, "the plan changed in storage"
     reader = Reader(host.format, None)
     reader.sync(host.messages, answer_budget(context.config.context_limit or 128_000), None)
     assert reader.history.starts_with(plan.edits.prefix), "the plan does not match its own history"
-    view = View(reader.history, plan.edits, context.tool, context.declared)
+    view = View(reader.history, plan.edits, context.recall_tool, context.declared)
     assert (view.refs, view.messages) == (host.request.refs, host.request.messages), "a fresh view differs"

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from ctxmw import classify
 from ctxmw.cli.app import app
-from ctxmw.engine import plan as plans
+from ctxmw.engine import plan_format
 from ctxmw.engine.message import Call, Message
 from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.engine.summary.prompts import read_digest
@@ -97,7 +97,7 @@ def test_a_damaged_plan_never_stops_a_call(data):
     world.provider.requests.clear()
     run(ManagedCall(world.manager, host).whole())
     assert not world.provider.requests[-1].refusal
-    assert plans.load(host.kept)
+    assert plan_format.load(host.kept)
 
 
 long_conversation_once = functools.cache(lambda: long_conversation("chat"))

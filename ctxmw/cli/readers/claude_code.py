@@ -11,7 +11,7 @@ from ctxmw.cli.readers.json_file import JsonFile
 from ctxmw.cli.readers.units import last_text, transcript_of
 from ctxmw.cli.transcript import NEUTRAL, Transcript
 from ctxmw.engine.message import Message
-from ctxmw.engine.stages.repair import is_empty
+from ctxmw.engine.repair import is_empty
 from ctxmw.formats.anthropic_messages import MESSAGES, split
 
 _MADE_UP = "<synthetic>"

@@ -10,7 +10,7 @@ from typing import Any
 from ctxmw.cli.errors import BadInput
 from ctxmw.cli.readers.fields import find
 from ctxmw.engine.message import Message, strings_in
-from ctxmw.engine.stages.repair import NO_RESULT, Pairs, is_empty
+from ctxmw.engine.repair import NO_RESULT, Pairs, is_empty
 
 READS = (
     "ctxmw reads messages of OpenAI, Anthropic, LangChain, Gemini, Bedrock Converse, Ollama, the Vercel AI SDK and "

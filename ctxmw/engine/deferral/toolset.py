@@ -203,7 +203,7 @@ class _Replay:
 
 def _replayed(history: History, choices: ToolChoices, budget: _Budget) -> _Replay:
     """The last replay is filed under the last message that it read, and goes if that does."""
-    known, inputs = history.notes(_replayed), (choices.catalog, choices.find_tool, budget)
+    known, inputs = history.cache(_replayed), (choices.catalog, choices.find_tool, budget)
     replay: _Replay | None = known.popitem()[1] if known else None
     if not replay or (replay.catalog, replay.find_tool, replay.budget) != inputs:
         replay = _Replay(*inputs)

@@ -38,7 +38,7 @@ def policy_for_money(context: Context) -> RetentionPolicy:
 
 def _is_reread(context: Context, ref: int) -> bool:
     history = context.history
-    if (call := history.call_of(ref)).name == context.tool:
+    if (call := history.call_of(ref)).name == context.recall_tool:
         wanted = ref_recalled(call)
         return bool(call.arguments.get("query")) if wanted is None else wanted < ref and _is_hidden(context, wanted)
     if history.tokens[ref] <= stubs.SMALL_RESULT:

@@ -34,7 +34,7 @@ def releasing_steps(history: History, declared: Declarations) -> Container[int]:
 
     Turns that had ended before the history was first read are not judged, since their answers have ended it all.
     """
-    releasing, progress = history.notes((releasing_steps, declared)), history.notes((is_known_write, declared))
+    releasing, progress = history.cache((releasing_steps, declared)), history.cache((is_known_write, declared))
     last, turn = progress.popitem() if progress else (_last_answer(history), _Turn())
     for ref in range(last + 1, len(history)):
         if _is_answer(message := history.messages[ref]):

@@ -8,6 +8,7 @@ from ctxmw.engine.detect.mentions import target_file
 from ctxmw.engine.detect.outcomes import has_failed
 from ctxmw.engine.detect.side_effects import side_effect_of
 from ctxmw.engine.history import History
+from ctxmw.engine.places import Place
 from ctxmw.engine.policy import standing
 from ctxmw.engine.policy.retention import find_batch
 
@@ -15,7 +16,7 @@ _MOST_NAMED = 12
 
 
 class Retained(NamedTuple):
-    kept: tuple[int, ...]
+    kept: tuple[Place, ...]
     """The places that stay whole: those after the cut that already do, and the compacted ones that are retained."""
     unshown: str
     """Names the standing text that was past its budget."""
@@ -45,7 +46,7 @@ def choose(context: Context, cut: int, policy: RetentionPolicy, shrink: int) -> 
     return Retained(tuple(sorted({*(history.places[ref] for ref in chosen), *after})), ", ".join(named))
 
 
-def changed_since(context: Context, kept: tuple[int, ...], cut: int) -> str:
+def changed_since(context: Context, kept: tuple[Place, ...], cut: int) -> str:
     """The files whose text is retained while a later change to them is not."""
     history = context.history
     whole = {ref for ref in map(history.ref, kept) if ref < cut}

@@ -5,7 +5,7 @@ Text stays unless there is a reason to think it spent.
 | Text | Stays |
 |---|---|
 | Standing (`standing`) | Until a newer piece replaces it, within a budget |
-| Unread, and the newest few results | Always |
+| Unread, and the newest few results | Always, though a huge one is truncated |
 | Small | Until a checkpoint |
 | Evidence: what the agent has read since it last acted or answered | Until it does either |
 | In use (`working_set`) | While recent steps have to do with it |
@@ -24,6 +24,7 @@ from ctxmw.engine.budget import SUMMARISE_AT, RetentionPolicy
 from ctxmw.engine.context import Context
 from ctxmw.engine.history import CALL_FRAMING
 from ctxmw.engine.message import OURS
+from ctxmw.engine.places import Place
 from ctxmw.engine.policy import evidence, standing
 from ctxmw.engine.policy.superseded import superseded_by
 from ctxmw.engine.policy.working_set import steps_left
@@ -50,8 +51,8 @@ class Candidate(Struct, frozen=True, gc=False):
 class Batch(NamedTuple):
     """What one edit would hide, and the `cleared` and `kept` of the plan after it."""
 
-    cleared: int
-    kept: frozenset[int]
+    cleared: Place
+    kept: frozenset[Place]
     going: list[Candidate]
     clears_small: bool = False
 
@@ -70,7 +71,7 @@ def find_batch(
     history, items = context.history, _candidates(context, policy)
     cleared = frontier(context, policy._replace(keeps_evidence=policy.keeps_evidence and not answered), before)
     ages = _calls_since_spent(context, policy)
-    # A framework's note just before the frontier shares its place, and so stays.
+    # A transient message just before the frontier shares its place, and so stays.
     old = [item for item in items if history.places[item.ref] < cleared and (not before or item.ref < before)]
     staying = _staying(context, policy)
     results = [(i.ref, i.tokens) for i in old if i.step != i.ref and history.places[i.ref] not in staying]
@@ -79,11 +80,13 @@ def find_batch(
     left = steps_left(context, results, policy) if policy.in_use else {}
     kept = {history.places[ref] for ref, steps in left.items() if steps > 0}
     kept.update(place for place in staying if place < cleared)
-    going = [
-        Candidate(item.ref, item.step, item.tokens, min(age := ages.get(item.step, 0), -left.get(item.ref, -age)))
-        for item in old
-        if history.places[item.ref] not in kept and item.tokens > 0
-    ]
+    going = []
+    for item in old:
+        if history.places[item.ref] not in kept and item.tokens > 0:
+            # It has been spent since it stopped being evidence, or since it left the working set if that was later.
+            age = ages.get(item.step, 0)
+            calls = min(age, -left[item.ref]) if item.ref in left else age
+            going.append(Candidate(item.ref, item.step, item.tokens, calls))
     return Batch(cleared, frozenset(kept), going, policy.clears_small)
 
 
@@ -95,7 +98,7 @@ def gentlest_batch(context: Context) -> Batch:
     return batch if is_enough else find_batch(context, policy)
 
 
-def frontier(context: Context, policy: RetentionPolicy, before: int | None = None) -> int:
+def frontier(context: Context, policy: RetentionPolicy, before: int | None = None) -> Place:
     """The place up to which an edit may clear: a given ref's, or else that of the newest results."""
     history = context.history
     ref = before or _newest_from(context, policy)
@@ -122,14 +125,14 @@ def find_superseded(context: Context, policy: RetentionPolicy) -> list[Candidate
     return found
 
 
-def limited_to(context: Context, batch: Batch, places: Collection[int]) -> Batch:
+def limited_to(context: Context, batch: Batch, places: Collection[Place]) -> Batch:
     """The batch with only the items at these places. The others stay."""
     where, chosen = context.history.places, frozenset(places)
     staying = (where[item.ref] for item in batch.going if where[item.ref] not in chosen)
     return batch._replace(kept=batch.kept.union(staying), going=[i for i in batch.going if where[i.ref] in chosen])
 
 
-def _staying(context: Context, policy: RetentionPolicy) -> set[int]:
+def _staying(context: Context, policy: RetentionPolicy) -> set[Place]:
     """The places that no edit touches: standing text, and the results of the application's protected tools."""
     history, declared = context.history, context.declared
     results = (ref for ref in context.view.refs if ref in history.pairs.callers) if declared.protected_tools else ()

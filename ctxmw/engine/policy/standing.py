@@ -7,6 +7,7 @@ from ctxmw.engine.context import Context
 from ctxmw.engine.detect.declarations import unwrapped
 from ctxmw.engine.detect.standing import topic_of
 from ctxmw.engine.detect.standing_blocks import parts_of
+from ctxmw.engine.places import Place
 from ctxmw.engine.tokens import estimate
 
 
@@ -40,7 +41,7 @@ def within(context: Context, refs: Iterable[int], budget: int) -> list[int]:
     return sorted(chosen)
 
 
-def places_in_view(context: Context, budget: int) -> set[int]:
+def places_in_view(context: Context, budget: int) -> set[Place]:
     """The places of the standing text that is still shown, and that an edit must leave alone."""
     history, edits = context.history, context.plan.edits
     places, kept = history.places, frozenset(edits.kept)
@@ -77,7 +78,7 @@ def _size(context: Context, ref: int) -> int:
 def _topics(context: Context) -> dict[int, list[str]]:
     """By ref. Each message is judged once."""
     history, declared = context.history, context.declared
-    topics, last_read = history.notes((_topics, declared)), history.notes((current, declared))
+    topics, last_read = history.cache((_topics, declared)), history.cache((current, declared))
     for ref in range(max(last_read, default=-1) + 1, len(history)):
         message = history.messages[ref]
         if message.role == "user":

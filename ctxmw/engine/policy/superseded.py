@@ -58,7 +58,7 @@ def repeat_keys(history: History, ref: int) -> tuple[object, ...]:
 
     Like pages on different subjects differ in few lines, so likeness alone is not enough.
     """
-    known = history.notes(repeat_keys)
+    known = history.cache(repeat_keys)
     if ref not in known:
         message, call = history.messages[ref], history.call_of(ref)
         subject = "screen" if drives_screen(call) else hash((call.name, command_of(call) or repr(call.arguments)))
@@ -69,7 +69,7 @@ def repeat_keys(history: History, ref: int) -> tuple[object, ...]:
 
 def tokens_left(history: History, ref: int, later: int) -> int | None:
     """Tokens of one result that a later one does not show. None if that is much of it."""
-    known = history.notes(tokens_left).setdefault(later, {})
+    known = history.cache(tokens_left).setdefault(later, {})
     if ref not in known:
         known[ref] = _tokens_left(history.messages[ref], history.messages[later])
     left: int | None = known[ref]

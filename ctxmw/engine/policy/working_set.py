@@ -89,7 +89,13 @@ def steps_left(context: Context, results: Sequence[tuple[int, int]], policy: Ret
         is_edited = not call.files.isdisjoint(edited)
         if history.places[ref] in rereads:
             spans.append(policy.patience * _REREAD - len(since))
-        if call.has_target or call.has_body or call.name == context.tool or is_edited or history.messages[ref].media:
+        if (
+            call.has_target
+            or call.has_body
+            or call.name == context.recall_tool
+            or is_edited
+            or history.messages[ref].media
+        ):
             if len(since) < len(steps):  # otherwise it is older than we look, and its whole age is overdue
                 spans.append(policy.patience * (_AHEAD if ref > turn and not is_edited else 1) - len(since))
             spans += [policy.patience - named[file] for file in call.files if named.get(file, len(since)) < len(since)]

@@ -1,1 +1,1 @@
-"""The stages of one model call. `turn` runs them in order."""
+"""The stages of a model call. `pipeline` lists them in order."""

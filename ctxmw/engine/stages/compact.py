@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from ctxmw.engine import budget, cuts, edit_kinds
-from ctxmw.engine.budget import CheckpointBudget, RetentionPolicy
+from ctxmw.engine.budget import CheckpointBudget, Purpose, RetentionPolicy
 from ctxmw.engine.context import Context
 from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.history import History
-from ctxmw.engine.options import Economy
+from ctxmw.engine.places import START, Place, after
 from ctxmw.engine.plan import Checkpoint, Notes, Summary
 from ctxmw.engine.policy import retained
 from ctxmw.engine.policy.brake import policy_for_money
@@ -29,7 +29,7 @@ _LARGEST_STEP_OF_BUDGET, _LARGEST_STEP_OF_LIMIT = 1 / 2, 1 / 6
 
 
 def checkpoint_at(
-    context: Context, cut: int, reason: str, summary: Summary | None = None, economy: Economy = "off", shrink: int = 1
+    context: Context, cut: int, reason: str, summary: Summary | None = None, purpose: Purpose = "room", shrink: int = 1
 ) -> Edit | None:
     """Compact the messages before the ref `cut`. Without a new summary the checkpoint is written by code alone.
 
@@ -39,7 +39,7 @@ def checkpoint_at(
     if not cut:
         return None
     token_budget = max(context.token_budget // shrink, budget.SMALLEST_CHECKPOINT_BUDGET)
-    if economy == "off":
+    if purpose == "room":
         policy = RetentionPolicy.under_pressure(token_budget)
         in_use = attachments = int(token_budget * _IN_USE_UNDER_PRESSURE) if shrink == 1 else 0
     else:
@@ -54,7 +54,7 @@ def checkpoint_at(
     checkpoint = Checkpoint(
         cut=place,
         token_budget=token_budget,
-        verbatim=policy.verbatim if economy == "off" else _verbatim(history, cut, policy),
+        verbatim=policy.verbatim if purpose == "room" else _verbatim(history, cut, policy),
         names=names.index(history, hidden, shown, "", CheckpointBudget.of(token_budget).names),
         attachments=attachments,
         dropped_before=_dropped_before(context, place),
@@ -77,7 +77,7 @@ def checkpoint_at(
         totals=replace(plan.totals, compactions=plan.totals.compactions + 1),
         ready_notes=_as_notes(history, summary, shown) if summary else ready,
     )
-    return Edit("checkpoint" if summary else "fallback", reason, tuple(range(view.cut, cut)), plan, view=compacted)
+    return Edit("checkpoint" if summary else "fallback", reason, tuple(range(view.cut, cut)), plan, edits=compacted)
 
 
 def lacks_summary(context: Context) -> bool:
@@ -95,14 +95,14 @@ def retain_again_after_rewind(context: Context) -> Edit | None:
     if not kept and unshown == edits.checkpoint.unshown:
         return None
     checkpoint = replace(edits.checkpoint, unshown=unshown, changed=retained.changed_since(context, kept, cut))
-    return Edit(view=replace(edits, kept=kept, checkpoint=checkpoint))
+    return Edit(edits=replace(edits, kept=kept, checkpoint=checkpoint))
 
 
 def drop_earlier_checkpoint(context: Context) -> Edit | None:
     """It was kept in case the user edited the request that the newer one covers. That request is past now."""
     edits = context.plan.edits
     if edits.earlier and edits.summary and not _covers_current_request(context.history, edits.summary):
-        return Edit(view=replace(edits, earlier=None))
+        return Edit(edits=replace(edits, earlier=None))
     return None
 
 
@@ -171,10 +171,10 @@ def _verbatim(history: History, cut: int, policy: RetentionPolicy) -> int:
     return policy.verbatim if all_fit else int(policy.verbatim * _LATEST_SHARE)
 
 
-def _dropped_before(context: Context, place: int) -> int:
+def _dropped_before(context: Context, place: Place) -> Place:
     history, edits = context.history, context.plan.edits
-    dropped = (p + 1 for p in edits.without_media if p < place and history.messages[history.ref(p)].role == "user")
-    return max([edits.checkpoint.dropped_before if edits.checkpoint else 0, *dropped])
+    dropped = (after(p) for p in edits.without_media if p < place and history.messages[history.ref(p)].role == "user")
+    return max([edits.checkpoint.dropped_before if edits.checkpoint else START, *dropped])
 
 
 def _earlier(context: Context, summary: Summary) -> tuple[Summary, Checkpoint] | None:

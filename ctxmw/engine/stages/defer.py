@@ -26,7 +26,7 @@ _REFUSAL_COUNTS_FOR = 200
 def defer_tools(context: Context) -> Edit | None:
     edits = context.plan.edits
     wanted = _wanted(context, edits.deferral)
-    return Edit(view=replace(edits, deferral=wanted)) if wanted != edits.deferral else None
+    return Edit(edits=replace(edits, deferral=wanted)) if wanted != edits.deferral else None
 
 
 def record(context: Context, toolset: Toolset | None) -> Edit | None:
@@ -53,7 +53,7 @@ def learn_tool_cap(context: Context, error: Exception) -> Edit | None:
     if not cap or not (wanted := _wanted(context, Deferral(most_tools=cap))) or wanted == before:
         return None
     reason = f"the provider takes no more than {cap:,} tools"
-    return Edit("recovery", reason, view=replace(context.plan.edits, deferral=wanted))
+    return Edit("recovery", reason, edits=replace(context.plan.edits, deferral=wanted))
 
 
 def why_not_deferred(context: Context) -> str:

@@ -18,7 +18,7 @@ from ctxmw.engine.state import Edit, apply, combined
 _SEARCH_EVERY = 1_000
 """New tokens between two searches for spent text, so that most calls skip the search."""
 _SEARCH_CALLS = 8
-"""Rent grows with calls, however short their messages are, so one call in this many searches in any case."""
+"""Spent text is paid for on every call, however short, so one call in this many searches in any case."""
 _WORTH_NOTES = 8_000
 """Tokens that a prune under pressure must hide for notes to be asked for. On a small window they would crowd it."""
 _WORTH_A_PRUNE = 1 / 10
@@ -58,7 +58,7 @@ def save_money(before: Context) -> Edit | None:
             context = apply(context, edit)
             spent = _Spent(context)
     if context.may_summarise and cuts.is_long_chat(context):
-        pending = context.pending._replace(summary=context.options.economy)
+        pending = context.pending._replace(summary="money")
     else:
         pending = _worth_writing(spent)
     return combined(before, apply(context, Edit(pending=pending)))
@@ -108,7 +108,7 @@ def relieve_pressure(before: Context) -> Edit | None:
 
 def _want_summary(context: Context) -> Edit | None:
     is_new = context.may_summarise and not context.pending.summary
-    return Edit(pending=context.pending._replace(summary="off")) if is_new else None
+    return Edit(pending=context.pending._replace(summary="room")) if is_new else None
 
 
 def _prune_with_notes(spent: _Spent) -> Edit | None:
@@ -156,7 +156,7 @@ def _worth_writing(spent: _Spent) -> Pending:
     if not (choice := rent_or_buy.choose(edits, context.config.facts.prices, context.size, outlook)):
         return pending
     if choice.edit == len(prunes):
-        return pending._replace(summary=context.options.economy)
+        return pending._replace(summary="money")
     # The notes also cover the newest results, which will be spent by the time the notes are there.
     soon = find_batch(context, spent.policy, before=len(history), answered=answered).going
     refs = {item.ref for item in (*going, *soon) if item.ref >= going[prunes[choice.edit][0]].ref}

@@ -25,24 +25,24 @@ def new_prompt(context: Context) -> Edit | None:
 
 def pins(context: Context) -> Edit | None:
     edits, pinned = context.plan.edits, (*context.options.pinned, *context.plan.pins)
-    return Edit(view=replace(edits, pins=pinned)) if pinned != edits.pins else None
+    return Edit(edits=replace(edits, pins=pinned)) if pinned != edits.pins else None
 
 
 def json_layout(context: Context) -> Edit | None:
     edits, options = context.plan.edits, context.options
     raw_json = options.economy == "off" or not options.prune or "economy" in context.withheld
-    return Edit(view=replace(edits, raw_json=raw_json)) if raw_json != edits.raw_json else None
+    return Edit(edits=replace(edits, raw_json=raw_json)) if raw_json != edits.raw_json else None
 
 
 def loss_of_recall(context: Context) -> Edit | None:
     """What was hidden to save money is shown to a call that can't recall it, such as one under a forced tool."""
     edits = context.plan.edits
-    if context.tool or not (edits.needs_recall and context.view.hides):
+    if context.recall_tool or not (edits.needs_recall and context.view.hides):
         return None
     # Most likely it is one call, and the next can go on from the edits as they were.
     pending = context.pending._replace(resume_from=edits if context.plan.sent.offered_recall else None)
     reason = "recall can't be offered, so what was hidden to save money is shown again"
-    return Edit("recovery", reason, view=hiding_nothing(edits), pending=pending)
+    return Edit("recovery", reason, edits=hiding_nothing(edits), pending=pending)
 
 
 def higher_limit(context: Context) -> Edit | None:
@@ -54,4 +54,4 @@ def higher_limit(context: Context) -> Edit | None:
     if not context.limit > _FAR_HIGHER * edits.limit > 0:
         return None
     reason = "the limit has risen, so what was hidden for a lower one is shown again"
-    return Edit("recovery", reason, view=hiding_nothing(edits))
+    return Edit("recovery", reason, edits=hiding_nothing(edits))

@@ -11,6 +11,7 @@ from ctxmw.engine import stubs
 from ctxmw.engine.budget import CheckpointBudget, RetentionPolicy
 from ctxmw.engine.context import Context
 from ctxmw.engine.message import OURS
+from ctxmw.engine.places import Place
 from ctxmw.engine.plan import Notes
 from ctxmw.engine.policy.retention import Batch, Candidate, find_batch, gentlest_batch
 from ctxmw.engine.stages.truncate import NO_ROOM
@@ -39,7 +40,7 @@ def prune(context: Context, batch: Batch, reason: str) -> Edit | None:
     notes, noted = edits.step_notes, edits.noted
     if ready and not gone.isdisjoint(ready.places):
         if ready.text:
-            notes = (*notes, (_place_for_notes(context, ready.prefix.end - 1), ready.text))
+            notes = (*notes, (_place_for_notes(context, ready.prefix.end), ready.text))
             noted = max(noted, ready.prefix.end)
         still_shown = tuple(place for place in ready.places if place not in gone)
         ready = Notes(ready.prefix, "", still_shown) if still_shown else None
@@ -54,7 +55,9 @@ def prune(context: Context, batch: Batch, reason: str) -> Edit | None:
         truncations=tuple(cap for cap in edits.truncations if cap[0] not in gone),
         superseded=tuple(pair for pair in edits.superseded if pair[0] not in gone),
     )
-    return Edit("prune", reason, refs, replace(context.plan, ready_notes=ready, searched_at=history.total), view=pruned)
+    return Edit(
+        "prune", reason, refs, replace(context.plan, ready_notes=ready, searched_at=history.total), edits=pruned
+    )
 
 
 def supersede(context: Context, items: Sequence[Candidate]) -> Edit | None:
@@ -64,7 +67,7 @@ def supersede(context: Context, items: Sequence[Candidate]) -> Edit | None:
     places, edits = context.history.places, context.plan.edits
     pairs = [(places[item.ref], places[item.superseded_by or item.ref]) for item in items]
     hidden = replace(edits, superseded=tuple(sorted({*edits.superseded, *pairs})))
-    return Edit("prune", "a later result showed the same", tuple(item.ref for item in items), view=hidden)
+    return Edit("prune", "a later result showed the same", tuple(item.ref for item in items), edits=hidden)
 
 
 def spent_results(context: Context) -> Edit | None:
@@ -87,18 +90,18 @@ def standing_text(context: Context) -> Edit | None:
     return None if context.options.cap else prune(context, find_batch(context, policy), NO_ROOM)
 
 
-def _place_for_notes(context: Context, last_seen: int) -> int:
+def _place_for_notes(context: Context, seen_up_to: Place) -> Place:
     """Notes open the assistant's first message after all that their writer saw, so that they read in time order."""
     view, places = context.view, context.history.places
     shown = zip(view.refs[view.tail :], view.messages[view.tail :], strict=True)
     steps = [(places[ref], message) for ref, message in shown if message.role == "assistant" and ref != OURS]
-    later = [step for step in steps if step[0] > last_seen] or steps[-1:]
+    later = [step for step in steps if step[0] >= seen_up_to] or steps[-1:]
     # A provider's own blocks may depend on the text beside them, and reasoning on the item that follows it.
     plain = (place for place, m in later if not (m.opaque or m.continues) and (m.text or not m.thinking))
-    return next(plain, later[0][0] if later else last_seen)
+    return next(plain, later[0][0] if later else Place(seen_up_to - 1))
 
 
-def _index(context: Context, batch: Batch) -> tuple[tuple[int, str], ...]:
+def _index(context: Context, batch: Batch) -> tuple[tuple[Place, str], ...]:
     """Add the batch's names to its last stub. Earlier parts of the index stay as they are, and stay cached."""
     history, view, edits = context.history, context.view, context.plan.edits
     stubbed = (i.ref for i in reversed(batch.going) if i.step != i.ref and history.tokens[i.ref] > stubs.SMALL_RESULT)

@@ -67,7 +67,11 @@ def new_results(before: Context) -> Edit | None:
 def answered_request(context: Context) -> Edit | None:
     """A request that had to be cut takes most of the window. Once it has been read, the work on it needs the room."""
     view, requests = context.view, context.history.requests
-    if not (context.tool and requests and context.history.places[requests[-1]] in dict(context.plan.edits.truncations)):
+    if not (
+        context.recall_tool
+        and requests
+        and context.history.places[requests[-1]] in dict(context.plan.edits.truncations)
+    ):
         return None
     read = [position for position in range(unread_from(view)) if view.refs[position] == requests[-1]]
     if not read or view.sizes[read[0]] <= context.token_budget * _MOST_OF_REQUEST:
@@ -94,7 +98,7 @@ def drop_media(context: Context, reason: str, *, sparing: bool = False) -> Edit 
         dropped -= size
         refs.append(ref)
     places = tuple(sorted({*edits.without_media, *(context.history.places[ref] for ref in refs)}))
-    return Edit("cap", reason, tuple(sorted(refs)), view=replace(edits, without_media=places)) if refs else None
+    return Edit("cap", reason, tuple(sorted(refs)), edits=replace(edits, without_media=places)) if refs else None
 
 
 def share_out(context: Context, positions: Sequence[int], allowed: int, reason: str) -> Edit | None:
@@ -125,7 +129,7 @@ def share_out(context: Context, positions: Sequence[int], allowed: int, reason: 
         return None
     truncates_system = edits.truncates_system or any(history.messages[ref].role == "system" for ref in refs)
     truncated = replace(edits, truncations=tuple(sorted(truncations.items())), truncates_system=truncates_system)
-    return Edit("cap", reason, tuple(sorted(refs)), view=truncated)
+    return Edit("cap", reason, tuple(sorted(refs)), edits=truncated)
 
 
 def is_cut_last(context: Context, ref: int) -> bool:
@@ -150,4 +154,4 @@ def _size_of(context: Context, positions: Sequence[int]) -> int:
 
 
 def _is_recalled(context: Context, ref: int) -> bool:
-    return ref in context.history.pairs.callers and context.history.call_of(ref).name == context.tool
+    return ref in context.history.pairs.callers and context.history.call_of(ref).name == context.recall_tool

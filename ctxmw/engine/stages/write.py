@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ctxmw.engine import cuts, prompt_cache
-from ctxmw.engine.budget import SMALLEST_CHECKPOINT_BUDGET, CheckpointBudget, free_for_output, least_output
+from ctxmw.engine.budget import SMALLEST_CHECKPOINT_BUDGET, CheckpointBudget, Purpose, free_for_output, least_output
 from ctxmw.engine.context import Context
 from ctxmw.engine.effects import Request
-from ctxmw.engine.options import Economy
 from ctxmw.engine.plan import Backoff
 from ctxmw.engine.rebase import after_failure, after_loss
 from ctxmw.engine.stages import compact
@@ -24,15 +23,15 @@ from ctxmw.engine.summary.summarise import SummaryRequest, SummaryResult
 
 def want_missing_summary(context: Context) -> Edit | None:
     if compact.lacks_summary(context) and context.may_summarise and not context.pending.summary:
-        return Edit(pending=context.pending._replace(summary="off"))
+        return Edit(pending=context.pending._replace(summary="room"))
     return None
 
 
 def now_if_inline(context: Context) -> SummaryRequest | NotesRequest | None:
     if not context.writes_inline:
         return None
-    if economy := context.pending.summary:
-        return _usual_summary(context, context.cached, economy, "the history had grown long")
+    if purpose := context.pending.summary:
+        return _usual_summary(context, context.cached, purpose, "the history had grown long")
     if refs := context.pending.notes_on:
         return _notes_request(context, refs, context.cached if reads_from_cache(context, is_answered=False) else 0)
     return None
@@ -40,12 +39,12 @@ def now_if_inline(context: Context) -> SummaryRequest | NotesRequest | None:
 
 def summary_for_fewer_messages(context: Context) -> SummaryRequest | None:
     reason = "the provider takes no more messages"
-    return _usual_summary(context, context.cached, "off", reason) if context.may_summarise else None
+    return _usual_summary(context, context.cached, "room", reason) if context.may_summarise else None
 
 
 def summary_for_room(context: Context) -> SummaryRequest | None:
     is_useful = context.may_summarise and cuts.frees_enough(context)
-    return _usual_summary(context, context.cached, "off", NO_ROOM) if is_useful else None
+    return _usual_summary(context, context.cached, "room", NO_ROOM) if is_useful else None
 
 
 def in_background(context: Context, *, ends_turn: bool) -> SummaryRequest | NotesRequest | None:
@@ -68,7 +67,7 @@ def reads_from_cache(context: Context, *, is_answered: bool) -> bool:
 
 
 def summary_request(
-    context: Context, cut: int, cached: int, economy: Economy = "off", instructions: str = "", reason: str = ""
+    context: Context, cut: int, cached: int, purpose: Purpose = "room", instructions: str = "", reason: str = ""
 ) -> SummaryRequest:
     """Describe a summary that covers at least `cut` messages. `cached` is how many the provider's cache holds."""
     history, config, plan = context.history, context.config, context.plan
@@ -95,7 +94,7 @@ def summary_request(
         instructions="\n".join(filter(None, [context.options.summary_instructions.strip(), instructions.strip()])),
         digest=digest.text if digest and start < digested <= covered else "",
         system=config.system,
-        economy=economy,
+        purpose=purpose,
         reason=reason,
         multi_user=plan.memory.several,
         allowance=None if config.summary_limit else config.max_output,
@@ -121,10 +120,10 @@ def adopt_summary(context: Context, result: SummaryResult) -> Edit:
         return noted
     if current and summary.prefix.end < current.prefix.end:
         return noted
-    context, economy = apply(context, noted), result.economy if context.saves_money else "off"
-    wanted = max(cuts.usual_cut(context, economy), history.ref(result.cut))
+    context, purpose = apply(context, noted), result.purpose if context.saves_money else "room"
+    wanted = max(cuts.usual_cut(context, purpose), history.ref(result.cut))
     cut = cuts.last_cut_before(context, min(wanted, history.ref(summary.prefix.end)))
-    edit = compact.checkpoint_at(context, cut, result.reason, summary, economy)
+    edit = compact.checkpoint_at(context, cut, result.reason, summary, purpose)
     return replace(edit, pending=noted.pending) if edit else noted
 
 
@@ -148,16 +147,16 @@ def _may_be_private(context: Context, result: SummaryResult | NotesResult) -> bo
     return context.plan.memory.several and not result.multi_user
 
 
-def _why_wanted(context: Context, economy: Economy) -> str:
+def _why_wanted(context: Context, purpose: Purpose) -> str:
     if compact.lacks_summary(context):
         return "messages had been hidden that no summary had read"
-    if economy == "off":
+    if purpose == "room":
         return "the window was filling up"
     return "the chat had grown long" if cuts.is_long_chat(context) else "spent text had cost as much as a summary"
 
 
-def _usual_summary(context: Context, cached: int, economy: Economy, reason: str) -> SummaryRequest:
-    return summary_request(context, cuts.usual_cut(context, economy), cached, economy, reason=reason)
+def _usual_summary(context: Context, cached: int, purpose: Purpose, reason: str) -> SummaryRequest:
+    return summary_request(context, cuts.usual_cut(context, purpose), cached, purpose, reason=reason)
 
 
 def _cached_request(context: Context, upto: int, budget: int) -> tuple[Request, int] | None:
@@ -172,7 +171,7 @@ def _cached_request(context: Context, upto: int, budget: int) -> tuple[Request, 
     # This call's edits may be the first to hide something, but the cache and the thinking are bound to the old tools.
     sent = context.plan.sent
     offer = (
-        bool(context.tool) and sent.offered_recall
+        bool(context.recall_tool) and sent.offered_recall
         if sent.preamble == context.config.preamble
         else context.offers_recall
     )

@@ -15,6 +15,7 @@ from ctxmw.engine.budget import CheckpointBudget
 from ctxmw.engine.detect.declarations import Declarations
 from ctxmw.engine.history import MESSAGE_FRAMING, History
 from ctxmw.engine.message import OURS, Message
+from ctxmw.engine.places import Place, next_lasting
 from ctxmw.engine.plan import Checkpoint, Edits
 from ctxmw.engine.summary import quotes
 from ctxmw.engine.summary.ledger import describe_call, ledger
@@ -74,13 +75,13 @@ def build(
 
     The work is linear in what is compacted, so it is done once for each checkpoint and not for each edit.
     """
-    built, cut = history.notes(build), history.ref(checkpoint.cut)
+    built, cut = history.cache(build), history.ref(checkpoint.cut)
     mid_turn = is_mid_turn(history, checkpoint.cut)
     # The first message after the checkpoint may answer the last one under it.
     asked = (
         ""
         if mid_turn
-        else question_before(history.messages, history.ref(checkpoint.cut | 1), _words_budget(checkpoint))
+        else question_before(history.messages, history.ref(next_lasting(checkpoint.cut)), _words_budget(checkpoint))
     )
     key = checkpoint, edits.summary, tool, declared, mid_turn, asked
     if cut not in built or built[cut][0] != key:
@@ -95,9 +96,9 @@ def build(
     return [*shown[:notes_at], *parts.system, *shown[notes_at:]]
 
 
-def is_mid_turn(history: History, cut: int) -> bool:
-    """Whether the current request lies before a place. A framework's note has the user's role, and opens no turn."""
-    following = history.ref(cut | 1)
+def is_mid_turn(history: History, cut: Place) -> bool:
+    """Whether the current request lies before a place. An injected message has the user's role, and opens no turn."""
+    following = history.ref(next_lasting(cut))
     return following >= len(history) or history.messages[following].role != "user"
 
 
@@ -135,7 +136,7 @@ def _build(
         if question:
             entries.append(_Entry(ref - 1, OURS, Message("assistant", question)))
         entries.append(_Entry(ref, ref, message))
-    calls = ledger(compacted, budget=shares.ledger, declared=declared, recall_tool=tool, known=history.notes(ledger))
+    calls = ledger(compacted, budget=shares.ledger, declared=declared, recall_tool=tool, known=history.cache(ledger))
     notes = Message(
         "assistant", _notes(compacted, edits, checkpoint, tool, calls, asked, _when_written(history, edits, cut))
     )

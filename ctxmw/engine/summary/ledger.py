@@ -17,7 +17,7 @@ from ctxmw.engine.detect.shell import main_step
 from ctxmw.engine.detect.side_effects import BODY_KEYS, PATH_KEYS, command_of, paths_of, side_effect_of
 from ctxmw.engine.detect.verbs import SideEffect
 from ctxmw.engine.message import Call, Message, strings_in
-from ctxmw.engine.stages.repair import NO_RESULT, Pairs
+from ctxmw.engine.repair import NO_RESULT, Pairs
 from ctxmw.engine.tokens import estimate
 
 _IDENTIFYING = re.compile(r"(?:^|_)(?:to|recipients?|id|url|name|subject|title|amount|query|pattern|channel|email)$")

@@ -5,6 +5,7 @@ Stored offsets count only the user's own characters, since the text that a frame
 
 from ctxmw.engine.detect.injected import own_ranges
 from ctxmw.engine.history import History
+from ctxmw.engine.places import Place
 from ctxmw.engine.plan import Summary
 from ctxmw.engine.ranges import Range, trimmed
 
@@ -23,7 +24,7 @@ def located(history: History, summary: Summary | None, before: int) -> list[Quot
     """A summary's quotes from the messages before a ref, as (ref, start, end) in their text."""
     found = []
     for place, start, end in summary.quotes if summary else ():
-        if (ref := history.ref(place)) < before:
+        if (ref := history.ref(Place(place))) < before:
             for first, last in _ranges(history.messages[ref].text):
                 if 0 <= start < last - first:
                     found.append((ref, first + start, min(first + end, last)))

@@ -9,11 +9,12 @@ from collections.abc import Callable, Generator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxmw.engine.budget import Purpose
 from ctxmw.engine.detect.rules.locate import locate_quote
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
-from ctxmw.engine.options import Economy
+from ctxmw.engine.places import START, Place
 from ctxmw.engine.plan import Summary
 from ctxmw.engine.provider_errors.classify import ABOUT_SIZE, Verdict, classify
 from ctxmw.engine.summary import prompts, quotes
@@ -69,7 +70,7 @@ class SummaryRequest(Struct, frozen=True, kw_only=True):
     instructions: str
     """What the application adds to the task."""
     system: str
-    economy: Economy = "off"
+    purpose: Purpose = "room"
     reason: str = ""
     """Why it is wanted, for the event of its checkpoint."""
     multi_user: bool = False
@@ -90,9 +91,9 @@ class SummaryResult(Struct, frozen=True, kw_only=True):
     summary: Summary | None = None
     """It may cover only the first parts, if a later one failed."""
     problem: str = ""
-    cut: int = 0
+    cut: Place = START
     """The place up to which it was meant to compact."""
-    economy: Economy = "off"
+    purpose: Purpose = "room"
     reason: str = ""
     multi_user: bool = False
     in_background: bool = False
@@ -134,7 +135,7 @@ class _SummaryWriter:
         return SummaryResult(
             summary=summary,
             cut=self.history.boundary(job.end),
-            economy=job.economy,
+            purpose=job.purpose,
             reason=job.reason,
             multi_user=job.multi_user,
         )

@@ -47,7 +47,7 @@ def without_extras(before: Context, extras: Collection[Extra]) -> tuple[Edit | N
     removed: list[Extra] = [extra for extra in extras if extra in ("cache", "tools")]
     # From here on no edit counts as made for money, and no placeholder names a tool that is gone.
     trial = Withheld({**known.calls, **dict.fromkeys(removed, 1), "economy": 1}, beside_tools=beside_tools)
-    context = apply(before, Edit(plan=_storing(before, trial), view=replace(before.plan.edits, needs_recall=False)))
+    context = apply(before, Edit(plan=_storing(before, trial), edits=replace(before.plan.edits, needs_recall=False)))
     if "economy" in extras and (shown := _showing_what_fits(context)):
         context = shown
         removed.append("economy")
@@ -61,7 +61,7 @@ def without_extras(before: Context, extras: Collection[Extra]) -> tuple[Edit | N
     is_new = {extra: extra not in sent.extras or (extra == "economy" and sent.edited_since) for extra in removed}
     edit = Edit(
         plan=_storing(context, _schedule(known, is_new, beside_tools=beside_tools)),
-        view=replace(context.plan.edits, without_thinking=(0, 0)) if "omission" in removed else None,
+        edits=replace(context.plan.edits, without_thinking=(0, 0)) if "omission" in removed else None,
         drops_thinking="replay" in removed,
     )
     return combined(before, apply(context, edit)), tuple(extra for extra in _NAMES if extra in removed)
@@ -99,7 +99,7 @@ def _showing_what_fits(context: Context) -> Context | None:
     edits = context.plan.edits
     everything = replace(hiding_nothing(edits), without_media=edits.without_media)  # media go only when they must
     for lifted in everything, _unpruned(edits), edits:
-        shown = apply(context, Edit(view=replace(lifted, raw_json=True)))
+        shown = apply(context, Edit(edits=replace(lifted, raw_json=True)))
         if shown.fits and shown.crowding <= 1 and shown.view.messages != context.view.messages:
             return shown
     return None

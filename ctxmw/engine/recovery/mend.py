@@ -19,6 +19,6 @@ def mend_form(context: Context, error: Exception) -> Edit | None:
     if context.options.cap and truncate.has_seen_media(context) and rejects_media_count(error):
         return truncate.drop_media(context, "the provider takes fewer images or pages in one request")
     if not edits.alternate and rejects_role_order(error):
-        edit = Edit("recovery", "the provider demands that roles alternate", view=replace(edits, alternate=True))
+        edit = Edit("recovery", "the provider demands that roles alternate", edits=replace(edits, alternate=True))
         return edit if len(apply(context, edit).view.messages) > len(view.messages) else None
     return None
