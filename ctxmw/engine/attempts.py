@@ -14,7 +14,7 @@ from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.pipeline import make_room
 from ctxmw.engine.plan import Extra, Plan
 from ctxmw.engine.provider_errors.classify import ABOUT_SIZE, Verdict, classify
-from ctxmw.engine.provider_errors.retryable import objects_to_request
+from ctxmw.engine.provider_errors.retryable import is_bad_reply, objects_to_request
 from ctxmw.engine.recovery import mend, recover, withhold
 from ctxmw.engine.stages import defer
 from ctxmw.engine.state import Edit, State
@@ -140,7 +140,7 @@ class Attempts:
     def _falls_back(self, error: Exception) -> bool:
         if self._fallback or not objects_to_request(error):
             return False
-        edit, removed = withhold.without_extras(self._state.context, self.last.extras)
+        edit, removed = withhold.without_extras(self._state.context, self.last.extras, is_chance=is_bad_reply(error))
         if removed:
             self._state.apply(edit)
             self._state.apply(defer.defer_tools(self._state.context))

@@ -52,6 +52,23 @@ def test_a_passing_fault_costs_nothing_for_long():
     assert all(has(agent.requests[-1]).values())
 
 
+@pytest.mark.parametrize(
+    "slip",
+    [
+        ProviderFailure(400, {"message": "Failed to call a function.", "code": "tool_use_failed"}),
+        ProviderFailure(424, "Model produced invalid sequence as part of ToolUse."),
+    ],
+    ids=["groq", "bedrock"],
+)
+def test_a_slip_of_the_model_on_a_first_call_costs_no_conversation_its_tools(slip):
+    first, second = Picky(), Picky()
+    first.script, second.manager = [slip], first.manager
+    for agent in first, second:
+        agent.say("Count the sheep.")
+        agent.work(2, 10)
+        assert agent.requests[-1].offer_recall
+
+
 def test_what_was_refused_is_tried_again_after_many_calls():
     agent = Picky()
     agent.refuses = lambda request: request.offer_recall and not agent.refusals

@@ -232,6 +232,8 @@ def test_an_objection_to_the_request_is_told_from_what_no_other_request_would_cu
         (ProviderFailure(500, "tools param requires --jinja flag"), True),
         (ProviderFailure(None, {"type": "overloaded_error", "message": "Try later."}), False),
         *((ProviderFailure(status, "No."), False) for status in (401, 403, 408, 409, 429, 500, 503)),
+        # As langchain-openai raises an error that OpenRouter sends with status 200.
+        *((ValueError({"message": "Provider returned error", "code": code}), code == 400) for code in (400, 429, 502)),
         (NotImplementedError(), True),
         (UnicodeError("The reply could not be read."), False),
         (ConnectionResetError(), False),

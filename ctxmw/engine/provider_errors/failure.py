@@ -75,14 +75,15 @@ def _complaint(error: BaseException) -> Complaint:
     )
     text = next(filter(None, map(_prose, bodies)), "") or _printed(error).strip()
     has_body = isinstance(error, ProviderFailure) or any(isinstance(body, Mapping) for body in bodies)
-    return Complaint(_status(error, response, text), text, has_body, type(error))
+    return Complaint(_status(error, response, bodies, text), text, has_body, type(error))
 
 
-def _status(error: BaseException, response: object, text: str) -> int | None:
+def _status(error: BaseException, response: object, bodies: tuple[object, ...], text: str) -> int | None:
     metadata = response.get("ResponseMetadata") if isinstance(response, Mapping) else None
     candidates = (
         *(_attribute(error, name) for name in ("status_code", "status", "code", "http_status")),
         metadata.get("HTTPStatusCode") if isinstance(metadata, Mapping) else _attribute(response, "status_code"),
+        *(body.get("code") for body in bodies if isinstance(body, Mapping)),  # OpenRouter's, under status 200
     )
     for candidate in candidates:
         # An error inside a stream has status 200, which says nothing.

@@ -31,6 +31,15 @@ _SERVER = re.compile(
 )
 _RELAYED = re.compile(r"invalid request error|bad ?request ?error|unsupported ?params|tools param requires")
 """Gateways and llama.cpp send some objections to a request under status 500."""
+_BAD_REPLY = re.compile(
+    r"tool use failed|failed generation|json validate failed|output parse failed"  # Groq
+    r"|model produced invalid sequence"  # Bedrock
+)
+
+
+def is_bad_reply(error: BaseException) -> bool:
+    """Whether the provider took the request and then rejected its own model's reply, which is a matter of chance."""
+    return any(_BAD_REPLY.search(plain(account.text)) for account in complaints(error))
 
 
 def objects_to_request(error: BaseException) -> bool:

@@ -41,8 +41,13 @@ def extras_in(context: Context, request: Request) -> tuple[Extra, ...]:
     return tuple(extra for extra, is_there in present.items() if is_there)
 
 
-def without_extras(before: Context, extras: Collection[Extra]) -> tuple[Edit | None, tuple[Extra, ...]]:
-    """The edit for the retry, and the extras that it takes out. With none, a retry would be the same request."""
+def without_extras(
+    before: Context, extras: Collection[Extra], *, is_chance: bool
+) -> tuple[Edit | None, tuple[Extra, ...]]:
+    """The edit for the retry, and the extras that it takes out. With none, a retry would be the same request.
+
+    With `is_chance`, a retry that passes proves nothing, so no extra is blamed.
+    """
     sent, known, beside_tools = before.plan.sent, _known(before), bool(before.config.tool_tokens)
     removed: list[Extra] = [extra for extra in extras if extra in ("cache", "tools")]
     # From here on no edit counts as made for money, and no placeholder names a tool that is gone.
@@ -58,7 +63,10 @@ def without_extras(before: Context, extras: Collection[Extra]) -> tuple[Edit | N
         removed.append("replay")
     if not removed:
         return None, ()
-    is_new = {extra: extra not in sent.extras or (extra == "economy" and sent.edited_since) for extra in removed}
+    is_new = {
+        extra: not is_chance and (extra not in sent.extras or (extra == "economy" and sent.edited_since))
+        for extra in removed
+    }
     edit = Edit(
         plan=_storing(context, _schedule(known, is_new, beside_tools=beside_tools)),
         edits=replace(context.plan.edits, without_thinking=(0, 0)) if "omission" in removed else None,

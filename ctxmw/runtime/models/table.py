@@ -153,7 +153,7 @@ ROWS = (
     # OpenRouter may compress an oversized request, Z.ai may accept it, and Ollama cuts it.
     Row(
         {"refuses_overflow": True},
-        "their errors, which engine/refusals reads",
+        "their errors, which engine/provider_errors reads",
         at="anthropic openai azure aws google groq cerebras deepseek mistral x-ai",
     ),
 )
