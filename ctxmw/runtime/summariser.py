@@ -13,6 +13,7 @@ from ctxmw.engine.context import Context
 from ctxmw.engine.effects import Reply, Request, Usage
 from ctxmw.engine.events import Event
 from ctxmw.engine.history import History
+from ctxmw.engine.recovery.own_calls import OwnCalls
 from ctxmw.engine.stages import write
 from ctxmw.engine.state import Edit, State
 from ctxmw.engine.summary.notes import NotesRequest, NotesResult, write_notes
@@ -64,11 +65,13 @@ class Summariser(Generic[M]):
 
     def remember_now(self, wanted: SummaryRequest) -> Steps[int]:
         """Save to memory what is worth keeping of the messages that a summary would cover. Counts the new notes."""
-        saved = yield from self.memory.extract(wanted.history.messages, wanted.request, self._sender(job := Job()))
-        self._account(job)
-        if self._unreported:
-            self._report(Event("usage", "the conversation was read into memory"))
-        return saved
+        send = self._sender(job := Job())
+        try:
+            return (yield from self.memory.extract(wanted.history.messages, wanted.request, send))
+        finally:
+            self._account(job)
+            if self._unreported:
+                self._report(Event("usage", "the conversation was read into memory"))
 
     def start(self, wanted: SummaryRequest | NotesRequest, branch: Branch) -> Steps[None]:
         """Write it in the background, unless this conversation or the process has enough of that going on."""
@@ -149,7 +152,12 @@ class Summariser(Generic[M]):
 
     def _sender(self, job: Job) -> _Send:
         # A snapshot, since the conversation may go on while the job runs.
-        return partial(self._send, job, self.writer.snapshot(), self.state.context)
+        send, own = partial(self._send, job, self.writer.snapshot(), self.state.context), OwnCalls(self.state.context)
+
+        def fitted(request: Request) -> Steps[Reply]:
+            return send(request) if request.bare and self.host.summary_target else answering(own.send(request), send)
+
+        return fitted
 
     def _send(self, job: Job, writer: Writer[M], context: Context, request: Request) -> Steps[Reply]:
         host = self.host

@@ -54,6 +54,23 @@ def test_a_flat_part_that_is_refused_for_its_allowance_is_sent_again_as_large_wi
     assert NOTES in agent.text
 
 
+@pytest.mark.parametrize("refusal", [WITH_FIGURES, NO_ROOM_FOR_OUTPUT], ids=["stated", "unstated"])
+def test_a_summary_that_is_the_first_to_be_refused_for_its_allowance_is_still_read_from_the_cache(refusal):
+    agent = Reserving(20_000, 1, refusal)
+    agent.chat(8, 500)
+    agent.target = Target("test-model", max_output=20_000 - agent.size)
+    agent.conversation.compact()
+    assert len(agent.objections) == 1 and not transcripts(agent)
+
+
+def test_an_allowance_that_was_refused_once_is_lowered_for_notes_too():
+    agent = Reserving(40_000, 30_000)
+    agent.say("Look at the logs.")
+    agent.get_busy()
+    agent.work_until(lambda: agent.notes)
+    assert not agent.notes[0].bare and not any(request.aside for request in agent.objections)
+
+
 @pytest.mark.parametrize("flat", [False, True], ids=["cached", "flat"])
 @pytest.mark.parametrize(("allowance", "raised"), [(None, False), (100, True), (4_000, False)])
 def test_an_allowance_is_changed_only_if_a_summary_would_not_fit_in_it(flat, allowance, raised):

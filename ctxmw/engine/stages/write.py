@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ctxmw.engine import cuts, prompt_cache
-from ctxmw.engine.budget import SMALLEST_CHECKPOINT_BUDGET, CheckpointBudget, Purpose, free_for_output, least_output
+from ctxmw.engine.budget import SMALLEST_CHECKPOINT_BUDGET, CheckpointBudget, Purpose, least_output
 from ctxmw.engine.context import Context
 from ctxmw.engine.effects import Request
 from ctxmw.engine.plan import Backoff
@@ -82,7 +82,6 @@ def summary_request(
             cached = min(cached, history.requests[-1])
         from_cache = _cached_request(context, max(end, cached), budget) or _cached_request(context, end, budget)
     request, covered = from_cache or (None, max(end, digested))
-    free = max(free_for_output(context.limit, context.size + prompts.INSTRUCTION_TOKENS), least_output(context.limit))
     return SummaryRequest(
         history=history.beginning(covered),
         start=start,
@@ -98,7 +97,6 @@ def summary_request(
         reason=reason,
         multi_user=plan.memory.several,
         allowance=None if config.summary_limit else config.max_output,
-        free=free if context.calibration.output_counts else None,
     )
 
 

@@ -76,7 +76,7 @@ def write_notes(job: NotesRequest) -> Generator[Request, Reply, NotesResult]:
         try:
             if request := make(job):
                 reply = yield replace(request, max_output=max_output)
-                return _result(job, usable_text(reply, max_output or job.allowance))
+                return _result(job, usable_text(reply))
         except Unusable as error:
             problem = str(error)
         except Exception as error:

@@ -24,16 +24,14 @@ class Unusable(Exception):
     """The model answered, but not with what it was asked to write."""
 
 
-def usable_text(reply: Reply, allowance: int | None, words: int = _LONGEST_DECLINE) -> str:
+def usable_text(reply: Reply, words: int = _LONGEST_DECLINE) -> str:
     """The reply's text, fit to store. Raises `Unusable` for a tool call, or a cut-off, empty or declining reply.
 
-    `allowance` is the call's limit on output tokens. `words` is the length that was asked for: where that is very
-    small, a real summary is short too.
+    `words` is the length that was asked for: where that is very small, a real summary is short too.
     """
     if reply.calls:
         raise Unusable("the model called a tool instead")
-    # Some servers give no sign of it but the count.
-    if reply.cut_off or reply.window_full or 0 < reply.usage.output == allowance:
+    if reply.cut_off or reply.window_full:
         raise Unusable("the summary was cut off")
     text = _without_thinking(_UNSTORABLE.sub("", reply.text)).strip()
     if not any(character.isalpha() for character in text):

@@ -36,8 +36,6 @@ _PART_PERCENT, _LARGEST_PART = 70, 150_000
 """The whole prompt, and its most tokens. The rest is for the reply, and for error in the estimate."""
 _SUMMARY_DIVISOR = 5
 """The summary so far, which each part's prompt repeats."""
-_OUTPUT_DIVISOR = 4
-"""The max output, where the provider counts that against the window."""
 _SMALLEST_PART_DIVISOR = 8
 """The least that the transcript gets, so that each call makes progress."""
 
@@ -79,8 +77,6 @@ class SummaryRequest(Struct, frozen=True, kw_only=True):
     """False for a digest, which replaces nothing and so need not be smaller than what it covers."""
     allowance: int | None = None
     """The output allowance of the agent's own calls, if they give one."""
-    free: int | None = None
-    """What `request` leaves of the window, if the provider counts the allowance against it."""
     digest: str = ""
     """The application's latest digest, which the summary must keep. `history` must reach as far as it does."""
 
@@ -123,8 +119,8 @@ class _SummaryWriter:
         self.on_part = on_part
         self.job, self.summary, self.window = job, job.previous, job.part_size
         self.history = job.history
-        self.output_counts = job.free is not None
-        """Whether the provider counts the max output against the window."""
+        self.max_output = job.budget if job.allowance and job.allowance < job.budget else None
+        """Set where the agent's own is too small for a summary."""
         self.digest = "" if job.previous and job.digest == job.previous.text else job.digest
         # A summary's prefix hash must cover all that it draws on, or it would outlive the deletion of those messages.
         self.end = len(self.history) if self.digest else job.end
@@ -144,8 +140,7 @@ class _SummaryWriter:
         """Try the agent's own cached request first, since it costs least, and then a flat transcript."""
         if request := self.job.request:
             try:
-                request = self._with_instruction(request)
-                self._accept((yield request), request.max_output, len(self.history), self.job.budget)
+                self._accept((yield self._with_instruction(request)), len(self.history), self.job.budget)
                 return
             except Exception as error:
                 if (verdict := classify(error)).kind == "rate_limit":
@@ -157,16 +152,7 @@ class _SummaryWriter:
         job = self.job
         digest = shorten_to_tokens(self.digest, job.budget)
         request = prompts.followed_by(request, prompts.instruction(job.budget, job.instructions, digest))
-        free = job.free and max(job.free - estimate(prompts.digest_block(digest)), job.free // 2)
-        return replace(request, max_output=self._max_output(free))
-
-    def _max_output(self, free: int | None) -> int | None:
-        """The agent's allowance may be too small for a summary, or too large for the window."""
-        if not (allowance := self.job.allowance):
-            return None
-        needed = max(allowance, self.job.budget)
-        needed = min(needed, free or needed)
-        return None if needed == allowance else needed
+        return replace(request, max_output=self.max_output)
 
     def _in_parts(self) -> Generator[Request, Reply, None]:
         """Read the transcript a part at a time. Each call updates the summary that the one before wrote."""
@@ -182,28 +168,27 @@ class _SummaryWriter:
             transcript, end = self._part(start, max(left, self.window // _SMALLEST_PART_DIVISOR), parts_left)
             digest = digest if end >= self.end else ""  # an earlier part would seem to be newer than the digest
             text = encodable(prompts.flat_request(previous, transcript, budget, job.instructions, digest))
-            max_output = self._max_output(self.window // _OUTPUT_DIVISOR if self.output_counts else None)
             try:
-                reply = yield Request([OURS], [Message("user", text)], max_output=max_output, aside=True, bare=True)
+                reply = yield Request(
+                    [OURS], [Message("user", text)], max_output=self.max_output, aside=True, bare=True
+                )
             except Exception as error:
                 verdict, shrinks = classify(error), shrinks + 1
                 if verdict.kind not in ABOUT_SIZE or shrinks > _MOST_SHRINKS:
                     raise
                 self._shrink(verdict, estimate(text))
                 continue
-            self._accept(reply, max_output, end, budget)
+            self._accept(reply, end, budget)
             if (start := end) >= self.end:
                 return
             self.on_part(self.result())
         raise Unusable("the history needs more calls than one compaction may make")
 
     def _shrink(self, verdict: Verdict, refused: int) -> None:
-        """Make the next part smaller than the one that was rejected, unless the allowance may have been the cause."""
-        blames_allowance = verdict.kind == "output_budget" and self.job.allowance and not self.output_counts
-        self.output_counts |= bool(blames_allowance)
+        """Make the next part smaller than the one that was rejected."""
         if verdict.limit and verdict.limit < self.window:
             self.window = verdict.limit
-        elif not blames_allowance:
+        else:
             self.window = min(self.window // 2, refused)
 
     def _part(self, start: int, left: int, parts_left: int) -> tuple[str, int]:
@@ -231,9 +216,9 @@ class _SummaryWriter:
             entries.append(entry)
         return "\n".join(entries), end
 
-    def _accept(self, reply: Reply, max_output: int | None, end: int, budget: int) -> None:
+    def _accept(self, reply: Reply, end: int, budget: int) -> None:
         """Make the reply the summary of the messages before `end`, or raise `Unusable`."""
-        answer = usable_text(reply, max_output or self.job.allowance, prompts.word_limit(budget))
+        answer = usable_text(reply, prompts.word_limit(budget))
         text, quoted = prompts.split_quotes(answer)
         size, previous = estimate(text), estimate(self.summary.text) if self.summary else 0
         if not any(character.isalpha() for character in text):
