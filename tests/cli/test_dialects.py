@@ -174,3 +174,11 @@ def test_a_call_that_was_traced_as_text_is_named_and_hides_no_other(ctxmw, write
     run = ctxmw("inspect", write([*dialects.langfuse(session()), other]))
     assert run.exit_code == 2 and "call g7: its input was not traced as a list" in run.stderr
     assert "12 messages" in run.stdout
+
+
+@pytest.mark.parametrize("kind", ["GENERATON", None, 7])
+def test_a_model_call_of_a_garbled_type_is_still_counted(write, replayed, kind):
+    calls = dialects.langfuse(session(2))
+    calls[-1]["type"] = kind
+    embedding = {"id": "e", "type": "EMBEDDING", "startTime": calls[0]["startTime"], "model": "small", "input": "Hi"}
+    assert replayed(write([*calls, embedding]))["without_ctxmw"]["usd"] == pytest.approx(6 * 0.25)

@@ -193,3 +193,10 @@ def test_scopes_lists_users_and_projects(run, memory):
     memory.remember("Has a dog.", user="José")
     memory.remember("Squash commits.", shared=True)
     assert run("scopes").output == "project 'atlas': 1 note\nuser 'José': 1 note\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_import_reads_one_string_a_line_as_powershell_saves_it_too(run, memory, encoding):
+    lines = '"Runs a café."\r\n{"text": "Has a dog."}\r\n'.encode(encoding)
+    assert run("import", "-", "--user", "u1", input=lines).exit_code == 0
+    assert saved(memory) == ["Has a dog.", "Runs a café."]

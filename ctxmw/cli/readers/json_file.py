@@ -30,7 +30,7 @@ class JsonFile:
     """The number of a last line that was cut off, and so left out."""
 
     @classmethod
-    def read(cls, stream: BinaryIO) -> Self:
+    def read(cls, stream: BinaryIO, *, takes_strings: bool = False) -> Self:
         data = stream.read(MOST_BYTES + 1)
         file = cls(gzipped=data.startswith(_GZIP))
         with at("it can't be unpacked", EOFError, zlib.error, gzip.BadGzipFile):
@@ -44,7 +44,7 @@ class JsonFile:
             line = data.count(b"\n", 0, error.start) + 1
             raise BadInput(f"line {line}: it is not UTF-8 text. Save it as UTF-8.") from error
         del data  # or three copies of a large file would be held at once
-        file._parse(text)
+        file._parse(text, takes_strings)
         return file
 
     def as_entries(self) -> "JsonFile":
@@ -59,7 +59,7 @@ class JsonFile:
         data = text.encode(errors="backslashreplace")  # which spells a lone surrogate as JSON does
         return gzip.compress(data, 6, mtime=0) if self.gzipped else data
 
-    def _parse(self, text: str) -> None:
+    def _parse(self, text: str, takes_strings: bool) -> None:
         decoder, start, end, line = json.JSONDecoder(), 0, 0, 1
         while (following := _after_gap(text, end)) < len(text):
             line += text.count("\n", start, following)
@@ -78,7 +78,7 @@ class JsonFile:
                 raise BadInput(f"line {line}: a number has too many digits") from error
             with at(f"line {line}"):
                 check_depth(value)
-                if not isinstance(value, dict | list):
+                if not (isinstance(value, dict | list) or (takes_strings and isinstance(value, str))):
                     raise BadInput("it is neither an object nor a list")
             self.values.append(value)
             self.lines.append(line)

@@ -10,9 +10,11 @@ from ctxmw.cli.readers.spending import spent, spent_on
 from ctxmw.cli.transcript import Spent, Transcript
 from ctxmw.engine.effects import Usage
 
+_OTHER_TYPES = ("SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL")
+
 
 def is_log(file: JsonFile) -> bool:
-    return any(_generations_in(file.values))
+    return any(_type_of(each) == "GENERATION" for each in _generations_in(file.values))
 
 
 def conversations(file: JsonFile) -> dict[str, Callable[[], Transcript]]:
@@ -29,9 +31,19 @@ def _generations_in(value: object) -> Iterator[Json]:
         for item in value:
             yield from _generations_in(item)
     elif isinstance(value, dict):
-        if value.get("type") in ("GENERATION", "generation"):
+        # One of a damaged or new type is a model call too if it names a model.
+        is_like_one = _type_of(value) not in _OTHER_TYPES and find(value, "startTime") and _model_of(value)
+        if _type_of(value) == "GENERATION" or is_like_one:
             yield value
         yield from _generations_in([value[key] for key in ("observations", "trace", "traces", "data") if key in value])
+
+
+def _type_of(observation: Json) -> str:
+    return str(observation.get("type")).upper()
+
+
+def _model_of(observation: Json) -> object:
+    return find(observation, "model", "providedModelName")
 
 
 def _has_value(field: tuple[str, object]) -> bool:
@@ -40,7 +52,7 @@ def _has_value(field: tuple[str, object]) -> bool:
 
 def _call(key: str, generation: Json) -> traces.TracedCall:
     trace, started = str(find(generation, "traceId") or key), find(generation, "startTime")
-    settings = {"model": find(generation, "model", "providedModelName")}
+    settings = {"model": _model_of(generation)}
     return traces.TracedCall(
         key, trace, started, generation.get("input"), generation.get("output"), settings, _spent(generation)
     )

@@ -22,7 +22,7 @@ _TEXT_KEYS = {"text", *_OTHER_NAMES["text"]}
 
 
 def read_notes(stream: BinaryIO) -> list[Note]:
-    file, notes, users = JsonFile.read(stream), [], set()
+    file, notes, users = JsonFile.read(stream, takes_strings=True), [], set()
     if file.cut_line:
         raise BadInput(f"line {file.cut_line}: it is cut off. Remove it to import the rest.")
     for line, value in zip(file.lines, file.values, strict=True):
