@@ -277,6 +277,8 @@ class MemoryState(_Part, frozen=True):
     several: bool = False
     """More than one user has taken part, so private notes stay out for good."""
     epoch: str = ""
+    erased: float = 0.0
+    """The time of the last erasure for which this conversation's summary was dropped."""
     compactions: int = 0
 
 

@@ -77,9 +77,13 @@ class Journal:
         times = self.times(list(chain.from_iterable(keys)))
         return [any(times.get(key, -1) >= n.updated for key in each) for n, each in zip(notes, keys, strict=True)]
 
+    def erased_at(self) -> float:
+        """When the scope was last erased, or -1."""
+        return self.times([_ERASED]).get(_ERASED, -1)
+
     def is_erased(self, note: Note) -> bool:
         """Whether the scope was erased after the note was said."""
-        return self.times([_ERASED]).get(_ERASED, -1) >= note.updated
+        return self.erased_at() >= note.updated
 
     def is_withdrawn(self, note: Note) -> bool:
         """Whether it was replaced, forgotten or erased after it was said."""

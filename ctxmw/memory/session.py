@@ -60,6 +60,13 @@ class MemorySession:
     def epoch(self) -> str:
         return digest(*self._notebook.store.removals(self._notebook.own, self._notebook.project))[:8]
 
+    def erased_at(self) -> float:
+        times = []
+        for scope in self._notebook.scopes:
+            with self._notebook.store.journal(scope) as journal:
+                times.append(journal.erased_at())
+        return max(times, default=-1)
+
     def filled(self, blocks: Sequence[str]) -> list[tuple[str, str]]:
         notebook, ids = self._notebook, [id for id, _ in _LINE_START.findall("\n".join(blocks))]
         known = {

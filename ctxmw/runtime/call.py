@@ -148,6 +148,8 @@ class ManagedCall(Generic[M]):
             yield from self.memory.open(is_call=claim)
         if self.plans.branch.job:
             self.summariser.adopt(self.plans.branch, claim=claim)
+        if (yield from self.memory.follow_erasure()):
+            self.plans.branch.job = None  # it began from what was dropped
 
     @property
     def summariser(self) -> Summariser[M]:

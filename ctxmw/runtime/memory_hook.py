@@ -102,6 +102,20 @@ class MemoryHook:
             self._set(opening[1], dict(zip(places, [hint[1] for hint in hints], strict=True)))
             self._record(epoch=found.epoch if opening[0] == opening[1] else _INCOMPLETE)
 
+    def follow_erasure(self) -> Steps[bool]:
+        """True if the summary or notes on results were dropped, since they may repeat a note that is now erased."""
+        plan = self._context.plan
+        if not (self._memory and (plan.edits.summary or plan.edits.step_notes or plan.ready_notes)):
+            return False
+        erased = yield from self._guarded(
+            lambda: (session := self._owners_session()) and session.erased_at(), "an erasure may be noticed late"
+        )
+        if not erased or erased <= max(plan.memory.erased, plan.totals.started):
+            return False
+        self._drop_what_may_quote_notes()
+        self._record(epoch=_INCOMPLETE, erased=erased)
+        return True
+
     def show(self) -> Steps[None]:
         """Before the stages run: bring the view's notes up to date, changing nothing that was sent without need."""
         context, known = self._context, self._context.plan.memory
@@ -110,9 +124,7 @@ class MemoryHook:
                 self._record(epoch="")
             return
         if self._several and not known.several and known.epoch:
-            # A summary was written with the private notes in view, so it goes too.
-            plan = replace(context.plan, edits=needing_only(context.plan.edits), digest=None, ready_notes=None)
-            self._state.apply(Edit(plan=plan, drops_thinking=True))
+            self._drop_what_may_quote_notes()
             self._record(epoch="")
         self._record(user=known.user or _tag(self._scope.user), several=self._several)
         requests = context.history.requests
@@ -162,6 +174,12 @@ class MemoryHook:
         plan = self._context.plan
         return plan.memory.compactions != plan.totals.compactions
 
+    def _drop_what_may_quote_notes(self) -> None:
+        """Whatever the model wrote for us with notes in view. It is written anew when it is needed."""
+        plan = self._context.plan
+        plan = replace(plan, edits=needing_only(plan.edits), digest=None, ready_notes=None)
+        self._state.apply(Edit(plan=plan, drops_thinking=True))
+
     def _hide(self) -> None:
         self._set("", {})
 
@@ -187,13 +205,17 @@ class MemoryHook:
         self._warn(f"memory could not be reached ({problem}), so {loss}")
         return None
 
+    def _owners_session(self) -> MemorySessionLike | None:
+        """A handle need not name the user, and shows the conversation as its user has it."""
+        known = self._context.plan.memory
+        if self._is_call or self._scope.user or not (self._memory and known.user):
+            return self._session
+        owner = next((user for user in self._memory.users() if _tag(user) == known.user), "")
+        return self._memory.session(owner or known.user, "", private=bool(owner) and not known.several)
+
     def _filled(self) -> _Filled | None:
-        known, edits, session = self._context.plan.memory, self._context.plan.edits, self._session
-        if self._memory and known.user and not (self._is_call or self._scope.user):
-            # A handle need not name the user, and shows the conversation as its user has it.
-            owner = next((user for user in self._memory.users() if _tag(user) == known.user), "")
-            session = self._memory.session(owner or known.user, "", private=bool(owner) and not known.several)
-        if not session:
+        known, edits = self._context.plan.memory, self._context.plan.edits
+        if not (session := self._owners_session()):
             return None
         blocks, epoch = [edits.memory_notes, *(text for _, text in edits.hints)], session.epoch()
         is_current = epoch == known.epoch and not any(map(lacks_note_text, blocks))

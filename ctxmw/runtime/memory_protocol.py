@@ -27,6 +27,9 @@ class MemorySessionLike(Protocol):
     def epoch(self) -> str:
         """Changes whenever a note is forgotten or superseded."""
 
+    def erased_at(self) -> float:
+        """When the user or the project was last erased, or -1."""
+
     def record_times(self, messages: Sequence[Message]) -> None:
         """Record that the user's unanswered messages were said now."""
 
