@@ -1,10 +1,14 @@
 """All that ctxmw uses of Agno beyond its documented API. `manage` checks it, since a lost hook would fail silently."""
 
+import sys
+from traceback import walk_stack
+from typing import Any
+
 from ctxmw.runtime.extras import require_names
 
 LOWEST = "2.5.4"
 """The first to count a run's usage by model."""
-NEWEST_TESTED = "3.1.10"
+NEWEST_TESTED = "3.3.7"
 
 # Overridden on a model.
 INVOKE, AINVOKE = "_invoke_with_retry", "_ainvoke_with_retry"
@@ -25,6 +29,21 @@ IS_REASONING_MODEL = "_using_reasoning_model"
 FIND_INTERACTION = "_find_previous_interaction"
 APPROVAL_MARK = "_agno_approval_type"
 LEARNING = "_learning"
+_RUN_MODULES = ("agno.agent._run", "agno.team._run")
+_RUN_LOCALS = (("agent", "team"), ("run_context",), ("session", "agent_session", "team_session"))
+
+
+def run_on_stack() -> tuple[Any, ...] | None:
+    """The agent or team, the context and the session of the run that is calling its model.
+
+    A team that continues a run hands its session to no method that could be overridden.
+    """
+    for frame, _ in walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__") in _RUN_MODULES:
+            found = tuple(next(filter(None, map(frame.f_locals.get, names)), None) for names in _RUN_LOCALS)
+            if all(found):
+                return found
+    return None
 
 
 def check() -> None:

@@ -73,7 +73,7 @@ def _adopt(target: Any, setup: Setup) -> None:
 
 def _managed_class(plain: type, setup: Setup) -> type:
     hooks = dict.fromkeys(_private.STARTS, _at_start) | dict.fromkeys(_private.AFTER_PRE_HOOKS, _after_pre_hooks)
-    kind = overriding(plain, hooks | dict.fromkeys(_RUNS, _with_session), _ctxmw=setup)
+    kind = overriding(plain, hooks | dict.fromkeys(_RUNS, _with_session), _ctxmw=setup, _ctxmw_begin=_begin)
     return picklable(kind, _managed_class, plain, setup)
 
 
@@ -100,13 +100,17 @@ def _after_pre_hooks(method: Callable[..., Any]) -> Callable[..., Any]:
 
     def refresh_and_go_on(self: Any, *args: Any, **keywords: Any) -> Any:
         if (context := keywords.get("run_context")) and (session := keywords.get("session")):
-            settings.provide_for_run(self, self._ctxmw)
-            saved = self._ctxmw.start_run(context, session, self.db, settings.is_member(self))
-            for part in _refresh(self, context):
-                part._ctxmw.join(*saved)
+            _begin(self, context, session)
         return method(self, *args, **keywords)
 
     return refresh_and_go_on
+
+
+def _begin(target: Any, context: Any, session: Any) -> None:
+    settings.provide_for_run(target, target._ctxmw)
+    saved = target._ctxmw.start_run(context, session, target.db, settings.is_member(target))
+    for part in _refresh(target, context):
+        part._ctxmw.join(*saved)
 
 
 def _refresh(target: Any, context: object = None) -> list[Any]:

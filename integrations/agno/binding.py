@@ -1,7 +1,7 @@
 """What a managed model knows of the `manage` call and the agent that it belongs to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Any
 from weakref import WeakValueDictionary
@@ -95,6 +95,11 @@ class Binding:
     def __deepcopy__(self, memo: object) -> "Binding":
         return self
 
+    def for_run(self, messages: Sequence[Message]) -> "Binding":
+        """A run can ask for its history, whatever the agent's setting."""
+        asked = not self.replays_history and self.db and any(message.from_history for message in messages)
+        return replace(self, replays_history=True) if asked else self
+
     def session_plans(self, context: Any) -> SessionPlans | None:
         """None if this run's plan is kept on a message."""
         session = self.setup.sessions.get(context.run_id) if context else None
@@ -103,7 +108,7 @@ class Binding:
         return SessionPlans(session, self.setup.name if self.is_member else "")
 
     def stored_plan(self, messages: Sequence[Message], run: Any = None) -> Any:
-        plans = self.session_plans(self.setup.context_of(run, messages))
+        plans = self.for_run(messages).session_plans(self.setup.context_of(run, messages))
         return (plans and plans.read(messages)) or message_storage.newest(messages)
 
 

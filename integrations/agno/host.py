@@ -42,7 +42,7 @@ class AgnoHost(Host[AgnoMessage]):
         """`method` is the unmanaged one that Agno meant to call on this managed model, with these keywords."""
         self._model, self._method, self.keywords = model, method, keywords
         self._is_async, self._streams = is_async, streams
-        self.binding: Binding = model._ctxmw
+        self.binding: Binding = model._ctxmw.for_run(keywords["messages"])
         self.run: Any = keywords.get("run_response")
         self.is_probe = bool(self.run and str(self.run.run_id).startswith(PROBE))
         self.plan: dict[str, Any] | None = None

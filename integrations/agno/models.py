@@ -14,7 +14,7 @@ from agno.models.utils import get_model
 
 from ctxmw.integrations._subclass import Wrap, overriding, picklable
 from ctxmw.integrations.agno import _private, deferral, message_storage, parameters, replies
-from ctxmw.integrations.agno.binding import Binding, run_options
+from ctxmw.integrations.agno.binding import Binding, Setup, run_options
 from ctxmw.integrations.agno.call import AgnoCall
 from ctxmw.integrations.agno.host import AgnoHost
 from ctxmw.integrations.agno.tools import with_our_tools, without_placeholders
@@ -82,10 +82,11 @@ def _managing(method: Any) -> Any:
 def _adding_tools(loop: Any) -> Any:
     def add_tools_and_loop(self: Any, *args: Any, **keywords: Any) -> Any:
         if (messages := keywords.get("messages")) and keywords.get("run_response") and not self._ctxmw.writes_output:
+            context = _context_of(keywords["run_response"], self._ctxmw.setup)
             if (position := message_storage.carrier(messages)) is not None:  # it may be the caller's own object
                 messages[position] = messages[position].model_copy()
-                if context := (contexts := self._ctxmw.setup.contexts).get(keywords["run_response"].run_id):
-                    contexts[id(messages[position])] = context
+                if context:
+                    self._ctxmw.setup.contexts[id(messages[position])] = context
             self._ctxmw.setup.built_in_tools.update(deferral.built_in(keywords.get("tools") or ()))
             keywords["tools"] = with_our_tools(self._ctxmw, keywords)
             if self.cache_response and self._ctxmw.setup.manager.memory:
@@ -94,6 +95,16 @@ def _adding_tools(loop: Any) -> Any:
         return loop(self, *args, **keywords)
 
     return add_tools_and_loop
+
+
+def _context_of(run: Any, setup: Setup) -> Any:
+    """A run that is continued may have begun unseen, or under the id of the run that it forks."""
+    if run.run_id not in setup.contexts and (found := _private.run_on_stack()):
+        target, context, session = found
+        if getattr(target, "_ctxmw", None) is setup:  # a reasoning agent borrows the model
+            target._ctxmw_begin(context, session)
+            setup.contexts[run.run_id] = context
+    return setup.contexts.get(run.run_id)
 
 
 def _guarding(get_calls: Any) -> Any:

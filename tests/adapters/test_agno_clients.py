@@ -1,18 +1,20 @@
 """What an Agno application's clients, db and metrics show of ctxmw."""
 
 import json
+from importlib.metadata import version
 from unittest.mock import Mock
 
 import pytest
 from agno.os import AgentOS
 from agno.team import Team
+from agno.tools import tool
 from fastapi.testclient import TestClient
 
 from ctxmw.integrations.agno import conversation, manage
 from ctxmw.testing import FakeProvider, Reply, ToolCall
 from tests.adapters.agno_bots import OPTIONS, WINDOW, chat, database, model, plain, remembering, run, stored
 from tests.adapters.playing import NOTES, calling, chatter, reader, summaries
-from tests.hosts.process import forget_everything
+from tests.hosts.process import forget_everything, on_the_loop
 
 
 @pytest.fixture
@@ -58,6 +60,61 @@ def test_a_member_with_a_history_has_its_plan_in_the_teams_session(provider, tmp
         other = Team(model=model(leader), members=[member], db=database(tmp_path / "other"), telemetry=False)
         run(manage(other, full_history=True, **OPTIONS), "Hello")
     assert NOTES not in provider.requests[-1].text + stored(other)
+
+
+@tool(requires_confirmation=True)
+def deploy() -> str:
+    """Deploy."""
+    return "Deployed."
+
+
+def continued(target, mode, **keywords):
+    async def collect():
+        return [event async for event in target.acontinue_run(stream=True, yield_run_output=True, **keywords)]
+
+    return {
+        "sync": lambda: target.continue_run(**keywords),
+        "async": lambda: on_the_loop(target.acontinue_run(**keywords)),
+        "astream": lambda: on_the_loop(collect())[-1],
+    }[mode]()
+
+
+@pytest.mark.skipif(version("agno").startswith("2."), reason="it can't regenerate, and continues without the history")
+@pytest.mark.parametrize("mode", ["sync", "async", "astream"])
+@pytest.mark.parametrize("kind", ["paused team", "regenerated team", "regenerated agent"])
+def test_a_run_that_another_process_continues_has_its_plan_and_its_options(provider, tmp_path, kind, mode):
+    def bot():
+        if "agent" in kind:
+            return remembering(provider, tmp_path, id="bot")
+        team = Team(id="bot", model=model(provider), members=[], tools=[deploy], db=database(tmp_path), telemetry=False)
+        team.instructions = "Be brief."
+        return manage(team, full_history=True, **OPTIONS)
+
+    last, how = chat(bot(), 7)[-1], {"regenerate": True}
+    if "paused" in kind:
+        last = bot().run("call deploy", session_id="s")
+        last.requirements[0].confirm()
+        how = {"requirements": last.requirements}
+    bought = len(summaries(provider))
+    forget_everything()
+    options = {"ctxmw": {"pinned": ["Answer in Dutch."]}}
+    output = continued(bot(), mode, run_id=last.run_id, session_id="s", dependencies=options, **how)
+    assert NOTES in provider.requests[-1].text and len(summaries(provider)) == bought
+    assert "Answer in Dutch." in provider.requests[-1].text
+    assert NOTES not in json.dumps(output.to_dict(), default=str)
+
+
+def test_history_that_each_run_asks_for_keeps_its_plan_in_the_session(provider, tmp_path):
+    def turn(text):
+        forget_everything()
+        agent = manage(plain(provider, db=database(tmp_path), num_history_runs=100), **OPTIONS)
+        return run(agent, text, add_history_to_context=True)
+
+    outputs = [turn(chatter(number)) for number in range(7)]
+    bought = len(summaries(provider))
+    turn("Hello")
+    assert NOTES in provider.requests[-1].text and len(summaries(provider)) == bought
+    assert NOTES not in json.dumps([output.to_dict() for output in outputs], default=str)
 
 
 def test_with_a_store_agno_holds_no_summary(provider, tmp_path):
