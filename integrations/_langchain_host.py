@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
 from langchain_core.runnables import RunnableBinding, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tracers import LangChainTracer
 
 from ctxmw.integrations._langchain_caching import ModelCaching
 from ctxmw.integrations._langchain_messages import FORMAT
@@ -39,19 +40,28 @@ class LangChainHost(Host[BaseMessage]):
         """The run's managers and lists of handlers."""
         raise NotImplementedError
 
-    def report_to_model(self, reply: BaseMessage, called: Any = None) -> Steps[None]:
+    def report_to_model(self, reply: BaseMessage, called: Any) -> Steps[None]:
         """The handlers that the model was made with outlive a run, so they needn't wait for a summary to be used."""
-        heard = _handlers(getattr(called, "callbacks", None))
-        return self._report(reply, [handler for handler in self._model_handlers if handler not in heard])
+        heard = [*_handlers(getattr(called, "callbacks", None)), *_ambient_handlers()]
+        return self._report(reply, self._model_handlers, heard)
 
     def report_usage(self) -> Steps[None]:
         """Tell the run's handlers of our calls."""
         while self._unreported:
-            listed = [handler for source in self.callbacks() for handler in _handlers(source)]
-            yield from self._report(self._unreported.pop(), [h for h in listed if h not in self._model_handlers])
+            heard = [*self._model_handlers, *_ambient_handlers()]
+            yield from self._report(self._unreported.pop(), self._run_handlers(), heard)
 
-    def _report(self, reply: BaseMessage, handlers: list[Any]) -> Steps[None]:
+    def report_unheard(self, reply: BaseMessage) -> Steps[None]:
+        """Tell every handler of a call that was made below them."""
+        return self._report(reply, [*_ambient_handlers(), *self._model_handlers, *self._run_handlers()], ())
+
+    def _run_handlers(self) -> list[Any]:
+        return [handler for source in self.callbacks() for handler in _handlers(source)]
+
+    def _report(self, reply: BaseMessage, listed: list[Any], heard: Sequence[Any]) -> Steps[None]:
         """As a call with its usage, and none of its text."""
+        known = set(map(_listener, heard))
+        handlers = [*{_listener(h): h for h in listed if _listener(h) not in known and not _is_stream(h)}.values()]
         metadata, usage = reply.response_metadata, getattr(reply, "usage_metadata", None)
         names = {key: metadata[key] for key in ("model_name", "model") if key in metadata}
         blank = AIMessage("", usage_metadata=usage, response_metadata=names)
@@ -59,13 +69,10 @@ class LangChainHost(Host[BaseMessage]):
         for run in runs:
             yield run.on_llm_end(LLMResult(generations=[[ChatGeneration(message=blank)]], llm_output=names))
 
-    def _manager(self, listed: list[Any]) -> Any:
-        with configured(None):
-            ambient = CallbackManager.configure().handlers  # set for the process or the context, so they saw the call
-        sources, handlers = self.callbacks(), {id(h): h for h in listed if h not in ambient and not is_stream(h)}
-        run = next((source for source in sources if isinstance(source, BaseCallbackManager)), CallbackManager([]))
+    def _manager(self, handlers: list[Any]) -> Any:
+        run = next((each for each in self.callbacks() if isinstance(each, BaseCallbackManager)), CallbackManager([]))
         kind = AsyncCallbackManager if self._is_async else CallbackManager
-        return kind([*handlers.values()], parent_run_id=run.parent_run_id, metadata=run.metadata)
+        return kind(handlers, parent_run_id=run.parent_run_id, metadata=run.metadata)
 
 
 def without_callbacks(model: Any) -> Any:
@@ -75,11 +82,22 @@ def without_callbacks(model: Any) -> Any:
     return model.model_copy(update={"callbacks": None}) if vars(model).get("callbacks") else model
 
 
+def _ambient_handlers() -> list[Any]:
+    """Those set for the process or the context, which hear of any call that goes through `invoke`."""
+    with configured(None):
+        return CallbackManager.configure().handlers
+
+
+def _listener(handler: object) -> object:
+    """LangChain makes a new tracer for each run, and all of them report to LangSmith."""
+    return LangChainTracer if isinstance(handler, LangChainTracer) else id(handler)
+
+
 def _handlers(callbacks: Any) -> list[Any]:
     return list(getattr(callbacks, "handlers", callbacks) or ())
 
 
-def is_stream(handler: object) -> bool:
+def _is_stream(handler: object) -> bool:
     """The handlers behind LangGraph's streams and `astream_events` have this method."""
     return hasattr(handler, "tap_output_iter")
 

@@ -81,8 +81,7 @@ class ModelHost(LangChainHost):
     def discard_answer(self) -> Steps[None]:
         """The callbacks are above us, so they never hear of an answer that the caller doesn't get."""
         while self._answer:
-            self._unreported.append(self._answer.pop())
-            yield from self.report_to_model(self._unreported[-1])
+            yield from self.report_unheard(self._answer.pop())
         yield from self.report_usage()
 
     def account(self, reply: Reply) -> None:

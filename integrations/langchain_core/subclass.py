@@ -53,7 +53,7 @@ def host_for(model: Any, method: str, messages: Any, keywords: dict[str, Any], c
 def _hooked_class(plain: Any) -> Any:
     # A method that the class leaves to LangChain calls one of the others, and must look unimplemented.
     hooks = {name: _managing for name in _HOOKS if getattr(plain, name) is not getattr(BaseChatModel, name)}
-    entries = dict.fromkeys(("invoke", "stream", "astream"), _passing_config)
+    entries = dict.fromkeys(("invoke", "stream", "astream", "stream_events", "astream_events"), _passing_config)
     wraps = {**hooks, **entries, "ainvoke": _awaiting_with_config, _private.CACHE_KEY: _keyed_by_conversation}
     result: Any = overriding(plain, wraps, __slots__=("_ctxmw_config",), model_config={"defer_build": True})
     result._ctxmw_plain = plain

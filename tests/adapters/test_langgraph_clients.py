@@ -4,13 +4,19 @@ import asyncio
 import json
 import sqlite3
 from typing import Annotated
+from unittest.mock import MagicMock
 
 import pytest
 from deepagents import create_deep_agent
 from langchain.agents import AgentState, create_agent, factory
 from langchain.agents.middleware import HumanInTheLoopMiddleware, after_model, wrap_model_call
 from langchain.tools import ToolRuntime
-from langchain_core.callbacks import AsyncCallbackHandler, StreamingStdOutCallbackHandler, UsageMetadataCallbackHandler
+from langchain_core.callbacks import (
+    AsyncCallbackHandler,
+    StreamingStdOutCallbackHandler,
+    UsageMetadataCallbackHandler,
+    get_usage_metadata_callback,
+)
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, messages_from_dict, messages_to_dict
 from langgraph.channels import DeltaChannel
@@ -20,6 +26,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.graph.message import _messages_delta_reducer
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command
+from langsmith import tracing_context
 
 from ctxmw.cli.readers import open_source
 from ctxmw.integrations.langchain import conversation, state
@@ -271,6 +278,36 @@ def test_a_chat_models_callbacks_hear_of_summaries_and_of_discarded_answers(meth
     assert len(provider.accepted) == len(summaries(provider)) + 2 > 2
     assert input_tokens(usage) == sum(request.tokens for request in provider.accepted)
     assert len(watch.loops) == 1 or not method.startswith("a")
+
+
+def test_a_callback_set_for_the_context_hears_of_them_once(provider, play):
+    llm = manage(model(provider), context_limit=LIMIT, background=False).bind_tools(play.tools)
+    play.script = [calling("read", name="[ok, 1,200 tokens cleared; recall ref=17]")]
+    with get_usage_metadata_callback() as usage:
+        llm.invoke(long_history())
+    assert len(provider.accepted) == len(summaries(provider)) + 2 > 2
+    assert input_tokens(usage) == sum(request.tokens for request in provider.accepted)
+
+
+@pytest.mark.parametrize("make", [agent, graph])
+def test_langsmith_is_told_of_each_call_once(make, provider, play):
+    client, app = MagicMock(), make(provider, play.tools, InMemorySaver(), {})
+    play.script = [calling("read", name="[ok, 1,200 tokens cleared; recall ref=17]")]
+    with tracing_context(enabled=True, client=client):
+        app.invoke({"messages": long_history()}, THREAD)
+    traced = [call for call in client.create_run.call_args_list if call.kwargs["run_type"] == "llm"]
+    assert summaries(provider) and len(traced) == len(provider.accepted)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_chat_models_event_stream_is_known_by_its_config(is_async, provider):
+    llm, config = manage(model(provider)), {"configurable": {"ctxmw": {"pinned": ["Answer in Dutch."]}}}
+
+    async def output():
+        return await (await llm.astream_events("Hello.", config, version="v3"))
+
+    reply = on_the_loop(output()) if is_async else llm.stream_events("Hello.", config, version="v3").output
+    assert reply.text == "Done." and "Answer in Dutch." in last(provider).text
 
 
 @pytest.mark.parametrize("host", ["agent", "chat model"])
