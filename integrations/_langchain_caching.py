@@ -16,6 +16,7 @@ from ctxmw.integrations._subclass import overriding
 from ctxmw.runtime.host import Host
 
 _Wire = Literal["messages", "bedrock_messages", "converse", "responses", "blocks"]
+_STYLES: dict[_Wire, Caching] = {"responses": "top_level", "blocks": "breakpoints"}
 _RESPONSES_SETTINGS = ("use_responses_api", "use_previous_response_id", "reasoning", "include", "truncation")
 """With any of these, ChatOpenAI speaks the Responses API."""
 _KEY_AS_KEYWORD = ("ChatOpenRouter", "ChatMistralAI")
@@ -36,7 +37,7 @@ class ModelCaching:
         self, host: Host[BaseMessage], prompts: Sequence[BaseMessage], schemas: Sequence[Any], seen: Sequence[Any] = ()
     ) -> None:
         """State the host's facts. `seen` are breakpoints that the application sets further on."""
-        host.opt_in_cache, host.cache_styles = self._reading.is_anthropic, self._styles()
+        host.opt_in_cache, host.cache_style = self._reading.is_anthropic, _STYLES.get(self._wire, "cache_point")
         # These are the usual places. The whole history is searched only when we are about to add ours.
         contents = [message.content for message in (*prompts, *host.messages[:2], *host.messages[-4:])]
         marks = [*self._reading.own_breakpoints, *own_breakpoints(*contents, *schemas), *seen]
@@ -106,11 +107,6 @@ class ModelCaching:
             return "converse"
         is_chosen = self._is_openai and fields.get("use_responses_api") is not False
         return "responses" if is_chosen and any(map(fields.get, _RESPONSES_SETTINGS)) else "blocks"
-
-    def _styles(self) -> tuple[Caching, ...]:
-        if self._wire == "responses":
-            return ("breakpoints",) if caching.takes_top_level_setting(self._reading.target.base_url) else ()
-        return ("breakpoints",) if self._wire == "blocks" else ("cache_point",)
 
     def _marked(self, message: BaseMessage) -> BaseMessage | None:
         if self._wire == "converse":

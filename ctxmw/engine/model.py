@@ -10,11 +10,12 @@ Reasoning = Literal["bound", "required", "harmless", "unknown"]
 bound: it is signed with all that preceded it, so it must be dropped. required: it must come back with its calls.
 harmless: it may stay or go. unknown: it stays, unless the provider then rejects it.
 """
-Caching = Literal["automatic", "breakpoints", "cache_point", "none", "unknown"]
+Caching = Literal["automatic", "breakpoints", "cache_point", "top_level", "none", "unknown"]
 """How the prompt cache is switched on.
 
-breakpoints: by `cache_control`. cache_point: by `cachePoint` blocks on Bedrock's Converse API. A host that speaks
-Anthropic's Messages API can use `cache_control` whatever this says, since it is part of that API.
+breakpoints: by `cache_control`. cache_point: by `cachePoint` blocks on Bedrock's Converse API. top_level: by a
+`cache_control` field of the request. A host that speaks Anthropic's Messages API can use `cache_control` whatever this
+says, since it is part of that API.
 """
 Feature = Literal["built_in_tools", "json_mode", "chat_completions"]
 """Something that a request uses, and that some providers refuse to combine with function tools."""
@@ -56,6 +57,8 @@ class ModelFacts(Struct, frozen=True, kw_only=True):
     no_functions_with: tuple[Feature, ...] = ()
     """A request that uses any of these, and has no function tool of its own, must not be given one."""
     caching: Caching = "unknown"
+    responses_caching: Caching = "unknown"
+    """Another way, for the Responses API, whose items can't all take a breakpoint."""
     cache_minimum: int = 1_024
     """The shortest prefix that is cached."""
     cache_key_field: str = ""

@@ -54,11 +54,6 @@ def with_cache_point(content: Any) -> list[Any] | None:
     return [*blocks, CACHE_POINT] if blocks and kind_of(blocks[-1]) == "text" else None
 
 
-def takes_top_level_setting(base_url: str) -> bool:
-    """Whether a gateway's Responses API takes `cache_control`, as in openrouter/components/responsesrequest.py."""
-    return "openrouter.ai" in base_url
-
-
 def own_breakpoints(*parts: object) -> list[Any]:
     """The application's, in some messages, contents, tools or parameters."""
     found, level = [], list(parts)

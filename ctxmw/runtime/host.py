@@ -117,8 +117,8 @@ class Host(ABC, Generic[M]):
     """How many of the messages the host will store, if not all."""
     opt_in_cache = False
     """Its API caches only up to breakpoints, whatever the model, and `send` sets them."""
-    cache_styles: tuple[Caching, ...] = ()
-    """Otherwise, the ways in which `send` can set them for a model that is known to need them."""
+    cache_style: Caching | None = None
+    """Otherwise, the way in which `send` can set them for a model that is known to need them."""
     arranged_cache = False
     """The application has its own breakpoints, or has no way to take ours."""
     server_edits = False

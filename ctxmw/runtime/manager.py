@@ -138,7 +138,7 @@ class Manager:
 
     def _breakpoints(self, host: Host[Any], facts: ModelFacts) -> tuple[bool, bool]:
         """Whether the cache needs them, and whether we are to set them."""
-        opt_in = host.opt_in_cache or facts.caching in host.cache_styles
+        opt_in = host.opt_in_cache or host.cache_style in (facts.caching, facts.responses_caching)
         return opt_in, opt_in and self.options.cache_breakpoints and not host.arranged_cache
 
     def _bot(self, host: Host[Any], adds_breakpoints: bool) -> object:

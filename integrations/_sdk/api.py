@@ -41,6 +41,7 @@ class Api(ABC):
     inherited_keys: tuple[str, ...] = ()
     """Parameters that the server keeps with a chain, so that only its first request has them."""
     opt_in_cache = False
+    cache_style: Caching | None = None
 
     @abstractmethod
     def read(self, reply: Reply, response: Json) -> None:
@@ -76,10 +77,6 @@ class Api(ABC):
 
     def with_allowance(self, body: Json, tokens: int) -> Json:
         return {**body, next((key for key in self.allowance_keys if body.get(key)), self.allowance_keys[0]): tokens}
-
-    def cache_styles(self, base_url: str) -> tuple[Caching, ...]:
-        """See `Host.cache_styles`."""
-        return ()
 
     def with_breakpoints(self, body: Json, units: list[Any], counts: Sequence[int]) -> Json:
         """The body with a cache breakpoint after each count of `units`, in which those among the messages are set."""

@@ -27,9 +27,8 @@ class SdkHost(Host[Any]):
     def __init__(self, api: Api, outgoing: Outgoing, body: Json, items: list[Json], summary_model: str | None) -> None:
         """`items` are the body's messages. If it goes on with a chain, they are only the end of the history."""
         self.api, self.outgoing, self.body, self._items, self._summary_model = api, outgoing, body, items, summary_model
-        self.format, self.opt_in_cache = api.format, api.opt_in_cache
+        self.format, self.opt_in_cache, self.cache_style = api.format, api.opt_in_cache, api.cache_style
         self._base_url = str(outgoing.client.base_url)
-        self.cache_styles = api.cache_styles(self._base_url)
         self.scope, self.run_options = outgoing.scope(self._base_url), outgoing.run_options()
         previous = api.previous(body)
         past = chains.find(self.scope.credentials + previous) if previous else None

@@ -8,6 +8,7 @@ from agno.models.base import Model
 from agno.models.message import Message as AgnoMessage
 
 from ctxmw.engine.effects import Request
+from ctxmw.engine.model import Caching
 from ctxmw.formats import caching
 from ctxmw.formats.caching import CACHE_CONTROL, CACHE_POINT, add_breakpoints, own_breakpoints, with_breakpoint
 from ctxmw.integrations.agno import _private
@@ -16,16 +17,13 @@ from ctxmw.integrations.agno.parameters import extra_of, is_claude
 from ctxmw.runtime.host import Host
 
 _Wire = Literal["messages", "converse", "chat", "responses", "other"]
+_STYLES: dict[_Wire, Caching] = {"converse": "cache_point", "chat": "breakpoints", "responses": "top_level"}
 
 
 def describe(host: Host[AgnoMessage], model: Model) -> None:
     """State the host's facts."""
     wire, fields, extra = _wire_of(model), vars(model), extra_of(model)
-    host.opt_in_cache = wire == "messages"
-    if wire == "converse":
-        host.cache_styles = ("cache_point",)
-    elif wire == "chat" or (wire == "responses" and caching.takes_top_level_setting(host.target.base_url)):
-        host.cache_styles = ("breakpoints",)
+    host.opt_in_cache, host.cache_style = wire == "messages", _STYLES.get(wire)
     # These are the usual places. The whole history is searched only when we are about to add ours.
     given = {"extra_body": fields["extra_body"], **extra} if fields.get("extra_body") else extra
     marks = own_breakpoints(given, extra.get("system"), [message.content for message in host.messages[-4:]])
@@ -65,7 +63,7 @@ def _wire_of(model: Model) -> _Wire:
         return "messages"
     if model.provider == "AwsBedrock":
         return "converse"
-    if hasattr(model, "_format_tool_params"):
+    if hasattr(model, _private.FORMAT_TOOLS):
         return "responses"
     return "chat" if hasattr(model, "extra_body") else "other"
 

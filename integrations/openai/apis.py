@@ -5,10 +5,9 @@ from typing import Any
 from urllib.parse import quote
 
 from ctxmw.engine.effects import Reply
-from ctxmw.engine.model import Caching
 from ctxmw.formats import openai_chat, openai_responses
 from ctxmw.formats.blocks import Json, parse_arguments, read_content
-from ctxmw.formats.caching import CACHE_CONTROL, add_breakpoints, takes_top_level_setting
+from ctxmw.formats.caching import CACHE_CONTROL, add_breakpoints
 from ctxmw.integrations._sdk.api import Api, Collector
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.stream_guard import Kind
@@ -64,6 +63,7 @@ class _Chunks(Collector):
 class Chat(Api):
     path = "/chat/completions"
     format = openai_chat.CHAT
+    cache_style = "breakpoints"
     collector = _Chunks
     allowance_keys = ("max_completion_tokens", "max_tokens")
 
@@ -94,9 +94,6 @@ class Chat(Api):
             if event.get("usage") or any(choice["delta"] or choice.get("finish_reason") for choice in choices):
                 events.append({**event, **same, "choices": choices})
         return events
-
-    def cache_styles(self, base_url: str) -> tuple[Caching, ...]:
-        return ("breakpoints",)
 
     def with_breakpoints(self, body: Json, units: list[Any], counts: Sequence[int]) -> Json:
         add_breakpoints(units, counts, openai_chat.marked)
@@ -134,6 +131,7 @@ class _Events(Collector):
 class Responses(Api):
     path = "/responses"
     format = openai_responses.RESPONSES
+    cache_style = "top_level"
     collector = _Events
     history_key = "input"
     system_key = "instructions"
@@ -185,9 +183,6 @@ class Responses(Api):
 
     def join(self, units: list[Any]) -> list[Json]:
         return openai_responses.join(units)
-
-    def cache_styles(self, base_url: str) -> tuple[Caching, ...]:
-        return ("breakpoints",) if takes_top_level_setting(base_url) else ()
 
     def with_breakpoints(self, body: Json, units: list[Any], counts: Sequence[int]) -> Json:
         """A call's output can't be marked, so only the end can. To read the messages, it must be written too."""

@@ -31,6 +31,7 @@ class Facts(TypedDict, total=False):
     loads_by_reference: bool
     no_functions_with: tuple[Feature, ...]
     caching: Caching
+    responses_caching: Caching
     cache_minimum: int
     cache_seconds: float
     """The lifetime when the application asks for none."""
@@ -110,6 +111,7 @@ ROWS = (
     Row({"caching": "cache_point"}, _BEDROCK, "claude", since=(4, 0), at="aws"),
     # Gateways
     Row({"caching": "breakpoints"}, _OPENROUTER, _CLAUDE, at="openrouter"),
+    Row({"responses_caching": "top_level"}, "openrouter/components/responsesrequest.py", _CLAUDE, at="openrouter"),
     Row({"cache_key_field": "session_id"}, _OPENROUTER, at="openrouter"),
     Row({"caching": "breakpoints"}, "docs.litellm.ai/docs/completion/prompt_caching", _CLAUDE, at="litellm"),
     # DeepSeek and Kimi
