@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ctxmw.engine.budget import DEFAULT_LIMIT
-from ctxmw.engine.model import ModelFacts, Prices
+from ctxmw.engine.model import ModelFacts, Prices, Reasoning
 from ctxmw.runtime.models import catalog
 
 
@@ -12,7 +12,7 @@ class Model(NamedTuple):
     limit: int
     limit_is_assumed: bool
     prices: Prices
-    binds_thinking: bool
+    reasoning: Reasoning
 
     def __str__(self) -> str:
         window = f"{'an assumed' if self.limit_is_assumed else 'a'} limit of {self.limit:,} tokens"
@@ -22,5 +22,4 @@ class Model(NamedTuple):
 def look_up(name: str, limit: int | None = None) -> Model:
     facts = catalog.facts(name) if name else ModelFacts()
     known = limit or facts.limit
-    may_bind = facts.reasoning in ("bound", "unknown")  # a repaired file gets no second try
-    return Model(name, known or DEFAULT_LIMIT, not known, facts.prices, may_bind)
+    return Model(name, known or DEFAULT_LIMIT, not known, facts.prices, facts.reasoning)

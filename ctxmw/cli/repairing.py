@@ -95,7 +95,9 @@ def repair(transcript: Transcript, fit: int | None = None, keep_turns: int | Non
         raise BadInput(f"ref {unread[0]} has a block that ctxmw does not read, so a cut might part it from its call")
     with at(f"--fit {fit}"):
         shown = _cut(mended, set(requests), keep_turns, room) if was_cut else mended
-    if look_up(transcript.model).binds_thinking:
+    # A repaired file gets no second try. But reasoning without a signature is bound to nothing, and may be required.
+    reasoning = look_up(transcript.model).reasoning
+    if reasoning == "bound" or (reasoning == "unknown" and any(message.signed for message in history.messages)):
         shown, report.thinking_dropped = _without_spoiled_thinking(shown, history.messages)
     refs = [ref for ref, _ in shown]
     request = Request(refs, [message for _, message in shown])

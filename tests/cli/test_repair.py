@@ -165,3 +165,32 @@ def test_a_pi_log_stays_one_tree_under_its_header(ctxmw, write, options):
     assert len(set(ids)) == len(ids) and all(e["parentId"] in ids[:n] for n, e in enumerate(mended) if n)
     assert ("side" in ids) == (not options)
     assert all(e["message"]["toolName"] == "read" for e in mended[1:] if e["message"]["role"] == "toolResult")
+
+
+def test_reasoning_that_is_not_signed_stays_since_its_provider_may_demand_it_back(ctxmw, write):
+    messages = [m | {"reasoning_content": "Hmm."} if m["role"] == "assistant" else m for m in session(3)]
+    ctxmw("repair", path := write([*messages, user("Go on."), call("z") | {"reasoning_content": "Hmm."}]), "--in-place")
+    ctxmw("repair", path, "--keep-turns", 2, "--in-place")
+    calls = [message for message in json.loads(path.read_text()) if message.get("tool_calls")]
+    assert len(calls) == 3 and all(message.get("reasoning_content") for message in calls)
+
+
+OUTPUT = {"type": "function_call_output", "call_id": "a", "output": "42"}
+PARTS = {
+    "previous response": {"previous_response_id": "resp_1", "input": [OUTPUT, user("And?")]},
+    "conversation": {"conversation": {"id": "conv_1"}, "input": [OUTPUT, user("And?")]},
+    "langgraph updates": [{"model": {"messages": [call("a")]}}, {"tools": {"messages": [result("a")]}}],
+    "agents sdk for javascript": [
+        user("Go."),
+        {"type": "function_call", "callId": "a", "name": "read", "arguments": "{}"},
+        {"type": "function_call_result", "callId": "a", "output": {"type": "text", "text": "42"}},
+        {"role": "assistant", "content": [{"type": "output_text", "text": "It is 42."}]},
+    ],
+}
+
+
+@pytest.mark.parametrize("name", PARTS)
+def test_pairs_that_only_seem_broken_are_left_alone(ctxmw, write, name):
+    run = ctxmw("repair", path := write(PARTS[name]), "--in-place")
+    assert run.exit_code == 2 and "ctxmw does not read" in run.stderr
+    assert json.loads(path.read_text()) == PARTS[name]

@@ -19,6 +19,7 @@ from ctxmw.runtime.host import PLAN_KEY, Format, Tool
 
 _SYSTEM = ("system", "instructions", "systemInstruction", "config.systemInstruction")
 _TOOLS = ("tools", "toolConfig.tools", "config.tools")
+_HELD_BY_PROVIDER = ("previousResponseId", "conversation.id", "conversation")
 
 
 class _Wire(NamedTuple):
@@ -76,6 +77,8 @@ def read(records: list[Any], body: Json, place: Callable[[int], str] = numbered)
     models = [record.get("model") for record in records]
     transcript.model = last_text([*models, transcript.model, find(body, "model", "modelId")])
     transcript.plan = body.get(PLAN_KEY)
+    if transcript.original and isinstance(find(body, *_HELD_BY_PROVIDER), str):
+        transcript.original = transcript.original._replace(doubt="it goes on from messages that the provider holds")
     return transcript
 
 
@@ -120,6 +123,8 @@ def _from_wire(records: list[Any], place: Callable[[int], str]) -> Transcript:
 
 def _check(record: dict[str, Any], wire: _Wire) -> None:
     if wire is _RESPONSES and "role" not in record and isinstance(record.get("type"), str):
+        if record["type"] == "function_call" and "call_id" not in record:
+            raise BadInput(f'it is a call with no "call_id", in a spelling that ctxmw does not read. {READS}')
         return
     if "role" not in record:
         raise BadInput(f'it has no "role". {READS}')

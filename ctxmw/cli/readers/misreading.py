@@ -51,6 +51,8 @@ def _doubts(
     messages: Sequence[Message], stored: Sequence[Any], orphans: set[int], place: Callable[[int], str]
 ) -> Iterator[str]:
     """A result's call would be in the last message before it that is no result."""
+    if orphans and len(orphans) == len(messages):
+        yield "it holds only results, so it must be part of a longer list"
     has_calls, before = any(message.calls for message in messages), None
     for ref, message in enumerate(messages):
         if message.role != "tool":
