@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from openai import OpenAI
 
 from benchmarks.harness.settings import Settings
+from benchmarks.harness.tables import table
 from ctxmw.engine.tokens import estimate
 from ctxmw.integrations.openai import manage, recall_tool
 from ctxmw.testing import FakeProvider, Reply, Request, ToolCall
@@ -37,7 +38,7 @@ def run(settings: Settings) -> bool:
         _draw(axes, title, request, largest, len(stored.messages))
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "ctxmw"}):
         figure.savefig(path := settings.output / "request.svg", metadata={"Date": None, "Creator": None})
-    print(f"\n{path}: {stored.tokens:,} tokens stored, {sent.tokens:,} sent")
+    table(str(path), ["tokens stored", "tokens sent"], [[stored.tokens, sent.tokens]])
     return sent.tokens < stored.tokens
 
 

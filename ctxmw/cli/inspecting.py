@@ -42,7 +42,8 @@ class Stored(Struct, kw_only=True):
 
     state: str
     view_tokens: int = 0
-    compacted: int = 0
+    folded: int = 0
+    """Messages that the checkpoint has replaced. The name is a key of `--json`."""
     shortened: int = 0
     deferred_tools: int = 0
     deferred_tokens: int = 0
@@ -130,7 +131,7 @@ def show(found: Inspection) -> None:
         say("\nStored plan", "bold")
         say(f"It {stored.state}.")
         if stored.view_tokens:
-            hidden = f"{counted(stored.compacted, 'message')} folded, {stored.shortened:,} cleared or shortened"
+            hidden = f"{counted(stored.folded, 'message')} compacted, {stored.shortened:,} cleared or shortened"
             say(f"The model is sent about {stored.view_tokens:,} tokens: {hidden}.")
         if stored.deferred_tools:
             saved = counted(stored.deferred_tokens, "token")
@@ -198,7 +199,7 @@ def _stored(stored: object, history: History, preamble: int) -> Stored:
     return Stored(
         state="matches the history" if edits == plan.edits else "predates a change to the history, and holds in part",
         view_tokens=preamble + view.tokens,
-        compacted=view.cut,
+        folded=view.cut,
         shortened=sum(ref != OURS and message is not history.messages[ref] for ref, message in shown),
         deferred_tools=plan.sent.deferred_tools,
         deferred_tokens=plan.sent.deferred_tokens,

@@ -79,9 +79,8 @@ def repair(transcript: Transcript, fit: int | None = None, keep_turns: int | Non
     view = View(history, Edits(), "")
     mended = list(map(Shown, view.refs, view.messages))
     size += round(calibration.scale * (view.tokens - history.total))
-    if size > calibration.counted(
-        estimated := preamble + view.tokens
-    ):  # the newest count shows more than the others did
+    estimated = preamble + view.tokens
+    if size > calibration.counted(estimated):  # the newest count shows more than the others did
         calibration = calibration._replace(scale=(size - calibration.unlogged) / estimated)
     room = int((fit / MARGIN - calibration.unlogged) / calibration.scale) - preamble if fit else None
     # What an earlier repair wrote in the user's role is no turn.
