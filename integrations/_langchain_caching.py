@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage, ToolMessage
-from langchain_core.runnables import RunnableBinding
 
 from ctxmw.engine.effects import CacheKey, Request
 from ctxmw.engine.model import Caching
 from ctxmw.formats import caching
 from ctxmw.formats.caching import CACHE_CONTROL, add_breakpoints, own_breakpoints, with_breakpoint, with_cache_point
-from ctxmw.integrations._langchain_models import ModelReading
+from ctxmw.integrations._langchain_models import ModelReading, with_each_model
 from ctxmw.integrations._subclass import overriding
 from ctxmw.runtime.host import Host
 
@@ -37,7 +36,8 @@ class ModelCaching:
         self, host: Host[BaseMessage], prompts: Sequence[BaseMessage], schemas: Sequence[Any], seen: Sequence[Any] = ()
     ) -> None:
         """State the host's facts. `seen` are breakpoints that the application sets further on."""
-        host.opt_in_cache, host.cache_style = self._reading.is_anthropic, _STYLES.get(self._wire, "cache_point")
+        host.opt_in_cache = self._reading.is_anthropic
+        host.cache_style = None if self._reading.spans_providers else _STYLES.get(self._wire, "cache_point")
         # These are the usual places. The whole history is searched only when we are about to add ours.
         contents = [message.content for message in (*prompts, *host.messages[:2], *host.messages[-4:])]
         marks = [*self._reading.own_breakpoints, *own_breakpoints(*contents, *schemas), *seen]
@@ -48,16 +48,18 @@ class ModelCaching:
     def mark(
         self, request: Request, prompts: list[BaseMessage], messages: list[BaseMessage], spare: int | None = None
     ) -> dict[str, Any]:
-        """Set the breakpoints in the two lists, and return the call's settings that go with them.
+        """Set the breakpoints in the two lists, and return the call's settings: those for the end, and the key.
 
         `spare` limits those on blocks, where another middleware may add its own. Its setting for the end replaces ours.
         """
+        settings = self._key_settings(request.cache_key)
         if not request.breakpoints or request.has_own_breakpoints:
-            return {}
+            return settings
         if self._wire == "responses":  # only the end can be marked, and must be for the messages to be read
-            return self._in_body("cache_control", CACHE_CONTROL) if any(request.all_breakpoints) else {}
-        by_setting = self._wire in ("messages", "bedrock_messages") or (
-            spare is not None and hasattr(self._reading.model, "_apply_cache_points")
+            return self._in_body(settings, "cache_control", CACHE_CONTROL) if any(request.all_breakpoints) else settings
+        by_setting = not self._reading.spans_providers and (
+            self._wire in ("messages", "bedrock_messages")
+            or (spare is not None and hasattr(self._reading.model, "_apply_cache_points"))
         )
         counts = request.breakpoints if by_setting else request.all_breakpoints
         if spare is not None:
@@ -66,36 +68,29 @@ class ModelCaching:
         add_breakpoints(messages, counts, self._marked)
         if 0 in counts:
             add_breakpoints(prompts, [len(prompts)], self._marked)
-        return {"cache_control": CACHE_CONTROL} if by_setting and request.caches_end else {}
+        return {**settings, "cache_control": CACHE_CONTROL} if by_setting and request.caches_end else settings
 
     def keeping_marks(self, model: Any) -> Any:
         """ChatOpenAI strips a tool result's breakpoint, and in a tool loop the end is always a result."""
-        if not (self._is_openai and self._wire == "blocks"):
-            return model
-        if isinstance(model, RunnableBinding):
-            return model.model_copy(update={"bound": self.keeping_marks(model.bound)})
-        if not hasattr(type(model), "_get_request_payload"):
-            return model
-        copied = model.model_copy()
-        copied.__class__ = _class_keeping_marks(model.__class__)
-        return copied
+        return with_each_model(model, _keeping_marks) if self._is_openai and self._wire == "blocks" else model
 
     def takes_key(self, name: str, is_header: bool) -> bool:
         fields, target = self._fields, self._reading.target
         can_send = self._is_openai or (not is_header and target.provider in _KEY_AS_KEYWORD)
         others = map(fields.get, ("extra_body", "extra_headers", "default_headers"))
-        return can_send and not caching.has_own_key(name, fields, *others)
+        return can_send and not (self._reading.spans_providers or caching.has_own_key(name, fields, *others))
 
-    def key_settings(self, key: CacheKey | None) -> dict[str, Any]:
+    def _key_settings(self, key: CacheKey | None) -> dict[str, Any]:
         if not key:
             return {}
         if key.is_header:
             return {"extra_headers": {**(self._fields.get("extra_headers") or {}), key.name: key.value}}
-        return self._in_body(key.name, key.value) if self._is_openai else {key.name: key.value}
+        return self._in_body({}, key.name, key.value) if self._is_openai else {key.name: key.value}
 
-    def _in_body(self, name: str, value: object) -> dict[str, Any]:
+    def _in_body(self, settings: dict[str, Any], name: str, value: object) -> dict[str, Any]:
         """By `extra_body`, since the SDK refuses a keyword that it doesn't know."""
-        return {"extra_body": {**(self._fields.get("extra_body") or {}), name: value}}
+        body = settings.get("extra_body") or self._fields.get("extra_body") or {}
+        return {**settings, "extra_body": {**body, name: value}}
 
     def _find_wire(self) -> _Wire:
         fields = self._fields
@@ -118,6 +113,14 @@ class ModelCaching:
         else:
             content = with_breakpoint(message.content)
         return None if content is None else message.model_copy(update={"content": content})
+
+
+def _keeping_marks(model: Any) -> Any:
+    if not hasattr(type(model), "_get_request_payload"):
+        return model
+    copied = model.model_copy()
+    copied.__class__ = _class_keeping_marks(model.__class__)
+    return copied
 
 
 @functools.cache

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.callbacks import AsyncCallbackManager, BaseCallbackManager, CallbackManager
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, LLMResult
-from langchain_core.runnables import RunnableBinding, RunnableConfig
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers import LangChainTracer
 
@@ -73,13 +73,6 @@ class LangChainHost(Host[BaseMessage]):
         run = next((each for each in self.callbacks() if isinstance(each, BaseCallbackManager)), CallbackManager([]))
         kind = AsyncCallbackManager if self._is_async else CallbackManager
         return kind(handlers, parent_run_id=run.parent_run_id, metadata=run.metadata)
-
-
-def without_callbacks(model: Any) -> Any:
-    """For a call of ours. A handler that the model was made with may show its tokens to the user."""
-    if isinstance(model, RunnableBinding):
-        return model.model_copy(update={"bound": without_callbacks(model.bound)})
-    return model.model_copy(update={"callbacks": None}) if vars(model).get("callbacks") else model
 
 
 def _ambient_handlers() -> list[Any]:

@@ -2,10 +2,12 @@
 
 import functools
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableBinding, RunnableParallel, RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
@@ -41,6 +43,12 @@ _SERVER_HISTORY = ("previous_response_id", "conversation", "previous_interaction
 _SERVER_EDITS = ("context_management", "thread", *_SERVER_HISTORY)
 
 _WRAPPERS = (RunnableBinding, RunnableWithFallbacks)
+_PARTS = (
+    (RunnableBindingBase, ("bound",)),
+    (RunnableWithFallbacks, ("runnable", "fallbacks")),
+    (RunnableSequence, ("first", "middle", "last")),
+    (RunnableParallel, ("steps__",)),
+)
 
 _tools: dict[int, Tool] = {}
 """By id, since tools can't be hashed. An entry goes with its tool."""
@@ -50,8 +58,10 @@ class ModelReading:
     """A model's own fields, under the settings of one call."""
 
     def __init__(self, model: Any, settings: Mapping[str, Any]) -> None:
+        fallbacks: list[Any] = []
         while isinstance(model, _WRAPPERS):
             is_bound = isinstance(model, RunnableBinding)
+            fallbacks += vars(model).get("fallbacks", ())
             settings = {**vars(model)["kwargs"], **settings} if is_bound else settings
             model = vars(model)["bound" if is_bound else "runnable"]
         if type(model).__name__ == "_ConfigurableModel":
@@ -73,6 +83,9 @@ class ModelReading:
             cache_seconds=asked.seconds,
             cache_write=asked.write_price,
         )
+        others = [ModelReading(fallback, {}).target for fallback in fallbacks]
+        self.spans_providers = len({(each.provider, each.base_url) for each in (self.target, *others)}) > 1
+        """The same request may go on to a fallback, which would refuse this provider's own fields."""
 
     @property
     def credentials(self) -> str:
@@ -91,15 +104,38 @@ class ModelReading:
         return dict.fromkeys(names or [self._allowance], tokens)
 
 
+def with_each_model(runnable: Any, change: Callable[[BaseChatModel], BaseChatModel]) -> Any:
+    """A copy with every chat model in it changed, or the same object if none was."""
+    changed = False
+
+    def within(part: Any) -> Any:
+        nonlocal changed
+        if isinstance(part, dict):
+            return {key: within(item) for key, item in part.items()}
+        if isinstance(part, list | tuple):
+            return list(map(within, part))
+        result = with_each_model(part, change)
+        changed |= result is not part
+        return result
+
+    if isinstance(runnable, BaseChatModel):
+        return change(runnable)
+    names = next((names for kind, names in _PARTS if isinstance(runnable, kind)), ())
+    parts = {name: within(getattr(runnable, name)) for name in names}
+    return runnable.model_copy(update=parts) if changed else runnable
+
+
 def unchained(model: Any) -> Any:
     """The model, made to resend the history. With the server's copy in use, no edit would have any effect."""
-    if isinstance(model, RunnableBinding):
-        bound = unchained(model.bound)
-        return model if bound is model.bound else model.model_copy(update={"bound": bound})
-    is_chained = vars(model).get("use_previous_response_id")
-    return (
-        model.model_copy(update={"use_previous_response_id": False, "use_responses_api": True}) if is_chained else model
+    update = {"use_previous_response_id": False, "use_responses_api": True}
+    return with_each_model(
+        model, lambda each: each.model_copy(update=update) if vars(each).get("use_previous_response_id") else each
     )
+
+
+def without_callbacks(model: Any) -> Any:
+    """For a call of ours. A handler that the model was made with may show its tokens to the user."""
+    return with_each_model(model, lambda each: each.model_copy(update={"callbacks": None}) if each.callbacks else each)
 
 
 def measure_tool(tool: BaseTool | dict[str, Any]) -> Tool:

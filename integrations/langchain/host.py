@@ -18,9 +18,9 @@ from langchain_core.tools import BaseTool
 from ctxmw.engine.effects import Delivered, Reply, Request
 from ctxmw.engine.provider_errors.retryable import objects_to_request
 from ctxmw.engine.recovery.recover import is_about_size
-from ctxmw.integrations._langchain_host import LangChainHost, configured, from_run, without_callbacks
+from ctxmw.integrations._langchain_host import LangChainHost, configured, from_run
 from ctxmw.integrations._langchain_messages import last_reply, read_reply, split_prompt, text_of
-from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool, unchained
+from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool, unchained, without_callbacks
 from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations.langchain import _private, blocking, deferral, state
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
@@ -203,10 +203,9 @@ class AgentHost(LangChainHost):
 
     def _outgoing(self, request: Request, messages: list[BaseMessage]) -> ModelRequest[Any]:
         original, model = self.request, unchained(self.request.model)
-        given = self.reading.settings if self._is_unbound else original.model_settings
-        settings = {**given, **self._caching.key_settings(request.cache_key)}
+        settings = dict(self.reading.settings if self._is_unbound else original.model_settings)
         if request.max_output:
-            settings = settings | self.reading.with_allowance(request.max_output)
+            settings |= self.reading.with_allowance(request.max_output)
         prompts = [original.system_message, *self._prompts] if original.system_message else self._prompts[:]
         spare = None if self._is_innermost or not self._caching.has_middleware else self._inner.spare_breakpoints
         settings |= self._caching.mark(request, prompts, messages, spare)

@@ -8,9 +8,9 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.integrations._deferral import HOW_TO_BIND, bound_schemas
-from ctxmw.integrations._langchain_host import LangChainHost, from_run, scope_of, without_callbacks
+from ctxmw.integrations._langchain_host import LangChainHost, from_run, scope_of
 from ctxmw.integrations._langchain_messages import read_reply, read_stop, split_prompt, text_of
-from ctxmw.integrations._langchain_models import ModelReading, unchained
+from ctxmw.integrations._langchain_models import ModelReading, unchained, without_callbacks
 from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations._tools import bound_tools
 from ctxmw.integrations.langchain_core import _private
@@ -63,7 +63,7 @@ class ModelHost(LangChainHost):
         if request.toolset:
             keywords["tools"] = bound_schemas(request.toolset, keywords["tools"])
         prompts = [] if request.bare else self._prompts[:]
-        keywords |= self._caching.mark(request, prompts, messages) | self._caching.key_settings(request.cache_key)
+        keywords |= self._caching.mark(request, prompts, messages)
         model = self._caching.keeping_marks(self._model) if request.breakpoints else self._model
         if request.aside:
             return (yield from self._send_aside(model, [*prompts, *messages], keywords, request.bare))

@@ -5,20 +5,12 @@ from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import convert_to_messages
-from langchain_core.runnables import (
-    Runnable,
-    RunnableBinding,
-    RunnableConfig,
-    RunnableParallel,
-    RunnableSequence,
-    RunnableWithFallbacks,
-)
-from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 
 from ctxmw.engine.options import Options, takes_options
 from ctxmw.integrations._langchain_host import ids_of
-from ctxmw.integrations._langchain_models import ModelReading
+from ctxmw.integrations._langchain_models import ModelReading, with_each_model
 from ctxmw.integrations.langchain_core import _private
 from ctxmw.integrations.langchain_core.host import ModelHost, with_ids
 from ctxmw.integrations.langchain_core.recall import RecallTool
@@ -34,13 +26,6 @@ from ctxmw.runtime.tool_spec import ToolSpec
 
 Model = TypeVar("Model", bound=Runnable[Any, Any])
 
-_WRAPPERS = (
-    (RunnableBindingBase, ("bound",)),
-    (RunnableWithFallbacks, ("runnable", "fallbacks")),
-    (RunnableSequence, ("first", "middle", "last")),
-    (RunnableParallel, ("steps__",)),
-)
-
 
 @takes_options
 def manage(model: Model, options: Options) -> Model:
@@ -48,9 +33,9 @@ def manage(model: Model, options: Options) -> Model:
     _private.check_langchain_core()
     if not isinstance(options.summary_model, BaseChatModel | RunnableBinding | None):
         raise ValueError(f"summary_model takes a LangChain chat model, not {type(options.summary_model).__name__}.")
-    found: list[BaseChatModel] = []
-    result: Model = _with_managed_models(model, Manager(options), found)
-    if not found:
+    manager = Manager(options)
+    result: Model = with_each_model(model, lambda each: managed(each, manager))
+    if result is model:
         raise TypeError(
             f"manage() found no chat model in this {type(model).__name__}. Give it the model itself, such as "
             "ChatOpenAI(...), before it goes into a graph or gets configurable fields. An agent from create_agent "
@@ -101,16 +86,3 @@ def conversation(model: Any, messages: Sequence[Any], config: RunnableConfig | N
             host.stamps.overwrite(host.plan)
 
     return Conversation(opener, saver)
-
-
-def _with_managed_models(runnable: Any, manager: Manager, found: list[BaseChatModel]) -> Any:
-    def within(part: Any) -> Any:
-        if isinstance(part, dict):
-            return {key: within(item) for key, item in part.items()}
-        return list(map(within, part)) if isinstance(part, list | tuple) else _with_managed_models(part, manager, found)
-
-    if isinstance(runnable, BaseChatModel):
-        found.append(runnable)
-        return managed(runnable, manager)
-    parts = next((names for kind, names in _WRAPPERS if isinstance(runnable, kind)), ())
-    return runnable.model_copy(update={name: within(getattr(runnable, name)) for name in parts}) if parts else runnable

@@ -6,16 +6,17 @@ import openai
 import pytest
 from agno.models.aws import AwsBedrock
 from agno.models.aws import Claude as BedrockClaude
-from agno.models.openai import OpenAIChat
+from agno.models.openai import OpenAIChat, OpenAIResponses
 from agno.models.openrouter import OpenRouter
 from agno.models.vertexai.claude import Claude as VertexClaude
+from langchain.agents.middleware import ModelFallbackMiddleware
 from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
 from langchain_openai import ChatOpenAI
 
 from ctxmw.integrations import agno as for_agno
 from ctxmw.integrations import langchain_core as for_core
 from ctxmw.integrations import openai as for_openai
-from ctxmw.testing import FAMILIES, FakeProvider, Reply, ToolCall
+from ctxmw.testing import FAMILIES, Failure, FakeProvider, Reply, ToolCall
 from tests.adapters import agno_bots, langchain_bots
 from tests.adapters.playing import page
 from tests.adapters.test_sdk_clouds import client_for
@@ -130,6 +131,40 @@ def test_the_routing_key_is_stable_and_the_applications_own_wins(provider, play,
     assert len(keys := {request.body[field] for request in provider.requests}) == 1 and all(keys)
     play(provider, name, extra_body={field: "mine"})
     assert provider.requests[-1].body[field] == "mine"
+
+
+@pytest.mark.parametrize("host", ["langchain", "langchain_core", "agno"])
+@pytest.mark.parametrize(
+    ("url", "fields"), [(OPENROUTER, {"cache_control", "session_id"}), ("http://litellm.internal:4000/v1", set())]
+)
+def test_on_responses_only_openrouter_gets_the_top_level_setting_and_with_its_key(provider, at, host, url, fields):
+    at(url)
+    HOSTS[host](provider, CLAUDE, **{"kind": OpenAIResponses} if host == "agno" else {"use_responses_api": True})
+    assert provider.requests[-1].body.keys() & {"cache_control", "session_id"} == fields
+
+
+@pytest.mark.parametrize("first", ["openai", "anthropic"])
+@pytest.mark.parametrize("by", ["the model", "a later middleware"])
+def test_a_fallback_to_another_provider_works_in_spite_of_our_fields(provider, at, first, by):
+    def strictly(request):
+        if request.api == ("chat" if first == "openai" else "messages"):
+            return Failure(500) if len(request.messages) > STEPS else reading(request)
+        return Failure(400, "Extra inputs are not permitted") if "prompt_cache_key" in request.body else "Done."
+
+    at(OPENAI)
+    provider.model = strictly
+    models = [langchain_bots.model(provider, "gpt-5"), langchain_bots.model(provider, "claude-sonnet-4-5", "messages")]
+    main, spare = models if first == "openai" else reversed(models)
+    if by == "the model":
+        in_agent(provider, main.with_fallbacks([spare]))
+    else:
+        in_agent(provider, main, ModelFallbackMiddleware(spare))
+
+
+def test_a_fallback_at_the_same_gateway_leaves_the_cache_on(provider, at):
+    at(OPENROUTER)
+    in_agent(provider, chat_openai(provider, CLAUDE).with_fallbacks([chat_openai(provider, "openai/gpt-5")]))
+    assert_cached(provider)
 
 
 @every_host
