@@ -33,17 +33,14 @@ _RUN_MODULES = ("agno.agent._run", "agno.team._run")
 _RUN_LOCALS = (("agent", "team"), ("run_context",), ("session", "agent_session", "team_session"))
 
 
-def run_on_stack() -> tuple[Any, ...] | None:
-    """The agent or team, the context and the session of the run that is calling its model.
+def runs_on_stack() -> list[tuple[Any, ...]]:
+    """The agent or team, the context and the session of each run that led to this call, the outermost first.
 
     A team that continues a run hands its session to no method that could be overridden.
     """
-    for frame, _ in walk_stack(sys._getframe()):
-        if frame.f_globals.get("__name__") in _RUN_MODULES:
-            found = tuple(next(filter(None, map(frame.f_locals.get, names)), None) for names in _RUN_LOCALS)
-            if all(found):
-                return found
-    return None
+    frames = [frame for frame, _ in walk_stack(sys._getframe()) if frame.f_globals.get("__name__") in _RUN_MODULES]
+    found = [tuple(next(filter(None, map(f.f_locals.get, names)), None) for names in _RUN_LOCALS) for f in frames]
+    return list(filter(all, reversed(found)))
 
 
 def check() -> None:

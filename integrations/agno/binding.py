@@ -95,10 +95,14 @@ class Binding:
     def __deepcopy__(self, memo: object) -> "Binding":
         return self
 
-    def for_run(self, messages: Sequence[Message]) -> "Binding":
-        """A run can ask for its history, whatever the agent's setting."""
-        asked = not self.replays_history and self.db and any(message.from_history for message in messages)
-        return replace(self, replays_history=True) if asked else self
+    def for_run(self, context: Any, messages: Sequence[Message]) -> "Binding":
+        """Whatever the agent's setting, a run can ask for its history or go without, as a continued member does."""
+        if any(message.from_history for message in messages):
+            replays = self.replays_history or bool(self.db)
+        else:
+            plans = self.session_plans(context)
+            replays = self.replays_history and not (plans and plans.covers_other_runs(messages))
+        return self if replays == self.replays_history else replace(self, replays_history=replays)
 
     def session_plans(self, context: Any) -> SessionPlans | None:
         """None if this run's plan is kept on a message."""
@@ -108,7 +112,8 @@ class Binding:
         return SessionPlans(session, self.setup.name if self.is_member else "")
 
     def stored_plan(self, messages: Sequence[Message], run: Any = None) -> Any:
-        plans = self.for_run(messages).session_plans(self.setup.context_of(run, messages))
+        context = self.setup.context_of(run, messages)
+        plans = self.for_run(context, messages).session_plans(context)
         return (plans and plans.read(messages)) or message_storage.newest(messages)
 
 

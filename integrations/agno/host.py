@@ -42,11 +42,11 @@ class AgnoHost(Host[AgnoMessage]):
         """`method` is the unmanaged one that Agno meant to call on this managed model, with these keywords."""
         self._model, self._method, self.keywords = model, method, keywords
         self._is_async, self._streams = is_async, streams
-        self.binding: Binding = model._ctxmw.for_run(keywords["messages"])
         self.run: Any = keywords.get("run_response")
         self.is_probe = bool(self.run and str(self.run.run_id).startswith(PROBE))
         self.plan: dict[str, Any] | None = None
-        context = self.binding.setup.context_of(self.run, keywords["messages"])
+        context = model._ctxmw.setup.context_of(self.run, keywords["messages"])
+        self.binding: Binding = model._ctxmw.for_run(context, keywords["messages"])
         self.run_options, self._session_plans = run_options(context), self.binding.session_plans(context)
         self._read_messages(keywords["messages"][:-1] if self.is_probe else keywords["messages"])
         self._read_tools(keywords.get("tools") or [])

@@ -98,11 +98,14 @@ def _adding_tools(loop: Any) -> Any:
 
 
 def _context_of(run: Any, setup: Setup) -> Any:
-    """A run that is continued may have begun unseen, or under the id of the run that it forks."""
-    if run.run_id not in setup.contexts and (found := _private.run_on_stack()):
-        target, context, session = found
-        if getattr(target, "_ctxmw", None) is setup:  # a reasoning agent borrows the model
+    """A run that is continued may have begun unseen, or under the id of the run that it forks. So may its team's."""
+    is_unseen = False
+    for target, context, session in _private.runs_on_stack():
+        if not (its := getattr(target, "_ctxmw", None)):
+            continue
+        if is_unseen := is_unseen or its.contexts.get(context.run_id) is not context:
             target._ctxmw_begin(context, session)
+        if its is setup:
             setup.contexts[run.run_id] = context
     return setup.contexts.get(run.run_id)
 

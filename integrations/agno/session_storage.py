@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from agno.models.message import Message
+from agno.run.base import RunStatus
 
 from ctxmw.runtime.host import PLAN_KEY
 
@@ -27,6 +28,12 @@ class SessionPlans(NamedTuple):
         """The plan of an earlier run among `messages` is kept beside this one."""
         earlier = [entry for entry in self._entries if (found := _message_of(entry, messages)) and found.from_history]
         self._set([{"message": request.id, "plan": plan}, *earlier[:1]])
+
+    def covers_other_runs(self, messages: Sequence[Message]) -> bool:
+        """Whether a plan is for a run that these messages lack, and that is neither deleted nor failed."""
+        others = [entry for entry in self._entries if not _message_of(entry, messages)]
+        runs = [run for run in self.session.runs or () if run.status == RunStatus.completed]
+        return any(_message_of(entry, run.messages or ()) for entry in others for run in runs)
 
     def drop_spare(self) -> None:
         """Once a run has its answer, the plan from before it is of use only if it gives another view."""

@@ -45,11 +45,12 @@ def test_a_member_that_starts_afresh_leaves_no_plan_in_the_teams_reply(provider,
     assert NOTES not in json.dumps(output.to_dict(), default=str) + stored(team)
 
 
-def test_a_member_with_a_history_has_its_plan_in_the_teams_session(provider, tmp_path):
-    def delegate(request):
-        last = request.messages[-1]
-        return calling("delegate_task_to_member", member_id="a", task=last.text) if last.role == "user" else "Done."
+def delegate(request):
+    last = request.messages[-1]
+    return calling("delegate_task_to_member", member_id="a", task=last.text) if last.role == "user" else "Done."
 
+
+def test_a_member_with_a_history_has_its_plan_in_the_teams_session(provider, tmp_path):
     with FakeProvider(delegate) as leader:
         member = plain(provider, id="a", add_history_to_context=True)
         team = Team(model=model(leader, "leader"), members=[member], db=database(tmp_path), telemetry=False)
@@ -79,7 +80,12 @@ def continued(target, mode, **keywords):
     }[mode]()
 
 
-@pytest.mark.skipif(version("agno").startswith("2."), reason="it can't regenerate, and continues without the history")
+needs_agno_3 = pytest.mark.skipif(
+    version("agno").startswith("2."), reason="it can't regenerate, and continues without the history"
+)
+
+
+@needs_agno_3
 @pytest.mark.parametrize("mode", ["sync", "async", "astream"])
 @pytest.mark.parametrize("kind", ["paused team", "regenerated team", "regenerated agent"])
 def test_a_run_that_another_process_continues_has_its_plan_and_its_options(provider, tmp_path, kind, mode):
@@ -102,6 +108,39 @@ def test_a_run_that_another_process_continues_has_its_plan_and_its_options(provi
     assert NOTES in provider.requests[-1].text and len(summaries(provider)) == bought
     assert "Answer in Dutch." in provider.requests[-1].text
     assert NOTES not in json.dumps(output.to_dict(), default=str)
+
+
+@needs_agno_3
+@pytest.mark.parametrize(("mode", "restarts"), [("sync", False), ("sync", True), ("async", True), ("astream", True)])
+def test_a_member_that_agno_continues_without_its_history_keeps_its_summary(provider, tmp_path, mode, restarts):
+    def bot():
+        member = plain(provider, id="a", add_history_to_context=True, tools=[deploy])
+        team = Team(id="t", model=model(leader, "leader"), members=[member], db=database(tmp_path), telemetry=False)
+        return manage(team, full_history=True, context_limit={"m": WINDOW}, background=False)
+
+    with FakeProvider(delegate) as leader:
+        chat(team := bot(), 7)
+        paused = team.run("call deploy", session_id="s")
+        paused.requirements[0].confirm()
+        bought = len(summaries(provider))
+        if restarts:
+            forget_everything()
+            team = bot()
+        output = continued(team, mode, run_id=paused.run_id, session_id="s", requirements=paused.requirements)
+        forget_everything()
+        run(bot(), "Hello")
+    assert NOTES in provider.requests[-1].text and len(summaries(provider)) == bought
+    assert '"ctxmw"' not in json.dumps(output.to_dict(), default=str)
+
+
+def test_a_run_that_goes_without_its_history_leaves_the_summary_and_pins_alone(provider, tmp_path):
+    chat(agent := remembering(provider, tmp_path), 7)
+    conversation(agent, "s").pin("Answer in Dutch.")
+    bought = len(summaries(provider))
+    run(agent, "Name a colour.", add_history_to_context=False)
+    run(agent, "Hello")
+    assert NOTES in provider.requests[-1].text and "Answer in Dutch." in provider.requests[-1].text
+    assert len(summaries(provider)) == bought
 
 
 def test_history_that_each_run_asks_for_keeps_its_plan_in_the_session(provider, tmp_path):
