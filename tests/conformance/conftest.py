@@ -14,14 +14,15 @@ import zlib
 import pytest
 
 from ctxmw.testing import FAMILIES, FakeProvider
-from tests.conformance.families import NOT_FOR_FAMILIES, apis_of, fitted, modes_of
 from tests.conformance.world import WINDOW, Model, chat, last
 from tests.hosts import HOSTS
-from tests.hosts.bot import APIS
+from tests.hosts.bot import APIS, MODES
 from tests.hosts.process import finish_background_work
 
 SCOPE = os.environ.get("CONFORMANCE")
 FAMILY = FAMILIES.get(SCOPE)
+if FAMILY:  # it imports the frameworks, which the environment of the oldest SDKs lacks
+    from tests.conformance.families import NOT_FOR_FAMILIES, apis_of, fitted, modes_of
 
 
 def pytest_configure(config):
@@ -42,7 +43,8 @@ def pytest_generate_tests(metafunc):
     for host in hosts:
         pick = zlib.crc32(f"{host.name if len(host.apis) > 1 else ''} {name}".encode())
         for turn, api in enumerate(apis or [APIS[pick % len(APIS)]], pick // 7):
-            served = modes_of(host, SCOPE) if api in (apis_of(host, SCOPE) if FAMILY else host.apis) else ()
+            reached, modes = (apis_of(host, SCOPE), modes_of(host, SCOPE)) if FAMILY else (host.apis, MODES)
+            served = modes if api in reached else ()
             modes = [mode for mode in wanted.get("mode", served and [served[turn % len(served)]]) if mode in served]
             setups += [pytest.param((host, api, mode), id=f"{host.name}-{api}-{mode}") for mode in modes]
     metafunc.parametrize("setup", setups)
