@@ -99,14 +99,14 @@ def _adding_tools(loop: Any) -> Any:
 
 def _context_of(run: Any, setup: Setup) -> Any:
     """A run that is continued may have begun unseen, or under the id of the run that it forks. So may its team's."""
-    is_unseen = False
+    is_unseen, its = False, None
     for target, context, session in _private.runs_on_stack():
         if not (its := getattr(target, "_ctxmw", None)):
             continue
         if is_unseen := is_unseen or its.contexts.get(context.run_id) is not context:
             target._ctxmw_begin(context, session)
-        if its is setup:
-            setup.contexts[run.run_id] = context
+    if its is setup:  # the innermost run may be another agent's, which only borrows the model
+        setup.contexts[run.run_id] = context
     return setup.contexts.get(run.run_id)
 
 

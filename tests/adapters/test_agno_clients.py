@@ -156,6 +156,16 @@ def test_history_that_each_run_asks_for_keeps_its_plan_in_the_session(provider, 
     assert NOTES not in json.dumps([output.to_dict() for output in outputs], default=str)
 
 
+def test_an_agent_that_borrows_the_model_in_a_tool_leaves_the_sessions_plan_alone(provider, tmp_path):
+    def consult(agent) -> str:
+        """Ask a colleague."""
+        return plain(provider, model=agent.model).run("Hello").content
+
+    agent = remembering(provider, tmp_path, tools=[consult])
+    run(agent, "call consult")
+    assert len(provider.requests) == 3 and conversation(agent, "s").status().calls == 2
+
+
 def test_with_a_store_agno_holds_no_summary(provider, tmp_path):
     options = {"store": f"sqlite:///{tmp_path}/plans.db"}
     chat(remembering(provider, tmp_path, options), 7)
