@@ -14,6 +14,7 @@ from langchain.tools import ToolRuntime
 from langchain_core.tools import BaseTool, StructuredTool
 from pydantic import BaseModel
 
+from ctxmw.engine.deferral import answers
 from ctxmw.engine.deferral.toolset import Toolset
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.message import strings_in
@@ -87,6 +88,9 @@ class LateBinder:
 
     def attached_to(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         values = {field.name: getattr(request, field.name) for field in fields(request)}
+        names = (tool.name for tool in map(_measured, request.tools) if tool)
+        if (referenced := self._planned.referenced) and (gone := set(referenced).difference(names)):
+            values["messages"] = [_without_references(message, gone) for message in request.messages]
         result = _LateRequest(**{**values, "model": self._hooked(request.model)})
         vars(result)["binder"] = self
         return result
@@ -141,6 +145,14 @@ class _Hook:
 
     def __call__(self, tools: Sequence[Any], *args: Any, **keywords: Any) -> Any:
         return self._model.bind_tools(self._narrow(tools, keywords.get("tool_choice")), *args, **keywords)
+
+
+def _without_references(message: Any, names: set[str]) -> Any:
+    """Anthropic refuses a reference to a tool that the request lacks, such as one that is filtered out by now."""
+    if not (message.type == "tool" and isinstance(blocks := message.content, list)):
+        return message
+    kept = [block for block in blocks if not (isinstance(block, dict) and block.get("tool_name") in names)]
+    return message if kept == blocks else message.model_copy(update={"content": kept or answers.WITHDRAWN})
 
 
 def _copy(model: Any) -> Any:

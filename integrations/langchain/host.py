@@ -172,7 +172,8 @@ class AgentHost(LangChainHost):
         self.tools = list(map(measure_tool, self._own_tools))
         self._finder = deferral.finder_in(self.request.tools, self.tools)
         self.find_tool = self._finder.name if self._finder else ""
-        self.tool_choice, self.takes_references = self.request.tool_choice, self.reading.is_anthropic
+        self.tool_choice = self.request.tool_choice
+        self.takes_references = self.reading.is_anthropic and not self.reading.spans_providers
         self.memory_tools = list(map(type, self._own_tools)).count(MemoryTool)
         if len(self.tools) == self.memory_tools:
             self.features = tuple(features_of(self.request, self.reading))

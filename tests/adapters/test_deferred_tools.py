@@ -28,7 +28,7 @@ from ctxmw.integrations import agno as for_agno
 from ctxmw.integrations import anthropic as for_anthropic
 from ctxmw.integrations import openai as for_openai
 from ctxmw.integrations.langchain import ContextMiddleware
-from ctxmw.testing import FakeProvider, ToolCall
+from ctxmw.testing import Failure, FakeProvider, ToolCall
 from tests.hosts.process import forget_everything, on_the_loop
 from tests.toolbox import NAMES, Worker, find, function, functions, offered
 
@@ -55,6 +55,12 @@ def ran():
 
 def chat_model(provider):
     return ChatOpenAI(model="any", base_url=provider.openai_url, api_key="unused", max_retries=0)
+
+
+def claude(provider):
+    return ChatAnthropic(
+        model="claude-sonnet-4-6", base_url=provider.anthropic_url, api_key="unused", max_tokens=500, max_retries=0
+    )
 
 
 def agno_model(provider):
@@ -104,7 +110,7 @@ def test_agno_defers_an_mcp_servers_tools(provider):
 
 def test_a_deep_agent_keeps_its_own_tools_and_claudes_cache(provider, ran):
     provider.model.steps = [PARCEL, ALBUM]
-    model = ChatAnthropic(model="claude-sonnet-4-6", base_url=provider.anthropic_url, api_key="unused", max_tokens=500)
+    model = claude(provider)
     create_deep_agent(model, functions(ran), middleware=[ContextMiddleware(context_limit=WINDOW)]).invoke(HELLO)
     first, last = provider.requests[0], provider.requests[-1]
     assert ran == [PARCEL, ALBUM] and {"read_file", "task"} <= set(first.tools) and not offered(first)
@@ -133,6 +139,15 @@ def test_nor_is_it_loaded_with_the_rest_of_its_server(provider, ran):
     provider.model.steps = [PARCEL]
     agent(provider, functions(ran), allowing(lambda name: name != PARCELS[1])).invoke(HELLO)
     assert offered(provider.requests[-1]) == [PARCEL, *PARCELS[2:]]
+
+
+@pytest.mark.parametrize("left", [PARCELS[1:], []], ids=["some of the answer", "none of it"])
+def test_nor_is_claude_referred_to_one_that_was_loaded_before_the_filter_changed(provider, ran, left):
+    provider.model.steps = [find(", ".join(PARCELS)), PARCEL]
+    later = allowing(lambda name: not ran or name not in PARCELS or name in left)
+    middleware = [ContextMiddleware(context_limit=WINDOW), later]
+    create_agent(claude(provider), functions(ran), middleware=middleware).invoke(HELLO)
+    assert ran == [PARCEL] and offered(provider.requests[-1]) == left and not provider.refused
 
 
 def test_nor_is_it_named_after_a_pause(provider, ran):
@@ -181,6 +196,14 @@ def test_a_model_that_later_middleware_chooses_gets_deferred_tools_too(provider,
     other = changing(lambda request: {"model": request.model.model_copy(update={"model_name": "other"})})
     agent(provider, functions(ran), other).invoke(HELLO)
     assert offered(provider.requests[-1]) == PARCELS and provider.requests[-1].model == "other"
+
+
+def test_claudes_fallback_at_another_provider_gets_no_references(provider, ran):
+    worker = Worker(PARCEL)
+    provider.model = lambda request: Failure(529) if request.api == "messages" else worker(request)
+    model = claude(provider).with_fallbacks([chat_model(provider)])
+    create_agent(model, functions(ran), middleware=[ContextMiddleware(context_limit=WINDOW)]).invoke(HELLO)
+    assert ran == [PARCEL] and not any("tool_reference" in str(request.body) for request in provider.requests)
 
 
 @both_orders

@@ -8,6 +8,7 @@ _LOADED = re.compile(rf"{re.escape(_MARK)} Loaded, and ready to call: ([^;]*);")
 
 USAGE = f"{_MARK} Pass query: the names of tools, or what you need in words."
 NO_MATCH = f"{_MARK} No tool matches. Try other words, or a name from this tool's list."
+WITHDRAWN = f"{_MARK} What this search loaded is not available now."
 
 
 def answer(loaded: Sequence[str], others: Sequence[str]) -> str:
