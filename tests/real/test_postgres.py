@@ -35,4 +35,4 @@ def test_two_workers_send_what_one_would(postgres_url, storage):
         shared = requests_of(f"{storage} shared", workers, provider)
         alone = requests_of(f"{storage} alone", workers[:1], provider)
     assert shared == alone
-    assert NOTES in repr(alone) and "[cleared; recall" in repr(alone)
+    assert NOTES in repr(alone) and "cleared; recall" in repr(alone)
