@@ -22,7 +22,7 @@ from tests.hosts.process import finish_background_work
 SCOPE = os.environ.get("CONFORMANCE")
 FAMILY = FAMILIES.get(SCOPE)
 if FAMILY:  # it imports the frameworks, which the environment of the oldest SDKs lacks
-    from tests.conformance.families import NOT_FOR_FAMILIES, apis_of, fitted, modes_of
+    from tests.conformance.families import NOT_FOR_FAMILIES, NOT_FOR_ONE_FAMILY, apis_of, fitted, modes_of
 
 
 def pytest_configure(config):
@@ -71,6 +71,8 @@ def family_rules(request):
     for reason, tests in NOT_FOR_FAMILIES.items():
         if request.function.__name__ in tests:
             pytest.skip(reason)
+    if request.function.__name__ in NOT_FOR_ONE_FAMILY.get(SCOPE, ()):
+        pytest.skip("this family does it another way")
     provider = request.getfixturevalue("provider")
     for name, value in FAMILY.rules.items():
         # The tests choose how an overflow is answered, and watch the prefix through the cache.

@@ -50,6 +50,17 @@ NOT_FOR_FAMILIES = {
         "test_text_that_the_model_had_to_fetch_again_stays_longer",
     ],
 }
+NOT_FOR_ONE_FAMILY = {
+    # Its model is sent every definition, flagged, and loads them by reference, which tests/adapters covers.
+    "anthropic": [
+        "test_a_need_in_words_loads_a_batch",
+        "test_a_summary_is_asked_for_with_the_tools_that_are_cached",
+        "test_a_task_may_use_more_tools_than_fit_at_once",
+        "test_the_application_may_decide",
+        "test_tools_larger_than_the_window_are_found_and_run",
+        "test_what_the_first_request_clearly_needs_comes_with_it",
+    ],
+}
 
 
 def apis_of(host, family):
