@@ -41,7 +41,8 @@ class Worker:
             return Reply(calls=[self.steps.pop(0)])
         if step in request.tools:
             return Reply(calls=[ToolCall(self.steps.pop(0), {})])
-        assert step in json.dumps(request.body["tools"]) and self._asked != step, f"{step} is out of reach"
+        definitions = request.body.get("tools") or request.body["toolConfig"]
+        assert step in json.dumps(definitions) and self._asked != step, f"{step} is out of reach"
         self._asked = step
         return Reply(calls=[ToolCall(next(name for name in FINDERS if name in request.tools), {"query": step})])
 

@@ -78,19 +78,16 @@ class Chat(Api):
 
     def kind(self, event: Json) -> Kind:
         deltas = [choice.get("delta") or {} for choice in event.get("choices") or ()]
-        if any(map(_calls_in, deltas)):
+        if any(map(_calls_in, deltas)) or any(map(_signatures_in, deltas)):
             return "call"
         return "content" if any(value for d in deltas for key, value in d.items() if key != "role") else "other"
 
     def continuation(self, sent: list[Json], held: list[Json], again: list[Json]) -> list[Json]:
-        keys = _CALL_KEYS if "call" in map(self.kind, again) else ("content", "refusal")
+        has_calls = any(_calls_in(c.get("delta") or {}) for event in again for c in event.get("choices") or ())
         same: Json = {key: sent[-1][key] for key in ("id", "created") if key in sent[-1]}
         events = []
         for event in again:
-            choices = [
-                {**choice, "delta": {key: value for key, value in (choice.get("delta") or {}).items() if key in keys}}
-                for choice in event.get("choices") or ()
-            ]
+            choices = [{**c, "delta": _continuing(c.get("delta") or {}, has_calls)} for c in event.get("choices") or ()]
             if event.get("usage") or any(choice["delta"] or choice.get("finish_reason") for choice in choices):
                 events.append({**event, **same, "choices": choices})
         return events
@@ -104,6 +101,18 @@ def _calls_in(message: Json) -> list[Json]:
     """Of a message or a delta."""
     older = message.get("function_call")
     return [*(message.get("tool_calls") or ()), *([{"function": older}] if older else ())]
+
+
+def _signatures_in(delta: Json) -> list[Json]:
+    """Gemini's, which OpenRouter sends beside the calls that they sign. They must stay or go with those calls."""
+    details = delta.get("reasoning_details") or ()
+    return [d for d in details if d.get("type") == "reasoning.encrypted" and "gemini" in (d.get("format") or "")]
+
+
+def _continuing(delta: Json, has_calls: bool) -> Json:
+    """What a second reply adds to one whose text has gone out: its calls, or its text if it has none."""
+    kept = {key: delta[key] for key in (_CALL_KEYS if has_calls else ("content", "refusal")) if key in delta}
+    return kept | {"reasoning_details": signed} if has_calls and (signed := _signatures_in(delta)) else kept
 
 
 def _name_and_arguments(call: Json) -> tuple[Any, Any]:

@@ -71,7 +71,8 @@ def family_rules(request):
     for reason, tests in NOT_FOR_FAMILIES.items():
         if request.function.__name__ in tests:
             pytest.skip(reason)
-    if request.function.__name__ in NOT_FOR_ONE_FAMILY.get(SCOPE, ()):
+    name, last_parameter = request.function.__name__, request.node.name.rpartition("-")[2]
+    if {name, f"{name}[{last_parameter}"} & set(NOT_FOR_ONE_FAMILY.get(SCOPE, ())):
         pytest.skip("this family does it another way")
     provider = request.getfixturevalue("provider")
     for name, value in FAMILY.rules.items():

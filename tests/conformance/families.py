@@ -50,7 +50,28 @@ NOT_FOR_FAMILIES = {
         "test_text_that_the_model_had_to_fetch_again_stays_longer",
     ],
 }
+_CLOCK = "test_a_clock_in_the_prompt_is_said_once_and_costs_an_id_no_summary"
+_ATTACHMENT = "test_recall_shows_a_users_attachment_that_was_compacted"
 NOT_FOR_ONE_FAMILY = {
+    # At a loopback address a plain client is not known to be OpenRouter's, so it is sent no breakpoints.
+    "openrouter-claude": [
+        "test_a_summary_call_is_read_from_the_cache",
+        "test_a_summary_is_asked_for_with_the_tools_that_are_cached",
+        "test_cached_tokens_count_once_and_spend_is_not_size",
+        "test_compact_reads_from_the_cache",
+        "test_notes_are_written_from_the_cached_prompt_and_then_stand_in_the_assistants_role",
+        "test_pruning_comes_in_batches",
+    ],
+    # With no price for a cache, a clock costs nothing to warn of. The comparison of replies knows only long call ids.
+    # A demand for alternating roles is learned from one rejection, which these tests don't allow.
+    "mistral": [_CLOCK, _ATTACHMENT, "test_every_reply_and_chunk_is_as_it_was"],
+    "vllm": [_ATTACHMENT, "test_old_framework_text_is_pruned_like_a_result"],
+    # boto3 drops an error that is not in Bedrock's own envelope, and Bedrock never cuts a prompt silently.
+    "bedrock": [
+        "test_an_overflow_in_mid_run_is_survived_and_no_tool_runs_twice[in_a_gateways_words]",
+        "test_a_first_call_far_over_an_unknown_limit_is_survived[truncate]",
+    ],
+    "groq": [_CLOCK, "test_a_document_is_not_cut_to_a_limit_that_is_only_assumed"],  # its limit is known
     # Its model is sent every definition, flagged, and loads them by reference, which tests/adapters covers.
     "anthropic": [
         "test_a_need_in_words_loads_a_batch",

@@ -94,6 +94,13 @@ def test_a_stream_whose_text_has_gone_out_goes_on_with_the_next_replys_calls(pla
     assert [list(m.calls) for m in last(provider).messages if m.calls][-1] == calls
 
 
+@pytest.mark.matrix(api=["chat"], mode=STREAMS, where=lambda host: host.name == "openai_chat")
+def test_a_stream_that_goes_on_with_other_calls_has_their_signature(play, provider, saved):
+    provider.reasoning_details = True
+    assert play(copying("Saving. "), calling("save", text="Sound.")) == "Saving. Done."
+    assert saved == ["Sound."] and not provider.refused
+
+
 @pytest.mark.matrix(api=APIS, mode=["stream"], where=leaves_tools)
 def test_a_stream_goes_on_in_words_if_the_model_gives_up_the_call(play, provider, saved):
     assert play(copying("Saving. "), Reply("I can't.")) == "Saving. I can't."

@@ -6,9 +6,9 @@ import re
 from pydantic import BaseModel
 
 _USAGE = ("usage", "usage_metadata", "token_usage", "metrics", "input_tokens", "cache_read_tokens", "total_tokens")
-_TIMES = ("created", "created_at", "completed_at", "timestamp")
+_TIMES = ("created", "created_at", "completed_at", "timestamp", "ResponseMetadata")  # boto3 lists headers there
 _UUID, _TIME = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", r"\d{4}-\d\d-\d\dT[\d:.+]+"
-_ID = re.compile(rf"{_UUID}|{_TIME}|\b(chatcmpl|call|toolu|msg|resp|fc|rs)[-_]\w*\d\w*")
+_ID = re.compile(rf"{_UUID}|{_TIME}|\b(chatcmpl|call|toolu|tooluse|msg|resp|fc|rs)[-_]\w*\d\w*")
 
 
 def plain(value, without=()):

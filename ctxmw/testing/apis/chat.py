@@ -114,10 +114,10 @@ def _write_usage(request: Request, usage: Usage, with_writes: bool) -> Json:
 
 def _deltas(message: Json, reasoning_field: str | None) -> Iterator[Json]:
     yield {"role": "assistant", "content": ""}
-    if "reasoning_details" in message:
-        yield {"reasoning_details": message["reasoning_details"]}
     for field in filter(None, (reasoning_field, "content")):
         yield from ({field: piece} for piece in pieces(message.get(field) or ""))
+    if "reasoning_details" in message:
+        yield {"reasoning_details": message["reasoning_details"]}
     for index, call in enumerate(message.get("tool_calls", ())):
         yield {"tool_calls": [{**call, "index": index, "function": {**call["function"], "arguments": ""}}]}
         for piece in pieces(call["function"]["arguments"]):
