@@ -45,7 +45,8 @@ def test_tools_larger_than_the_window_are_found_and_run(make, model, provider, e
     assert bot.ask("Hello.").endswith("Done.")
     first = provider.requests[0]
     assert model.ran == [PARCEL, ALBUM, PARCEL] and not provider.refused
-    assert not offered(first) and all(name in json.dumps(first.body["tools"]) for name in NAMES)
+    definitions = first.body.get("tools") or first.body["toolConfig"]
+    assert not offered(first) and all(name in json.dumps(definitions) for name in NAMES)
     assert offered(last(provider)) == [PARCEL, ALBUM] and breaks(provider.requests) == 2
 
     deferrals = [event for event in events if event.kind == "defer"]
