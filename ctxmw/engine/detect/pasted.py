@@ -212,6 +212,8 @@ def _opens_document(line: str, lead: str, set_apart: bool) -> bool:
     """Whether an unfenced paste starts at this line. Before it is the sentence `lead`, and if `set_apart` a gap."""
     if _MAIL_HEADER.match(line):
         return True
+    if not (set_apart or lead.endswith((":", "：")) or line.startswith("# ") or _RULER.match(line)):
+        return False  # most lines, which are spared the searches below
     if not lead or (_INTRODUCES_OWN.search(lead) and not _SOMEONE_ELSES.search(lead)):
         return False
     signs = len(_INTRODUCES_PASTE.findall(lead))
