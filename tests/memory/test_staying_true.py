@@ -262,7 +262,8 @@ def test_many_small_preferences_do_not_push_out_what_matters(plain_bot, memory, 
     for number in range(60):
         memory.remember(f"I prefer shade {number} for the borders of my charts.", user="u1")
     plain_bot.ask("Hi")
-    assert text in provider.requests[0].text and "shade 0 " not in provider.requests[0].text
+    # Which of the older ones fills the last gap depends on the size of its random id.
+    assert text in provider.requests[0].text and provider.requests[0].text.count("I prefer shade") < 40
 
 
 def test_without_tools_the_model_is_not_pointed_to_a_note_that_it_cannot_read(url, memory, provider):
