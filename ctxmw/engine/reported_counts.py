@@ -17,7 +17,7 @@ def interpret(context: Context, reported: int) -> tuple[Calibration | None, int 
     known = context.calibration
     if not reported or known.count_is_constant or known.partial_counts >= _PARTIAL_TO_IGNORE:
         return None, None
-    if calibrate.looks_summed(known, context.estimated, reported) and not _has_media(context):
+    if calibrate.looks_summed(known, context.estimated, reported) and not context.view.has_media:
         return None, None  # with media it may be true, since a linked document can be any size
     held = max(reported, known.reported if known.reported < context.size else 0)
     if context.config.facts.cuts_silently and not known.partial_counts and _fell_short(context, reported):
@@ -47,7 +47,7 @@ def _was_truncated(context: Context, reported: int) -> bool:
         return False
     known, extends = context.calibration, _only_grew(context)
     is_low = calibrate.was_truncated(known, context.estimated, reported, limit=context.limit, extends=extends)
-    return is_low and not _has_media(context)
+    return is_low and not context.view.has_media
 
 
 def _fell_short(context: Context, reported: int) -> bool:
@@ -72,7 +72,3 @@ def _only_grew(context: Context) -> bool:
     # Chat templates drop a tool loop's reasoning when the next turn begins, so an honest count can fall there.
     loop_ended = context.seen and messages[context.seen - 1].role == "tool" and messages[-1].role == "user"
     return context.extends and context.view is context.unedited and not (loop_ended or context.plan.sent.edited_since)
-
-
-def _has_media(context: Context) -> bool:
-    return any(message.media for message in context.view.messages)

@@ -49,6 +49,10 @@ class View:
         """Where the checkpoint ends."""
         self._add_new()
 
+    @property
+    def has_media(self) -> bool:
+        return any(message.media for message in self.messages)
+
     def catch_up(self) -> bool:
         """Add the history's new messages. False if they change what was already shown, so it must be rebuilt."""
         callers = self.history.pairs.callers

@@ -27,15 +27,11 @@ def conversations(file: JsonFile) -> dict[str, Callable[[], Transcript]]:
 
 
 def _generations_in(value: object) -> Iterator[Json]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _generations_in(item)
-    elif isinstance(value, dict):
+    for each in traces.objects_in(value, ("observations", "trace", "traces", "data")):
         # One of a damaged or new type is a model call too if it names a model.
-        is_like_one = _type_of(value) not in _OTHER_TYPES and find(value, "startTime") and _model_of(value)
-        if _type_of(value) == "GENERATION" or is_like_one:
-            yield value
-        yield from _generations_in([value[key] for key in ("observations", "trace", "traces", "data") if key in value])
+        is_like_one = _type_of(each) not in _OTHER_TYPES and find(each, "startTime") and _model_of(each)
+        if _type_of(each) == "GENERATION" or is_like_one:
+            yield each
 
 
 def _type_of(observation: Json) -> str:

@@ -31,13 +31,9 @@ def conversations(file: JsonFile) -> dict[str, Callable[[], Transcript]]:
 
 
 def _runs_in(value: object) -> Iterator[Json]:
-    if isinstance(value, list):
-        for item in value:
-            yield from _runs_in(item)
-    elif isinstance(value, dict):
-        if ("run_type" in value and "inputs" in value) or ("operation" in value and "id" in value):
-            yield value
-        yield from _runs_in([value[key] for key in ("runs", "child_runs", "traces") if key in value])
+    for each in traces.objects_in(value, ("runs", "child_runs", "traces")):
+        if ("run_type" in each and "inputs" in each) or ("operation" in each and "id" in each):
+            yield each
 
 
 def _call(key: object, run: Json) -> traces.TracedCall:

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ctxmw.cli.errors import WRONG_SHAPE, BadInput, at
@@ -28,6 +28,16 @@ class TracedCall(NamedTuple):
     settings: Json
     """Its model and tools, where the tracer keeps them apart from the input."""
     spent: Spent | None = None
+
+
+def objects_in(value: object, children: tuple[str, ...]) -> Iterator[Json]:
+    """Each object of an export, followed by those that it nests under the keys `children`."""
+    if isinstance(value, list):
+        for item in value:
+            yield from objects_in(item, children)
+    elif isinstance(value, dict):
+        yield value
+        yield from objects_in([value[key] for key in children if key in value], children)
 
 
 def conversations(kind: str, calls: Iterable[TracedCall]) -> dict[str, Callable[[], Transcript]]:

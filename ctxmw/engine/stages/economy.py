@@ -12,7 +12,7 @@ from ctxmw.engine.policy.brake import policy_for_money
 from ctxmw.engine.policy.rent_or_buy import Outlook
 from ctxmw.engine.policy.retention import Batch, Candidate, find_batch, find_superseded, gentlest_batch, limited_to
 from ctxmw.engine.stages.prune import prune, supersede
-from ctxmw.engine.stages.write import reads_from_cache
+from ctxmw.engine.stages.write import reads_from_cache, want_summary
 from ctxmw.engine.state import Edit, apply, combined
 
 _SEARCH_EVERY = 1_000
@@ -84,7 +84,7 @@ def relieve_pressure(before: Context) -> Edit | None:
     if "economy" in before.withheld:  # then nothing goes until the request would not fit
         return None
     if not before.is_filling_up:
-        return _want_summary(before) if before.crowding > budget.SUMMARISE_AT else None
+        return want_summary(before) if before.crowding > budget.SUMMARISE_AT else None
     context, prunable, notes_on = before, 0, tuple[int, ...]()
     if context.options.prune:
         batch, ready = gentlest_batch(context), context.plan.ready_notes
@@ -100,15 +100,10 @@ def relieve_pressure(before: Context) -> Edit | None:
             )
             notes_on = tuple(item.ref for item in soon.going)
     if context.view.tokens - prunable > context.token_budget * budget.SUMMARISE_AT and cuts.frees_enough(context):
-        context = apply(context, _want_summary(context))
+        context = apply(context, want_summary(context))
     elif notes_on and context.may_write_notes:
         context = apply(context, Edit(pending=context.pending._replace(notes_on=notes_on)))
     return combined(before, context)
-
-
-def _want_summary(context: Context) -> Edit | None:
-    is_new = context.may_summarise and not context.pending.summary
-    return Edit(pending=context.pending._replace(summary="room")) if is_new else None
 
 
 def _prune_with_notes(spent: _Spent) -> Edit | None:

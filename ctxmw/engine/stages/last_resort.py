@@ -76,7 +76,7 @@ def cut_everything(before: Context) -> Edit | None:
         # The first and the current request are cut last of all, if they are short.
         for short in max(context.token_budget * _LEAST_KEPT, _NEVER_CUT), _NEVER_CUT:
             cut = _cut(cut, lambda _: True, 0, _FILL_FOR_USER, [ref for ref in lengths if lengths[ref] <= short])
-        if cut.fits or not any(message.media for message in context.view.messages):
+        if cut.fits or not context.view.has_media:
             return combined(before, cut)
         context = apply(context, drop_media(context, NO_ROOM, sparing=True))
         if context.estimated < context.limit // 2:

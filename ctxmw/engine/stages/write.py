@@ -21,10 +21,14 @@ from ctxmw.engine.summary.notes import NotesRequest, NotesResult
 from ctxmw.engine.summary.summarise import SummaryRequest, SummaryResult
 
 
+def want_summary(context: Context) -> Edit | None:
+    """Ask for a summary that makes room, unless one is asked for already or none can be written now."""
+    is_new = context.may_summarise and not context.pending.summary
+    return Edit(pending=context.pending._replace(summary="room")) if is_new else None
+
+
 def want_missing_summary(context: Context) -> Edit | None:
-    if compact.lacks_summary(context) and context.may_summarise and not context.pending.summary:
-        return Edit(pending=context.pending._replace(summary="room"))
-    return None
+    return want_summary(context) if compact.lacks_summary(context) else None
 
 
 def now_if_inline(context: Context) -> SummaryRequest | NotesRequest | None:
