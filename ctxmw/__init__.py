@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from ctxmw.engine.status import Status
     from ctxmw.engine.summary.prompts import Digest
     from ctxmw.runtime.conversation import Conversation, SummaryError
+    from ctxmw.runtime.own_tools import is_ctxmw_tool
     from ctxmw.runtime.search.embedding import LocalEmbedder
     from ctxmw.runtime.store import PlanStore
-    from ctxmw.runtime.tool_names import is_ctxmw_tool
 
 __all__ = [
     "Call",
@@ -50,7 +50,7 @@ _HOMES = {
     "runtime.conversation": ("Conversation", "SummaryError"),
     "runtime.search.embedding": ("LocalEmbedder",),
     "runtime.store": ("PlanStore",),
-    "runtime.tool_names": ("is_ctxmw_tool",),
+    "runtime.own_tools": ("is_ctxmw_tool",),
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from ctxmw.engine.deferral.toolset import Toolset
-from ctxmw.runtime import find_tools
+from ctxmw.runtime.own_tools import with_listing
 from ctxmw.runtime.search.tools import catalog_in
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ def bound_schemas(toolset: Toolset, schemas: Sequence[Any]) -> list[Any]:
     """For an application that binds its own tools, `find_tools` among them."""
     position = catalog_in(toolset).find_position
     assert position is not None
-    sent = arranged(toolset, schemas, find_tools.with_listing(schemas[position], toolset.listing), deferring)
+    sent = arranged(toolset, schemas, with_listing(schemas[position], toolset.listing), deferring)
     # A cache breakpoint on a tool means the end of the tools, and that tool may now be missing or in the middle.
     if mark := next((s["cache_control"] for s in reversed(schemas) if type(s) is dict and "cache_control" in s), None):
         sent = [{key: value for key, value in schema.items() if key != "cache_control"} for schema in sent]

@@ -9,7 +9,7 @@ from cachetools import FIFOCache
 from ctxmw.engine.budget import RECALL_TOKENS
 from ctxmw.engine.detect.declarations import NO_KIND, ToolKind
 from ctxmw.runtime.host import Tool
-from ctxmw.runtime.recall_tool import DESCRIPTION, NAMES
+from ctxmw.runtime.own_tools import RECALL
 from ctxmw.runtime.snapshot import freeze
 
 _MOST_SCHEMAS = 16_384
@@ -42,7 +42,7 @@ def measure_schema(schema: Any) -> Measured:
     except KeyError:
         pass
     printed = repr(schema)  # providers nest a tool in many ways
-    recall_name = (name or NAMES[NAMES[1] in printed]) if DESCRIPTION in printed else ""
+    recall_name = (name or RECALL.names[RECALL.names[1] in printed]) if RECALL.description in printed else ""
     # A deferred tool is not in the prompt until the model has searched for it.
     is_deferred = isinstance(schema, dict) and schema.get("defer_loading")
     text = None if recall_name else searched_text(schema)

@@ -16,7 +16,7 @@ from ctxmw.engine.history import History, call_tokens
 from ctxmw.engine.message import OURS
 from ctxmw.engine.rebase import rebase
 from ctxmw.engine.view import View
-from ctxmw.runtime.recall_tool import NAMES
+from ctxmw.runtime.own_tools import RECALL
 
 _LISTED = 8
 _FAULTS_SHOWN = 20
@@ -194,7 +194,7 @@ def _stored(stored: object, history: History, preamble: int) -> Stored:
     except (ValueError, TypeError, OverflowError):
         return Stored(state="is damaged or from a newer version, and would be rebuilt")
     edits = rebase(plan, history).edits
-    view = View(history, edits, NAMES[0])
+    view = View(history, edits, RECALL.name)
     shown = list(zip(view.refs, view.messages, strict=True))
     return Stored(
         state="matches the history" if edits == plan.edits else "predates a change to the history, and holds in part",

@@ -19,7 +19,7 @@ from ctxmw.engine.tokens import estimate
 from ctxmw.runtime.drivers import Background, Steps, answering
 from ctxmw.runtime.host import Host, Scope, Target, Tool
 from ctxmw.runtime.manager import Manager
-from ctxmw.runtime.recall_tool import free_name
+from ctxmw.runtime.own_tools import RECALL
 
 PADDING = " This sentence only takes up the room that a summary would."
 
@@ -73,7 +73,7 @@ class RecordedHost(Host[Message]):
         called = sorted({call.name for message in transcript.messages for call in message.calls})
         self.tools = transcript.tools or tuple(Tool.of(name, {"name": name}) for name in called)
         self.system, self.target, self.scope = transcript.system, Target(model.name), Scope(uuid.uuid4().hex)
-        self.recall_tool = free_name([tool.name for tool in self.tools])
+        self.recall_tool = RECALL.free_name([tool.name for tool in self.tools])
         self.preamble = transcript.preamble_tokens[0] + sum(tool.tokens for tool in self.tools)
         self.messages: list[Message] = []
         self.sent: list[Message] = []

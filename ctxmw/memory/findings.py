@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from ctxmw.engine.message import Message
 from ctxmw.runtime.host import digest
-from ctxmw.runtime.memory_protocol import TOOL_NAMES
-from ctxmw.runtime.recall_tool import NAMES as RECALL_NAMES
+from ctxmw.runtime.own_tools import MEMORY_TOOL_NAMES, RECALL
 
-_OUR_TOOLS = frozenset([*TOOL_NAMES, *RECALL_NAMES])
+_OUR_TOOLS = frozenset([*MEMORY_TOOL_NAMES, *RECALL.names])
 """Their results repeat notes and earlier messages, forgotten ones among them."""
 
 

@@ -14,7 +14,7 @@ from ctxmw.memory.note import Note, new_note
 from ctxmw.memory.notebook import Notebook
 from ctxmw.memory.review import NEAR_IN_MEANING
 from ctxmw.memory.utterances import source_of, times_said, utterances
-from ctxmw.runtime.tool_spec import ToolSpec
+from ctxmw.runtime.own_tools import ToolSpec
 
 ANSWER_CHARS = 4_000
 """About 1,000 tokens, since an answer stays in the history."""

@@ -13,8 +13,8 @@ from cachetools import TTLCache
 from ctxmw.runtime.cache import IDLE_SECONDS
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.host import Format, M
+from ctxmw.runtime.own_tools import DEFERRED
 from ctxmw.runtime.reader import Reader
-from ctxmw.runtime.recall_tool import DEFERRED
 
 _MOST = 1_024
 """Runs that were paused or abandoned never release theirs."""

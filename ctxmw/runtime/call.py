@@ -26,9 +26,9 @@ from ctxmw.runtime.host import Host, M
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.memory_hook import MemoryHook
 from ctxmw.runtime.models import listings
+from ctxmw.runtime.own_tools import answer_budget
 from ctxmw.runtime.plans import PlanRepository
 from ctxmw.runtime.reader import Reader
-from ctxmw.runtime.recall_tool import answer_budget
 from ctxmw.runtime.reporting import is_first_time, labelled, publish, recalled, supplied_recalls, with_cost
 from ctxmw.runtime.search.tools import catalog_in
 from ctxmw.runtime.summariser import Summariser

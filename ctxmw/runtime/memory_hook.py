@@ -26,8 +26,8 @@ from ctxmw.runtime.cache import IDLE_SECONDS
 from ctxmw.runtime.drivers import Blocking, Steps, answering
 from ctxmw.runtime.host import Scope, digest
 from ctxmw.runtime.memory_protocol import MemoryLike, MemorySessionLike
+from ctxmw.runtime.own_tools import ToolSpec
 from ctxmw.runtime.reporting import logger, say_once
-from ctxmw.runtime.tool_spec import ToolSpec
 
 T = TypeVar("T")
 

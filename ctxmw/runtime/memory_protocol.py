@@ -6,9 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 from ctxmw.engine.effects import Request
 from ctxmw.engine.message import Message
 from ctxmw.runtime.drivers import Blocking
-from ctxmw.runtime.tool_spec import ToolSpec
-
-TOOL_NAMES = ("remember", "search_memory", "forget", "rate_prediction", "review_memory")
+from ctxmw.runtime.own_tools import ToolSpec
 
 
 class ExtractionError(Exception):

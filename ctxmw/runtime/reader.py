@@ -14,10 +14,9 @@ from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.view import View
 from ctxmw.formats.caching import own_breakpoints
-from ctxmw.runtime import find_tools
 from ctxmw.runtime.drivers import Blocking, Steps, run
 from ctxmw.runtime.host import Format, M
-from ctxmw.runtime.recall_tool import DEFERRED, NAMES
+from ctxmw.runtime.own_tools import DEFERRED, FIND_TOOLS, RECALL
 from ctxmw.runtime.search.embedding import Embedder
 from ctxmw.runtime.search.recall import Recall
 from ctxmw.runtime.search.tools import SearchableCatalog
@@ -168,10 +167,10 @@ class Reader(Generic[M]):
         if ref not in history.pairs.callers:
             return
         call, placeholder = history.call_of(ref), history.messages[ref]
-        if call.name in NAMES:
+        if call.name in RECALL.names:
             earlier = history.messages[: history.pairs.callers[ref][0]]
             text = self.recall.answer(earlier, call.arguments, budget=budget, tool=call.name)
-        elif call.name in find_tools.NAMES:
+        elif call.name in FIND_TOOLS.names:
             text = self.catalog.answer(call.arguments, self._embedder) if self.catalog else answers.NO_MATCH
         else:
             return

@@ -18,8 +18,8 @@ from ctxmw.engine.plan import Totals
 from ctxmw.engine.summary.summarise import SummaryResult
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
-from ctxmw.runtime import recall_tool
 from ctxmw.runtime.host import Host
+from ctxmw.runtime.own_tools import RECALL
 
 logger = logging.getLogger("ctxmw")
 
@@ -92,7 +92,7 @@ def supplied_recalls(context: Context) -> Iterator[Event]:
     """Where the tool can't reach the history, its answers are filled in on the next call, and reported then."""
     history, ref = context.history, len(context.history)
     while (ref := ref - 1) >= context.seen and history.messages[ref].role != "assistant":
-        if history.messages[ref].supplied and history.call_of(ref).name in recall_tool.NAMES:
+        if history.messages[ref].supplied and history.call_of(ref).name in RECALL.names:
             yield recalled(history.call_of(ref).arguments, context.size - history.tokens[ref], context.size)
 
 

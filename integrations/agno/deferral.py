@@ -11,8 +11,9 @@ from agno.tools.function import Function
 from ctxmw.engine.deferral.toolset import Toolset
 from ctxmw.integrations._deferral import arranged, deferring
 from ctxmw.integrations.agno import parameters
-from ctxmw.runtime import awaiting, find_tools
+from ctxmw.runtime import awaiting
 from ctxmw.runtime.host import Tool
+from ctxmw.runtime.own_tools import FIND_TOOLS, with_listing
 
 _FOR_APPLICATIONS = ("agno.tools.", "agno.utils.mcp")
 
@@ -21,15 +22,15 @@ def find_function(name: str, reply_id: Callable[[], str]) -> Function:
     def find(**arguments: Any) -> str:
         return awaiting.find_tools(reply_id(), arguments)
 
-    return Function(**find_tools.definition(name), entrypoint=find, skip_entrypoint_processing=True)
+    return Function(**FIND_TOOLS.named(name).definition(), entrypoint=find, skip_entrypoint_processing=True)
 
 
 def is_finder(tool: Tool) -> bool:
-    return tool.name in find_tools.NAMES and find_tools.DESCRIPTION in (tool.text or "")
+    return tool.name in FIND_TOOLS.names and FIND_TOOLS.description in (tool.text or "")
 
 
 def offered(toolset: Toolset, schemas: Sequence[Any], finder: dict[str, Any]) -> list[Any]:
-    return arranged(toolset, schemas, find_tools.with_listing(finder, toolset.listing), _deferring)
+    return arranged(toolset, schemas, with_listing(finder, toolset.listing), _deferring)
 
 
 def built_in(tools: Iterable[Any]) -> set[str]:

@@ -1,6 +1,5 @@
 """Recall and a memory's tools, as Agno's. They are made for each loop, since they read its live list of messages."""
 
-import copy
 from collections.abc import Callable
 from itertools import takewhile
 from typing import Any
@@ -13,12 +12,12 @@ from ctxmw.integrations.agno import deferral, gemini
 from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.messages import FORMAT
 from ctxmw.integrations.agno.system_prompt import split_prompt
-from ctxmw.runtime import awaiting, find_tools, recall_tool, tool_guard
+from ctxmw.runtime import awaiting, tool_guard
 from ctxmw.runtime.memory_hook import answer_after_pause, tools_for
 from ctxmw.runtime.memory_protocol import MemoryLike
-from ctxmw.runtime.tool_spec import ToolSpec
+from ctxmw.runtime.own_tools import FIND_TOOLS, RECALL, ToolSpec, answer_budget
 
-_SMALL_ANSWER = recall_tool.answer_budget(8_000)
+_SMALL_ANSWER = answer_budget(8_000)
 """For when the model's limit is not known."""
 
 
@@ -27,9 +26,9 @@ def with_our_tools(binding: Binding, keywords: dict[str, Any]) -> list[Any]:
     manager = binding.setup.manager
     messages, tools = keywords["messages"], list(keywords.get("tools") or ())
     taken = {getattr(tool, "name", "") for tool in tools}
-    if manager.options.recall and (name := recall_tool.free_name(taken)):
+    if manager.options.recall and (name := RECALL.free_name(taken)):
         tools.append(_recall(binding, name, messages))
-    if taken and manager.options.defer_tools is not False and (name := find_tools.free_name(taken)):
+    if taken and manager.options.defer_tools is not False and (name := FIND_TOOLS.free_name(taken)):
         tools.append(deferral.find_function(name, lambda: reply_id(messages)))
     if (memory := manager.memory) and keywords.get("tool_choice") in (None, "auto"):
         user = keywords["run_response"].user_id or ""
@@ -47,7 +46,7 @@ def without_placeholders(
     """The calls that may run. The others are answered in `messages`, as Agno answers a call that it can't parse."""
     sound, results = [], []
     for call in calls:
-        is_recall = call.function.description == recall_tool.DESCRIPTION  # it may well search for a placeholder
+        is_recall = call.function.description == RECALL.description  # it may well search for a placeholder
         if is_recall or not marks_in(call.arguments):
             sound.append(call)
         elif text := tool_guard.refusal(call.arguments, FORMAT, messages, binding.stored_plan(messages)):
@@ -75,7 +74,7 @@ def _recall(binding: Binding, name: str, messages: list[Message]) -> Function:
         handed = list(takewhile(lambda message: message.id != reply, history))
         return awaiting.recall_after_pause(FORMAT, handed, arguments, _SMALL_ANSWER, name)
 
-    return _function(name, recall_tool.DESCRIPTION, recall_tool.PARAMETERS, recall)
+    return _function(RECALL.named(name), recall)
 
 
 def _for_memory(binding: Binding, memory: MemoryLike, spec: ToolSpec, user: str, messages: list[Message]) -> Function:
@@ -84,14 +83,8 @@ def _for_memory(binding: Binding, memory: MemoryLike, spec: ToolSpec, user: str,
             return call.memory.answer(spec.name, arguments)
         return answer_after_pause(memory, user, binding.stored_plan(messages), spec.name, arguments)
 
-    return _function(spec.name, spec.description, spec.parameters, use)
+    return _function(spec, use)
 
 
-def _function(name: str, description: str, parameters: dict[str, Any], entrypoint: Callable[..., str]) -> Function:
-    return Function(
-        name=name,
-        description=description,
-        parameters=copy.deepcopy(parameters),
-        entrypoint=entrypoint,
-        skip_entrypoint_processing=True,
-    )
+def _function(spec: ToolSpec, entrypoint: Callable[..., str]) -> Function:
+    return Function(**spec.definition(), entrypoint=entrypoint, skip_entrypoint_processing=True)

@@ -12,11 +12,9 @@ from ctxmw.integrations._sdk.outgoing import Sdk, ids, run_options
 from ctxmw.integrations.anthropic.api import Messages
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.extras import needs
-from ctxmw.runtime.find_tools import definition as find_definition
-from ctxmw.runtime.find_tools import find_tools
 from ctxmw.runtime.memory_hook import answer_by_ids
 from ctxmw.runtime.memory_protocol import MemoryLike
-from ctxmw.runtime.recall_tool import definition, recall
+from ctxmw.runtime.own_tools import FIND_TOOLS, RECALL, find_tools, recall
 
 with needs("anthropic"):
     import anthropic
@@ -51,7 +49,7 @@ def manage(client: Client, options: Options) -> Client:
 
 def recall_tool(*, strict: bool = False, name: str = "recall") -> Any:
     """The definition to add to `tools`. Answer its calls with `recall`."""
-    return definition(name, "input_schema", strict)
+    return RECALL.named(name).definition("input_schema", strict)
 
 
 def runnable_recall_tool(*, is_async: bool = False, name: str = "recall") -> Any:
@@ -61,7 +59,7 @@ def runnable_recall_tool(*, is_async: bool = False, name: str = "recall") -> Any
 
 def find_tools_tool(*, strict: bool = False, name: str = "find_tools") -> Any:
     """The definition to add to many `tools`, so that each is sent only when needed. Answer it with `find_tools`."""
-    return find_definition(name, "input_schema", strict)
+    return FIND_TOOLS.named(name).definition("input_schema", strict)
 
 
 def runnable_find_tools_tool(*, is_async: bool = False, name: str = "find_tools") -> Any:

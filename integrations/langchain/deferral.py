@@ -22,9 +22,9 @@ from ctxmw.integrations._deferral import arranged, deferring
 from ctxmw.integrations._langchain_messages import last_reply
 from ctxmw.integrations._langchain_models import measure_tool
 from ctxmw.integrations.langchain import state
-from ctxmw.runtime import find_tools
 from ctxmw.runtime.drivers import Blocking, Steps
 from ctxmw.runtime.host import Tool
+from ctxmw.runtime.own_tools import FIND_TOOLS, find_tools, with_listing
 from ctxmw.runtime.search.embedding import Embedder
 from ctxmw.runtime.search.tools import OTHER_SEARCH, catalog_in
 
@@ -43,15 +43,15 @@ def registered_tools() -> tuple[BaseTool, ...]:
         if answer := state.ready_answer(runtime):
             return answer
         call = state.find_call(runtime)
-        return call.find_tools(arguments) if call else find_tools.find_tools()
+        return call.find_tools(arguments) if call else find_tools()
 
-    definitions = (find_tools.definition(name, "args_schema") for name in find_tools.NAMES)
+    definitions = (FIND_TOOLS.named(name).definition("args_schema") for name in FIND_TOOLS.names)
     return tuple(FindTool(func=find, **{**each, "description": _NOT_FOR_SELECTORS}) for each in definitions)
 
 
 def finder_in(tools: Sequence[Any], own: Sequence[Tool]) -> BaseTool | None:
     """None if earlier middleware has filtered it out."""
-    name = find_tools.free_name({tool.name for tool in own})
+    name = FIND_TOOLS.free_name({tool.name for tool in own})
     return next((tool for tool in tools if type(tool) is FindTool and tool.name == name), None)
 
 
@@ -170,8 +170,8 @@ def _measured(tool: Any) -> Any:
 
 @functools.lru_cache(maxsize=32)
 def _finder(name: str, listing: str) -> BaseTool:
-    definition = find_tools.with_listing(find_tools.definition(name, "args_schema"), listing)
-    return StructuredTool(func=find_tools.find_tools, **definition)
+    definition = with_listing(FIND_TOOLS.named(name).definition("args_schema"), listing)
+    return StructuredTool(func=find_tools, **definition)
 
 
 def _deferring(tool: Any) -> Any:

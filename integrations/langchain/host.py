@@ -32,7 +32,7 @@ from ctxmw.integrations.langchain.memory_tools import MemoryTool
 from ctxmw.integrations.langchain.structured import without_schema
 from ctxmw.runtime.drivers import Blocking, Steps
 from ctxmw.runtime.host import PLAN_KEY
-from ctxmw.runtime.recall_tool import free_name
+from ctxmw.runtime.own_tools import RECALL
 from ctxmw.runtime.reporting import say_once
 
 T = TypeVar("T")
@@ -178,7 +178,7 @@ class AgentHost(LangChainHost):
         if len(self.tools) == self.memory_tools:
             self.features = tuple(features_of(self.request, self.reading))
         # An allow-list may have removed ours. The spare stands in only for a name that the application took.
-        name = "" if is_forced(self.request.tool_choice) else free_name([tool.name for tool in self.tools])
+        name = "" if is_forced(self.request.tool_choice) else RECALL.free_name([tool.name for tool in self.tools])
         self._recall = next((tool for tool in offered if id(tool) in ours and tool.name == name), None)
 
     def _send_aside(self, request: Request, messages: list[BaseMessage]) -> Steps[Reply]:

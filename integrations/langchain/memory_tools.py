@@ -12,7 +12,7 @@ from ctxmw.integrations._langchain_models import is_forced
 from ctxmw.integrations.langchain import state
 from ctxmw.runtime.memory_hook import answer_after_pause, tools_for
 from ctxmw.runtime.memory_protocol import MemoryLike
-from ctxmw.runtime.tool_spec import ToolSpec
+from ctxmw.runtime.own_tools import ToolSpec
 
 
 class MemoryTool(StructuredTool):

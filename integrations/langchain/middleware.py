@@ -25,11 +25,12 @@ from ctxmw.integrations.langchain.guard import GuardedHost, stopped
 from ctxmw.integrations.langchain.host import AgentHost
 from ctxmw.integrations.langchain.memory_tools import MemoryTools
 from ctxmw.integrations.langchain.state import ContextState
-from ctxmw.runtime import awaiting, recall_tool
+from ctxmw.runtime import awaiting
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps, arun, run
 from ctxmw.runtime.host import PLAN_KEY
 from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.own_tools import DEFERRED, RECALL, answer_budget
 from ctxmw.runtime.reporting import say_once
 
 _OTHER_SUMMARISER = (
@@ -126,7 +127,7 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         if reply.calls and reply.result.structured_response is None:
             is_as_stored = request.messages == request.state["messages"]  # so nothing has been redacted
             answers = yield from deferral.ready_answers(reply, host.find_tool, self._manager.embedder)
-            named = state.new_call(recall_tool.answer_budget(call.context.limit) if is_as_stored else 0, answers)
+            named = state.new_call(answer_budget(call.context.limit) if is_as_stored else 0, answers)
             awaiting.file(state.call_key(named[0], host.config, request.runtime), call)
         update = state.update(request.state, host.plan, named)
         return host.returning(ExtendedModelResponse(reply.result, Command(update=update) if update else None))
@@ -148,7 +149,7 @@ def _was_refused(call: ManagedCall[Any] | None, messages: list[Any]) -> bool:
 
 @functools.cache
 def _recall_tools() -> tuple[BaseTool, ...]:
-    return tuple(map(_recall_tool, recall_tool.NAMES))
+    return tuple(map(_recall_tool, RECALL.names))
 
 
 def _recall_tool(name: str) -> BaseTool:
@@ -157,14 +158,12 @@ def _recall_tool(name: str) -> BaseTool:
             cast(AgentHost, call.host).recalled = True
             return call.recall(arguments)
         if not (budget := state.call_in(runtime.state)[1]):
-            return recall_tool.DEFERRED  # only the next model call will be handed the messages as they are redacted
+            return DEFERRED  # only the next model call will be handed the messages as they are redacted
         messages = split_prompt(runtime.state["messages"])[1]
         reply = max(position for position, message in enumerate(messages) if message.type == "ai")
         return awaiting.recall_after_pause(FORMAT, messages[:reply], arguments, budget, name)
 
-    return StructuredTool(
-        name=name, description=recall_tool.DESCRIPTION, args_schema=recall_tool.PARAMETERS, func=recall
-    )
+    return StructuredTool(**RECALL.named(name).definition("args_schema"), func=recall)
 
 
 def _chat_model(model: object) -> BaseChatModel | None:

@@ -15,14 +15,12 @@ from ctxmw.integrations.langchain_core import _private
 from ctxmw.integrations.langchain_core.host import ModelHost, with_ids
 from ctxmw.integrations.langchain_core.recall import RecallTool
 from ctxmw.integrations.langchain_core.subclass import host_for, managed
-from ctxmw.runtime import find_tools
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.memory_hook import answer_by_ids
 from ctxmw.runtime.memory_protocol import MemoryLike
-from ctxmw.runtime.recall_tool import definition, recall
-from ctxmw.runtime.tool_spec import ToolSpec
+from ctxmw.runtime.own_tools import FIND_TOOLS, RECALL, ToolSpec, find_tools, recall
 
 Model = TypeVar("Model", bound=Runnable[Any, Any])
 
@@ -46,13 +44,12 @@ def manage(model: Model, options: Options) -> Model:
 
 def recall_tool(*, name: str = "recall") -> BaseTool:
     """The tool to bind to a managed model, and to run with the others."""
-    fields = definition(name, "args_schema")
-    return RecallTool(func=recall, **fields)
+    return RecallTool(func=recall, **RECALL.named(name).definition("args_schema"))
 
 
 def find_tools_tool(*, name: str = "find_tools") -> BaseTool:
     """The tool to bind beside many others, and to run with them. Each of those is then sent only when it is needed."""
-    return StructuredTool(func=find_tools.find_tools, **find_tools.definition(name, "args_schema"))
+    return StructuredTool(func=find_tools, **FIND_TOOLS.named(name).definition("args_schema"))
 
 
 def memory_tools(memory: MemoryLike) -> list[BaseTool]:

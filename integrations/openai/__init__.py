@@ -9,10 +9,8 @@ from ctxmw.integrations._sdk.outgoing import Sdk, ids, run_options
 from ctxmw.integrations.openai.apis import Chat, Responses
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.extras import needs
-from ctxmw.runtime.find_tools import definition as find_definition
-from ctxmw.runtime.find_tools import find_tools
 from ctxmw.runtime.memory_protocol import MemoryLike
-from ctxmw.runtime.recall_tool import definition, recall
+from ctxmw.runtime.own_tools import FIND_TOOLS, RECALL, find_tools, recall
 
 with needs("openai"):
     import openai
@@ -43,14 +41,14 @@ def manage(client: Client, options: Options) -> Client:
 
 def recall_tool(api: Literal["chat", "responses"] = "chat", *, strict: bool = False, name: str = "recall") -> Any:
     """The definition to add to `tools`. Answer its calls with `recall`."""
-    return _tool(definition(name, strict=strict), api)
+    return _tool(RECALL.named(name).definition(strict=strict), api)
 
 
 def find_tools_tool(
     api: Literal["chat", "responses"] = "chat", *, strict: bool = False, name: str = "find_tools"
 ) -> Any:
     """The definition to add to many `tools`, so that each is sent only when needed. Answer it with `find_tools`."""
-    return _tool(find_definition(name, strict=strict), api)
+    return _tool(FIND_TOOLS.named(name).definition(strict=strict), api)
 
 
 def memory_tools(memory: MemoryLike, api: Literal["chat", "responses"] = "chat", *, strict: bool = False) -> list[Any]:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ctxmw.runtime.recall_tool import DEFERRED
+from ctxmw.runtime.own_tools import DEFERRED
 from tests.conformance.world import WINDOW, calling, chat, last, summaries
 from tests.hosts.bot import MODES
 from tests.hosts.comparing import comparable, plain

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.message import Call, Message
 from ctxmw.runtime import cache
-from ctxmw.runtime.recall_tool import DEFERRED
+from ctxmw.runtime.own_tools import DEFERRED
 from tests.engine.agent import NOTES, Agent, busy, page
 from tests.engine.test_summary_calls import chat_until_a_summary, overgrown
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from ctxmw.engine.message import Message
-from ctxmw.runtime.recall_tool import DEFERRED
+from ctxmw.runtime.own_tools import DEFERRED
 from tests.engine.agent import Agent, page
 
 

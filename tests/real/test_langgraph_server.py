@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from langgraph_sdk import get_sync_client
 
-from ctxmw.runtime.recall_tool import DEFERRED
+from ctxmw.runtime.own_tools import DEFERRED
 from ctxmw.testing import FakeProvider
 from tests.conformance.world import calling, chat, is_summary, last, summaries
 from tests.environment import point_clients_at

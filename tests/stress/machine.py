@@ -14,12 +14,12 @@ from types import SimpleNamespace
 from ctxmw.engine.effects import ContextOverflowError
 from ctxmw.engine.options import Options
 from ctxmw.engine.provider_errors.failure import ProviderFailure
-from ctxmw.runtime import recall_tool
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.conversation import Conversation, SummaryError
 from ctxmw.runtime.drivers import Background, run
 from ctxmw.runtime.host import Scope
 from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.own_tools import DEFERRED
 from ctxmw.testing import Failure, FakeProvider, Reply, ToolCall
 from tests.hosts.process import forget_everything
 from tests.stress import promises
@@ -268,7 +268,7 @@ class World:
             self._pass_the_turn()
             tag, call_id = TAG.search(entry.text)[0], f"id_{next(self._numbers)}"
             self.store("a", "", self.wire.step("", [(call_id, "recall", {"query": tag[2:]})]))
-            self.store("t", "", self.wire.result(call_id, recall_tool.DEFERRED))
+            self.store("t", "", self.wire.result(call_id, DEFERRED))
             self._call(Reply("Found."), sought=tag)
 
     @move(1, how=("good", "long", *_BAD_SUMMARIES))

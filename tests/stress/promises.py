@@ -11,8 +11,8 @@ from ctxmw.engine.effects import ContextOverflowError
 from ctxmw.engine.stages.truncate import NO_ROOM
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
+from ctxmw.runtime.own_tools import answer_budget
 from ctxmw.runtime.reader import Reader
-from ctxmw.runtime.recall_tool import answer_budget
 from ctxmw.testing import Failure
 from tests.stress.texts import RULE, TAG
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctxmw.runtime.recall_tool import DEFERRED
+from ctxmw.runtime.own_tools import DEFERRED
 from ctxmw.testing import Message
 from tests.conformance.world import calling, chat, last, prose, said_by
 from tests.hosts.agno_agent import AgnoBot

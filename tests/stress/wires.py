@@ -7,8 +7,8 @@ from ctxmw.engine.effects import Reply
 from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.integrations.anthropic.api import Messages
 from ctxmw.integrations.openai.apis import Chat, Responses
-from ctxmw.runtime import recall_tool
 from ctxmw.runtime.host import Host, Target, Tool
+from ctxmw.runtime.own_tools import RECALL
 
 MODEL = "test-model"
 _PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
@@ -126,7 +126,7 @@ class WireHost(Host):
 
     def send(self, request, messages):
         wire, api = self.wire, self.wire.api
-        schemas = [_READ] * bool(self.tools) + [recall_tool.definition("recall")] * request.offer_recall
+        schemas = [_READ] * bool(self.tools) + [RECALL.definition()] * request.offer_recall
         body = {"model": MODEL, **wire.body("" if request.bare else self.system, api.join(messages))}
         if schemas and not request.bare:
             body["tools"] = list(map(wire.tool, schemas))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ctxmw.engine.message import Call, Media, Message
 from ctxmw.engine.tokens import estimate
-from ctxmw.runtime.recall_tool import answer_budget
+from ctxmw.runtime.own_tools import answer_budget
 from ctxmw.runtime.search import archive
 from ctxmw.runtime.search.embedding import as_embedder
 from ctxmw.runtime.search.excerpts import mark_for

@@ -12,8 +12,8 @@ from ctxmw.engine.deferral.catalog import ToolCatalog, server_of
 from ctxmw.engine.deferral.toolset import ToolChoices, Toolset
 from ctxmw.engine.detect.declarations import ToolKind
 from ctxmw.engine.message import strings_in
-from ctxmw.runtime import find_tools
 from ctxmw.runtime.host import Tool
+from ctxmw.runtime.own_tools import FIND_TOOLS
 from ctxmw.runtime.reporting import say_once
 from ctxmw.runtime.search.embedding import Embedder
 from ctxmw.runtime.search.index import MAX_QUERY_CHARS, Index
@@ -50,7 +50,7 @@ class SearchableCatalog(ToolCatalog):
         """Of the definitions that may be deferred. Of two with one name the later counts, as in a dict of functions."""
         kept, self._duplicate = [], ""
         for position, tool in enumerate(tools):
-            if tool.name in find_tools.NAMES and tool.text and find_tools.DESCRIPTION in tool.text:
+            if tool.name in FIND_TOOLS.names and tool.text and FIND_TOOLS.description in tool.text:
                 self.find_position = position
             elif tool.text is None or tool.name in always_sent or tool.kind & _ALWAYS_SENT:
                 kept.append(position)
