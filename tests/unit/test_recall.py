@@ -296,3 +296,12 @@ def test_an_image_without_text_is_found_and_read():
     history = buried(call, Message("tool", call_id=result.call_id, media=(Media("image", 800, 9_000),)))
     assert 'ref 301 tool "screenshot", with 1 image (to view, pass only this ref)' in ask(history, query="screenshot")
     assert headings(ask(history, ref=301))[0].endswith("with 1 image (now in view)")
+
+
+def test_a_result_that_names_its_call_by_a_second_id_is_known_for_what_it_is():
+    def aliased(name, result):
+        call = Call(f"item_{name}", name, {"path": "zoo.md"}, alias=f"call_{name}")
+        return [Message("assistant", calls=(call,)), Message("tool", result, call_id=call.alias)]
+
+    answer = ask([*aliased("read", "A zebra."), *aliased("recall", "Found the zebra.")], query="zebra")
+    assert 'ref 1 tool "read path: zoo.md"' in headings(answer) and "Found the zebra." not in answer

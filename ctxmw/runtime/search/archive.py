@@ -8,6 +8,7 @@ from operator import is_
 
 from ctxmw.engine.message import Call, Message, strings_in
 from ctxmw.engine.paths import LONGEST_PATH, is_path
+from ctxmw.engine.repair import Pairs
 from ctxmw.engine.text import cut_before
 from ctxmw.runtime.search.embedding import Embedder, Vector
 from ctxmw.runtime.search.escapes import Literal, depth_of, indexable, unescaped
@@ -54,7 +55,7 @@ class Archive:
         """By ref: the call that each result answers, in brief."""
         self._embedder = embedder
         self._depths: dict[int, int] = {}
-        self._calls: dict[str, list[Call]] = {}
+        self._pairs = Pairs()
         self._answered: dict[int, Call] = {}
         self._index = Index()
         self._indexed = 0
@@ -66,11 +67,16 @@ class Archive:
         return len(messages) >= len(self.messages) and all(map(is_, self.messages, messages))
 
     def extend(self, messages: Sequence[Message]) -> None:
-        for message in messages[len(self.messages) :]:
-            self.texts.append(self._searchable(message))
-            if message.role == "user" and not message.injected:
-                self._request = len(self.messages)
-            self.messages.append(message)
+        start = len(self.messages)
+        self.messages += messages[start:]
+        self._pairs.extend(self.messages[start:], start)
+        for ref, message in enumerate(self.messages[start:], start):
+            if caller := self._pairs.callers.get(ref):
+                call = self._answered[ref] = self.messages[caller[0]].calls[caller[1]]
+                self.origins[ref] = _call_label(call)
+            elif message.role == "user" and not message.injected:
+                self._request = ref
+            self.texts.append(self._searchable(message, self._answered.get(ref)))
 
     def readable(self, span: Passage) -> str:
         """The span's text, with JSON's escapes undone."""
@@ -123,18 +129,9 @@ class Archive:
         is_redundant = any(ref != self._request for ref in found) and len(self.texts[self._request]) <= PASSAGE_CHARS
         return lambda ref: not (is_redundant and ref == self._request)
 
-    def _searchable(self, message: Message) -> str:
+    def _searchable(self, message: Message, answered: Call | None) -> str:
         """A message's text for searches. Recall's own calls and answers are left out, since they only repeat."""
-        if message.calls:
-            self._calls.update({call.id: [] for call in message.calls})
-            for call in message.calls:
-                self._calls[call.id].append(call)
-        if message.role == "tool" and (calls := self._calls.get(message.call_id)):
-            call = calls.pop(0) if len(calls) > 1 else calls[0]  # repeated ids are answered in order
-            self.origins[len(self.messages)], self._answered[len(self.messages)] = _call_label(call), call
-            if call.name == self.tool:
-                return ""
-        if message.role == "system":
+        if message.role == "system" or (answered and answered.name == self.tool):
             return ""
         return body(message, (call for call in message.calls if call.name != self.tool))
 
