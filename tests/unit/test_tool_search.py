@@ -3,8 +3,8 @@
 import pytest
 
 from ctxmw.engine.deferral.answers import NO_MATCH, USAGE, loaded_by
+from ctxmw.engine.provider_errors.classify import stated_tool_cap
 from ctxmw.engine.provider_errors.failure import ProviderFailure
-from ctxmw.engine.provider_errors.tool_count import stated_cap
 from ctxmw.runtime.host import Tool
 from ctxmw.runtime.search.embedding import as_embedder
 from ctxmw.runtime.search.tools import SearchableCatalog
@@ -79,4 +79,4 @@ def test_an_embedder_finds_what_words_miss_and_embeds_the_tools_once():
     ],
 )
 def test_a_cap_is_read_from_a_refusal_of_the_number_of_tools(message, cap):
-    assert stated_cap(ProviderFailure(400, {"error": {"message": message}}), 383) == cap
+    assert stated_tool_cap(ProviderFailure(400, {"error": {"message": message}}), 383) == cap

@@ -8,9 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ctxmw.engine.provider_errors.failure import Complaint, complaints
+from ctxmw.engine.provider_errors.failure import Complaint, complaints, says
 from ctxmw.engine.provider_errors.figures import read_figures
-from ctxmw.engine.provider_errors.spelling import plain
 
 Kind = Literal["overflow", "output_budget", "payload", "pairing", "thinking_binding", "rate_limit", "other"]
 ABOUT_SIZE: tuple[Kind, ...] = ("overflow", "output_budget", "payload")
@@ -147,6 +146,13 @@ _MEDIA_COUNT = _any(
     rf"too many {_MEDIA}|many-image|(?:maximum|limit) of \d+ {_MEDIA}|(?:at most|up to|more than) \d+ {_MEDIA}",
     _near(rf"(?:number|count) of {_MEDIA}|image count", rf"{_TOO_MUCH}|maximum|limit", 40),
 )
+_TOOLS = re.compile(r"\b(?:tools|functions|function declarations)\b(?![.\[]\w)")
+"""A path such as tools[13].function.description points at one tool."""
+_A_CAP = re.compile(r"too (?:many|long)|maximum|\bmax\b|at most|more than|exceed|allowed|limit")
+_COUNT = re.compile(r"(?<![\w.\[-])\d+\b(?![.\]-]\w| tokens)")
+_SMALLEST_TOOL_CAP = 10
+"""A smaller number is more likely a version or an index."""
+_USUAL_TOOL_CAP = 128
 
 
 def classify(error: BaseException) -> Verdict:
@@ -163,25 +169,32 @@ def classify(error: BaseException) -> Verdict:
 
 def rejects_role_order(error: BaseException) -> bool:
     """Whether the model's chat template demands alternating roles, or a user turn first."""
-    return _says(error, _ROLE_ORDER)
+    return says(error, _ROLE_ORDER)
 
 
 def rejects_media_count(error: BaseException) -> bool:
     """Whether the request holds more images or pages than are allowed, however few tokens they take."""
-    return _says(error, _MEDIA_COUNT)
+    return says(error, _MEDIA_COUNT)
 
 
 def rejects_message_count(error: BaseException) -> bool:
     """Whether the request holds more messages than are allowed, however short they are."""
-    return _says(error, _TOO_MANY_MESSAGES)
+    return says(error, _TOO_MANY_MESSAGES)
 
 
-def _says(error: BaseException, meaning: re.Pattern[str]) -> bool:
-    return any(meaning.search(plain(complaint.text)) for complaint in complaints(error))
+def stated_tool_cap(error: BaseException, count: int) -> int:
+    """The most tools that the provider takes, if it says that `count` are too many. Otherwise 0."""
+    for complaint in complaints(error):
+        text, status = complaint.text, complaint.status
+        if status != 429 and _TOOLS.search(text) and _A_CAP.search(text) and "token" not in text:
+            numbers = (n for n in map(int, _COUNT.findall(text)) if n >= _SMALLEST_TOOL_CAP and n != status)
+            cap = min(numbers, default=_USUAL_TOOL_CAP)
+            return cap if cap < count else 0
+    return 0
 
 
 def _judge(complaint: Complaint) -> Verdict:
-    text = plain(complaint.text)
+    text = complaint.text
     kind = _kind(complaint.status, text)
     # A cap on the number of messages is cured as an overflow is, but its figures are not tokens.
     return _sized(text) if kind == "overflow" and not _TOO_MANY_MESSAGES.search(text) else Verdict(kind)

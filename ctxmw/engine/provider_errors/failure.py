@@ -9,6 +9,9 @@ from itertools import islice
 import msgspec
 from msgspec import Struct
 
+from ctxmw.engine.provider_errors.spelling import plain
+
+# Bounds on the work, since an error may quote the whole request or be its own cause.
 _MAX_CHARS = 4_000
 _MAX_CHAIN = 8
 _MAX_DEPTH = 8
@@ -41,7 +44,7 @@ class Complaint(Struct, frozen=True):
 
     status: int | None
     text: str
-    """Its messages and codes, one a line. Empty if the response had no body."""
+    """Its messages and codes, one a line, as `spelling.plain` gives them. Empty if the response had no body."""
     has_body: bool
     """The provider's own error object came with it."""
     error_type: type[BaseException]
@@ -50,6 +53,10 @@ class Complaint(Struct, frozen=True):
 def complaints(error: BaseException) -> list[Complaint]:
     """The accounts of `error` and of the exceptions it wraps, the outermost first."""
     return [_complaint(link) for link in islice(_chain(error), _MAX_CHAIN)]
+
+
+def says(error: BaseException, pattern: re.Pattern[str]) -> bool:
+    return any(pattern.search(complaint.text) for complaint in complaints(error))
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
@@ -75,7 +82,7 @@ def _complaint(error: BaseException) -> Complaint:
     )
     text = next(filter(None, map(_prose, bodies)), "") or _printed(error).strip()
     has_body = isinstance(error, ProviderFailure) or any(isinstance(body, Mapping) for body in bodies)
-    return Complaint(_status(error, response, bodies, text), text, has_body, type(error))
+    return Complaint(_status(error, response, bodies, text), plain(text), has_body, type(error))
 
 
 def _status(error: BaseException, response: object, bodies: tuple[object, ...], text: str) -> int | None:

@@ -3,8 +3,7 @@
 import re
 
 from ctxmw.engine.provider_errors.classify import classify
-from ctxmw.engine.provider_errors.failure import complaints
-from ctxmw.engine.provider_errors.spelling import plain
+from ctxmw.engine.provider_errors.failure import complaints, says
 
 _MALFORMED = frozenset({400, 404, 405, 406, 412, 415, 417, 422, 424, 501})
 """OpenRouter answers 404 when no endpoint supports a parameter, and Bedrock 424 for the model's own objection."""
@@ -39,18 +38,16 @@ _BAD_REPLY = re.compile(
 
 def is_bad_reply(error: BaseException) -> bool:
     """Whether the provider took the request and then rejected its own model's reply, which is a matter of chance."""
-    return any(_BAD_REPLY.search(plain(account.text)) for account in complaints(error))
+    return says(error, _BAD_REPLY)
 
 
 def objects_to_request(error: BaseException) -> bool:
     """False for a rate limit, a failed login, a fault of the server or the network, and a refusal of the content."""
-    accounts = complaints(error)
-    text = plain("\n".join(account.text for account in accounts))
-    if classify(error).kind == "rate_limit" or _NEVER.search(text):
+    if classify(error).kind == "rate_limit" or says(error, _NEVER):
         return False
-    for account in reversed(accounts):  # a wrapper may make up a status
-        if account.status:
-            return account.status in _MALFORMED or (account.status == 500 and bool(_RELAYED.search(text)))
-        if account.has_body or account.error_type in _CLIENT_SIDE:
-            return not _SERVER.search(plain(account.text))
+    for complaint in reversed(complaints(error)):  # a wrapper may make up a status
+        if complaint.status:
+            return complaint.status in _MALFORMED or (complaint.status == 500 and says(error, _RELAYED))
+        if complaint.has_body or complaint.error_type in _CLIENT_SIDE:
+            return not _SERVER.search(complaint.text)
     return False
