@@ -1,5 +1,6 @@
 """What the engine is told about one model call, apart from its messages."""
 
+import sys
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -8,8 +9,7 @@ from msgspec.structs import replace
 from ctxmw.engine.cache_stats import NO_STATS, CacheStats
 from ctxmw.engine.deferral.toolset import ToolChoices, Toolset
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED, Declarations
-from ctxmw.engine.model import ModelFacts
-from ctxmw.engine.our_tools import Tooling
+from ctxmw.engine.model import Feature, ModelFacts
 
 
 class Routing(NamedTuple):
@@ -21,6 +21,28 @@ class Routing(NamedTuple):
     """Requests with different keys share nothing, not even the system prompt."""
     salt: str
     conversation: str
+
+
+class Tooling(Struct, frozen=True):
+    """A request's tools, as its host describes them."""
+
+    own: int = 0
+    """How many the application gave. Ours count here if the application bound them itself."""
+    functions: int = 0
+    """How many of those are functions, as opposed to the provider's built-in tools."""
+    adds_recall: bool = False
+    memory: int = 0
+    """How many tools the host adds for memory."""
+    features: tuple[Feature, ...] = ()
+
+
+def room_for_ours(tooling: Tooling, facts: ModelFacts) -> int:
+    """How many functions may be added. A bot that has functions of its own shows that the provider takes them."""
+    if facts.no_functions_with and not tooling.functions:
+        features = (*tooling.features, "built_in_tools") if tooling.own else tooling.features
+        if any(feature in facts.no_functions_with for feature in features):
+            return 0
+    return facts.most_tools - tooling.own if facts.most_tools else sys.maxsize
 
 
 class CallConfig(Struct, kw_only=True):
@@ -53,7 +75,7 @@ class CallConfig(Struct, kw_only=True):
 
     def sending(self, toolset: Toolset) -> "CallConfig":
         """The call as it is when only these tools are sent."""
-        left_out = toolset.deferred - 1  # `find_tools` takes a place
+        left_out = toolset.deferred - 1  # `find_tools` takes a slot
         tooling = replace(self.tooling, own=self.tooling.own - left_out, functions=self.tooling.functions - left_out)
         preamble, tokens = f"{self.preamble}+{toolset.digest}", self.tool_tokens - toolset.saved_tokens
         return replace(self, preamble=preamble, tool_tokens=tokens, tooling=tooling)

@@ -15,14 +15,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxmw.engine import budget, calibrate
-from ctxmw.engine.config import CallConfig
+from ctxmw.engine.config import CallConfig, room_for_ours
 from ctxmw.engine.context import Context, Pending
 from ctxmw.engine.deferral.toolset import select
 from ctxmw.engine.edit_kinds import places_named
 from ctxmw.engine.events import Event, EventKind
 from ctxmw.engine.history import History
 from ctxmw.engine.options import Options
-from ctxmw.engine.our_tools import room_for_ours
 from ctxmw.engine.places import after
 from ctxmw.engine.plan import Calibration, Edits, Extra, Plan
 from ctxmw.engine.rebase import forget_old_limits, rebase

@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+from ctxmw.engine.config import Tooling
 from ctxmw.engine.detect.declarations import NO_KIND, ToolKind
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.events import Event
 from ctxmw.engine.message import Message
 from ctxmw.engine.model import Caching, Feature
-from ctxmw.engine.our_tools import Tooling
 from ctxmw.engine.tokens import estimate, estimate_json
 from ctxmw.runtime.drivers import Steps
 

@@ -13,8 +13,6 @@ from ctxmw.engine.model import ModelFacts
 from ctxmw.engine.options import Options, for_model, with_run_options
 from ctxmw.engine.plan import Calibration, Plan
 from ctxmw.runtime import cache
-from ctxmw.runtime.declaring import Declarer, stable_name
-from ctxmw.runtime.deferring import Deferrer
 from ctxmw.runtime.first_calls import FirstCalls
 from ctxmw.runtime.host import Host, Target, Tool, digest, measure_preamble
 from ctxmw.runtime.memory_protocol import MemoryLike
@@ -22,6 +20,7 @@ from ctxmw.runtime.models import catalog
 from ctxmw.runtime.reporting import say_once
 from ctxmw.runtime.search.embedding import as_embedder
 from ctxmw.runtime.store import PlanStore
+from ctxmw.runtime.tool_options import Declarer, Deferrer, stable_name
 
 _DIVIDES_CACHE = "prompt_cache_key"
 """A change in this field is among the reasons for a miss that openai/types/responses/response.py lists."""

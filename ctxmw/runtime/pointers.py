@@ -3,10 +3,9 @@
 from typing import Any, Literal
 
 _KEY = "kept_in"
-Place = Literal["store", "checkpoint"]
 
 
-def pointer(plan: dict[str, Any], place: Place, row: str = "") -> dict[str, Any]:
+def pointer(plan: dict[str, Any], place: Literal["store", "checkpoint"], row: str = "") -> dict[str, Any]:
     """It holds no text. It loads as a plan that knows whose conversation this is, which memory's tools ask."""
     fields = {"version": plan.get("version"), "remembered": plan.get("remembered"), _KEY: place, "row": row}
     return {key: value for key, value in fields.items() if value}

@@ -10,9 +10,9 @@ from ctxmw.engine.detect.declarations import NOTHING_DECLARED, ToolKind
 from ctxmw.engine.detect.side_effects import is_known_write, side_effect_of
 from ctxmw.engine.detect.verbs import SideEffect
 from ctxmw.integrations._tools import bound_tools
-from ctxmw.runtime.declaring import Declarer
 from ctxmw.runtime.host import Tool, digest
 from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.tool_options import Declarer
 
 BRIEF = "Delete from the list every supplier without a licence.\nCreate table of contents first.\n" * 8
 

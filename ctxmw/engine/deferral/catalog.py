@@ -2,8 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
 
 from ctxmw.engine.tokens import estimate
 
@@ -26,11 +26,14 @@ class ToolCatalog(ABC):
     """The application defers tools itself, through its framework or its provider."""
 
     def __init__(self) -> None:
-        self._listings: dict[int, tuple[str, int]] = {}
+        self.listing = lru_cache(_LISTINGS_KEPT)(self._listing)
 
     @abstractmethod
     def clearly_needed(self, request: str) -> Sequence[str]:
         """The tools to load with a first request. It does no I/O, and gives the same answer in every process."""
+
+    def tokens_of(self, names: Iterable[str]) -> int:
+        return sum(map(self.sizes.__getitem__, names))
 
     def siblings(self, name: str) -> list[str]:
         """All the tools of this one's server."""
@@ -38,22 +41,14 @@ class ToolCatalog(ABC):
 
     @cached_property
     def _by_server(self) -> dict[str, list[str]]:
-        servers: dict[str, list[str]] = {}
-        for name in self.sizes:
-            servers.setdefault(server_of(name), []).append(name)
-        return servers
+        return _grouped(self.sizes, server_of)
 
-    def listing(self, budget: int) -> tuple[str, int]:
+    def _listing(self, budget: int) -> tuple[str, int]:
         """The fullest list of names that fits, and its tokens. It names loaded tools too, so that it never changes."""
-        if not (found := self._listings.get(budget)):
-            for text in _listings(list(self.sizes)):
-                if (found := (text, estimate(text)))[1] <= budget:
-                    break
-            assert found
-            if len(self._listings) >= _LISTINGS_KEPT:
-                self._listings.clear()
-            self._listings[budget] = found
-        return found
+        for text in _listings(list(self.sizes)):
+            if (tokens := estimate(text)) <= budget:
+                break
+        return text, tokens
 
 
 def server_of(name: str) -> str:
@@ -61,13 +56,19 @@ def server_of(name: str) -> str:
     return match[0] if (match := _SERVER.match(name)) else name
 
 
-def _listings(names: list[str]) -> Iterator[str]:
-    """Ever shorter."""
-    yield f"The tools: {' '.join(names)}"  # a comma is one token in eight
+def _grouped(names: Iterable[str], prefix_of: Callable[[str], str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for name in names:
-        prefix = match[0] if (match := _SERVER.match(name) or _FIRST_WORD.match(name)) else name
-        groups.setdefault(prefix, []).append(name)
+        groups.setdefault(prefix_of(name), []).append(name)
+    return groups
+
+
+def _listings(names: list[str]) -> Iterator[str]:
+    """Ways to list the names, from the fullest to the shortest."""
+    yield f"The tools: {' '.join(names)}"  # a comma is one token in eight
+    groups = _grouped(
+        names, lambda name: match[0] if (match := _SERVER.match(name) or _FIRST_WORD.match(name)) else name
+    )
     factored = (
         f"{prefix}{{{' '.join(name.removeprefix(prefix) for name in group)}}}" if group[1:] else group[0]
         for prefix, group in groups.items()

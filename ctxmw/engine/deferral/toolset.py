@@ -27,8 +27,8 @@ _FOR_NAMES, _FOR_LOADED = 4, 6
 _SMALL_SERVER = 2_500
 """Up to so many tokens, a server's tools are loaded together. That costs less than the further searches it saves."""
 _FEW = 2
-"""An answer with more tools than this is a batch already."""
-_SPARE_PLACES = 4
+"""A search that loads more tools than this brings no others of their servers."""
+_SPARE_SLOTS = 4
 """Under a provider's cap on their number: for `find_tools`, `recall`, a forced tool and an output schema."""
 _MOST_LOADED = 20_000
 """Tokens, on any window: about a hundred tools, past which models choose among them worse."""
@@ -36,8 +36,10 @@ _MOST_LOADED = 20_000
 
 class _Budget(NamedTuple):
     tokens: int
-    places: int
+    slots: int
+    """How many tools."""
     loads_servers: bool = False
+    """A search that finds a tool of a small server loads the server's other tools too."""
 
 
 class ToolChoices(Struct, frozen=True):
@@ -68,6 +70,7 @@ class Toolset(Struct, frozen=True):
     unloads: int = 0
     """How often the budget has been passed."""
     whole_up_to: _Budget = _Budget(0, 0)
+    """Tools that fit this are not worth deferring."""
 
     @property
     def listing(self) -> str:
@@ -93,12 +96,12 @@ class Toolset(Struct, frozen=True):
 
     @property
     def saved_tokens(self) -> int:
-        catalog, loaded = self.catalog, sum(map(self.catalog.sizes.__getitem__, self.names))
+        catalog, loaded = self.catalog, self.catalog.tokens_of(self.names)
         return catalog.deferrable_tokens - loaded - FIND_TOOLS_TOKENS - catalog.listing(self.listing_budget)[1]
 
     @property
     def digest(self) -> str:
-        """Of what stands before the messages, which a tool that is loaded by reference does not."""
+        """It changes when the definitions before the messages do. Loading a tool by reference leaves it as it is."""
         return hashlib.sha256(
             ascii((self.listing_budget, self.loaded, self.flags_all, self.unloads)).encode()
         ).hexdigest()[:12]
@@ -106,7 +109,7 @@ class Toolset(Struct, frozen=True):
     def is_needless_for(self, catalog: ToolCatalog) -> bool:
         """Whether a filter has left so few tools that they are better sent whole."""
         most, count = self.whole_up_to, len(catalog.sizes)
-        return count < len(self.catalog.sizes) and count <= most.places and catalog.deferrable_tokens <= most.tokens
+        return count < len(self.catalog.sizes) and count <= most.slots and catalog.deferrable_tokens <= most.tokens
 
     def within(self, catalog: ToolCatalog, forced: Sequence[str]) -> "Toolset":
         """This toolset for a request that has since had some of its tools filtered out, or one forced."""
@@ -117,10 +120,10 @@ class Toolset(Struct, frozen=True):
 
 def select(history: History, choices: ToolChoices, deferral: Deferral, cut: int, *, by_hand: bool) -> Toolset:
     """`cut` is the ref at which the checkpoint ends. Of the tools from before it, only those that were called stay."""
-    places = deferral.most_tools - len(choices.catalog.kept) - _SPARE_PLACES if deferral.most_tools else sys.maxsize
+    slots = deferral.most_tools - len(choices.catalog.kept) - _SPARE_SLOTS if deferral.most_tools else sys.maxsize
     # A load by reference costs no cache, so nothing is gained by loading more than was asked for.
     budget = _Budget(
-        min(deferral.token_budget // _FOR_LOADED, _MOST_LOADED), places, loads_servers=not deferral.by_reference
+        min(deferral.token_budget // _FOR_LOADED, _MOST_LOADED), slots, loads_servers=not deferral.by_reference
     )
     replay = _replayed(history, choices, budget)
     loaded: list[str] = []
@@ -132,7 +135,7 @@ def select(history: History, choices: ToolChoices, deferral: Deferral, cut: int,
             loaded.append(name)
     loaded += [name for name in choices.forced if name not in loaded]
     for_names = deferral.token_budget // _FOR_NAMES
-    whole_up_to = _Budget(0 if by_hand else for_names, places)
+    whole_up_to = _Budget(0 if by_hand else for_names, slots)
     return Toolset(
         choices.catalog, for_names, tuple(loaded), references, deferral.flags_all, replay.unloads, whole_up_to
     )
@@ -181,20 +184,20 @@ class _Replay:
     def _small_server(self, name: str) -> list[str]:
         catalog, budget = self.catalog, self.budget
         names = catalog.siblings(name)
-        is_small = sum(map(catalog.sizes.__getitem__, names)) <= min(_SMALL_SERVER, budget.tokens // 2)
-        has_places = len(names) <= budget.places // 2
-        return [name for name in names if name not in self.uses] if is_small and has_places else []
+        is_small = catalog.tokens_of(names) <= min(_SMALL_SERVER, budget.tokens // 2)
+        has_slots = len(names) <= budget.slots // 2
+        return [name for name in names if name not in self.uses] if is_small and has_slots else []
 
     def _keep_within_budget(self, step: int) -> None:
         """Unload down to half of it, so that the next loads fit. What this step asked for may take up to twice."""
         catalog, budget = self.catalog, self.budget
-        if len(self.uses) <= budget.places and sum(map(catalog.sizes.__getitem__, self.uses)) <= budget.tokens:
+        if len(self.uses) <= budget.slots and catalog.tokens_of(self.uses) <= budget.tokens:
             return
         kept, tokens = set[str](), 0
-        twice, half = _Budget(budget.tokens * 2, budget.places), _Budget(budget.tokens // 2, budget.places // 2)
+        twice, half = _Budget(budget.tokens * 2, budget.slots), _Budget(budget.tokens // 2, budget.slots // 2)
         for name, use in sorted(self.uses.items(), key=lambda item: -item[1].step):
             most = twice if use.step == step else half
-            if not kept or (tokens + catalog.sizes[name] <= most.tokens and len(kept) < most.places):
+            if not kept or (tokens + catalog.sizes[name] <= most.tokens and len(kept) < most.slots):
                 kept.add(name)
                 tokens += catalog.sizes[name]
         self.unloads += len(kept) < len(self.uses)
@@ -202,7 +205,7 @@ class _Replay:
 
 
 def _replayed(history: History, choices: ToolChoices, budget: _Budget) -> _Replay:
-    """The last replay is filed under the last message that it read, and goes if that does."""
+    """The last replay is cached by the last message that it read, so that a change to the history drops it."""
     known, inputs = history.cache(_replayed), (choices.catalog, choices.find_tool, budget)
     replay: _Replay | None = known.popitem()[1] if known else None
     if not replay or (replay.catalog, replay.find_tool, replay.budget) != inputs:
