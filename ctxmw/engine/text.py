@@ -42,7 +42,7 @@ def cached_by_text(function: Callable[[*_Texts], _T]) -> Callable[[*_Texts], _T]
 
 
 def encodable(text: str) -> str:
-    """The text with lone surrogates replaced. The SDKs can't send one, so it would fail every later call."""
+    """The text with lone surrogates replaced. No SDK, tokenizer or database accepts one."""
     try:
         text.encode()
     except UnicodeEncodeError:

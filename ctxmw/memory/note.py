@@ -11,9 +11,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from ctxmw.engine.detect.rules.score import score_sentence
-from ctxmw.engine.text import cached_by_text
+from ctxmw.engine.text import cached_by_text, encodable
 from ctxmw.memory.credentials import holds_credential
-from ctxmw.runtime.search.terms import well_formed
 
 MAX_NOTE_CHARS = 2_000
 """A longer note would not fit in the block that opens a conversation."""
@@ -146,4 +145,4 @@ def _one_line(text: object, name: str) -> str:
         raise ValueError(f"A note's {name} has {len(text):,} characters; the most is {MAX_NOTE_CHARS:,}. Split it.")
     if text and name != "source" and holds_credential(text):  # a source holds ids, which look like keys
         raise ValueError(f"A note's {name} looks like it holds a credential, so it was not saved. Leave that out.")
-    return " ".join(well_formed(text).replace("\0", " ").split())
+    return " ".join(encodable(text).replace("\0", " ").split())

@@ -130,7 +130,7 @@ class NoteIndex:
     def _overlap(self, slot: int, terms: list[Term], query_length: int) -> float:
         """Mostly the share of the query's words that the note holds, a common word counting about half."""
         size = len(self.notes) + _HANDFUL
-        shared = sum(1 - math.log(len(term.scores), size) / 2 for term in terms if slot in term.scores)
+        shared = sum(1 - math.log(len(term), size) / 2 for term in terms if slot in term)
         lengths = query_length, len(keywords(self.notes[slot].subject))
         query, note = (min(max(length, 1), _LONGEST_COUNTED) for length in lengths)
         # The more notes there are, the likelier it is that one shares some words by chance.

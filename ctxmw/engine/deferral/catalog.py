@@ -56,6 +56,10 @@ def server_of(name: str) -> str:
     return match[0] if (match := _SERVER.match(name)) else name
 
 
+def _prefix_of(name: str) -> str:
+    return match[0] if (match := _SERVER.match(name) or _FIRST_WORD.match(name)) else name
+
+
 def _grouped(names: Iterable[str], prefix_of: Callable[[str], str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for name in names:
@@ -66,9 +70,7 @@ def _grouped(names: Iterable[str], prefix_of: Callable[[str], str]) -> dict[str,
 def _listings(names: list[str]) -> Iterator[str]:
     """Ways to list the names, from the fullest to the shortest."""
     yield f"The tools: {' '.join(names)}"  # a comma is one token in eight
-    groups = _grouped(
-        names, lambda name: match[0] if (match := _SERVER.match(name) or _FIRST_WORD.match(name)) else name
-    )
+    groups = _grouped(names, _prefix_of)
     factored = (
         f"{prefix}{{{' '.join(name.removeprefix(prefix) for name in group)}}}" if group[1:] else group[0]
         for prefix, group in groups.items()

@@ -11,10 +11,9 @@ from ctxmw.engine.paths import LONGEST_PATH, is_path
 from ctxmw.engine.repair import Pairs
 from ctxmw.engine.text import cut_before
 from ctxmw.runtime.search.embedding import Embedder, Vector
-from ctxmw.runtime.search.escapes import Literal, depth_of, indexable, unescaped
+from ctxmw.runtime.search.exact import Literal, depth_of, indexable, literals_in, unescaped
 from ctxmw.runtime.search.index import MAX_QUERY_CHARS, Index, Term, best, scaled
 from ctxmw.runtime.search.passages import PASSAGE_CHARS, Passage, argument_lines, body, split, widened
-from ctxmw.runtime.search.queries import literals_in
 
 RANKED_CHARS = 8_000_000
 """Of a longer message only the two ends are ranked. Exact matches are found anywhere."""
@@ -117,7 +116,7 @@ class Archive:
         scores = {}
         for key, share in shares.items():
             if wanted(self._passages[key].ref):
-                held = sum(key in term.scores for term in terms) / (len(terms) or 1)
+                held = sum(key in term for term in terms) / (len(terms) or 1)
                 score = (share + TOPIC_WEIGHT * topics.get(key // _BLOCK, 0.0)) * (1 + held * COVERAGE_WEIGHT)
                 scores[key] = score * self._passages[key].size ** _LENGTH_EXPONENT
         return [self._passages[key] for key in best(scores, _CANDIDATES)]
@@ -180,10 +179,10 @@ def _topic_scores(terms: Sequence[Term]) -> dict[int, float]:
     totals: defaultdict[int, float] = defaultdict(float)
     for term in terms:
         nearby: dict[int, float] = {}
-        for key in best(term.scores, _CANDIDATES):
+        for key in best(term, _CANDIDATES):
             for step, share in _NEARBY_BLOCKS.items():
                 block = key // _BLOCK + step
-                nearby[block] = max(nearby.get(block, 0.0), term.scores[key] * share)
+                nearby[block] = max(nearby.get(block, 0.0), term[key] * share)
         for block, score in nearby.items():
             totals[block] += score
     return scaled(totals)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ctxmw.engine.text import encodable
 from ctxmw.runtime.extras import needs
-from ctxmw.runtime.search.terms import well_formed
 
 if TYPE_CHECKING:
     import numpy as np
@@ -55,7 +55,7 @@ class Embedder:
         if (started := time.monotonic()) < self._resting_until:
             return None
         try:
-            return self._normalised(embed([well_formed(text) for text in texts]), len(texts))
+            return self._normalised(embed([encodable(text) for text in texts]), len(texts))
         except Exception as error:
             if time.monotonic() - started > _SLOW_SECONDS:
                 self._resting_until = time.monotonic() + _REST_SECONDS

@@ -40,12 +40,8 @@ _SCORES = """select json_group_object(cast(rowid as text), score)
     from (select rowid, -bm25(texts) as score from texts(?) limit -1)"""
 
 
-class Term(NamedTuple):
-    """One word of a query."""
-
-    rarity: float
-    scores: dict[int, float]
-    """Its BM25 score in each text that holds it."""
+Term = dict[int, float]
+"""One word of a query: its BM25 score in each text that holds it."""
 
 
 class Hit(NamedTuple):
@@ -102,14 +98,14 @@ class Index:
             if terms and postings + counts[phrase] > _MAX_POSTINGS:
                 break
             terms.append(self._term(phrase))
-            postings += len(terms[-1].scores)
+            postings += len(terms[-1])
         return terms
 
     def search(self, terms: Sequence[Term], vector: "Vector | None" = None, *, limit: int) -> list[Hit]:
         """The best matches first; among equals, the highest key."""
         totals: defaultdict[int, float] = defaultdict(float)
         for term in terms:
-            for key, score in term.scores.items():
+            for key, score in term.items():
                 totals[key] += score
         scores = scaled(totals)
         if vector is None or not self._vectors:
@@ -126,9 +122,8 @@ class Index:
         rows = json.decode(self._value(_SCORES, phrase), type=dict[int, float])
         # FTS5 gives no weight to a word that half the texts hold, which among two notes is every word.
         odds = (self.size - len(rows) + 0.5) / (len(rows) + 0.5)
-        rarity = math.log1p(odds)
-        correction = rarity / (math.log(odds) if odds > 1 else _FTS5_LEAST_WEIGHT)
-        return Term(rarity, {key: score * correction for key, score in rows.items()})
+        correction = math.log1p(odds) / (math.log(odds) if odds > 1 else _FTS5_LEAST_WEIGHT)
+        return {key: score * correction for key, score in rows.items()}
 
     def _value(self, select: str, *parameters: object) -> str:
         return str(self._db.execute(select, parameters).fetchone()[0])

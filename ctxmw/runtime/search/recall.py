@@ -12,9 +12,9 @@ from ctxmw.engine.stages.truncate import WHOLE_UP_TO
 from ctxmw.engine.tokens import estimate
 from ctxmw.runtime.search.archive import Archive
 from ctxmw.runtime.search.embedding import Embedder
+from ctxmw.runtime.search.exact import is_name
 from ctxmw.runtime.search.excerpts import MARK_CHARS, Excerpts, heading, mark_for
 from ctxmw.runtime.search.passages import Passage, body, split
-from ctxmw.runtime.search.queries import is_name
 
 _SEARCH_CHARS = 8_000
 """A search is a guess, so its answer stays small however large the budget."""

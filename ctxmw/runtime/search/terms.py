@@ -4,6 +4,8 @@ import re
 import unicodedata
 from string import ascii_lowercase, ascii_uppercase
 
+from ctxmw.engine.text import encodable
+
 _HAN = "\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0002ffff"
 # Thai, Lao, Myanmar, Khmer, kana and Han have no spaces; Hangul glues its particles to the word.
 _UNSPACED = re.compile(f"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc-\u30ff\uac00-\ud7af{_HAN}]+")
@@ -34,16 +36,11 @@ _BASE_FORMS = {form: base for base, *forms in (entry.split(":") for entry in _IR
 _BARE = bytes.maketrans((ascii_uppercase + ".,;:!?").encode(), (ascii_lowercase + " " * 6).encode())
 
 
-def well_formed(text: str) -> str:
-    """Replace lone surrogates, which neither SQLite nor a tokenizer accepts."""
-    return text.encode(errors="replace").decode()
-
-
 def spaced(text: str) -> str:
     """For a tokenizer that splits at spaces: unspaced scripts as pairs, plus camelCase parts and base forms."""
     text = text.replace("\0", " ")
     if not text.isascii():
-        text = _UNSPACED.sub(_pairs, unicodedata.normalize("NFKC", well_formed(text)))
+        text = _UNSPACED.sub(_pairs, unicodedata.normalize("NFKC", encodable(text)))
     parts = _HUMP.sub(" ", " ".join(filter(_CAMEL_CASE.search, text.split()))) if _CAMEL_CASE.search(text) else ""
     bare = text.encode().translate(_BARE).decode().split()
     return " ".join([text, parts, *filter(None, map(_BASE_FORMS.get, bare))])

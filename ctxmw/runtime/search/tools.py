@@ -95,7 +95,7 @@ class SearchableCatalog(ToolCatalog):
             hits = self._index.search(terms, limit=_BATCH)
         # A match must weigh at least as much as a word that no other tool has.
         least = math.log(len(self._names) + 1)
-        clear = [h.key for h in hits if h.score >= _CLEAR_MATCH and sum(t.scores.get(h.key, 0) for t in terms) >= least]
+        clear = [h.key for h in hits if h.score >= _CLEAR_MATCH and sum(t.get(h.key, 0) for t in terms) >= least]
         return list(dict.fromkeys([*named[:_MOST_BY_NAME], *map(self._names.__getitem__, clear)]))
 
     def _named(self, tokens: Sequence[str]) -> list[str]:
