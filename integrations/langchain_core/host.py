@@ -15,7 +15,7 @@ from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations._tools import bound_tools
 from ctxmw.integrations.langchain_core import _private
 from ctxmw.integrations.langchain_core.guard import calls_of, has_content
-from ctxmw.integrations.langchain_core.plan_storage import Stamps
+from ctxmw.integrations.langchain_core.plan_storage import PlanStorage
 from ctxmw.runtime import pointers
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import PLAN_KEY
@@ -49,8 +49,8 @@ class ModelHost(LangChainHost):
         self.tool_choice, self.takes_references = keywords.get("tool_choice"), reading.is_anthropic
         self._caching.describe(self, self._prompts, schemas)
         # The host is not called persistent, since only the application knows whether it stores our replies whole.
-        self.stamps = Stamps(self.messages)
-        self.stored = self.stamps.read()
+        self.storage = PlanStorage(self.messages)
+        self.stored = self.storage.read()
         self._answer: list[AIMessage] = []
 
     @property

@@ -12,8 +12,8 @@ from ctxmw.engine.options import Options, takes_options
 from ctxmw.integrations._langchain_host import ids_of
 from ctxmw.integrations._langchain_models import ModelReading, with_each_model
 from ctxmw.integrations.langchain_core import _private
+from ctxmw.integrations.langchain_core.call import RecallTool
 from ctxmw.integrations.langchain_core.host import ModelHost, with_ids
-from ctxmw.integrations.langchain_core.recall import RecallTool
 from ctxmw.integrations.langchain_core.subclass import host_for, managed
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.drivers import Steps
@@ -80,6 +80,6 @@ def conversation(model: Any, messages: Sequence[Any], config: RunnableConfig | N
     def saver(host: Any, is_async: bool) -> Steps[None]:
         yield from host.report_usage()
         if host.plan:
-            host.stamps.overwrite(host.plan)
+            host.storage.overwrite(host.plan)
 
     return Conversation(opener, saver)

@@ -25,8 +25,8 @@ _SERVER_HISTORY = (
 _HOOKS: dict[str, Callable[[ModelCall], Any]] = {
     _private.GENERATE: lambda call: run(call.generate()),
     _private.AGENERATE: lambda call: arun(call.generate()),
-    _private.STREAM: ModelCall.stamped_stream,
-    _private.ASTREAM: ModelCall.stamped_astream,
+    _private.STREAM: ModelCall.stream,
+    _private.ASTREAM: ModelCall.astream,
 }
 
 

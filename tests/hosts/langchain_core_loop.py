@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 
 from ctxmw.integrations.langchain_core import conversation, find_tools_tool, manage, recall_tool
-from ctxmw.integrations.langchain_core.plan_storage import Stamps
+from ctxmw.integrations.langchain_core.plan_storage import PlanStorage
 from ctxmw.runtime.drivers import arun, run
 from tests.hosts.bot import Bot
 from tests.hosts.langchain_models import chat_model, from_langchain, question, to_langchain
@@ -68,7 +68,7 @@ class ChatModelBot(Bot):
         return conversation(self.bound, self.prompt, self.config)
 
     def stored_plan(self):
-        return Stamps(self.stored).read()
+        return PlanStorage(self.stored).read()
 
     def set_plan(self, value):
         self._stamped()["ctxmw"] = value
