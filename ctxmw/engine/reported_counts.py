@@ -47,7 +47,8 @@ def _was_truncated(context: Context, reported: int) -> bool:
         return False
     known, extends = context.calibration, _only_grew(context)
     is_low = calibrate.was_truncated(known, context.estimated, reported, limit=context.limit, extends=extends)
-    return is_low and not context.view.has_media
+    # The size of media is a guess, and so is that of a provider's own blocks, which it may not even read.
+    return is_low and not any(message.media or message.opaque for message in view.messages)
 
 
 def _fell_short(context: Context, reported: int) -> bool:
@@ -62,7 +63,7 @@ def _fell_short(context: Context, reported: int) -> bool:
     # is already allowed for, so where the request only grew, only what is new is in doubt.
     start = context.seen if extends and known.reported else 0
     doubtful = [message for ref, message in zip(view.refs, view.messages, strict=True) if ref >= start]
-    unsure = sum(message.thinking + sum(item.tokens for item in message.media) for message in doubtful)
+    unsure = sum(m.thinking + m.opaque + sum(item.tokens for item in m.media) for m in doubtful)
     return reported < calibrate.least_count(known, context.estimated - unsure, reported, extends=extends)
 
 

@@ -154,7 +154,10 @@ def note_lack_of_room(attempt):
     size = sum(estimate(text) + _STANDING_FRAME for text in [*latest.values(), *mangled])
     # On Responses, an unknown block may be an item of the same answer as the call, and is sent with it.
     size += sum(m.opaque for m in context.history.messages if any(call.name != "read" for call in m.calls))
-    world.was_over_budget |= size > min(context.token_budget // 4, 30_000)
+    # The answer may have raised the budget since the checkpoint was made, but a guess is never far below the window.
+    checkpoint, budget = context.plan.edits.checkpoint, context.token_budget
+    budget = min(budget, max(checkpoint.token_budget, world.setup.window // 3)) if checkpoint else budget
+    world.was_over_budget |= size > min(budget // 4, 30_000)
     # The window forces it where the request and the last step, which have to be sent, leave little room beside them.
     history = context.history
     step = max((ref for ref, message in enumerate(history.messages) if message.role == "assistant"), default=0)

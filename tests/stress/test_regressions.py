@@ -258,3 +258,32 @@ def test_standing_text_beside_a_block_that_cannot_fit_is_not_carried():
     world.stand(kind="to-do list")
     world.call()
     assert "write_todos ref=" in sent(world).text
+
+
+def test_images_that_cost_far_more_than_they_seem_do_not_push_out_standing_text():
+    world = World(window=8_000, image_tokens=2_500)
+    world.stand(kind="AGENTS.md", size=0.03)
+    world.work(width=5, images=1)
+    world.chat(turns=1, size=0)
+    world.call()
+    assert "point number 0" in sent(world).text
+
+
+def test_standing_text_just_past_the_budget_of_its_checkpoint_is_named():
+    world = World(claimed=1.5, max_output=300)
+    world.stand(kind="skill", size=0.3)
+    world.say(size=1.5)
+    world.add("a")
+    world.call()
+    assert "load_skill ref=1" in sent(world).text
+
+
+def test_reasoning_that_the_provider_skips_beside_its_own_tool_is_no_sign_of_a_cut_prompt():
+    world = World(wire="responses", claimed=None, window=2_100)
+    world.call()
+    world.call(thinking=1.5, unknown=0.01)
+    world.delete(where=0)
+    world.say(size=0.95)
+    before = len(world.provider.requests)
+    world.call()
+    assert len(world.provider.requests) == before + 1

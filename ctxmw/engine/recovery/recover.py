@@ -17,6 +17,8 @@ _FIRST_STEP_DOWN, _LATER_STEP_DOWN = 0.8, 0.6
 """Of the rejected size, the new limit when the stated one seems to be met already, so that our count must be low."""
 _TELLING_OUTPUT = 1 / 4
 """Of the input's size, the max output from which halving that may be enough."""
+_BEYOND_TEXT = 3
+"""No tokenizer counts text at this many times our estimate."""
 _MUCH_PINNED = 0.3
 """The share of the limit from which pinned text is named as the cause."""
 
@@ -128,6 +130,8 @@ def _blames_media(context: Context, verdict: Verdict) -> bool:
     # No window is that small, so whatever media there are must be far larger than they look.
     if not verdict.limit and verdict.kind != "output_budget" and context.size < calibrate.SMALLEST_WINDOW:
         return True
+    if verdict.actual and verdict.actual > context.size * _BEYOND_TEXT and truncate.has_seen_media(context):
+        return True  # charged to the text, the difference would shrink a checkpoint to nearly nothing
     if verdict.kind == "payload":  # whether media may be a fifth of the bytes or more, at four bytes a token of text
         media = [item for message in context.view.messages for item in message.media]
         return not all(m.bytes for m in media) or sum(m.bytes + m.tokens for m in media) >= context.view.tokens
