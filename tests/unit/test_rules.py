@@ -1,7 +1,11 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctxmw.engine.detect.rules import score
+from ctxmw.engine.detect.rules.cues import LANGUAGES
 from ctxmw.engine.detect.rules.find import find_rules
 from ctxmw.engine.detect.rules.locate import locate_quote
 from ctxmw.engine.detect.rules.score import LIKELY_RULE
@@ -220,3 +224,12 @@ def test_the_end_of_a_huge_paste_is_still_not_the_users():
 @given(ODD_TEXTS)
 def test_a_rule_that_opens_a_message_is_located_whatever_follows_it(text):
     assert located("send invoices", f"{ORDER}\n\n{text}") == ORDER
+
+
+@pytest.mark.parametrize("cues", LANGUAGES)
+def test_grouping_the_cues_by_their_first_letter_loses_none(cues):
+    either = score._either(cues, "lasting", "firm", "personal", "withdraws", "relaxes", "passing")
+    plain, grouped = re.compile(either), re.compile(score._by_first_letter(either))
+    samples = list(filter(plain.fullmatch, either.split("|")))
+    assert len(samples) > 20 and all(map(grouped.fullmatch, samples))
+    assert not any(grouped.fullmatch(sample[1:]) and not plain.fullmatch(sample[1:]) for sample in samples)

@@ -28,7 +28,7 @@ _MACHINE_LINE = re.compile(
         |[\w.]*(?:Error|Exception|[a-z]Warning):|(?:error|warning|fatal|hint|panic)(?:\[\w+\])?:
         |[\w./\\-]+\.\w+:\d+:|(?:def|func|fn|function)\ \w+\(|class\ \w+[(:]|(?:const|let|var)\ \w+\ =
         |import\ [\w.]+$|from\ [\w.]+\ import\ |[\w.]+\ [-+:]?=\ |(?:raise|throw|assert)\ (?:new\ )?\w+\()
-    |.*(?:\{|\);)\s*$""",
+    |(?=[^{;]*+[{;]).*(?:\{|\);)\s*$""",
     re.VERBOSE,
 )
 _MAIL_HEADER = re.compile(
@@ -128,7 +128,6 @@ def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterato
             continue
         start = position - len(line.lstrip())
         opening = line.removeprefix(margin)[:_LONGEST_LEAD]
-        lead = _SENTENCE_BREAK.split(previous)[-1]
         if section is None and _is_label(text, start, end) and not _MACHINE_LINE.match(opening):
             section = _text_under_label(text, start, end)
         if section and section[0] <= start < section[1]:
@@ -140,8 +139,9 @@ def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterato
             position = _after(text, closing, position, end)
         elif _MACHINE_LINE.match(opening):
             pass
-        elif _opens_document(opening.strip(), lead, set_apart=text.count("\n", previous_end, start) > 1):
-            position = _after(text, "\n\n", start, end) if _OUTPUT.search(lead) else _document_end(text, start, end)
+        elif _opens_document(opening.strip(), previous, set_apart=text.count("\n", previous_end, start) > 1):
+            is_output = _OUTPUT.search(_last_sentence(previous))
+            position = _after(text, "\n\n", start, end) if is_output else _document_end(text, start, end)
         elif pasted := _pasted_in_line(text, start, position, end):
             yield start, pasted[0]
             position = pasted[1]
@@ -177,7 +177,7 @@ def _margin(text: str, start: int, end: int) -> str:
 
 def _pasted_in_line(text: str, start: int, line_end: int, end: int) -> Range | None:
     """A paste that starts in a line of prose: at a fence that ends the line, or after a colon that announces it."""
-    if not any(_OPENS_IN_LINE.search(text, *part) for part in near_ends(text, start, line_end)):
+    if line_end - start < READ_AT_EACH_END and not _OPENS_IN_LINE.search(text, start, line_end):
         return None
     fence = _FENCE.search(text, max(start, line_end - _LONGEST_MARK), line_end)
     if fence and fence["mark"] and text.count(fence["mark"], start, line_end) % 2:
@@ -208,12 +208,17 @@ def _fence_end(text: str, fence: re.Match[str], end: int) -> int:
     return _after(text, fence["mark"] or f"</{fence['tag']}>", fence.end(), end)
 
 
-def _opens_document(line: str, lead: str, set_apart: bool) -> bool:
-    """Whether an unfenced paste starts at this line. Before it is the sentence `lead`, and if `set_apart` a gap."""
+def _last_sentence(line: str) -> str:
+    return _SENTENCE_BREAK.split(line)[-1]
+
+
+def _opens_document(line: str, previous: str, set_apart: bool) -> bool:
+    """Whether an unfenced paste starts at this line. Before it is the line `previous`, and if `set_apart` a gap."""
     if _MAIL_HEADER.match(line):
         return True
-    if not (set_apart or lead.endswith((":", "：")) or line.startswith("# ") or _RULER.match(line)):
+    if not (set_apart or previous.endswith((":", "：")) or line.startswith("# ") or _RULER.match(line)):
         return False  # most lines, which are spared the searches below
+    lead = _last_sentence(previous)
     if not lead or (_INTRODUCES_OWN.search(lead) and not _SOMEONE_ELSES.search(lead)):
         return False
     signs = len(_INTRODUCES_PASTE.findall(lead))

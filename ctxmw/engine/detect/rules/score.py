@@ -5,8 +5,9 @@ question or is about the task of the moment. The cues decide what is kept first.
 """
 
 import re
+from collections import defaultdict
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
 
 from ctxmw.engine.detect.rules.cues import CHINESE, JAPANESE, LANGUAGES, Cues
 from ctxmw.engine.detect.sentences import QUOTATION
@@ -44,9 +45,15 @@ _BARE_CONDITION = re.compile(
     r"(?:when|while|if|during|for|before|after|\w{2,}(?<!br)ing|cuando|al|quand|lors\w*|wenn|beim|quando|ao|когда|при)"
     r"(?: [^\s,;:]+){1,7}"
 )
+_PIECE = re.compile(r"\\.|\[(?:\\.|[^\]])+\]|.")
+"""Of a regular expression: an escape, a class or one character."""
+_OPENING_CHOICE = re.compile(r"\(\?:([^()\[]*)\)(?![?*+{])")
+_OPENING_LETTER = re.compile(r"[\w§](?![?*+{])")
 _COMMON = {cues: frozenset(cues.common.split()) for cues in LANGUAGES}
 _ALL_COMMON = frozenset().union(*_COMMON.values())
 _LATIN = [cues for cues in LANGUAGES if not cues.script]
+_LATIN_COMMON = frozenset().union(*(_COMMON[cues] for cues in _LATIN))
+_NO_WORDS = frozenset[str]()
 _OTHER_SCRIPTS = {cues: re.compile(f"[{cues.script}]") for cues in LANGUAGES if cues.script}
 
 # A sentence's score, on the scale of `LIKELY_RULE` and `POSSIBLE_RULE`. `python -m benchmarks rules` measures a change.
@@ -68,6 +75,7 @@ _SHORTEST_BYTES = 12
 _CUE_TABLES = (*_CUE_SCORES, "withdraws", "relaxes", "passing")
 _LANGUAGE_SHARE = 0.6
 """A language is tried if the sentence has this share as many of its common words as of the likeliest language's."""
+_CACHED_WORDS = 8_192
 _STEM_LENGTH = 5
 """Cutting words to this length makes "invoice" and "invoicing" equal, with no stemmer for each language."""
 
@@ -75,14 +83,20 @@ _STEM_LENGTH = 5
 @cached_by_text
 def score_sentence(sentence: str) -> tuple[float, Change]:
     """The sentence's score and its effect on earlier rules. What it quotes or sets as code counts for nothing."""
-    plain = " ".join(_EMPHASIS.sub(" ", QUOTATION.sub("X", sentence)).lower().replace("’", "'").split())
+    tokens = _EMPHASIS.sub(" ", QUOTATION.sub("X", sentence)).lower().replace("’", "'").split()
+    plain = " ".join(tokens)
     marked = _CLAUSE_BREAK.sub(lambda found: found[1] + _CLAUSE, f",{plain}")
     found: set[str] = set()
     hints = particulars = 0
-    for cues in _languages(plain):
-        found.update(_tables_matching(cues, marked))
-        hints = max(hints, min(_MOST_HINTS, len(set(_pattern(cues, "hint").findall(marked)))))
-        particulars = max(particulars, len(set(_pattern(cues, "particular").findall(marked))))
+    for cues in _languages(plain, tokens):
+        any_cue, hint, particular = _first_searches(cues)
+        if any_cue.search(marked):  # most sentences have none, which one combined search shows
+            meant = _pattern(cues, "harmless").sub(" x", marked)
+            found.update(table for table in _CUE_TABLES if _pattern(cues, table).search(meant))
+        if matches := hint.findall(marked):
+            hints = max(hints, min(_MOST_HINTS, len(set(matches))))
+        if matches := particular.findall(marked):
+            particulars = max(particulars, len(set(matches)))
     if weights := [weight for table, weight in _CUE_SCORES.items() if table in found]:
         score = weights[0] + _STRONG_SIGN * (len(weights) - 1) + _WEAK_SIGN * hints
     else:
@@ -100,7 +114,11 @@ def score_sentence(sentence: str) -> tuple[float, Change]:
 @cached_by_text
 def stems(sentence: str) -> frozenset[str]:
     """Rough stems of the content words; pairs of characters where a script has no spaces."""
-    plain = sentence.lower().replace("’", "'")
+    return _NO_WORDS.union(*map(_stems_of_token, sentence.lower().replace("’", "'").split()))
+
+
+@lru_cache(_CACHED_WORDS)
+def _stems_of_token(plain: str) -> frozenset[str]:
     pairs: set[str] = set()
     if not plain.isascii():
         pairs = {run[i : i + 2] for run in _UNSPACED.findall(plain) for i in range(max(1, len(run) - 1))}
@@ -120,30 +138,63 @@ def _without_cues(plain: str, hints: int, particulars: int) -> float:
     return min(LIKELY_RULE, POSSIBLE_RULE + _STRONG_SIGN * hints - _WEAK_SIGN * particulars)
 
 
-def _languages(plain: str) -> list[Cues]:
+def _languages(plain: str, tokens: list[str]) -> list[Cues]:
     """The languages it may be in. Trying them all would read the French month "mai" as Italian for "never"."""
-    words = _ALL_COMMON.intersection(_WORD.findall(plain))
-    evidence = [len(words & _COMMON[cues]) for cues in _LATIN]
-    enough = max(evidence) * _LANGUAGE_SHARE
-    latin = [cues for cues, found in zip(_LATIN, evidence, strict=True) if found >= enough]
+    words = _NO_WORDS.union(*map(_common_words, tokens))
     others = [] if plain.isascii() else [cues for cues, script in _OTHER_SCRIPTS.items() if script.search(plain)]
     if JAPANESE in others and CHINESE in others:
         others.remove(CHINESE)
-    return others + latin if enough or not others else others
+    return others + _latin_languages(words) if not others or not words.isdisjoint(_LATIN_COMMON) else others
 
 
-def _tables_matching(cues: Cues, marked: str) -> list[str]:
-    """The names of the tables that match. Most sentences match none, which one combined search shows first."""
-    if not _pattern(cues, *_CUE_TABLES).search(marked):
-        return []
-    meant = _pattern(cues, "harmless").sub(" x", marked)
-    return [table for table in _CUE_TABLES if _pattern(cues, table).search(meant)]
+@lru_cache(_CACHED_WORDS)
+def _latin_languages(words: frozenset[str]) -> list[Cues]:
+    evidence = [len(words & _COMMON[cues]) for cues in _LATIN]
+    enough = max(evidence) * _LANGUAGE_SHARE
+    return [cues for cues, found in zip(_LATIN, evidence, strict=True) if found >= enough]
+
+
+@lru_cache(_CACHED_WORDS)
+def _common_words(token: str) -> frozenset[str]:
+    return _ALL_COMMON.intersection(_WORD.findall(token))
 
 
 @cache
-def _pattern(cues: Cues, *tables: str) -> re.Pattern[str]:
-    """One pattern for these tables. It is compiled on first use: most processes only ever meet a language or two."""
+def _first_searches(cues: Cues) -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
+    """What every sentence is searched for: any cue at all, hints and particulars."""
+    any_cue = _compiled(cues, _by_first_letter(_either(cues, *_CUE_TABLES)))
+    return any_cue, _pattern(cues, "hint"), _pattern(cues, "particular")
+
+
+@cache
+def _pattern(cues: Cues, table: str) -> re.Pattern[str]:
+    """It is compiled on first use: most processes only ever meet a language or two."""
+    return _compiled(cues, _either(cues, table))
+
+
+def _either(cues: Cues, *tables: str) -> str:
     lines = (line.strip() for table in tables for line in getattr(cues, table).strip().splitlines())
-    either = re.sub(r"(?<!\[)\^", _CLAUSE.lstrip(), "|".join(lines))
+    return re.sub(r"(?<!\[)\^", _CLAUSE.lstrip(), "|".join(lines))
+
+
+def _compiled(cues: Cues, either: str) -> re.Pattern[str]:
     # A pattern that starts with a space is tried only at spaces, which is several times faster.
     return re.compile(rf" (?:{either})(?!\w)" if cues.spaced else either)
+
+
+def _by_first_letter(either: str) -> str:
+    """The same alternatives, grouped so that `re` need not try each of some hundreds at every word."""
+    alternatives, depth = [""], 0
+    for piece in _PIECE.findall(either):
+        depth += (piece == "(") - (piece == ")")
+        if piece == "|" and not depth:
+            alternatives.append("")
+        else:
+            alternatives[-1] += piece
+    groups = defaultdict(list)
+    for whole in alternatives:
+        choice = _OPENING_CHOICE.match(whole)
+        for each in [first + whole[choice.end() :] for first in choice[1].split("|")] if choice else [whole]:
+            letter = each[0] if _OPENING_LETTER.match(each) else ""
+            groups[letter].append(each.removeprefix(letter))
+    return "|".join(f"{letter}(?:{'|'.join(rests)})" for letter, rests in groups.items())
