@@ -21,45 +21,38 @@ _ANSWERS = ("message", "fallback_message")
 
 def split(messages: list[Json]) -> list[Json]:
     """The units that `MESSAGES` reads. A message that needs no splitting is its own unit."""
-    wide = [
-        position
-        for position, message in enumerate(messages)
-        if message.get("role") == "user" and type(content := message.get("content")) is list and len(content) > 1
-    ]
     units: list[Json] = []
-    start = 0
-    for position in wide:
-        units += messages[start:position] + _pieces(messages[position])
-        start = position + 1
-    return units + messages[start:]
+    for message in messages:
+        content = message.get("content")
+        if type(content) is list and len(content) > 1 and message.get("role") == "user":
+            units += _pieces(message)
+        else:
+            units.append(message)
+    return units
 
 
-def with_late_results(units: list[Json]) -> list[Json]:
-    """The units with those marked that add to a running call. As results they would answer no call, and be left out."""
-    calls: dict[object, Json] = {}
-    running: dict[object, Json | None] = {}
-    marked_units = []
-    for unit in units:
-        if result := _result_in(unit):
-            call_id = result.get("tool_use_id")
-            if call := running.get(call_id):
-                unit = {**unit, _JOINS: True, _LATE: call}
-            running[call_id] = calls.get(call_id) if result.get("status") == "running" else None
-        calls |= {use.get("id"): use for use in _uses_in(unit.get("content"))}
-        marked_units.append(unit)
-    return marked_units
+def mark_late_results(units: list[Json], start: int, running: dict[object, Json]) -> None:
+    """Mark those from `start` on that add to a running call. As results they would answer no call, and be left out."""
+    for position in range(start, len(units)):
+        if not (result := _result_in(units[position])):
+            continue
+        call_id = result.get("tool_use_id")
+        if call := running.pop(call_id, None):
+            units[position] = {**units[position], _JOINS: True, _LATE: call}
+        if result.get("status") == "running" and (call := call or _find_call(units[:position], call_id)):
+            running[call_id] = call
 
 
-def join(units: Iterable[Json]) -> list[Json]:
-    """The messages to send. It undoes `split`."""
-    messages: list[Json] = []
+def join(units: Iterable[Json], before: Iterable[Json] = ()) -> list[Json]:
+    """The messages to send, after those `before`. It undoes `split`."""
+    messages = list(before)
     merged: list[Any] | None = None
     for unit in units:
         if _JOINS not in unit:
             messages.append(unit)
             merged = None
             continue
-        if _LATE in unit and not _has_call(messages, unit[_LATE]):  # it has been folded
+        if _LATE in unit and not _find_call(messages, unit[_LATE]["id"]):  # it has been folded
             messages.append({"role": "assistant", "content": [unit[_LATE]]})
             merged = None
         if merged is None:
@@ -147,8 +140,9 @@ def _uses_in(content: object) -> list[Json]:
     return [block for block in blocks if isinstance(block, dict) and block.get("type") == "tool_use"]
 
 
-def _has_call(messages: list[Json], call: Json) -> bool:
-    return any(use.get("id") == call["id"] for turn in reversed(messages) for use in _uses_in(turn.get("content")))
+def _find_call(messages: list[Json], call_id: object) -> Json | None:
+    uses = (use for message in reversed(messages) for use in _uses_in(message.get("content")))
+    return next((use for use in uses if use.get("id") == call_id), None)
 
 
 def _read_calls(content: object) -> tuple[Call, ...]:

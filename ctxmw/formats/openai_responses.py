@@ -28,33 +28,31 @@ _ONE_PIXEL = (
 )
 
 
-def split(items: Iterable[Json]) -> list[Unit]:
-    """The units that `RESPONSES` reads."""
-    units: list[Unit] = []
-    answer: list[Json] | None = None
-    unhurried: dict[object, Json] = {}
+def split(items: Iterable[Json], before: Iterable[Unit] = (), running: dict[object, Json] | None = None) -> list[Unit]:
+    """The units that `RESPONSES` reads, after those `before`, whose asynchronous calls are in `running`."""
+    units, running = list(before), {} if running is None else running
+    if units and isinstance(units[-1], list):  # the answer may go on, and those before must stay as they are
+        units[-1] = units[-1][:]
     for item in items:
         kind = item.get("type")
         if kind in _RESULTS:
-            call = unhurried.get(call_id := item.get("call_id"))
+            call = running.get(call_id := item.get("call_id"))
             is_late = call or (call_id is None and kind == "function_call_output")
             units.append({**item, _LATE: call} if is_late else item)
-            answer = None
         elif kind in _SETTINGS or (item.get("role", "assistant") != "assistant" and "content" in item):
             units.append(item)
-            answer = None
+        elif units and isinstance(units[-1], list):
+            units[-1].append(item)
         else:
-            if answer is None:
-                units.append(answer := [])
-            answer.append(item)
-            if item.get("async"):
-                unhurried[item.get("call_id")] = item
+            units.append([item])
+        if item.get("async"):
+            running[item.get("call_id")] = item
     return units
 
 
-def join(units: Iterable[Unit]) -> list[Json]:
-    """The items to send. It undoes `split`."""
-    items: list[Json] = []
+def join(units: Iterable[Unit], before: Iterable[Json] = ()) -> list[Json]:
+    """The items to send, after those `before`. It undoes `split`."""
+    items = list(before)
     for unit in units:
         if isinstance(unit, list):
             items += unit

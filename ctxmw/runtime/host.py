@@ -25,8 +25,11 @@ class Format(Protocol[M]):
     """Reads and writes one kind of message."""
 
     @property
-    def watched(self) -> tuple[str, ...]:
-        """The attributes in which an edit in place would show. Empty for plain data, which is compared whole."""
+    def watched(self) -> tuple[str, ...] | None:
+        """The attributes in which an edit in place would show. Empty for plain data, which is compared whole.
+
+        None if the adapter hands over copies that never change.
+        """
 
     def read(self, message: M, /) -> Message: ...
 

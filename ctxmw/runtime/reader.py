@@ -95,6 +95,8 @@ class Reader(Generic[M]):
         self.view: View | None = None
         self.pool_entry: Any = None
         """Its place in the cache, while it is taken out."""
+        self.source: object = None
+        """What an adapter wants kept alive for as long as these readings."""
         self.recall, self._embedder = Recall(embedder), embedder
         self.catalog: SearchableCatalog | None = None
         """The tools of the call that is being read."""
@@ -117,7 +119,7 @@ class Reader(Generic[M]):
         """Returns how many of the messages had been read before."""
         self._is_injected = is_injected
         known, before = len(self.writer.sources), self.writer.readings
-        if not self.format.watched and not all(map(is_, self.writer.sources, messages)):
+        if self.format.watched == () and not all(map(is_, self.writer.sources, messages)):
             self.writer.start_over()  # plain data is matched by value, and what is sent must be these objects
         if len(messages) < known or not self._snapshot.matches(self.writer.sources, messages):
             known = self._start_again(messages)

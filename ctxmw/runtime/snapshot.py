@@ -4,7 +4,7 @@ It is the only work that grows with the history, so it is all done by list compa
 whatever is the same object.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from operator import itemgetter, ne
 from typing import Any
@@ -13,14 +13,15 @@ from msgspec import to_builtins
 
 
 class Snapshot:
-    def __init__(self, watched: tuple[str, ...]) -> None:
+    def __init__(self, watched: tuple[str, ...] | None) -> None:
         """`watched` are the attributes to look at, the content first. With none, messages are compared whole."""
         self._whole: list[Any] = []
-        self._columns: dict[str, tuple[list[dict[str, Any]], list[Any]]] = {key: ([], []) for key in watched}
+        self._freeze: Callable[[Any], Any] = (lambda unchanging: unchanging) if watched is None else freeze
+        self._columns: dict[str, tuple[list[dict[str, Any]], list[Any]]] = {key: ([], []) for key in watched or ()}
 
     def extend(self, messages: Sequence[Any]) -> None:
         if not self._columns:
-            self._whole += freeze(list(messages))
+            self._whole += self._freeze(list(messages))
             return
         owners: list[Any] = list(map(vars, messages))
         for number, (key, (known, frozen)) in enumerate(self._columns.items()):
@@ -42,7 +43,7 @@ class Snapshot:
         del self._whole[len(messages) :]
         for position in suspects:
             if position < len(messages):
-                self._whole[position] = freeze(messages[position])
+                self._whole[position] = self._freeze(messages[position])
 
     def matches(self, sources: list[Any], messages: Sequence[Any]) -> bool:
         """Whether `messages` begin with what `sources` were. If so, `sources` is brought up to date with them."""

@@ -1,5 +1,6 @@
 """What differs from one wire API to another, outside its messages."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -40,8 +41,14 @@ class Api(ABC):
     """Parameters that would spoil a summary on this API, beyond those that `for_summary` knows."""
     inherited_keys: tuple[str, ...] = ()
     """Parameters that the server keeps with a chain, so that only its first request has them."""
+    conversation_key = ""
+    """The parameter with which the server adds history that we can't replace."""
     opt_in_cache = False
     cache_style: Caching | None = None
+
+    def __init__(self) -> None:
+        self.format = copy.copy(self.format)
+        vars(self.format)["watched"] = None  # it is given a mirror's copies
 
     @abstractmethod
     def read(self, reply: Reply, response: Json) -> None:
@@ -58,22 +65,23 @@ class Api(ABC):
         The other's thinking is left out: it followed another prompt than the thinking that was sent.
         """
 
-    def items(self, body: Json) -> list[Json]:
-        """A request's messages as plain data. Empty if they are malformed, which is for the provider to say."""
+    def items(self, body: Json) -> list[Any]:
+        """A request's messages. Empty if they are malformed, which is for the provider to say."""
         items = body.get(self.history_key)
-        if not isinstance(items, Iterable) or isinstance(items, str | Mapping):
-            return []
-        if set(map(type, items)) == {dict}:
-            return list(items)
-        items = list(map(plain, items))
-        return items if set(map(type, items)) == {dict} else []
+        if type(items) is list:
+            return items
+        return list(items) if isinstance(items, Iterable) and not isinstance(items, str | Mapping) else []
 
-    def split(self, items: list[Json], tools: Iterable[Json] = ()) -> list[Any]:
-        """A request's history as the units that `format` reads."""
-        return items
+    def plain(self, item: Any) -> Any:
+        """The item itself, if it is plain data already."""
+        return plain(item)
 
-    def join(self, units: list[Any]) -> list[Json]:
-        return units
+    def split(self, items: list[Json], before: list[Any], running: dict[object, Json]) -> list[Any]:
+        """The units that `format` reads: those `before`, and these items'. It keeps `running` up to date."""
+        return before + items
+
+    def join(self, units: list[Any], before: Sequence[Json] = ()) -> list[Json]:
+        return [*before, *units]
 
     def with_allowance(self, body: Json, tokens: int) -> Json:
         return {**body, next((key for key in self.allowance_keys if body.get(key)), self.allowance_keys[0]): tokens}
@@ -84,9 +92,9 @@ class Api(ABC):
 
     # The rest is for APIs whose server can hold the history.
 
-    def is_manageable(self, body: Json, items: list[Json]) -> bool:
-        """False if the server adds history that we can't replace."""
-        return True
+    def has_references(self, items: list[Json]) -> bool:
+        """Whether any of them stands for an item that only the server has."""
+        return False
 
     def previous(self, body: Json) -> str:
         """The id of the response whose history the server is to put before this request's."""

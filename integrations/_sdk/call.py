@@ -29,14 +29,12 @@ _TRUNCATED = (
 
 def respond(manager: Manager, outgoing: Outgoing) -> Steps[Any]:
     """What the SDK's `request` would return."""
-    api, body = outgoing.api, outgoing.body() if outgoing.api else {}
-    items = api.items(body) if api else []
-    host = SdkHost(api, outgoing, body, items, manager.options.summary_model) if api and items else None
+    host = outgoing.api and SdkHost(outgoing.api, outgoing, manager.options.summary_model)
     if outgoing.is_probe:
         if not (host and host.sees_history):
             raise LookupError("ctxmw can't see this conversation's history. Pass the whole of it in the request.")
         return host
-    if not host:
+    if not host or host.is_malformed:
         return (yield outgoing.send_as_it_is())
     try:
         exchange = yield from _managed(manager, host) if host.sees_history else _unseen(manager, host)
@@ -49,6 +47,7 @@ def respond(manager: Manager, outgoing: Outgoing) -> Steps[Any]:
 
 def _managed(manager: Manager, host: SdkHost) -> Steps[Exchange]:
     call = ManagedCall(manager, host)
+    call.reader.source = host.mirror
     first = yield from call.start()
     exchange: Exchange = first.result
     if exchange.stream and placeholders.may_be_copied(call.context):
@@ -57,7 +56,7 @@ def _managed(manager: Manager, host: SdkHost) -> Steps[Exchange]:
         return exchange
 
     def finish(reply: Reply) -> Steps[None]:
-        host.remember_chain(exchange.end())
+        host.remember_chain(exchange.end(), call.reader)
         return call.finish(reply)
 
     return (yield from exchange.deliver(finish))

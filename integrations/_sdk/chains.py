@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-import msgspec
 from cachetools import LRUCache
 
 from ctxmw.formats.blocks import Json
@@ -16,13 +15,12 @@ from ctxmw.runtime.snapshot import freeze
 
 CHAINS_BYTES = 256 * 2**20
 HEADS_BYTES = 32 * 2**20
-_BYTES_AN_ITEM = 600
 
 
 @dataclass(eq=False)
 class _Chain:
     inherited: Json
-    history: list[Json]
+    history: list[Json] = field(default_factory=list)
     size: int = 0
     ends: dict[str, int] = field(default_factory=dict)
     """How long the history was at each response, the newest last."""
@@ -62,23 +60,15 @@ def find(key: str) -> Past | None:
         return Past(key, chain.history[: chain.ends[key]], chain.inherited, on_server)
 
 
-def record(
-    key: str, past: Past | None, inherited: Json, added: list[Json], sent: list[Json], output: list[Json]
-) -> None:
-    """Remember a response, which answered `sent`: the view of the past and of what the caller `added` to it."""
-    copies = freeze(added)
-    frozen, new = dict(zip(map(id, added), copies, strict=True)), copies + output
-    size = _size(new)
+def record(key: str, past: Past | None, inherited: Json, history: list[Json], on_server: list[Json], size: int) -> None:
+    """Remember a response, with which both lists end. `history` goes on from the past, and is so many bytes."""
     with _lock:
         chain = _by_response.get(past.key) if past else None
-        if past and not (chain and past.key == next(reversed(chain.ends))):  # a fork
-            chain = _Chain(past.inherited, past.history, chain.size if chain else _size(past.history))
-        chain = chain or _Chain(freeze(inherited), [])
+        if not (past and chain and past.key == next(reversed(chain.ends))):  # a head, or a fork
+            chain = _Chain(past.inherited if past else freeze(inherited))
         _heads.pop(chain, None)
-        chain.history += new
-        chain.size += size
-        chain.ends[key] = len(chain.history)
-        chain.on_server = [*map(frozen.get, map(id, sent), sent), *output]
+        chain.history, chain.on_server, chain.size = history, on_server, size
+        chain.ends[key] = len(history)
         _by_response[key] = (_chains if past else _heads)[chain] = chain
 
 
@@ -87,11 +77,3 @@ def clear() -> None:
     with _lock:
         for known in (_by_response, _heads, _chains):
             known.clear()
-
-
-def _size(items: list[Json]) -> int:
-    try:
-        size = len(msgspec.json.encode(items, enc_hook=str))  # a caller who doesn't chain sends it all, on every call
-    except UnicodeError:
-        size = len(repr(items))
-    return size + _BYTES_AN_ITEM * len(items)

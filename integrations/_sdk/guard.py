@@ -72,7 +72,7 @@ class EventGuard(StreamGuard[bytes]):
 
     def _record(self, reply: Reply) -> Steps[None]:
         host, continued = self._host, self._continued
-        host.remember_chain(continued or reply.result.end())
+        host.remember_chain(continued or reply.result.end(), self._call.reader)
         past = continued and chains.find(f"{host.scope.credentials}{continued.get('id')}")
         if past and past.on_server is not None:
             # Under this id the server has the discarded call. No view has that, so the next request starts a new chain.

@@ -11,6 +11,7 @@ from ctxmw.integrations._sdk.outgoing import PROBE_HEADER
 from ctxmw.runtime.conversation import Conversation
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.manager import Manager
+from ctxmw.runtime.snapshot import freeze
 
 _NEEDS_A_LOOP = "The client is async, so use the method that begins with an a, such as acompact()."
 
@@ -25,10 +26,13 @@ class SdkConversation(Conversation):
         self._client, self._api, self._create, self._request = client, api, create, request
 
     def view(self) -> list[Any]:
-        return self._api.join(super().view())
+        return self._copy(super().view())
 
     async def aview(self) -> list[Any]:
-        return self._api.join(await super().aview())
+        return self._copy(await super().aview())
+
+    def _copy(self, units: list[Any]) -> list[Any]:
+        return list(freeze(self._api.join(units)))  # the caller may edit it, and these are the mirror's own
 
     def _open(self, is_async: bool) -> Steps[tuple[Manager, SdkHost]]:
         headers = {**(self._request.get("extra_headers") or {}), PROBE_HEADER: "1"}

@@ -10,11 +10,13 @@ from ctxmw.integrations._deferral import HOW_TO_BIND, bound_schemas
 from ctxmw.integrations._sdk import chains
 from ctxmw.integrations._sdk.api import Api
 from ctxmw.integrations._sdk.exchange import Exchange
+from ctxmw.integrations._sdk.mirror import Mirror, is_prompt
 from ctxmw.integrations._sdk.outgoing import Outgoing
 from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations._tools import bound_tools
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Host, Target
+from ctxmw.runtime.reader import Reader
 
 _SERVER_EDITS = ("context_management", "compaction")
 _FOR_ANY_MODEL = ("stream", "stream_options", "store")
@@ -24,24 +26,27 @@ class SdkHost(Host[Any]):
     exchange: Exchange | None = None
     """The last attempt at the caller's own request."""
 
-    def __init__(self, api: Api, outgoing: Outgoing, body: Json, items: list[Json], summary_model: str | None) -> None:
-        """`items` are the body's messages. If it goes on with a chain, they are only the end of the history."""
-        self.api, self.outgoing, self.body, self._items, self._summary_model = api, outgoing, body, items, summary_model
+    def __init__(self, api: Api, outgoing: Outgoing, summary_model: str | None) -> None:
+        self.api, self.outgoing, self.body, self._summary_model = api, outgoing, outgoing.body(), summary_model
         self.format, self.opt_in_cache, self.cache_style = api.format, api.opt_in_cache, api.cache_style
         self._base_url = str(outgoing.client.base_url)
         self.scope, self.run_options = outgoing.scope(self._base_url), outgoing.run_options()
-        previous = api.previous(body)
+        self._given = api.items(self.body)
+        """If the request goes on with a chain, these are only the end of the history."""
+        previous = api.previous(self.body)
         past = chains.find(self.scope.credentials + previous) if previous else None
-        self.is_manageable = api.is_manageable(body, items)
+        self.read(past)
         self.sees_history = self.is_manageable and bool(past or not previous)
-        if self.sees_history:
-            self.read(past)
 
     def read(self, past: chains.Past | None) -> None:
         api, self._past = self.api, past
         self._whole = body = {**past.inherited, **self.body} if past else self.body
-        units = api.split(past.history + self._items if past else self._items, body.get("tools") or ())
-        self._prompts = list(takewhile(_is_prompt, units))
+        given = past.history + self._given if past else self._given
+        self.mirror = Mirror.of(api, self.scope, given)
+        self._history, units, has_references = self.mirror.follow(given)
+        self.is_malformed = not (self._given and units)
+        self.is_manageable = not (self.is_malformed or has_references or body.get(api.conversation_key))
+        self._prompts = list(takewhile(is_prompt, units))
         self.messages = units[len(self._prompts) :] if self._prompts else units
         prompts = [body.get(api.system_key), *[prompt.get("content") for prompt in self._prompts]]
         self.system = "\n".join([read_content("system", prompt).text for prompt in prompts if prompt])
@@ -80,23 +85,25 @@ class SdkHost(Host[Any]):
         yield from exchange.send(body)
         return (yield from exchange.deliver())
 
-    def remember_chain(self, response: Json) -> None:
+    def remember_chain(self, response: Json, reader: Reader[Any]) -> None:
         api, body = self.api, self._whole
         if response.get("id") and (output := api.held_output(body, response)) is not None:
             inherited = {key: body[key] for key in api.inherited_keys if key in body}
-            key = self.scope.credentials + response["id"]
-            chains.record(key, self._past, inherited, self._items, api.join(self._sent), output)
+            history, on_server = self._history + output, self.mirror.join(self._sent) + output
+            size = reader.weight // 2  # the rest is its own readings
+            chains.record(self.scope.credentials + response["id"], self._past, inherited, history, on_server, size)
 
     def _body_for(self, request: Request, units: list[Any]) -> Json:
         api, held = self.api, None
         prompts = [] if request.bare else self._prompts
+        units = prompts + units
         if request.aside:
             body = self._aside(api.unchained(self._whole, aside=True), request.bare)
         else:
-            self._sent = prompts + units
+            self._sent = units
             # A chain that holds its tools can't be given others.
             goes_on = not (request.toolset and "tools" in api.inherited_keys)
-            held = self._past.shared_with(api.join(self._sent)) if self._past and goes_on else None
+            held = self._past.shared_with(self.mirror.join(units)) if self._past and goes_on else None
             body = api.unchained(self._whole, aside=False) if held is None else self.body
         if request.toolset and not request.bare:
             body = {**body, "tools": bound_schemas(request.toolset, self._schemas)}
@@ -104,11 +111,12 @@ class SdkHost(Host[Any]):
             body = api.with_allowance(body, request.max_output)
         if (key := request.cache_key) and not key.is_header:
             body = {**body, key.name: key.value}
-        units = prompts + units
         if request.breakpoints and not request.has_own_breakpoints:
+            units = units[:]
             body = api.with_breakpoints(body, units, [len(prompts) + count for count in request.all_breakpoints])
-        items, asked = api.join(units)[held:], body.get(api.history_key)
-        return {**body, api.history_key: asked if isinstance(asked, str) and items == self._items else items}
+        items, asked = self.mirror.join(units), body.get(api.history_key)
+        del items[: held or 0]
+        return {**body, api.history_key: asked if isinstance(asked, str) and items == self._given else items}
 
     def _aside(self, body: Json, bare: bool) -> Json:
         api = self.api
@@ -116,7 +124,3 @@ class SdkHost(Host[Any]):
             kept = {key: body[key] for key in (*_FOR_ANY_MODEL, *api.allowance_keys) if key in body}
             return {**kept, "model": self.summary_target.model}
         return for_summary(body, bare=bare, without=(*api.not_for_summaries, api.system_key if bare else ""))
-
-
-def _is_prompt(unit: object) -> bool:
-    return isinstance(unit, dict) and unit.get("role") in ("system", "developer")

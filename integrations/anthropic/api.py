@@ -100,24 +100,24 @@ class Messages(Api):
             *(event for event in again if event.get("type") in ("message_delta", "message_stop")),
         ]
 
-    def items(self, body: Json) -> list[Json]:
+    def plain(self, item: Any) -> Any:
         """This SDK hands us the caller's own blocks, which are often the objects of an earlier response."""
-        messages = super().items(body)
-        kinds = {
-            type(block)
-            for message in messages
-            if type(content := message.get("content", "")) is not str
-            for block in (content if type(content) is list else [None])
-        }
-        return messages if kinds <= {dict} else list(map(_with_plain_blocks, messages))
+        message = plain(item)
+        content = message.get("content") if type(message) is dict else None
+        if type(content) is list:
+            if set(map(type, content)) <= {dict}:
+                return message
+        elif isinstance(content, str | dict) or not isinstance(content, Iterable):
+            return message
+        return {**message, "content": list(map(plain, content))}
 
-    def split(self, items: list[Json], tools: Iterable[Json] = ()) -> list[Any]:
-        units = anthropic_messages.split(items)
-        may_run_on = any(str(tool.get("type")).startswith("wait_") for tool in tools)
-        return anthropic_messages.with_late_results(units) if may_run_on else units
+    def split(self, items: list[Json], before: list[Any], running: dict[object, Json]) -> list[Any]:
+        units = before + anthropic_messages.split(items)
+        anthropic_messages.mark_late_results(units, len(before), running)
+        return units
 
-    def join(self, units: list[Any]) -> list[Json]:
-        return anthropic_messages.join(units)
+    def join(self, units: list[Any], before: Sequence[Json] = ()) -> list[Json]:
+        return anthropic_messages.join(units, before)
 
     def previous(self, body: Json) -> str:
         return (body.get("thread") or {}).get("previous_message_id") or ""
@@ -147,9 +147,3 @@ class Messages(Api):
         if tools and not tools[-1].get("defer_loading"):
             return {**body, "tools": [*tools[:-1], {**tools[-1], "cache_control": CACHE_CONTROL}]}
         return body
-
-
-def _with_plain_blocks(message: Json) -> Json:
-    content = message.get("content")
-    has_blocks = type(content) is list or (not isinstance(content, str | dict) and isinstance(content, Iterable))
-    return {**message, "content": list(map(plain, content or ()))} if has_blocks else message

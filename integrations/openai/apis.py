@@ -1,6 +1,6 @@
 """Chat Completions and Responses: their parameters, responses and streams."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -146,6 +146,7 @@ class Responses(Api):
     system_key = "instructions"
     allowance_keys = ("max_output_tokens",)
     not_for_summaries = ("background", "background_options", "context_management")
+    conversation_key = "conversation"
 
     def read(self, reply: Reply, response: Json) -> None:
         items = response.get("output") or []
@@ -183,24 +184,23 @@ class Responses(Api):
         first = sent[-1].get("sequence_number", len(sent) - 1) + 1
         return [{**event, "sequence_number": number} for number, event in enumerate(events, first)]
 
-    def items(self, body: Json) -> list[Json]:
+    def items(self, body: Json) -> list[Any]:
         given = body.get("input")
         return [{"role": "user", "content": given}] if isinstance(given, str) else super().items(body)
 
-    def split(self, items: list[Json], tools: Iterable[Json] = ()) -> list[Any]:
-        return openai_responses.split(items)
+    def split(self, items: list[Json], before: list[Any], running: dict[object, Json]) -> list[Any]:
+        return openai_responses.split(items, before, running)
 
-    def join(self, units: list[Any]) -> list[Json]:
-        return openai_responses.join(units)
+    def join(self, units: list[Any], before: Sequence[Json] = ()) -> list[Json]:
+        return openai_responses.join(units, before)
 
     def with_breakpoints(self, body: Json, units: list[Any], counts: Sequence[int]) -> Json:
         """A call's output can't be marked, so only the end can. To read the messages, it must be written too."""
         prompts = next((n for n, unit in enumerate(units) if self.format.read(unit).role != "system"), 0)
         return {**body, "cache_control": CACHE_CONTROL} if any(count > prompts for count in counts) else body
 
-    def is_manageable(self, body: Json, items: list[Json]) -> bool:
-        references = [item for item in items if "role" not in item and item.get("type") in ("item_reference", None)]
-        return not (body.get("conversation") or references)
+    def has_references(self, items: list[Json]) -> bool:
+        return any("role" not in item and item.get("type") in ("item_reference", None) for item in items)
 
     def previous(self, body: Json) -> str:
         return body.get("previous_response_id") or ""

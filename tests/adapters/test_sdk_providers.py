@@ -179,7 +179,7 @@ def test_tools_that_are_not_loaded_yet_take_no_room(provider):
 def test_remembered_chains_are_bounded():
     for number in range(80):
         said = [{"role": "user", "content": "x" * 2**20}]
-        chains.record(str(number), None, {}, said, said, [])
+        chains.record(str(number), None, {}, said, said, 2**20)
 
     assert 0 < sum(bool(chains.find(str(number))) for number in range(80)) <= chains.HEADS_BYTES // 2**20
 
