@@ -41,7 +41,17 @@ def update_todo(id: int, status: str) -> str:
     return "Saved."
 
 
-TOOLS = [use_skill, open_file, terminal, ask_human, set_todos, update_todo]
+def save_file(path: str, content: str) -> str:
+    """Write a file."""
+    return "Saved."
+
+
+def edit_file(path: str, old_string: str, new_string: str) -> str:
+    """Change a file."""
+    return "Saved."
+
+
+TOOLS = [save_file, edit_file, use_skill, open_file, terminal, ask_human, set_todos, update_todo]
 
 
 def todos(*steps):
@@ -113,6 +123,20 @@ def test_a_list_is_replaced_by_a_whole_list_and_not_by_an_update_or_a_failure(ma
     assert OLD_STEP not in requests[-1].text
 
 
+def test_a_list_in_a_file_stays_with_its_edits_until_it_is_written_anew(make_bot, model, outlast):
+    def edit(text):
+        return calling("edit_file", path="todo.md", old_string=STEPS[0], new_string=text)
+
+    bot = make_bot(tools=[*model.tools, *TOOLS])
+    old, new = (calling("save_file", path="todo.md", content="\n".join(steps)) for steps in ([OLD_STEP] * 40, STEPS))
+    model.script = [old, edit("Forklift found"), new, edit("Crates counted")]
+    bot.ask("Get ready.")
+    requests = outlast(bot)
+    assert all(RULE in request.text and "Crates counted" in request.text for request in requests)
+    kept = str([call.arguments for message in requests[-1].messages for call in message.calls])
+    assert OLD_STEP not in kept and "Forklift found" not in kept
+
+
 def jot(path: str, content: str) -> str:
     """Looks like a write."""
     return "Fine."
@@ -138,10 +162,20 @@ JOT, DISPATCH = calling("jot", path="pad", content="x"), calling("dispatch_time"
         (DISPATCH, {"write_tools": lambda call: call.arguments.get("depot") == "north"}, False),
         (DISPATCH, {"write_tools": broken}, True),
         (JOT, {}, False),
+        (calling("jot", path="todo.md", content="x"), {}, True),
         (JOT, {"read_tools": ["jot"]}, True),
         (JOT, {"read_tools": lambda call: call.arguments.get("path") == "pad"}, True),
     ],
-    ids=["a verb", "write_tools", "write function", "broken function", "a write", "read_tools", "read function"],
+    ids=[
+        "a verb",
+        "write_tools",
+        "write function",
+        "broken function",
+        "a write",
+        "to-do file",
+        "read_tools",
+        "read function",
+    ],
 )
 def test_a_turns_results_stay_unless_it_is_known_to_have_acted(make_bot, provider, model, step, options, stays):
     provider.window, model.page_tokens = 400_000, 4_000

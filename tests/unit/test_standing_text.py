@@ -144,3 +144,32 @@ def test_other_usual_names_for_questions_and_lists_stand_too():
     assert topic("clarify", "The northern office.", question="Which office?")
     assert topic("confirm_action", "No, wait until Friday.", action="Delete the rows")
     assert topic("update_tasks", "Saved.", tasks=["Read the contract", "Draft the reply"])
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "rewrites"),
+    [
+        ("write_file", {"file_path": "todo.md", "content": "- Count"}, True),
+        ("file_write", {"file": "./todo.md", "content": "- Count", "append": False}, True),
+        ("editor", {"command": "create", "path": "todo.md", "file_text": "- Count"}, True),
+        ("bash", {"command": "mkdir -p out && cat > todo.md <<'EOF'\n- Count\nEOF"}, True),
+        ("file_write", {"file": "todo.md", "content": "- Count", "append": True}, False),
+        ("append_file", {"path": "todo.md", "content": "- Count"}, False),
+        ("edit_file", {"file_path": "todo.md", "old_string": "[ ]", "new_string": "[x]"}, False),
+        ("editor", {"command": "insert", "path": "todo.md", "text": "- Count", "insert_line": 0}, False),
+        ("read_file", {"path": "todo.md"}, False),
+        ("bash", {"command": "echo '- Count' >>todo.md"}, False),
+        ("bash", {"command": "sed -i 's/a/b/' todo.md"}, False),
+    ],
+    ids=str,
+)
+def test_only_the_whole_text_replaces_a_list_in_a_file(name, arguments, rewrites):
+    whole, part = topic("save_file", path="todo.md", text="- Label"), topic(name, **arguments)
+    assert whole and part.partition("/")[0] == whole and (part == whole) == rewrites
+
+
+def test_a_file_holds_a_list_if_its_name_ends_so():
+    lists = ["TODO.md", "/work/task_plan.md", "C:\\work\\to-do list.txt", "specs/tasks.md", "ImplementationPlan.md"]
+    others = ["plan_prices.md", "todo.py", "plan/notes.md", "floorplan.md", "plans.txt"]
+    assert [path for path in lists + others if topic("write_file", path=path, content=TEXT)] == lists
+    assert not topic("bash", command="git add todo.md") and not topic("write", failed=True, path="todo.md", text=TEXT)

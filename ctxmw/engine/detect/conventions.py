@@ -6,10 +6,11 @@ about a person. So a name counts only with arguments that fit it.
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from ctxmw.engine.detect.declarations import NO_KIND, NOTHING_DECLARED, ToolKind
 from ctxmw.engine.detect.shell import steps_of
-from ctxmw.engine.detect.side_effects import BODY_KEYS, command_of, side_effect_of, top_level_values
+from ctxmw.engine.detect.side_effects import BODY_KEYS, PATH_KEYS, command_of, side_effect_of, top_level_values
 from ctxmw.engine.detect.verbs import effect_of_name, word_set, words_of
 from ctxmw.engine.message import Call
 from ctxmw.engine.paths import LONGEST_PATH
@@ -42,8 +43,12 @@ _PLANS = word_set("plan planning planner")
 _PROPOSES = word_set("submit propose present exit approve approval review confirm")
 REWRITES = word_set("write update set save create make revise replace manage")
 """Verbs of a tool that is given the whole list."""
+REMARK_KEYS = word_set("description explanation reason reasoning thought justification timeout yield_time_ms merge")
+"""Arguments that differ between two calls for the same thing."""
 _CLAUDE_TASKS = word_set("TaskCreate TaskUpdate TaskList")
 _STATUS_KEYS = word_set("id task_id taskId todo_id index status state done completed")
+_PROSE_FILE = re.compile(r"(?:[^\n]*[/\\])?([^/\\\n]+)\.(?:md|txt)", re.IGNORECASE)
+_WHOLE_TEXT_KEYS = word_set("content contents text file_text")
 _FEWEST_WORDS = 5
 """With fewer words a string is a plan's name and not a plan, as in update_plan(plan="Unlimited Plus")."""
 
@@ -56,6 +61,45 @@ def conventional_kind(call: Call) -> ToolKind:
     if _loads_skill_or_tools(words) or _reads_instruction_file(call, words):
         return ToolKind.INSTRUCTIONS
     return _list_kind(call, words)
+
+
+class ListFile(NamedTuple):
+    """A call's use of a file that holds a to-do list or a plan."""
+
+    path: str
+    rewrites: bool
+    """It gives the whole text. Any other call edits or reads the file, or may."""
+
+
+def list_file(call: Call) -> ListFile | None:
+    """The file that the call writes or shows, if that is named as a tool for to-dos would be: todo.md, task_plan.md."""
+    if command := command_of(call):
+        return next(filter(None, map(_list_file_in, steps_of(command))), None)
+    arguments = call.arguments
+    path = next((path for key, path in arguments.items() if key in PATH_KEYS and _is_list_file(path)), None)
+    if not path or arguments.keys() & _SEARCH_KEYS:
+        return None
+    # A line number, a text to replace or a flag such as `append` makes it an edit.
+    others = {key: value for key, value in arguments.items() if value and key not in PATH_KEYS | _WHOLE_TEXT_KEYS}
+    verb = others.pop("command", "") or call.name
+    is_whole = others.keys() <= REMARK_KEYS and not (REWRITES - {"update", "replace"}).isdisjoint(words_of(str(verb)))
+    return ListFile(path.removeprefix("./"), is_whole and any(arguments.get(key) for key in _WHOLE_TEXT_KEYS))
+
+
+def _list_file_in(step: str) -> ListFile | None:
+    words = [word.strip("\"'()") for word in step.replace(">", " > ").split()]
+    at = next((at for at, word in enumerate(words) if _is_list_file(word)), 0)
+    is_written = words[at - 1 : at] == [">"]
+    if not (at and (is_written or words[0].lower() in _PAGERS | {"tee"})):
+        return None
+    return ListFile(words[at].removeprefix("./"), is_written and ">>" not in step and "<<" in step)
+
+
+def _is_list_file(path: object) -> bool:
+    file = isinstance(path, str) and len(path) <= LONGEST_PATH and _PROSE_FILE.fullmatch(path)
+    words = words_of(file[1]) if file else ()
+    # The last word says what a file is: plan_prices.md holds prices.
+    return words == ("tasks",) or any("".join(words[-last:]) in _TODOS | _PLANS for last in (1, 2, 3))
 
 
 def list_keys(arguments: Mapping[str, object]) -> list[str]:

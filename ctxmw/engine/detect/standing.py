@@ -1,14 +1,15 @@
 """Standing text: text that stays in force after the step that brought it, such as a skill or a to-do list.
 
 Each piece has a topic. A newer piece replaces an older one of the same topic, so two pieces share a topic only where
-they are surely versions of one thing. What the adapter states comes first, then the conventions that agents share.
+they are surely versions of one thing. A topic such as "file/part" is replaced by "file" too. What the adapter states
+comes first, then the conventions that agents share.
 """
 
 import hashlib
 import re
 from collections.abc import Collection, Mapping
 
-from ctxmw.engine.detect.conventions import REWRITES, conventional_kind, list_keys
+from ctxmw.engine.detect.conventions import REMARK_KEYS, REWRITES, conventional_kind, list_file, list_keys
 from ctxmw.engine.detect.declarations import NO_KIND, PERSON, Declarations, ToolKind, unwrapped
 from ctxmw.engine.detect.outcomes import has_failed, was_refused
 from ctxmw.engine.detect.verbs import word_set, words_of
@@ -21,8 +22,6 @@ _NOTICE = 100
 """Characters under which a result may be a notice, such as "already loaded", and so replaces no text."""
 
 _STANDING = ToolKind.INSTRUCTIONS | ToolKind.TODO_LIST | ToolKind.TODO_ITEM | ToolKind.QUESTION
-_REMARK_KEYS = word_set("description explanation reason reasoning thought justification timeout yield_time_ms merge")
-"""Arguments that differ between two calls for the same thing."""
 _ITEM_LISTS = word_set("todos todo todo_list todoList items tasks steps plan checklist content text markdown")
 _RELAYED = re.compile(
     r"User (?:has answered your questions|has approved your plan|inputs retrieved:|feedback received:)"
@@ -43,8 +42,12 @@ def topic_of(call: Call, result: Message, declared: Declarations) -> str:
         return topic_key("tools", result.attached)
     if ToolKind.INSTRUCTIONS in kind:
         return _instructions_topic(call, result)
-    if not kind & _STANDING or has_failed(result):
+    file = None if kind & _STANDING else list_file(call)
+    if not (file or kind & _STANDING) or has_failed(result):
         return ""
+    if file:
+        whole = topic_key("file", file.path)
+        return whole if file.rewrites else f"{whole}/{topic_key('part', call.name, _subject(call, ()))}"
     return _list_topic(call) if ToolKind.TODO_LIST in kind else topic_key("item", call.name, call.arguments)
 
 
@@ -71,7 +74,7 @@ def _list_topic(call: Call) -> str:
     String arguments beside the list, such as a project's name, tell lists apart. A number does not, unless it is an id:
     it is usually a version or a count.
     """
-    words, keys = set(words_of(call.name)), set(list_keys(call.arguments)) - _REMARK_KEYS
+    words, keys = set(words_of(call.name)), set(list_keys(call.arguments)) - REMARK_KEYS
     keys = keys & _ITEM_LISTS or {key for key in keys if not isinstance(call.arguments[key], str)}
     # An update that names its items by id may leave the others as they were.
     lists = [value for key in sorted(keys) if "update" in words and isinstance(value := call.arguments[key], list)]
@@ -82,7 +85,7 @@ def _list_topic(call: Call) -> str:
 
 def _subject(call: Call, ignored: Collection[str]) -> list[tuple[str, object]]:
     """The arguments that say what the call is about, and so tell one topic from another."""
-    return [(key, call.arguments[key]) for key in sorted(call.arguments.keys() - _REMARK_KEYS) if key not in ignored]
+    return [(key, call.arguments[key]) for key in sorted(call.arguments.keys() - REMARK_KEYS) if key not in ignored]
 
 
 def topic_key(kind: str, *identity: object) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Container
 
 from msgspec import Struct
 
-from ctxmw.engine.detect.declarations import Declarations
+from ctxmw.engine.detect.conventions import list_file
+from ctxmw.engine.detect.declarations import Declarations, ToolKind
 from ctxmw.engine.detect.side_effects import command_of, is_known_write
 from ctxmw.engine.history import History
-from ctxmw.engine.message import Message
+from ctxmw.engine.message import Call, Message
 
 _FEW_ACTIONS = 2
 """A turn that gathers may save a draft or install a package on its way. One that acts more often is a loop of reading
@@ -41,15 +42,20 @@ def releasing_steps(history: History, declared: Declarations) -> Container[int]:
             turn = _Turn()
         elif not message.calls:
             continue
-        elif turn.actions > _FEW_ACTIONS or any(is_known_write(call, declared) for call in message.calls):
+        elif turn.actions > _FEW_ACTIONS or any(_is_action(call, declared) for call in message.calls):
             releasing[ref] = True
             turn.actions += 1
         else:  # to run a command again is to watch something change, as with a build or a deployment
-            commands = set(filter(None, map(command_of, message.calls)))
+            commands = {command for call in message.calls if (command := command_of(call)) and not list_file(call)}
             turn.actions += not commands.isdisjoint(turn.commands)
             turn.commands |= commands
     progress[len(history) - 1] = turn
     return releasing
+
+
+def _is_action(call: Call, declared: Declarations) -> bool:
+    """To tick off a to-do list is not to use what was read, whether a tool or a file holds the list."""
+    return is_known_write(call, declared) and (ToolKind.WRITE in declared.kind_of(call) or not list_file(call))
 
 
 def _last_answer(history: History) -> int:

@@ -14,7 +14,7 @@ from ctxmw.engine.tokens import estimate
 def current(context: Context) -> list[int]:
     """The refs of the standing text that nothing has replaced, oldest first."""
     latest = {topic: ref for ref, topics in _topics(context).items() for topic in topics}
-    return sorted(set(latest.values()))
+    return sorted({ref for topic, ref in latest.items() if ref >= latest.get(topic.partition("/")[0], 0)})
 
 
 def replaced(context: Context) -> set[int]:
