@@ -8,7 +8,9 @@ from ctxmw.engine.message import Message
 from ctxmw.engine.stages.defer import why_not_deferred
 
 _TIMES = 3
-_WORTH_SAYING = 4_000
+"""How often a change must have happened to count as a habit."""
+_WORTH_SAYING, _WORTH_SAYING_OF_REWRITES = 4_000, 1_000
+"""Tokens. For a smaller request the loss is too small for a warning."""
 _PRUNINGS = 2
 """Once may be the user, deleting a message. Pruners work in batches, so a third time can be long in coming."""
 _PRUNED_CHARACTERS = 200
@@ -27,9 +29,8 @@ def for_application(context: Context, prunings: int) -> Iterator[tuple[str, str]
             f"that costs as much as {extra:,.0f} more input tokens{money} each time. Move what changes, such as the "
             "time or fresh memories, into the user's message.",
         )
-    is_unstable = (
-        sent.rewrites >= _TIMES and (context.lost_edits or not context.cached) and context.size > _WORTH_SAYING // 4
-    )
+    has_lost_prefix = context.lost_edits or not context.cached
+    is_unstable = sent.rewrites >= _TIMES and has_lost_prefix and context.size > _WORTH_SAYING_OF_REWRITES
     if prunings >= _PRUNINGS or (is_unstable and _lacks_replies(context)):
         yield (
             "rewrites",
@@ -53,10 +54,7 @@ def for_application(context: Context, prunings: int) -> Iterator[tuple[str, str]
     if context.plan.edits.pins and context.pinned > context.token_budget // 2:
         yield "pins", "Pinned text takes over half of the room for messages, so summaries are frequent. Shorten it."
     if context.options.defer_tools is not False and (fix := why_not_deferred(context)):
-        yield (
-            "tools",
-            f"Tool definitions take about {context.config.tool_tokens:,} tokens of every request. {fix}",
-        )
+        yield "tools", f"Tool definitions take about {context.config.tool_tokens:,} tokens of every request. {fix}"
     if context.fixed > context.limit * MOSTLY_FIXED:
         yield (
             "fixed",
@@ -73,13 +71,13 @@ def was_pruned(before: Sequence[Message], now: Sequence[Message]) -> bool:
     old, new = ([m for m in messages if m.role != "system" and not m.injected] for messages in (before, now))
     ending = old[-2:]
     end = next((i for i in range(min(len(old), len(new)), 1, -1) if new[i - 2 : i] == ending), 0)
-    return bool(end) and _work(old) - _work(new[:end]) >= _PRUNED_CHARACTERS
+    return bool(end) and _agents_characters(old) - _agents_characters(new[:end]) >= _PRUNED_CHARACTERS
 
 
-def _work(messages: Sequence[Message]) -> int:
+def _agents_characters(messages: Sequence[Message]) -> int:
     return sum(len(message.text) for message in messages if message.role != "user")
 
 
 def _lacks_replies(context: Context) -> bool:
-    """The same sign from the plan alone, for a process that has not seen the earlier history."""
+    """Whether the history has fewer replies than there were calls. Unlike `was_pruned`, it needs no earlier one."""
     return len(context.history.replies) + _TIMES <= context.plan.totals.calls

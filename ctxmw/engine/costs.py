@@ -49,6 +49,7 @@ def after_call(context: Context, usage: Usage) -> Totals:
         usage = _with_prompt(usage, context.size)
     unmanaged = _sending_everything(context, usage)
     is_cold, opens_turn = context.cold and totals.calls > 0, context.history.requests[-1:] >= [context.seen]
+    cold_steps = round(totals.cold_steps + (is_cold - totals.cold_steps) / _RECENT, 3)
     return replace(
         spend(totals, prices, usage),
         started=totals.started or context.config.now,
@@ -56,9 +57,7 @@ def after_call(context: Context, usage: Usage) -> Totals:
         unmanaged_bill=totals.unmanaged_bill + (0 if _follows_recall(context) else cost(prices, unmanaged)),
         history=unmanaged.input,
         pauses=totals.pauses + (is_cold and opens_turn),
-        cold_steps=totals.cold_steps
-        if opens_turn
-        else round(totals.cold_steps + (is_cold - totals.cold_steps) / _RECENT, 3),
+        cold_steps=totals.cold_steps if opens_turn else cold_steps,
     )
 
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 Role = Literal["system", "user", "assistant", "tool"]
 
 _BODY = 200
+"""Characters from which an argument of several lines is a body of text. One line must have twice as many."""
 
 OURS = -1
 """In place of a ref, which is a message's position in the history: ctxmw wrote this one."""

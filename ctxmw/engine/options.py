@@ -198,11 +198,7 @@ _RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
         _are_tools,
         'give a list of tool names, such as ["send_email"], or a plain function of one argument, the call',
     ),
-    (
-        ("defer_tools",),
-        lambda value: value is None or isinstance(value, bool),
-        "give True, False or None",
-    ),
+    (("defer_tools",), lambda value: isinstance(value, bool | None), "give True, False or None"),
     (("keep_tools",), _are_strings, 'give a list of tool names, such as ["search"]'),
     (("pinned",), _are_strings, "give a list of strings"),
     (("summary_instructions",), lambda value: isinstance(value, str), "give a string"),
@@ -212,5 +208,5 @@ _RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
         _by_model(_are_prices),
         "give ctxmw.Prices with no negative number, or a mapping of them by model id",
     ),
-    (("store",), lambda value: value is None or isinstance(value, str), 'give a URL such as "sqlite:///ctxmw.db"'),
+    (("store",), lambda value: isinstance(value, str | None), 'give a URL such as "sqlite:///ctxmw.db"'),
 ]

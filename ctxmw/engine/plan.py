@@ -104,7 +104,7 @@ class Edits(_Part, frozen=True):
     truncations: tuple[tuple[Place, int], ...] = field(default=(), name="caps")
     """Messages shown only up to a number of characters."""
     truncates_system: bool = field(default=False, name="caps_system")
-    """A truncation names a place, which a system message may share with others. Only if set is that one cut too."""
+    """Truncations apply to system messages too. One may share its place with a framework's note that was meant."""
     warned: tuple[Place, ...] = ()
     """Messages to which the model's first answer was discarded, since it held one of our marks."""
     without_media: tuple[Place, ...] = ()
@@ -192,8 +192,10 @@ class Sent(_Part, frozen=True):
     preamble: str = field(default="", name="frame")
     size: int = 0
     breakpoint: int = 0
+    """How many messages stood before its last cache breakpoint."""
     preamble_changes: int = field(default=0, name="frame_changes")
     rewrites: int = 0
+    """How often the history has not begun with the last request's."""
     offered_recall: bool = False
     extras: tuple[Extra, ...] = ()
     deferred_tools: int = 0

@@ -75,9 +75,8 @@ def shorten_arguments(call: Call, ref: int, tool: str, size: int = _LONG_ARGUMEN
 
     def cut(value: Any, depth: int) -> Any:
         if isinstance(value, str):
-            return encodable(
-                head_of(value, head) + mark if len(value) > size and not is_path(value, "loose") else value
-            )
+            is_long = len(value) > size and not is_path(value, "loose")
+            return encodable(head_of(value, head) + mark if is_long else value)
         if not isinstance(value, dict | list):
             return value
         if depth > _DEPTH_KEPT:
@@ -114,10 +113,9 @@ def _mark(characters: int, tool: str, ref: int, offset: int, rows: str = "") -> 
 
 def rule_spans(message: Message) -> list[RuleCandidate]:
     """Where a user's message sets or changes a standing rule, the surest first."""
-    is_the_users = message.role == "user" and not message.injected
-    spans = (
-        [span for span in find_rules(message.text) if span.score >= LIKELY_RULE or span.change] if is_the_users else []
-    )
+    if message.role != "user" or message.injected:
+        return []
+    spans = [span for span in find_rules(message.text) if span.score >= LIKELY_RULE or span.change]
     return sorted(spans, key=lambda span: (bool(span.change), span.score), reverse=True)
 
 

@@ -12,7 +12,9 @@ from ctxmw.engine.summary.summarise import SummaryResult
 from ctxmw.runtime.host import Target
 
 MOST_AT_ONCE = 64
+"""In one process, since each may hold a thread."""
 _GIVE_UP_SECONDS = 600
+"""A job that hangs must not keep its conversation from starting another."""
 
 
 @dataclass(eq=False)

@@ -34,6 +34,9 @@ Opener = Callable[[bool], Steps[tuple[Manager, Host[Any]]]]
 Saver = Callable[[Host[Any], bool], Steps[None]]
 """Writes what the host was given to `keep` to its storage, outside a run."""
 
+_TAIL_OF_BUDGET, _TAIL_OF_ALL = 20, 8
+"""`compact()` leaves the latest messages, up to one part in so many of the token budget and of the history."""
+
 _digests = SingleFlight[Plan]()
 
 
@@ -167,7 +170,7 @@ def _compact(call: ManagedCall[Any], instructions: str) -> Steps[bool]:
     context = call.context
     if not context.options.compact:
         raise SummaryError("Compaction is turned off. Remove compact=False to use compact().")
-    cut = cuts.cut_keeping(context, min(context.token_budget // 20, context.history.total // 8))
+    cut = cuts.cut_keeping(context, min(context.token_budget // _TAIL_OF_BUDGET, context.history.total // _TAIL_OF_ALL))
     if cut <= context.view.cut and not (compact.lacks_summary(context) or (instructions and context.view.cut)):
         return False
     wanted = write.summary_request(context, cut, context.seen, "room", instructions, "the application asked for it")

@@ -1,4 +1,4 @@
-"""Hands what was withheld from one conversation's first call on to the next, so that not each pays for a rejection."""
+"""If a first call passed only without our cache fields or tools, new conversations start without them too."""
 
 from msgspec.structs import replace
 

@@ -62,6 +62,7 @@ DEFERRED = "[ctxmw fills in this answer when it is sent to the model]"
 """What a tool returns where it can't see the messages that ctxmw was handed."""
 
 _SMALLEST_ANSWER, _LEFT_FOR_PROMPT = 500, 8_000
+"""In characters, and in tokens of the window."""
 
 
 def recall(query: str | None = None, ref: int | None = None, offset: int | None = None, **_: object) -> str:

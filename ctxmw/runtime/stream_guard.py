@@ -20,7 +20,7 @@ from ctxmw.runtime.streams import Opened
 
 C = TypeVar("C")
 Kind = Literal["call", "content", "other"]
-"""Of a chunk. Those that open a stream are "other": they wait for content, so that the reply can still be replaced."""
+"""A chunk's kind. Opening chunks are "other", and are held until content comes, so the reply can still be replaced."""
 
 
 class StreamGuard(ABC, Generic[C]):

@@ -31,11 +31,14 @@ from ctxmw.runtime.reporting import Compaction, labelled, with_cost
 
 _SLICE_SECONDS = 0.0003
 _PATIENCE_SECONDS = 2
+"""Background work gives way to other threads after each slice, until it has taken this long."""
 _Send = Callable[[Request], Steps[Reply]]
 
 
 @dataclass
 class Summariser(Generic[M]):
+    """Runs the engine's writing steps against the host of one call."""
+
     manager: Manager
     host: Host[M]
     state: State

@@ -25,9 +25,8 @@ _ALWAYS_SENT = ToolKind.INSTRUCTIONS | ToolKind.TODO_LIST | ToolKind.TODO_ITEM |
 """The system prompt tells the model when to use these."""
 _BATCH = 5
 """Tools that a need in words loads. The best match is often not the one wanted, and each further load costs a step."""
-_ALSO_NAMED = 10
-_MOST_BY_NAME = 20
-_MOST_LISTED = 100
+_ALSO_NAMED, _MOST_BY_NAME, _MOST_LISTED = 10, 20, 100
+"""In one answer: further matches that are only named, tools loaded by name, and names listed for a pattern."""
 _CLEAR_MATCH = 0.8
 """The share of the best match's score that a tool must have to be loaded unasked."""
 _SERVER_WEIGHT = 0.6
