@@ -1,7 +1,7 @@
 """What a managed model knows of the `manage` call and the agent that it belongs to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 from weakref import WeakValueDictionary
@@ -10,8 +10,6 @@ from agno.db.in_memory import InMemoryDb
 from agno.models.base import Model
 from agno.models.message import Message
 
-from ctxmw.integrations.agno import message_storage
-from ctxmw.integrations.agno.session_storage import SessionPlans
 from ctxmw.integrations.agno.tool_kinds import ToolKinds
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.host import PLAN_KEY, digest
@@ -94,27 +92,6 @@ class Binding:
 
     def __deepcopy__(self, memo: object) -> "Binding":
         return self
-
-    def for_run(self, context: Any, messages: Sequence[Message]) -> "Binding":
-        """Whatever the agent's setting, a run can ask for its history or go without, as a continued member does."""
-        if any(message.from_history for message in messages):
-            replays = self.replays_history or bool(self.db)
-        else:
-            plans = self.session_plans(context)
-            replays = self.replays_history and not (plans and plans.covers_other_runs(messages))
-        return self if replays == self.replays_history else replace(self, replays_history=replays)
-
-    def session_plans(self, context: Any) -> SessionPlans | None:
-        """None if this run's plan is kept on a message."""
-        session = self.setup.sessions.get(context.run_id) if context else None
-        if not (session and self.replays_history) or self.writes_output:
-            return None
-        return SessionPlans(session, self.setup.name if self.is_member else "")
-
-    def stored_plan(self, messages: Sequence[Message], run: Any = None) -> Any:
-        context = self.setup.context_of(run, messages)
-        plans = self.for_run(context, messages).session_plans(context)
-        return (plans and plans.read(messages)) or message_storage.newest(messages)
 
 
 def name_of_db(db: Any) -> str:

@@ -35,7 +35,7 @@ class AgnoCall(ManagedCall[Any]):
             awaiting.file(host.keywords["assistant_message"].id, self)
             binding.setup.calls[run.session_id] = self
         else:
-            host.end_run()
+            host.loop.end(starts_afresh=host.scope.by_content)
         if binding.db and (session := binding.setup.uncleared.pop(run.run_id, None)):
             try:
                 yield from message_storage.blank_older(

@@ -15,12 +15,12 @@ from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.integrations._plans import last_request
 from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations._tools import measure_schema
-from ctxmw.integrations.agno import _private, caching, deferral, features, gemini, message_storage, parameters
+from ctxmw.integrations.agno import _private, caching, deferral, features, gemini, parameters
 from ctxmw.integrations.agno.binding import Binding, name_of_db, run_options
-from ctxmw.integrations.agno.messages import FORMAT, has_media, unlinked
+from ctxmw.integrations.agno.loop import Loop
+from ctxmw.integrations.agno.messages import FORMAT, unlinked
 from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.integrations.agno.session_ids import is_made_up
-from ctxmw.integrations.agno.system_prompt import split_prompt
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Host, Scope, Tool, digest
 from ctxmw.runtime.streams import Opened
@@ -45,16 +45,13 @@ class AgnoHost(Host[AgnoMessage]):
         self.run: Any = keywords.get("run_response")
         self.is_probe = bool(self.run and str(self.run.run_id).startswith(PROBE))
         self.plan: dict[str, Any] | None = None
-        context = model._ctxmw.setup.context_of(self.run, keywords["messages"])
-        self.binding: Binding = model._ctxmw.for_run(context, keywords["messages"])
-        self.run_options, self._session_plans = run_options(context), self.binding.session_plans(context)
-        self._read_messages(keywords["messages"][:-1] if self.is_probe else keywords["messages"])
+        self._read_messages(model._ctxmw, keywords["messages"][:-1] if self.is_probe else keywords["messages"])
         self._read_tools(keywords.get("tools") or [])
         self._read_model(model)
 
     def send(self, request: Request, messages: list[AgnoMessage]) -> Steps[Reply]:
         model = parameters.adjusted(self._model, request)
-        prompts = self._prompts[:]
+        prompts = self.loop.prompts[:]
         caching.apply(model, request, prompts, messages)
         tools = self._with_recall if request.offer_recall else self._own_tools
         if request.toolset:
@@ -86,29 +83,8 @@ class AgnoHost(Host[AgnoMessage]):
 
     def keep(self, plan: dict[str, Any]) -> None:
         self.plan = plan
-        if self.is_probe or self.binding.writes_output or (position := message_storage.carrier(self.messages)) is None:
-            return
-        request = self.messages[position]
-        if plans := self._session_plans:
-            if self.history_changed:
-                plans.clear()
-            plans.write(plan, request, self.messages)
-            return
-        if not message_storage.read(request):
-            # These are the run's own copies of its history, which some settings store with it.
-            for message in self.messages[:position]:
-                if message.provider_data and message.from_history:
-                    message_storage.blank(message)
-        message_storage.write(request, plan)
-
-    def end_run(self) -> None:
-        """The model has answered, so take out of storage what no later run will read."""
-        if self._session_plans:
-            self._session_plans.drop_spare()
-            return
-        starts_afresh = self.scope.by_content and (self.binding.db or self.binding.is_member)
-        if starts_afresh and (position := message_storage.carrier(self.messages)) is not None:
-            message_storage.remove(self.messages[position])
+        if not (self.is_probe or self.binding.writes_output):
+            self.loop.keep(plan, self.history_changed)
 
     def for_tool(self, is_async: bool) -> "AgnoHost":
         """This host as a tool can use it: an async run may have sync tools."""
@@ -133,15 +109,16 @@ class AgnoHost(Host[AgnoMessage]):
         if self.run and self.run.metrics:
             accumulate_model_metrics(ModelResponse(response_usage=usage), model, "ctxmw_model", self.run.metrics)
 
-    def _read_messages(self, messages: list[AgnoMessage]) -> None:
-        binding = self.binding
-        self._prompts, self.messages = split_prompt(gemini.one_result_each(messages), binding.examples)
-        self.system = "\n".join([message.get_content_string() for message in self._prompts])
+    def _read_messages(self, binding: Binding, given: list[AgnoMessage]) -> None:
+        last: Any = self.run and binding.setup.calls.get(self.run.session_id)
+        goes_on = last and last.host.loop.goes_on(binding, given, self.run)
+        self.loop: Loop = last.host.loop if goes_on else Loop(binding, given, self.run)
+        self.binding, self.messages, self.storable = self.loop.binding, self.loop.messages, self.loop.storable
+        self.system = "\n".join([message.get_content_string() for message in self.loop.prompts])
+        self.run_options = run_options(self.loop.context)
         if not binding.writes_output:
-            self.stored = binding.stored_plan(self.messages, self.run)
-            self.persistent = binding.replays_history and not binding.is_member
-        if not (binding.stores_tool_messages and binding.stores_media):
-            self.storable = next((i for i, m in enumerate(self.messages) if _is_dropped(m, binding)), None)
+            self.stored = self.loop.stored_plan()
+            self.persistent = self.binding.replays_history and not binding.is_member
 
     def _read_tools(self, schemas: list[dict[str, Any]]) -> None:
         self._own_tools, self._with_recall, self._recall, self.tools = [], [], [], []
@@ -230,10 +207,3 @@ def _expendable(schema: Any) -> Any:
         copied = {name: copy.copy(value) for name, value in properties.items()}
         function["parameters"] = {**function["parameters"], "properties": copied}
     return {**schema, "function": function}
-
-
-def _is_dropped(message: AgnoMessage, binding: Binding) -> bool:
-    """Whether Agno will store less of this message than the model sees."""
-    return bool(message.tool_calls and not binding.stores_tool_messages) or (
-        not binding.stores_media and has_media(message)
-    )

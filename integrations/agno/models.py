@@ -17,6 +17,7 @@ from ctxmw.integrations.agno import _private, deferral, message_storage, paramet
 from ctxmw.integrations.agno.binding import Binding, Setup, run_options
 from ctxmw.integrations.agno.call import AgnoCall
 from ctxmw.integrations.agno.host import AgnoHost
+from ctxmw.integrations.agno.loop import Loop
 from ctxmw.integrations.agno.tools import with_our_tools, without_placeholders
 from ctxmw.runtime.drivers import arun, run
 from ctxmw.runtime.host import digest
@@ -125,10 +126,10 @@ def _telling_apart(cache_key: Any) -> Any:
 
     def with_what_we_add(self: Any, messages: Any, *args: Any, **keywords: Any) -> str:
         key: str = cache_key(self, messages, *args, **keywords)
-        plan = self._ctxmw.stored_plan(messages)
+        loop = Loop(self._ctxmw, messages)
+        plan = loop.stored_plan()
         added = self._ctxmw_user, plan.get("pins") if isinstance(plan, dict) else None
-        setup = self._ctxmw.setup
-        pinned = setup.manager.options_for(run_options(setup.context_of(None, messages))).pinned
+        pinned = self._ctxmw.setup.manager.options_for(run_options(loop.context)).pinned
         return digest(key, *added, *pinned) if any(added) or pinned else key
 
     return with_what_we_add

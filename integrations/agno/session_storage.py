@@ -24,10 +24,14 @@ class SessionPlans(NamedTuple):
     def read(self, messages: Sequence[Message]) -> Any:
         return plan_in(self.session.session_data, self.member, messages)
 
-    def write(self, plan: dict[str, Any], request: Message, messages: Sequence[Message] = ()) -> None:
-        """The plan of an earlier run among `messages` is kept beside this one."""
-        earlier = [entry for entry in self._entries if (found := _message_of(entry, messages)) and found.from_history]
-        self._set([{"message": request.id, "plan": plan}, *earlier[:1]])
+    def write(self, plan: dict[str, Any], request: Message, messages: Sequence[Message] = ()) -> list[Message]:
+        """The plan of an earlier run among `messages` is kept beside this one. Returns the messages of the two."""
+        for entry in self._entries:
+            if (earlier := _message_of(entry, messages)) and earlier.from_history:
+                self._set([{"message": request.id, "plan": plan}, entry])
+                return [earlier, request]
+        self._set([{"message": request.id, "plan": plan}])
+        return [request]
 
     def covers_other_runs(self, messages: Sequence[Message]) -> bool:
         """Whether a plan is for a run that these messages lack, and that is neither deleted nor failed."""

@@ -8,10 +8,10 @@ from agno.models.message import Message
 from agno.tools.function import Function, FunctionCall
 
 from ctxmw.engine.detect.marks import marks_in
-from ctxmw.integrations.agno import deferral, gemini
+from ctxmw.integrations.agno import deferral
 from ctxmw.integrations.agno.binding import Binding
+from ctxmw.integrations.agno.loop import Loop
 from ctxmw.integrations.agno.messages import FORMAT
-from ctxmw.integrations.agno.system_prompt import split_prompt
 from ctxmw.runtime import awaiting, tool_guard
 from ctxmw.runtime.memory_hook import answer_after_pause, tools_for
 from ctxmw.runtime.memory_protocol import MemoryLike
@@ -49,7 +49,7 @@ def without_placeholders(
         is_recall = call.function.description == RECALL.description  # it may well search for a placeholder
         if is_recall or not marks_in(call.arguments):
             sound.append(call)
-        elif text := tool_guard.refusal(call.arguments, FORMAT, messages, binding.stored_plan(messages)):
+        elif text := tool_guard.refusal(call.arguments, FORMAT, messages, Loop(binding, messages).stored_plan()):
             name = call.function.name
             results.append(
                 Message(role=role, content=text, tool_call_id=call.call_id, tool_name=name, tool_call_error=True)
@@ -70,8 +70,7 @@ def _recall(binding: Binding, name: str, messages: list[Message]) -> Function:
         if call := awaiting.find(reply := reply_id(messages)):
             return call.recall(arguments)
         # A slow tool has outlasted the call's entry. Agno stores this result, so it must not be the placeholder.
-        _, history = split_prompt(gemini.one_result_each(messages), binding.examples)
-        handed = list(takewhile(lambda message: message.id != reply, history))
+        handed = list(takewhile(lambda message: message.id != reply, Loop(binding, messages).messages))
         return awaiting.recall_after_pause(FORMAT, handed, arguments, _SMALL_ANSWER, name)
 
     return _function(RECALL.named(name), recall)
@@ -81,7 +80,7 @@ def _for_memory(binding: Binding, memory: MemoryLike, spec: ToolSpec, user: str,
     def use(**arguments: Any) -> str:
         if call := awaiting.find(reply_id(messages)):
             return call.memory.answer(spec.name, arguments)
-        return answer_after_pause(memory, user, binding.stored_plan(messages), spec.name, arguments)
+        return answer_after_pause(memory, user, Loop(binding, messages).stored_plan(), spec.name, arguments)
 
     return _function(spec, use)
 

@@ -1,0 +1,114 @@
+"""The messages of one tool loop, and where its plan is stored. Both are worked out once for all its model calls."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from operator import is_
+from typing import Any
+
+from agno.models.message import Message
+
+from ctxmw.integrations.agno import gemini, message_storage
+from ctxmw.integrations.agno.binding import Binding
+from ctxmw.integrations.agno.messages import has_media
+from ctxmw.integrations.agno.session_storage import SessionPlans
+
+
+class Loop:
+    def __init__(self, binding: Binding, given: list[Message], run: Any = None) -> None:
+        self._agents_binding, self._run = binding, run
+        self.context = binding.setup.context_of(run, given)
+        session = binding.setup.sessions.get(self.context.run_id) if self.context else None
+        plans = None
+        if session and not binding.writes_output:
+            plans = SessionPlans(session, binding.setup.name if binding.is_member else "")
+        replays = _replays_history(binding, plans, given)
+        self.binding = binding if replays == binding.replays_history else replace(binding, replays_history=replays)
+        self._plans = plans if replays else None
+        """None if the plan is kept on a message."""
+        results_apart = gemini.one_result_each(given)
+        self._seen = given[:] if results_apart is given else None  # pieces are copies, in which no edit would show
+        self.prompts, self.messages = _split_prompt(results_apart, binding.examples)
+        self.storable = self._first_dropped(0)
+        position = message_storage.carrier(self.messages)
+        self._request = None if position is None else self.messages[position]
+        self._landmarks: Sequence[Message] = self.messages
+        """Where to look for the messages that plans belong to. Once one has been kept, these are a few."""
+
+    def goes_on(self, binding: Binding, given: list[Message], run: Any) -> bool:
+        """Whether this is the loop's next call, with messages added and none replaced. If so, they are taken in."""
+        seen = self._seen
+        if not (seen and self._request and run is self._run and binding is self._agents_binding):
+            return False
+        added = given[len(seen) :]
+        if not (added and all(map(is_, seen, given)) and gemini.one_result_each(added) is added):
+            return False
+        seen += added
+        self.messages = self.messages + added  # the last call may still be using its list
+        if self.storable is None:
+            self.storable = self._first_dropped(len(self.messages) - len(added))
+        return True
+
+    def stored_plan(self) -> Any:
+        return (self._plans and self._plans.read(self._landmarks)) or message_storage.newest(self._landmarks)
+
+    def keep(self, plan: dict[str, Any], history_changed: bool) -> None:
+        if not (request := self._request):
+            return
+        if self._plans:
+            if history_changed:
+                self._plans.clear()
+            self._landmarks = self._plans.write(plan, request, self._landmarks)
+            return
+        if not message_storage.read(request):
+            # These are the run's own copies of its history, which some settings store with it.
+            for message in self.messages:
+                if message.from_history and message.provider_data:
+                    message_storage.blank(message)
+        message_storage.write(request, plan)
+        self._landmarks = [request]
+
+    def end(self, starts_afresh: bool) -> None:
+        """The model has answered, so take out of storage what no later run will read."""
+        if self._plans:
+            self._plans.drop_spare()
+        elif self._request and starts_afresh and (self.binding.db or self.binding.is_member):
+            message_storage.remove(self._request)
+
+    def _first_dropped(self, start: int) -> int | None:
+        """The first message of which Agno will store less than the model sees."""
+        drops_calls, drops_media = not self.binding.stores_tool_messages, not self.binding.stores_media
+        for position, message in enumerate(self.messages[start:] if drops_calls or drops_media else (), start):
+            if (drops_calls and message.tool_calls) or (drops_media and has_media(message)):
+                return position
+        return None
+
+
+def _replays_history(binding: Binding, plans: SessionPlans | None, messages: list[Message]) -> bool:
+    """Whatever the agent's setting, a run can ask for its history or go without, as a continued member does."""
+    if any(message.from_history for message in messages):
+        return binding.replays_history or bool(binding.db)
+    return binding.replays_history and not (plans and plans.covers_other_runs(messages))
+
+
+def _split_prompt(messages: list[Message], examples: int) -> tuple[list[Message], list[Message]]:
+    """The system prompt and the history. The examples of `additional_input` are prompt, and never compacted."""
+    length = next((i for i, m in enumerate(messages) if m.role not in ("system", "developer")), len(messages))
+    if not examples:
+        return messages[:length], messages[length:]
+    length += sum(not message.from_history for message in messages[length : min(length + examples, len(messages) - 1)])
+    return messages[:length], _without_copies(messages[:length][-examples:], messages[length:])
+
+
+def _without_copies(examples: list[Message], messages: list[Message]) -> list[Message]:
+    """Agno stores the examples with every run, ahead of its request. The prompt has them once already."""
+    wanted = [(message.role, message.content) for message in examples]
+    stored = [(message.role, message.content) if message.from_history else None for message in messages]
+    kept: list[Message] = []
+    position, count = 0, len(wanted)
+    while position < len(messages):
+        is_copy = count and stored[position : position + count] == wanted and position + count < len(messages)
+        if is_copy and (request := stored[position + count]) and request[0] == "user":
+            position += count
+        kept.append(messages[position])
+        position += 1
+    return kept
