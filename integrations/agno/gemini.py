@@ -17,8 +17,6 @@ def one_result_each(messages: list[Message]) -> list[Message]:
 
 def for_model(model: Model, messages: list[Message]) -> list[Message]:
     """The view, with results as this version's Gemini class would have added them. It knows a result by its name."""
-    if model.provider != "Google":
-        return messages
     written: list[Message] = []
     for are_results, run in groupby(messages, lambda message: message.role == "tool"):
         if are_results:

@@ -15,10 +15,10 @@ from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.integrations._plans import last_request
 from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations._tools import measure_schema
-from ctxmw.integrations.agno import _private, caching, deferral, features, gemini, parameters
+from ctxmw.integrations.agno import _private, caching, deferral, features, parameters
 from ctxmw.integrations.agno.binding import Binding, name_of_db, run_options
 from ctxmw.integrations.agno.loop import Loop
-from ctxmw.integrations.agno.messages import FORMAT, unlinked
+from ctxmw.integrations.agno.messages import FORMAT
 from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.integrations.agno.session_ids import is_made_up
 from ctxmw.runtime.drivers import Steps
@@ -64,7 +64,7 @@ class AgnoHost(Host[AgnoMessage]):
             tools = list(map(_expendable, tools))
         keywords = {
             **self.keywords,
-            "messages": prompts + gemini.for_model(model, unlinked(request.messages, messages)),
+            "messages": prompts + self.loop.for_model(model, request.messages, messages),
             "tools": tools or None,
         }
         if request.aside:

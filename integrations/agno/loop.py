@@ -5,11 +5,13 @@ from dataclasses import replace
 from operator import is_
 from typing import Any
 
+from agno.models.base import Model
 from agno.models.message import Message
 
-from ctxmw.integrations.agno import gemini, message_storage
+from ctxmw.engine.message import Message as Reading
+from ctxmw.integrations.agno import _private, gemini, message_storage
 from ctxmw.integrations.agno.binding import Binding
-from ctxmw.integrations.agno.messages import has_media
+from ctxmw.integrations.agno.messages import has_media, unlinked
 from ctxmw.integrations.agno.session_storage import SessionPlans
 
 
@@ -33,6 +35,7 @@ class Loop:
         self._request = None if position is None else self.messages[position]
         self._landmarks: Sequence[Message] = self.messages
         """Where to look for the messages that plans belong to. Once one has been kept, these are a few."""
+        self._adapted: tuple[object, int, list[Message]] = None, 0, []
 
     def goes_on(self, binding: Binding, given: list[Message], run: Any) -> bool:
         """Whether this is the loop's next call, with messages added and none replaced. If so, they are taken in."""
@@ -47,6 +50,19 @@ class Loop:
         if self.storable is None:
             self.storable = self._first_dropped(len(self.messages) - len(added))
         return True
+
+    def for_model(self, model: Model, view: Sequence[Reading], messages: list[Message]) -> list[Message]:
+        """A view's messages as the model's class needs them. Between edits a view only grows, so just its new ones."""
+        if model.provider != "Google" and not hasattr(model, _private.FORMAT_TOOLS):
+            return messages
+        last_view, known, adapted = self._adapted
+        if view is not last_view:
+            known, adapted = 0, []
+        new = messages[known:]
+        new = gemini.for_model(model, new) if model.provider == "Google" else unlinked(view[known:], new)
+        adapted = adapted + new
+        self._adapted = view, len(messages), adapted
+        return adapted
 
     def stored_plan(self) -> Any:
         return (self._plans and self._plans.read(self._landmarks)) or message_storage.newest(self._landmarks)

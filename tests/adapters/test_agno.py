@@ -398,3 +398,23 @@ def test_claudes_own_breakpoints_leave_ours_the_end_of_the_request(provider):
     claude = Claude(id="m", api_key="unused", max_tokens=300, client_params=client, system_prompt_blocks=blocks)
     run(manage(plain(provider, model=claude, instructions="Be brief."), **OPTIONS), LONG)
     assert not provider.refused and "cache_control" in answers(provider)[-1].body
+
+
+@pytest.mark.parametrize("kind", [OpenAIChat, OpenAIResponses])
+@pytest.mark.parametrize("in_place", [True, False], ids=["in place", "replaced"])
+def test_a_message_that_a_tool_changes_in_the_middle_of_a_run_is_sent_as_it_is_now(provider, kind, in_place):
+    def redact() -> str:
+        """Redact the first result."""
+        position, old = next((at, m) for at, m in enumerate(live[0]) if m.role == "tool")
+        live[0][position] = old if in_place else old.model_copy()
+        live[0][position].content = "Redacted."
+        return "Done."
+
+    agent, live = manage(plain(provider, model=model(provider, kind=kind), tools=[page, redact]), **OPTIONS), []
+    loop = agent.model.response
+    agent.model.response = lambda **keywords: live.append(keywords["messages"]) or loop(**keywords)
+    provider.model = [calling("page", number=1), calling("page", number=2), calling("redact"), "Done."]
+
+    run(agent, "Read two pages.")
+
+    assert [m.text for m in provider.requests[-1].messages if m.role == "tool"] == ["Redacted.", page(2), "Done."]
