@@ -19,11 +19,11 @@ from ctxmw.engine.tokens import estimate
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.memory.findings import Result, results
 from ctxmw.memory.grounding import is_found_in, is_plain_situation, is_supported, reads_as_order
-from ctxmw.memory.journal import Journal
 from ctxmw.memory.note import MAX_NOTE_CHARS, Note, new_note
 from ctxmw.memory.notebook import Notebook
 from ctxmw.memory.opening import by_priority
 from ctxmw.memory.proposals import CutOff, Proposal, read_proposals
+from ctxmw.memory.store import Writer
 from ctxmw.memory.utterances import Utterance, name_of, source_of, times_said, utterances
 from ctxmw.runtime.drivers import Blocking
 from ctxmw.runtime.memory_protocol import ExtractionError
@@ -171,7 +171,7 @@ class Extraction:
         with self._notebook.store.writing(self._notebook.own) as writer:
             unread = writer.unread([*(s.origin for s in batch.said), *(r.origin for r in batch.results)])
             fresh = [found for found in grounded if found.origin in unread]
-            withdrawn = [found for found in fresh if _is_withdrawn(writer.journal, found)]
+            withdrawn = [found for found in fresh if _is_withdrawn(writer, found)]
             saved = 0
             order = {said.origin: position for position, said in enumerate(batch.said)}
             for found in sorted(fresh, key=lambda found: (order.get(found.origin, len(order)), found.start)):
@@ -222,12 +222,13 @@ def _quoted(proposal: Proposal, batch: list[Utterance]) -> tuple[Utterance | Non
     return None, ""
 
 
-def _is_withdrawn(journal: Journal, found: _Grounded) -> bool:
-    note = found.note
+def _is_withdrawn(writer: Writer, found: _Grounded) -> bool:
+    note, journal = found.note, writer.journal
     return (
         journal.is_withdrawn(note)
         or journal.is_withdrawn(replace(note, text=found.quote))
         or journal.restates_withdrawn(note.text, found.origin, found.said)
+        or writer.revives(note, found.replaces)
     )
 
 

@@ -22,7 +22,11 @@ from ctxmw.runtime.host import digest
 _BY_MARK = sa.select(JOURNAL.c.mark, JOURNAL.c.at, JOURNAL.c.detail).where(
     JOURNAL.c.mark.in_(sa.bindparam("marks", expanding=True))
 )
-_ERASED = "erased"
+_ERASED, _REPLACED = "erased", "replaced notes"
+_MOST_REPLACED = 200
+"""The latest replaced notes, which are known by their words in any order too."""
+_WORD_DIGITS = 3
+"""So short a hash fits a great many words, and so gives none away. Several seldom match by chance."""
 
 
 class _Entry(NamedTuple):
@@ -52,6 +56,8 @@ class Journal:
             at = max(successor.updated, note.updated)
             self.outdate(note.text, note.situation, at)
             self._put(f"successor {note.id}", at, successor.id)
+            replaced = [*self._replaced(), (note.id, at, sorted(self._blurred(note.text)))]
+            self._put(_REPLACED, at, json.dumps(replaced[-_MOST_REPLACED:]))
         else:
             self._put(_forgotten_key(note), time.time())
             self.outdate_subject(note)
@@ -98,6 +104,22 @@ class Journal:
         mine = _salted(text, origin) & spoken
         lists = (words for entry in self._find([f"words {origin}"]).values() for words in json.loads(entry.detail))
         return any(gone and (gone <= mine or mine <= gone) for gone in map(spoken.intersection, lists))
+
+    def replaced_since(self, note: Note, named: str) -> list[str]:
+        """The ids of the notes that were replaced after this one was said, and that it names or may reword."""
+        mine = self._blurred(note.text)
+        return [
+            id
+            for id, at, words in self._replaced()
+            if at > note.updated
+            and (id == named or (words and mine.issuperset(words)) or (len(mine) > 1 and mine.issubset(words)))
+        ]
+
+    def _replaced(self) -> list[tuple[str, float, list[str]]]:
+        return [each for entry in self._find([_REPLACED]).values() for each in json.loads(entry.detail)]
+
+    def _blurred(self, text: str) -> set[str]:
+        return {word[:_WORD_DIGITS] for word in _salted(text, self._scope)}
 
     def check(self, pairs: Iterable[tuple[str, str]]) -> None:
         now = time.time()

@@ -71,7 +71,7 @@ class Notebook:
         with self.store.writing(self.project if note.shared else self.own) as writer:
             if replaces and not writer.get(replaces):
                 raise LookupError(f"There is no note {replaces!r:.40} to replace.")
-            if origin and writer.journal.is_withdrawn(note):
+            if origin and (writer.journal.is_withdrawn(note) or writer.revives(note, replaces)):
                 raise ValueError("Not saved: it was corrected or forgotten after the user said it.")
             return writer.save(note, replaces, origin, inherits=inherits)
 

@@ -163,6 +163,10 @@ class Writer:
             id = self.journal.successor(id)
         return ""
 
+    def revives(self, note: Note, replaces: str) -> bool:
+        """Whether it may bring back a note whose correction is forgotten. While that stands, the model can judge."""
+        return not all(map(self.current_id, self.journal.replaced_since(note, replaces)))
+
     def save(self, note: Note, replaces: str = "", origin: str = "", *, inherits: bool = True) -> Note:
         """Merge the note into one that says the same, or put it in the place of its opposite, or add it.
 
@@ -175,7 +179,11 @@ class Writer:
         said = claim(note.text, note.situation)
         same = self._find(_BY_GIST, said.gist)
         agrees = same is not None and claim(same.note.text).denials == said.denials
-        if named and (named.note.verified > note.verified or (origin and named.note.updated > note.updated)):
+        if named and named.note.verified > note.verified:
+            return named.note
+        if named and origin and named.note.updated > note.updated:
+            if named.note.verified and not agrees:  # it arrives already replaced, and must stay so
+                self.journal.add_tombstone(note, "", named.note)
             return named.note
         if same and (same.note.verified > note.verified or (not agrees and same.note.updated > note.updated)):
             return same.note

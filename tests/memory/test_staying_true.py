@@ -104,6 +104,45 @@ def test_a_forgotten_correction_still_ends_the_belief_that_it_corrected(plain_bo
     assert not saved(memory)
 
 
+@pytest.mark.parametrize("older", ["I live in Lisbon these days.", "Lisbon is where I live."])
+@pytest.mark.parametrize("by", ["the tool", "extraction"])
+def test_a_replaced_statement_stays_replaced_in_other_words_once_its_correction_is_forgotten(
+    plain_bot, memory, script, older, by
+):
+    note = memory.remember("I live in Lisbon.", user="u1")
+    plain_bot.ask(f"{older} I keep bees in Lisbon.")
+    for text in "I moved to Porto.", "Now Faro is home.":
+        note = memory.remember(text, user="u1", replaces=note.id)
+    memory.forget(note.id, user="u1")
+    if by == "the tool":
+        assert "Not saved" in plain_bot.ask("Save that." + call("remember", text=older))
+    script.append(extracting({"quote": older}, {"quote": "I keep bees in Lisbon."}))
+    plain_bot.conversation().end()
+    assert saved(memory) == ["I keep bees in Lisbon."]
+    plain_bot.ask(older + call("remember", text=older), thread="back again")
+    assert older in saved(memory)
+
+
+def test_a_statement_that_was_outdated_before_it_was_read_stays_so(plain_bot, memory, script):
+    for thread in "first", "second":
+        plain_bot.ask("I live in Lisbon.", thread=thread)
+    porto = memory.remember("I moved to Porto.", user="u1")
+    script.append(extracting({"quote": "I live in Lisbon.", "replaces": porto.id}))
+    plain_bot.conversation(thread="first").end()
+    memory.forget(porto.id, user="u1")
+    script.append(extracting({"quote": "I live in Lisbon."}))
+    plain_bot.conversation(thread="second").end()
+    assert not saved(memory)
+
+
+def test_a_statement_that_names_a_replaced_note_does_not_outlive_the_forgotten_correction(plain_bot, memory, script):
+    lisbon = memory.remember("I live in Lisbon.", user="u1")
+    plain_bot.ask("My flat is in Braga.")
+    memory.forget(memory.remember("I moved to Porto.", user="u1", replaces=lisbon.id).id, user="u1")
+    script.append(extracting({"quote": "My flat is in Braga.", "replaces": lisbon.id}))
+    assert not plain_bot.conversation().end()
+
+
 def test_forgetting_one_fact_spares_the_rest_of_its_message_and_survives_rewording(bot, memory, script):
     bot.ask("J'ai un chat roux. Je travaille à Lyon." + call("remember", text="J'ai un chat roux."))
     memory.forget(memory.notes(user="u1")[0].id, user="u1")
