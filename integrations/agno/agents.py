@@ -73,18 +73,20 @@ def _adopt(target: Any, setup: Setup) -> None:
 
 def _managed_class(plain: type, setup: Setup) -> type:
     hooks = dict.fromkeys(_private.STARTS, _at_start) | dict.fromkeys(_private.AFTER_PRE_HOOKS, _after_pre_hooks)
-    kind = overriding(plain, hooks | dict.fromkeys(_RUNS, _with_session), _ctxmw=setup, _ctxmw_begin=_begin)
+    kind = overriding(plain, hooks | dict.fromkeys(_RUNS, _before_run), _ctxmw=setup, _ctxmw_begin=_begin)
     return picklable(kind, _managed_class, plain, setup)
 
 
-def _with_session(run: Callable[..., Any]) -> Callable[..., Any]:
-    def name_session_and_run(self: Any, *args: Any, **keywords: Any) -> Any:
+def _before_run(run: Callable[..., Any]) -> Callable[..., Any]:
+    def prepare_and_run(self: Any, *args: Any, **keywords: Any) -> Any:
         # A workflow also takes its session by position.
         if not self.session_id and keywords.get("session_id") is None and len(args) <= 1:
             self.session_id = session_ids.make_up()
+        if not _is_workflow(self):
+            settings.provide_for_run(self, self._ctxmw)
         return run(self, *args, **keywords)
 
-    return name_session_and_run
+    return prepare_and_run
 
 
 def _at_start(initialize: Callable[..., None]) -> Callable[..., None]:
@@ -107,7 +109,6 @@ def _after_pre_hooks(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _begin(target: Any, context: Any, session: Any) -> None:
-    settings.provide_for_run(target, target._ctxmw)
     saved = target._ctxmw.start_run(context, session, target.db, settings.is_member(target))
     for part in _refresh(target, context):
         part._ctxmw.join(*saved)
