@@ -33,7 +33,7 @@ class ChatFormat:
         role = ROLES.get(message.get("role", ""), "user")
         content = message.get("content")
         if role == "assistant":
-            calls, thinking = read_calls(message.get("tool_calls")), _reasoning_tokens(message)
+            calls, thinking = read_calls(message.get("tool_calls")), reasoning_tokens(message)
             return with_other_output(read_content(role, content, calls=calls, thinking=thinking), message)
         if role == "user":
             injected = message.get("role") == "function"
@@ -99,7 +99,7 @@ def rewrite_calls(calls: Sequence[dict[str, Any]], was: Message, wanted: Message
     return rewritten
 
 
-def _reasoning_tokens(message: Mapping[str, Any]) -> int:
+def reasoning_tokens(message: Mapping[str, Any]) -> int:
     reasoning = next(filter(None, map(message.get, _REASONING_KEYS)), None)
     if not reasoning:
         return 0

@@ -23,6 +23,7 @@ STARTS = ("initialize_agent", "initialize_team", "initialize_workflow")
 AFTER_PRE_HOOKS = ("get_tools", "aget_tools", "get_system_message", "aget_system_message")
 
 # Only some classes or versions have these, so they can't be checked.
+FORMAT_MESSAGE = "_format_message"
 FORMAT_MESSAGES = "_format_messages"
 FORMAT_TOOLS = "_format_tool_params"
 IS_REASONING_MODEL = "_using_reasoning_model"

@@ -4,6 +4,7 @@ from typing import Any
 
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.events import Event
+from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.integrations._probe import Probe
 from ctxmw.integrations.agno import message_storage
 from ctxmw.integrations.agno.host import AgnoHost
@@ -15,6 +16,7 @@ from ctxmw.runtime.drivers import Steps
 
 class AgnoCall(ManagedCall[Any]):
     host: AgnoHost
+    _has_failed = False
 
     def __init__(self, host: AgnoHost) -> None:
         manager = host.binding.setup.manager
@@ -26,7 +28,16 @@ class AgnoCall(ManagedCall[Any]):
     def response(self) -> Steps[Any]:
         return (yield from self.whole()).result
 
+    def start(self) -> Steps[Reply]:
+        try:
+            return (yield from super().start())
+        except ProviderFailure:  # it came as an event, which Agno takes for an empty answer, as it would without us
+            self._has_failed = True
+            return Reply(result=self.host.stream)
+
     def finish(self, reply: Reply) -> Steps[None]:
+        if self._has_failed:
+            return
         yield from super().finish(reply)
         host, binding, run = self.host, self.host.binding, self.host.run
         if run is None or binding.writes_output:

@@ -18,7 +18,7 @@ from ctxmw.integrations._tools import measure_schema
 from ctxmw.integrations.agno import _private, caching, deferral, features, parameters
 from ctxmw.integrations.agno.binding import Binding, name_of_db, run_options
 from ctxmw.integrations.agno.loop import Loop
-from ctxmw.integrations.agno.messages import FORMAT
+from ctxmw.integrations.agno.messages import format_for
 from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.integrations.agno.session_ids import is_made_up
 from ctxmw.runtime.drivers import Steps
@@ -31,10 +31,10 @@ _digest = functools.lru_cache(maxsize=256)(digest)
 
 
 class AgnoHost(Host[AgnoMessage]):
-    format = FORMAT
     tools: list[Tool]
+    stream: Opened[ModelResponse] | None = None
     _tap: ResponseTap | None = None
-    """On the last attempt at the agent's own request."""
+    """Both are of the last attempt at the agent's own request."""
 
     def __init__(
         self, model: Any, method: Callable[..., Any], keywords: dict[str, Any], is_async: bool, streams: bool
@@ -73,7 +73,8 @@ class AgnoHost(Host[AgnoMessage]):
             self._add_usage(model, self._tap.metrics)
         self._tap = tap = ResponseTap(model)
         if self._streams:
-            return (yield from Opened(self._method(model, **keywords), tap).open())
+            self.stream = Opened(self._method(model, **keywords), tap)
+            return (yield from self.stream.open())
         tap.reply.result = response = yield self._method(model, **keywords)
         tap.see(response)
         return tap.reply
@@ -153,7 +154,7 @@ class AgnoHost(Host[AgnoMessage]):
 
     def _read_model(self, model: Model) -> None:
         fields, extra, summary_model = vars(model), parameters.extra_of(model), self.binding.setup.summary_model
-        self.target = parameters.target_of(model)
+        self.format, self.target = format_for(model), parameters.target_of(model)
         self.summary_target = parameters.target_of(summary_model) if summary_model else None
         self.scope = _scope(self.run, self.binding, _digest(parameters.url_of(model), fields.get("api_key")))
         self.server_edits = bool(fields.get("context_management") or extra.get("context_management"))

@@ -4,23 +4,30 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
+from agno.models.base import Model
 from agno.models.message import Message as AgnoMessage
 from msgspec.structs import replace
 
 from ctxmw.engine.message import Message
 from ctxmw.formats.blocks import read_content, rewrite_content, thinking_tokens
 from ctxmw.formats.media import MediaKind, measure
-from ctxmw.formats.openai_chat import ROLES, read_calls, rewrite_calls
+from ctxmw.formats.openai_chat import ROLES, read_calls, reasoning_tokens, rewrite_calls
+from ctxmw.integrations.agno import _private
 from ctxmw.runtime.host import digest
 
 _MEDIA: dict[str, MediaKind] = {"images": "image", "files": "document", "audio": "audio", "videos": "video"}
 BLOCKS = "content_blocks"
 """Claude's turns are replayed from these, not from `content` and `tool_calls`."""
-_THINKING_KEYS = ("signature", "reasoning_output")
+_THINKING_KEYS = ("signature", "reasoning_output", "reasoning_details")
+_REASONED = AgnoMessage(role="assistant", content=".", reasoning_content=".")
 
 
 class AgnoFormat:
     watched = ("content", "tool_calls")
+
+    def __init__(self, resends_reasoning: bool = False) -> None:
+        """Agno keeps any model's `reasoning_content`, but only some of its classes send that back."""
+        self._resends_reasoning = resends_reasoning
 
     def read(self, message: AgnoMessage) -> Message:
         fields = vars(message)  # much faster than attributes, and this runs for every message of a history
@@ -29,9 +36,10 @@ class AgnoFormat:
             data, calls = fields["provider_data"] or {}, read_calls(fields["tool_calls"])
             if data.get(BLOCKS):
                 return read_content(role, data[BLOCKS], calls=calls)
-            reasoning = data.get("reasoning_output") or (data.get("signature") and data)
-            thinking = thinking_tokens(reasoning) if reasoning else 0
-            return read_content(role, content, calls=calls, thinking=thinking, signed=bool(thinking))
+            if signed := data.get("reasoning_output") or (data.get("signature") and data):
+                return read_content(role, content, calls=calls, thinking=thinking_tokens(signed), signed=True)
+            holder = fields if self._resends_reasoning else data  # OpenRouter's class has it in the latter
+            return read_content(role, content, calls=calls, thinking=reasoning_tokens(holder) if holder else 0)
         if role == "tool":
             read = read_content(
                 role, content, call_id=fields["tool_call_id"] or "", failed=bool(fields["tool_call_error"])
@@ -60,14 +68,22 @@ class AgnoFormat:
             changes["provider_data"] = data = dict(original.provider_data)
             if data.get(BLOCKS):
                 data[BLOCKS] = rewrite_content(data[BLOCKS], was, wanted)
-            if was.thinking and not wanted.thinking:
-                changes |= {"reasoning_content": None, "redacted_reasoning_content": None}
-                for key in _THINKING_KEYS:
-                    data.pop(key, None)
+        if was.thinking and not wanted.thinking:
+            changes |= {"reasoning_content": None, "redacted_reasoning_content": None}
+            for key in _THINKING_KEYS:
+                changes.get("provider_data", {}).pop(key, None)
         return original.model_copy(update=changes)
 
 
-FORMAT = AgnoFormat()
+FORMAT, _WITH_REASONING = AgnoFormat(), AgnoFormat(resends_reasoning=True)
+
+
+def format_for(model: Model) -> AgnoFormat:
+    """The model is asked, since applications write their own classes to send reasoning back."""
+    try:
+        return _WITH_REASONING if "reasoning_content" in getattr(model, _private.FORMAT_MESSAGE)(_REASONED) else FORMAT
+    except Exception:  # it formats its messages in some other way
+        return FORMAT
 
 
 def unlinked(shown: Sequence[Message], messages: list[AgnoMessage]) -> list[AgnoMessage]:

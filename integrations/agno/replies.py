@@ -8,7 +8,6 @@ from agno.models.response import ModelResponse
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.placeholders import GuardedReply
 from ctxmw.engine.provider_errors.failure import ProviderFailure
-from ctxmw.engine.recovery.recover import is_about_size
 from ctxmw.formats import anthropic_messages, openai_chat, openai_responses, server_tools
 from ctxmw.formats.openai_chat import note_stop, output_tokens
 from ctxmw.integrations.agno.parameters import is_claude
@@ -68,9 +67,7 @@ def annotate(parsed: Any, raw: Any) -> None:
         notes[_USAGE] = usage
     if kind in ("response.failed", "error"):
         error = body.get("error") or getattr(raw, "error", None) or raw  # pydantic keeps undeclared fields apart
-        failure = {name: _fields(error).get(name) for name in ("code", "message")}
-        if is_about_size(ProviderFailure(200, failure)):  # any other failure passes as it does without us
-            notes[_FAILURE] = failure
+        notes[_FAILURE] = {name: _fields(error).get(name) for name in ("code", "message")}
 
 
 def _read_usage(body: dict[str, Any]) -> Usage | None:

@@ -1,6 +1,7 @@
 """An Agno agent stays managed, whatever is done to it, and says when its settings conflict."""
 
 import copy
+import json
 from importlib.metadata import version
 from itertools import pairwise
 
@@ -9,6 +10,7 @@ from agno.agent import Agent
 from agno.exceptions import RetryableModelProviderError
 from agno.models.anthropic import Claude
 from agno.models.aws.bedrock import AwsBedrock
+from agno.models.deepseek import DeepSeek
 from agno.models.groq import Groq
 from agno.models.message import Message
 from agno.models.ollama import Ollama
@@ -191,7 +193,7 @@ def test_full_history_works_without_a_db(provider, caplog):
     for turn in range(6):
         run(agent, f"Turn {turn}")
     assert "Turn 0" in provider.requests[-1].text
-    assert caplog.text.count("without a db") == 1
+    assert caplog.text.count("without a db") == 1 and "History will not be added" not in caplog.text
 
 
 def test_an_agent_that_replays_nothing_is_not_told_that_its_history_is_rewritten(provider, tmp_path, caplog):
@@ -325,6 +327,39 @@ def test_an_overflow_that_agno_would_take_for_an_empty_answer_is_recovered_from(
     provider.overflow = "stream"
     agent = manage(plain(provider, model=model(provider, kind=OpenAIResponses)), background=False)
     assert run(agent, LONG, mode).content == "Done." and provider.refused
+
+
+@pytest.mark.parametrize("mode", ["stream", "astream"])
+def test_a_refusal_of_recall_that_agno_would_take_for_an_empty_answer_is_recovered_from(provider, mode):
+    refusal = Failure(400, "Ungültige Anfrage", code="invalid_request", in_stream=True)
+    provider.model = lambda request: refusal if request.tools else "Done."
+    agent = plain(provider, model=model(provider, kind=OpenAIResponses), tools=None)
+    manage(agent, full_history=True, **OPTIONS)
+    assert [run(agent, chatter(turn), mode).content for turn in range(8)] == ["Done."] * 8
+    assert any(request.tools for request in provider.requests)
+
+
+@pytest.mark.parametrize("mode", ["stream", "astream"])
+def test_any_other_failure_in_a_stream_ends_the_run_as_it_does_without_ctxmw(provider, mode):
+    provider.model = Failure(in_stream=True)
+    bare, managed = (plain(provider, model=model(provider, kind=OpenAIResponses)) for _ in range(2))
+    assert run(manage(managed, **OPTIONS), "Hello", mode).content == run(bare, "Hello", mode).content
+
+
+@pytest.mark.parametrize("kind", [DeepSeek, OpenRouter, OpenAIChat])
+def test_stored_reasoning_counts_where_the_models_class_sends_it_back(provider, kind):
+    history = []
+    for turn in range(10):
+        answer = Message(role="assistant", content="Yes.", reasoning_content=chatter(turn))
+        if kind is OpenRouter:
+            answer.provider_data = {"reasoning_details": [{"type": "reasoning.text", "text": chatter(turn)}]}
+        history += [Message(role="user", content=f"Is {turn} right?"), answer]
+    agent = manage(plain(provider, model=model(provider, kind=kind)), **OPTIONS)
+
+    run(agent, [*history, Message(role="user", content="And now?")])
+
+    sent = json.dumps(provider.requests[-1].body)
+    assert len(sent) < 4 * WINDOW and bool(summaries(provider)) == (kind is not OpenAIChat)
 
 
 def test_an_agent_rebuilt_from_its_dict_can_be_managed_again(provider):
