@@ -8,6 +8,7 @@ from agno.models.base import Model
 from ctxmw.engine.model import Feature
 from ctxmw.integrations.agno.parameters import extra_of
 
+_RAW_PARAMETERS = ("extra_body", "generation_config", "generative_model_kwargs")
 _BUILT_IN = ("search", "grounding", "url_context", "vertexai_search", "parallel_search", "file_search_store_names")
 
 
@@ -21,10 +22,11 @@ def features_of(model: Model, keywords: dict[str, Any]) -> Iterator[Feature]:
 
 def drops_functions(model: Model) -> bool:
     """Tools among the raw parameters and Agno's own replace each other. Its Gemini does so for any built-in tool."""
-    extra = extra_of(model)
-    if any("tools" in (given or ()) for given in (extra, extra.get("extra_body"), vars(model).get("extra_body"))):
+    field, extra = vars(model).get, extra_of(model)
+    raw = extra, extra.get("extra_body"), *map(field, _RAW_PARAMETERS)
+    if any(dict(given or ()).get("tools") is not None for given in raw):
         return True
-    return any(map(vars(model).get, _BUILT_IN)) and _is_a(model, "Gemini")
+    return bool(any(map(field, _BUILT_IN)) or extra.get("config")) and _is_a(model, "Gemini")
 
 
 def _is_a(model: Model, name: str) -> bool:

@@ -111,7 +111,8 @@ def _with_media(message: Message, fields: dict[str, Any]) -> Message:
         measure(kind, item.content if isinstance(item.content, str | bytes) else None) for kind, item in items
     )
     sources = (item.url or item.filepath or _hash_of(item.content) for _, item in items)
-    return replace(message, media=message.media + media, attached=digest(message.attached, *sources))
+    attached, citable = digest(message.attached, *sources), message.citable or bool(fields["files"])
+    return replace(message, media=message.media + media, attached=attached, citable=citable)
 
 
 def _hash_of(content: object) -> object:

@@ -2,12 +2,14 @@
 
 import copy
 import json
+import re
 from importlib.metadata import version
 from itertools import pairwise
 
 import pytest
 from agno.agent import Agent
 from agno.exceptions import RetryableModelProviderError
+from agno.media import File
 from agno.models.anthropic import Claude
 from agno.models.aws.bedrock import AwsBedrock
 from agno.models.deepseek import DeepSeek
@@ -21,7 +23,7 @@ from agno.tools import tool
 from pydantic import BaseModel
 
 from ctxmw.integrations.agno import conversation, manage
-from ctxmw.testing import Failure, FakeProvider
+from ctxmw.testing import Failure, FakeProvider, Reply
 from tests.adapters.agno_bots import OPTIONS, WINDOW, chat, database, model, plain, remembering, run
 from tests.adapters.playing import NOTES, answers, calling, chatter, is_summary, page, reader, summaries
 from tests.hosts.process import finish_background_work
@@ -359,7 +361,30 @@ def test_stored_reasoning_counts_where_the_models_class_sends_it_back(provider, 
     run(agent, [*history, Message(role="user", content="And now?")])
 
     sent = json.dumps(provider.requests[-1].body)
-    assert len(sent) < 4 * WINDOW and bool(summaries(provider)) == (kind is not OpenAIChat)
+    assert len(sent) < 4 * WINDOW and bool(summaries(provider)) == (kind is not OpenAIChat) and not provider.refused
+
+
+def test_no_citation_points_past_the_files_in_view(provider):
+    def cite_the_last(request):
+        place = {"document_index": documents(request) - 1, "start_char_index": 0, "end_char_index": 4}
+        citation = {"type": "char_location", "cited_text": "Turn", "document_title": None, **place}
+        block = {"type": "text", "text": "So.", "citations": [citation]}
+        return NOTES if is_summary(request) else Reply(blocks=[block])
+
+    def documents(request):
+        return json.dumps(request.body).count('"type": "document"')
+
+    provider.model = cite_the_last
+    claude = Claude(id="m", api_key="unused", max_tokens=300, client_params={"base_url": provider.anthropic_url})
+    agent = manage(plain(provider, model=claude), full_history=True, **OPTIONS)
+
+    for turn in range(10):
+        run(agent, "What does it say?", files=[File(content=chatter(turn).encode(), mime_type="text/plain")])
+
+    assert documents(provider.requests[-1]) < 10
+    for request in provider.requests:
+        cited = re.findall(r'"document_index": (\d+)', json.dumps(request.body))
+        assert all(int(index) < documents(request) for index in cited)
 
 
 def test_an_agent_rebuilt_from_its_dict_can_be_managed_again(provider):

@@ -6,12 +6,13 @@ from agno.models.message import Message
 from agno.models.response import ModelResponse
 
 from ctxmw.integrations.agno import manage
-from tests.adapters.agno_bots import OPTIONS, run
-from tests.adapters.playing import page
+from tests.adapters.agno_bots import OPTIONS, chat, run
+from tests.adapters.playing import NOTES, page
 
-pytest.importorskip("google.genai")
+genai = pytest.importorskip("google.genai")
 google = pytest.importorskip("agno.models.google")
 
+NOWHERE = {"http_options": {"base_url": "http://127.0.0.1:9"}}
 CALLS = [
     {"id": f"c{number}", "type": "function", "function": {"name": "page", "arguments": f'{{"number": {number}}}'}}
     for number in (1, 2)
@@ -21,9 +22,8 @@ ASKED = [Message(role="user", content="Read."), Message(role="assistant", tool_c
 
 def results_sent(given, *replies):
     """The name and text of each function response in the last request, turn by turn."""
-    nowhere = {"http_options": {"base_url": "http://127.0.0.1:9"}}
     agent = manage(
-        Agent(model=google.Gemini(id="gemini", api_key="unused", client_params=nowhere), tools=[page], telemetry=False),
+        Agent(model=google.Gemini(id="gemini", api_key="unused", client_params=NOWHERE), tools=[page], telemetry=False),
         **OPTIONS,
     )
     script, requests = [*replies, ModelResponse(content="Done.")], []
@@ -55,6 +55,29 @@ def test_an_interrupted_call_is_answered_by_name():
     (turn,) = results_sent([*ASKED, Message(role="user", content="And?")])
 
     assert [name for name, text in turn if "interrupted" in text] == ["page", "page"]
+
+
+SEARCH = {"tools": [{"google_search": {}}]}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"search": True},
+        {"generation_config": SEARCH},
+        {"generation_config": genai.types.GenerateContentConfig(**SEARCH)},
+        {"generative_model_kwargs": SEARCH},
+        {"request_params": {"config": SEARCH}},
+    ],
+)
+def test_recall_is_not_offered_where_it_and_google_search_would_replace_each_other(settings):
+    model = google.Gemini(id="gemini", api_key="unused", client_params=NOWHERE, **settings)
+    agent, offered = manage(Agent(model=model, telemetry=False), full_history=True, **OPTIONS), []
+    agent.model.invoke = lambda tools, **_: offered.append(tools) or ModelResponse(content=NOTES)
+
+    chat(agent, 10)
+
+    assert len(offered) > 10 and not any(offered)
 
 
 @pytest.mark.skipif(not hasattr(google, "GeminiInteractions"), reason="this Agno has no Interactions API")
