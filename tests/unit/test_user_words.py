@@ -240,3 +240,16 @@ def test_what_is_kept_is_verbatim_in_order_and_within_budget(history, verbatim_b
     assert cost(said) <= budget
     assert [entry.ref for entry in said] == sorted({entry.ref for entry in said})
     assert all(piece in history[entry.ref] for entry in said for piece in entry.text.split(" […] "))
+
+
+@pytest.mark.parametrize(
+    ("rule", "later"),
+    [
+        ("My budget is $500, never go over it.", "Make that 800."),
+        ("My address is 12 Elm Street, Leeds.", "I moved to 9 Oak Avenue, York."),
+        ("Das Budget ist höchstens 500 Euro.", "Doch 800."),
+    ],
+)
+def test_a_figure_is_not_kept_without_a_new_one_that_came_many_messages_later(rule, later):
+    said = texts(kept([FIRST, *CHATTER[:5], rule, *CHATTER[5:20], later, *CHATTER[20:]]))
+    assert rule in said and later in said

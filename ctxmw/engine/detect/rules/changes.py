@@ -25,12 +25,15 @@ _LOOK_BACK_UNCUED = 50
 """How many of the latest sentences without a cue are searched, for each stem of a rule."""
 _NEARBY_RULES = 3
 """A withdrawal among this many rules after a rule is linked to it, whatever its words."""
+_TERSE = 4
+"""Stems. A longer statement names its subject, and so is linked by its words."""
 
 # The share of their stems that a later sentence must have in common with a rule to be linked to it.
 _OVERLAP_WITH_CHANGE_CUE = 1 / 4
 _OVERLAP_WITHOUT_CHANGE_CUE = 1 / 2
 _OVERLAP_OF_RESTATEMENT = 3 / 4
 
+_FIGURE = re.compile(r"(?<![A-Za-z\d])\d")
 _EVERYTHING = re.compile(
     r"\b(?:everything|all|rules|instructions|restrictions|todo|reglas|tout|règles|alles|regeln|tudo|regras|"
     r"tutto|вс[её]|правила)\b|全部|すべて|全て|所有|모든",
@@ -49,6 +52,7 @@ class _Parsed(Struct, frozen=True, gc=False):
     """Equal for repeats; zero where the same words mean something else each time ("scratch that")."""
     withdraws_all: bool
     """As in "Forget all my earlier instructions"."""
+    has_figure: bool
 
 
 class Statement(Struct, gc=False, eq=False):
@@ -62,6 +66,7 @@ class Statement(Struct, gc=False, eq=False):
     score: float
     change: Change
     stems: frozenset[str]
+    has_figure: bool
 
 
 class StatementIndex:
@@ -82,7 +87,9 @@ class StatementIndex:
             message = messages[ref]
             for parsed in _with_quotes(message.text, quoted[ref]) if ref in quoted else statements_in(message.text):
                 order += 1
-                statement = Statement(ref, order, parsed.ranges, parsed.score, parsed.change, parsed.stems)
+                statement = Statement(
+                    ref, order, parsed.ranges, parsed.score, parsed.change, parsed.stems, parsed.has_figure
+                )
                 self._by_ref[ref].append(statement)
                 key = (message.speaker, parsed.identity) if parsed.identity else order
                 if earlier := latest.pop(key, None):
@@ -93,6 +100,7 @@ class StatementIndex:
         self.distinct = list(latest.values())
         """In order, with a repeated statement at its last place only."""
         self._rules = [statement for statement in self.distinct if statement.score >= LIKELY_RULE]
+        self._new_figures = [s for s in self.distinct if s.change and s.has_figure and len(s.stems) <= _TERSE]
         self._links: dict[Statement, list[Statement]] = {}
         self._by_stem: dict[str, list[Statement]] = defaultdict(list)
         self._doubtful_by_stem: dict[str, list[Statement]] = defaultdict(list)
@@ -138,6 +146,9 @@ class StatementIndex:
         for later in self._rules[first : first + _NEARBY_RULES]:
             if later.change is Change.WITHDRAWS:
                 yield later
+        if rule.has_figure and rule.score >= LIKELY_RULE:  # "Make that 800" shares no word with the budget it changes
+            first = _first_after(self._new_figures, rule)
+            yield from self._new_figures[first : first + _NEARBY_RULES]
         following = _first_after(self.distinct, rule)
         yield from (later for later in self.distinct[following : following + 1] if later.change and not later.stems)
         yield from self._withdraws_all[_first_after(self._withdraws_all, rule) :][-1:]
@@ -179,7 +190,7 @@ def _parse(text: str, ranges: tuple[Range, ...], score: float, change: Change) -
         hash(" ".join(words.lower().split()).rstrip(".!。！")) if len(about) > (change is Change.WITHDRAWS) else 0
     )
     withdraws_all = change is Change.WITHDRAWS and bool(_EVERYTHING.search(words.replace("after all", "")))
-    return _Parsed(ranges, score, change, about, identity, withdraws_all)
+    return _Parsed(ranges, score, change, about, identity, withdraws_all, bool(_FIGURE.search(words)))
 
 
 @cached_by_text
