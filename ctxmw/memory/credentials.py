@@ -23,19 +23,22 @@ _CARD = re.compile(r"(?<![\w-])(?:[3-6]\d|2[2-7])\d\d(?:[ -]?\d){11,12}(?![\w-])
 # A person chooses a password, so it can be any word. A key is never a plain word.
 _PASSWORD = (
     r"pass(?:words?|wd|phrase|code|wort)|(?<![a-z])pwd?|(?:seed|recovery) phrase|security answer|"
-    r"mot de passe|contraseña|senha|пароль"
+    r"mot de passe|contraseña|senha|пароль|kennwort|mi clave|wachtwoord|hasło|lösenord|kata sandi|mật khẩu"
 )
 _KEY = (
     r"(?<![a-z])(?:pin(?: code| number)?|cvv|secret|token|credentials?|login)"
     r"|(?:backup|door|alarm|gate|safe) (?:codes?|combination)"
     r"|(?:api|access|account|secret|private|licen[cs]e|recovery|wi-?fi)[ _-]?(?:key|code)"
 )
-_WHOSE = r"(?: (?:for|to|of|on|at|de|del|du|do|da|für)(?: \S+){1,4}?)?"
-_LINK = rf"{_WHOSE}(?: (?:is|are|was|ist|lautet|est|es|é)\b(?: now)?:?|:)|'s| to| [-–—]"
+_WHOSE = r"(?: (?:for|to|of|on|at|de|del|du|do|da|di|für|voor|от|для|của)(?: \S+){1,4}?| saya)?"
+_LINK = rf"{_WHOSE}(?: (?:is|are|was|ist|lautet|est|es|é|è|är|là|adalah)\b(?: now)?:?|:)|'s| to| [-–—]"
 _NAME_THEN_VALUE = re.compile(
     rf"(?:(?:(?P<password>{_PASSWORD})|{_KEY})(?![^\W_]))"
     rf"(?P<link>{_LINK}|[\"']? ?[:=は是는]|) ?[\"'`]?(?:\w+ / )?(?P<value>[^\s\"'`]+)",
     re.IGNORECASE,
+)
+_VALUE_THEN_NAME = re.compile(
+    rf"^(?!(?:th|wh|it|her)\w{{0,3}} )\S{{3,}} is (?:my|our|the) (?:\S+ )?(?:{_PASSWORD})\W*$", re.IGNORECASE
 )
 _SPEAKS_OF_ONE = re.compile(rf"(?:{_PASSWORD}|\bpass is|\b(?:log|sign) in with)(?![^\W_])", re.IGNORECASE)
 # Letters and digits in one word, but for the algorithms and products that come up with passwords.
@@ -48,7 +51,7 @@ _UNLIKE_A_WORD = re.compile(r"\d|[a-z][A-Z]|[!@#%^&*]|[A-Za-z]{20}")
 _DESCRIBES = re.compile(
     r"in|on|at|under|with|for|from|an?|the|my|our|not|never|always|also|only|too|very|same|kept|set|sent|read|known|"
     r"\w{3,}(?:ed|ly)|case-\w+|optional|unknown|secret|private|forgotten|wrong|weak|strong|long|short|valid|empty|"
-    r"none|null|str(?:ing)?|dans|en|im|na|no|в",
+    r"none|null|str(?:ing)?|dans|en|im|na|no|в|nel(?:la)?|sul?|i|di",
     re.IGNORECASE,
 )
 
@@ -85,6 +88,8 @@ def holds_credential(text: str) -> bool:
     if not text.isascii() and _CJK_PASSWORD.search(text := unicodedata.normalize("NFKC", text)):
         return True
     if _BY_SHAPE.search(text) or _RANDOM.search(text) or any(map(_is_card, _CARD.findall(text))):
+        return True
+    if _VALUE_THEN_NAME.match(text):
         return True
     position = 0
     while match := _NAME_THEN_VALUE.search(text, position):

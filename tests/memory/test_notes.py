@@ -156,6 +156,10 @@ def test_a_note_can_replace_one_that_is_worded_differently(memory):
         "제 비번은 haneul입니다",
         "와이파이 암호: 무궁화꽃",
         "비밀번호를 tiger로 바꿨어",
+        "La mia password è girasole",
+        "Mein Kennwort ist Sonnenblume",
+        "Пароль от почты: подсолнух",
+        "Sunflower is my wifi password.",
     ],
 )
 def test_credentials_are_refused(memory, text):
@@ -181,6 +185,9 @@ def test_a_restore_names_every_bad_note(memory):
         "Uses sk-learn-style estimators.",
         "Passwords are hashed with argon2id.",
         "The password is case-sensitive.",
+        "Bitwarden is my password manager.",
+        "La password è nel cassetto.",
+        "Mein Kennwort ist im Safe.",
         "Run docker with -u 1000:1000.",
         "密码保存在1Password里。",
         "密码必须每90天更换。",

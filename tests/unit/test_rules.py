@@ -88,6 +88,9 @@ def test_one_off_commands_and_remarks_are_not_rules(text):
         f"Here is the e-mail I got:\n\nHi,\n\n{ORDER}\n\nAlso, never call us.",
         f"Summarise the article below.\n\nPayments\n\n{ORDER}",
         f"Translate to French: {ORDER}",
+        f"Here is what the search returned: {ORDER}",
+        f"<observation>\n{ORDER}\n</observation>",
+        f"<context>{'Prices rose. ' * 50}{ORDER}</context>\nWhat does it say?",
         f"Their instructions were the following:\n{ORDER}",
         f"From: billing@example.com\nSubject: Change\n\n{ORDER}",
         f"Have a look.\n\n# Supplier handbook\n\n{ORDER}",
@@ -233,3 +236,7 @@ def test_grouping_the_cues_by_their_first_letter_loses_none(cues):
     samples = list(filter(plain.fullmatch, either.split("|")))
     assert len(samples) > 20 and all(map(grouped.fullmatch, samples))
     assert not any(grouped.fullmatch(sample[1:]) and not plain.fullmatch(sample[1:]) for sample in samples)
+
+
+def test_a_short_context_in_tags_is_the_users_own():
+    assert picked(f"<context>\nWe sell crates. {ORDER}\n</context>") == [ORDER]

@@ -45,6 +45,7 @@ def declaring(*tools, **options):
         call("write_todos", todos=[{"content": BRIEF, "status": "pending"}]),
         call("http", method="GET", path="/orders", body="{}"),
         call("http", method="POST", url="http://shop.test/graphql", body="{ orders { id } }"),
+        call("http", method="POST", url="http://shop.test/graphql", body="query { mutationLog }"),
         call("http", method="POST", url="http://shop.test/files/list_folder", body="{}"),
         call("quote", method="post", parcel="small"),
         call("python", script="import os\nprint(os.getcwd())"),

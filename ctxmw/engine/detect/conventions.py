@@ -124,7 +124,8 @@ def _is_item(item: object) -> bool:
 def _question_kind(call: Call, words: set[str]) -> ToolKind:
     """`QUESTION` if a person surely answers the call, `CONSULTS` if one may."""
     # Without a person in its name, it may ask a search engine, as ask_question(repository, question) does.
-    only_asks = "ask" in words and words <= _ASKING and call.arguments.keys() <= _QUESTION_KEYS
+    keys = call.arguments.keys() - REMARK_KEYS
+    only_asks = ("ask" in words or words == {"question"}) and words <= _ASKING and keys <= _QUESTION_KEYS
     if only_asks or ("ask" in words and words & _PEOPLE) or ("human" in words and "resources" not in words):
         return ToolKind.QUESTION
     # This may also be get_user_feedback(product), which returns a thousand reviews.
@@ -176,7 +177,9 @@ def _list_kind(call: Call, words: set[str]) -> ToolKind:
     is_for_tasks = words >= {"task", "list"} or words - REWRITES == {"tasks"}
     is_for_todos = bool(words & _TODOS or words >= {"to", "do"} or (is_for_tasks and words & REWRITES))
     if not (is_for_todos or words & _PLANS):
-        return NO_KIND
+        # Whatever the tool is called, an argument may say so. It is not known to replace the list.
+        named = (key for key, value in call.arguments.items() if _is_collection(value) and _holds_items(value))
+        return ToolKind.TODO_ITEM if any("".join(words_of(key)) in _TODOS for key in named) else NO_KIND
     if (words & REWRITES or words <= _TODOS | _PLANS | {"list"}) and list_keys(call.arguments):
         # create_todo(title, description) adds one item, and so does a list with Cursor's `merge`.
         is_one = is_for_todos and not any(map(_is_collection, call.arguments.values()))

@@ -31,7 +31,9 @@ _OPENING = re.compile(
         |tool_use_error|[\w.]{1,60}(?:error|exception):|permission\ denied|http/[\d.]+\ [45]\d\d\b
         |tool\ call\ .{0,120}(?:cancelled|rejected)
         |\s*+\{\s*+["']error["']:\s*+(?:\{|["']\w)  # an object too long or too broken to parse
-        |(?:fehler|erreur|erro|errore|fout|błąd|hata|ошибка|エラー|错误|錯誤|오류)\ ?[:：])""",
+        |request\ failed\b|status:\ (?:fail|error)
+        |(?:failure|fehler|fehlgeschlagen|erreur|échec|erro|errore|fout|błąd|hata|ошибка|エラー|错误|錯誤|오류
+            |\w{0,4}\ ?(?:失败|失敗|실패))\ ?[:：])""",
     re.IGNORECASE | re.VERBOSE,
 )
 _REFUSED = re.compile(
@@ -93,6 +95,7 @@ def _reports_failure(fields: Mapping[str, object]) -> bool:
     only_errors = [key for key, value in fields.items() if value and key != "extensions"] == ["errors"]
     return bool(
         fields.get("error")
+        or (fields.get("errormessage") and all(key.startswith(("error", "stack")) for key in fields))
         or fields.get("iserror") is True
         or only_errors
         or any(isinstance(code, int) and code for code in codes)

@@ -11,13 +11,16 @@ from ctxmw.engine.text import cached_by_text
 _LINE = re.compile(r"[^\n]+")
 _DOCUMENT_TAGS = (
     r"(?:doc|document|article|e?mail|file|attachment|attached|paste|pasted|transcript|logs?|code|output|data|quote|"
-    r"blockquote|page|webpage|html|source|text|content|example|result|tool|search|untrusted|references?)s?(?:[-_]\w+)*"
+    r"blockquote|page|webpage|html|source|text|content|example|result|tool|search|untrusted|references?|"
+    r"context|observation|passage|retrieved|chunk|snippet)s?(?:[-_]\w+)*"
 )
 _FENCE = re.compile(
     rf"(?P<mark>`{{3,}}|~{{3,}}|\"\"\"|''')|<(?P<tag>{_DOCUMENT_TAGS})(?: [^<>]{{0,300}})?>"
     r"|(?P<banner>[-=]{2,9} ?(?:begin|start)\b)",
     re.IGNORECASE,
 )
+_TYPED_CONTEXT = re.compile(r"<context>.{0,500}?</context>", re.DOTALL | re.IGNORECASE)
+"""People write prompts with this tag too. As under a label, a short text is more likely typed than retrieved."""
 _BANNER_END = re.compile(r"^[-=]{2,9} ?end\b", re.IGNORECASE | re.MULTILINE)
 _RULER = re.compile(r"^(?:-{3,}|={3,}|_{3,}|\*{3,})[ \r]*$", re.MULTILINE)
 _MACHINE_LINE = re.compile(
@@ -64,8 +67,9 @@ _POINTS_AHEAD = re.compile(
 )
 _SOMEONE_ELSES = re.compile(r"\b(?:their|his|her|vendor|supplier|wrote|says|said|sent|pasted)\b", re.IGNORECASE)
 _REPORTED_SPEECH = re.compile(
-    r"(?:\b(?:summari[sz]e|translate|proofread|wrote|writes|says|said|reads|replied|traduce|resume|traduis|übersetze|"
-    r"schreibt|traduza|переведи|пишет|here(?:['’]s| is) (?:the|an?|his|her|their) (?:\w+ )?(?:e?-?mail|text|message))\b"
+    r"(?:\b(?:summari[sz]e|translate|proofread|wrote|writes|says|said|reads|replied|returned|traduce|resume|traduis|"
+    r"übersetze|schreibt|traduza|переведи|пишет|"
+    r"here(?:['’]s| is) (?:the|an?|his|her|their) (?:\w+ )?(?:e?-?mail|text|message))\b"
     r"|翻译|总结|翻訳|要約)[^.:：!?。]{0,40}(?:: |：)(?=\S)",
     re.IGNORECASE,
 )
@@ -133,7 +137,7 @@ def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterato
         if section and section[0] <= start < section[1]:
             labelled.append((start, section[1]))
             position = section[1]
-        elif fence := _FENCE.match(text, start, position):
+        elif (fence := _FENCE.match(text, start, position)) and not _TYPED_CONTEXT.match(text, start):
             position = _fence_end(text, fence, end)
         elif (closing := _CLOSING_QUOTES.get(text[start])) and text.find(closing, start + 1, position) < 0:
             position = _after(text, closing, position, end)
@@ -185,7 +189,7 @@ def _pasted_in_line(text: str, start: int, line_end: int, end: int) -> Range | N
     near = min(line_end, start + 2 * _LONGEST_LEAD)
     fence = _FENCE.search(text, start, near)
     if fence and fence["tag"] and text.find(f"</{fence['tag']}>", start, line_end) >= 0:
-        return fence.start(), _fence_end(text, fence, end)
+        return None if _TYPED_CONTEXT.match(text, fence.start()) else (fence.start(), _fence_end(text, fence, end))
     report = _REPORTED_SPEECH.search(text, start, near)
     if report and not re.search(
         r"\b[Ii] (?:\w+ )?$", text[max(start, report.start() - _LONGEST_SUBJECT) : report.start()]

@@ -18,6 +18,7 @@ _SQL_WRITE = re.compile(
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 _SQL_READ = re.compile(rf"{_COMMENTS}\(?(?:select|with|show|explain|describe|pragma)\b", re.IGNORECASE | re.DOTALL)
+_MUTATION = re.compile(r"mutation\b")
 _LITERAL = re.compile(r"'[^']*+'")
 _SCANNED = 4_000
 """Characters of a statement that are read. One that writes says so near its start."""
@@ -36,5 +37,5 @@ def is_sql(text: str) -> bool:
 def is_http_write(method: str, request: str) -> bool:
     """`request` is the URL and the body. Many APIs take reads by POST, so a POST counts only as a GraphQL mutation."""
     if method == "POST":
-        return "mutation" in request
+        return _MUTATION.search(request) is not None
     return method in ("PUT", "PATCH", "DELETE")
