@@ -114,7 +114,7 @@ class WireHost(Host):
 
     def __init__(self, wire, provider, items, *, has_tools, max_output, **facts):
         self.wire, self.provider, self.format = wire, provider, wire.api.format
-        self.messages = wire.api.split(wire.history(items))
+        self.messages = wire.api.split(wire.history(items), [], {})
         self.tools = [Tool.of("read", _READ)] if has_tools else []
         self.target = Target(MODEL, max_output=max_output)
         self.recall_tool, self.opt_in_cache = "recall", wire.api.opt_in_cache
