@@ -3,7 +3,7 @@
 Bytes are the one thing that every way of consuming it has in common: parsed, raw, streamed, or through a helper.
 """
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -40,8 +40,8 @@ class Exchange:
         self.stream: Opened[bytes] | None = None
         self.is_framed = self._has_content = False
 
-    def send(self, body: Json) -> Steps[Reply]:
-        self.wrapper = yield self._outgoing.send_raw(body, is_the_callers=self._is_the_callers)
+    def send(self, body: Json, headers: Mapping[str, str]) -> Steps[Reply]:
+        self.wrapper = yield self._outgoing.send_raw(body, headers, is_the_callers=self._is_the_callers)
         self._http = self.wrapper.http_response
         if body.get("stream"):
             yield from self._open()

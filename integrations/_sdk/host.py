@@ -70,11 +70,10 @@ class SdkHost(Host[Any]):
 
     def send(self, request: Request, messages: list[Any]) -> Steps[Reply]:
         key = request.cache_key
-        outgoing = self.outgoing.with_header(key.name, key.value) if key and key.is_header else self.outgoing
-        exchange = Exchange(self.api, outgoing, is_the_callers=not request.aside)
+        exchange = Exchange(self.api, self.outgoing, is_the_callers=not request.aside)
         if not request.aside:
             self.exchange = exchange
-        return exchange.send(self._body_for(request, messages))
+        return exchange.send(self._body_for(request, messages), {key.name: key.value} if key and key.is_header else {})
 
     def takes_cache_key(self, name: str, is_header: bool) -> bool:
         return not has_own_key(name, self._whole, self.outgoing.given_headers)
@@ -82,7 +81,7 @@ class SdkHost(Host[Any]):
     def pass_through(self, body: Json) -> Steps[Exchange]:
         """Send the caller's request unmanaged, but so that an overflow inside its stream is raised here."""
         self.exchange = exchange = Exchange(self.api, self.outgoing, is_the_callers=True)
-        yield from exchange.send(body)
+        yield from exchange.send(body, {})
         return (yield from exchange.deliver())
 
     def remember_chain(self, response: Json, reader: Reader[Any]) -> None:

@@ -83,19 +83,14 @@ class Outgoing:
         given = self.given_headers
         return {name: json.loads(unquote(given[key])) for name, key in _OPTION_HEADERS.items() if key in given}
 
-    def with_header(self, name: str, value: str) -> "Outgoing":
-        changed = copy.copy(self)
-        changed.headers = {**self.headers, name: value}
-        return changed
-
     def send_as_it_is(self) -> Any:
         return self._send(headers=self.headers)
 
-    def send_raw(self, body: Json, *, is_the_callers: bool) -> Any:
-        """Send another body. The SDK returns the response unparsed, so a parser's complaint can't precede a retry."""
+    def send_raw(self, body: Json, added: Mapping[str, str], *, is_the_callers: bool) -> Any:
+        """Send another body and more headers. The response is unparsed, so no parser's complaint precedes a retry."""
         headers = self.headers if is_the_callers else self._for_a_request_of_ours()
         raw = {RAW_HEADER: self.headers.get(RAW_HEADER) or "raw"}
-        return self._send(headers=headers | raw, json_data=body, extra_json=None)
+        return self._send(headers={**headers, **added, **raw}, json_data=body, extra_json=None)
 
     def get(self, path: str, query: Json) -> Any:
         """Read some JSON with the same credentials."""

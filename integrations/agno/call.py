@@ -1,6 +1,6 @@
 """A managed call of an Agno model, and what follows it in Agno's storage."""
 
-from typing import Any
+from typing import Any, cast
 
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.events import Event
@@ -8,6 +8,7 @@ from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.integrations._probe import Probe
 from ctxmw.integrations.agno import message_storage
 from ctxmw.integrations.agno.host import AgnoHost
+from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.integrations.agno.tools import reply_id
 from ctxmw.runtime import awaiting
 from ctxmw.runtime.call import ManagedCall
@@ -33,7 +34,7 @@ class AgnoCall(ManagedCall[Any]):
             return (yield from super().start())
         except ProviderFailure:  # it came as an event, which Agno takes for an empty answer, as it would without us
             self._has_failed = True
-            return Reply(result=self.host.stream)
+            return cast(ResponseTap, self.host.tap).reply
 
     def finish(self, reply: Reply) -> Steps[None]:
         if self._has_failed:

@@ -1,28 +1,19 @@
 """The tools that an Agno model's requests carry while they are deferred."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from agno.models.base import Model
 from agno.models.message import Message
-from agno.tools.function import Function
 
 from ctxmw.engine.deferral.toolset import Toolset
 from ctxmw.integrations._deferral import arranged, deferring
 from ctxmw.integrations.agno import parameters
-from ctxmw.runtime import awaiting
 from ctxmw.runtime.host import Tool
 from ctxmw.runtime.own_tools import FIND_TOOLS, with_listing
 
 _FOR_APPLICATIONS = ("agno.tools.", "agno.utils.mcp")
-
-
-def find_function(name: str, reply_id: Callable[[], str]) -> Function:
-    def find(**arguments: Any) -> str:
-        return awaiting.find_tools(reply_id(), arguments)
-
-    return Function(**FIND_TOOLS.named(name).definition(), entrypoint=find, skip_entrypoint_processing=True)
 
 
 def is_finder(tool: Tool) -> bool:

@@ -51,45 +51,40 @@ def conversation(
     if not (session_id or agent.session_id) and messages is None:
         raise ValueError("Give the session_id (in a tool, run_context.session_id), or the history as messages=[...].")
     given = {"session_id": session_id or agent.session_id, "user_id": user_id, "dependencies": dependencies}
-    return _Handle(_Session(agent, setup, given, messages))
+    return _Session(agent, setup, given, messages)
 
 
-class _Handle(Conversation):
-    def __init__(self, session: "_Session") -> None:
-        super().__init__(session.open, session.save)
-        self._session = session
-
-    def end(self) -> int:
-        return sum(part.end() for part in self._session.everything())
-
-    async def aend(self) -> int:
-        return sum([await part.aend() for part in self._session.everything()])
-
-
-class _Session:
+class _Session(Conversation):
     def __init__(self, agent: Any, setup: Setup, given: dict[str, Any], messages: Sequence[Any] | None) -> None:
         """`given` are the keywords of the session's runs."""
-        self.agent, self.setup, self.given, self.messages = agent, setup, given, messages
+        super().__init__(self._open, self._save)
+        self._agent, self._setup, self._given, self._messages = agent, setup, given, messages
 
-    def open(self, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
+    def end(self) -> int:
+        return sum(part.end() for part in self._everything())
+
+    async def aend(self) -> int:
+        return sum([await part.aend() for part in self._everything()])
+
+    def _open(self, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
         if host := self._running():
-            return self.setup.manager, host.for_tool(is_async)
+            return self._setup.manager, host.for_tool(is_async)
         return (yield from self._probe(self._quiet_copy(), is_async))
 
-    def everything(self) -> list[Conversation]:
+    def _everything(self) -> list[Conversation]:
         """Handles that between them reach all of the session, though the agent may replay only its end."""
-        usual = Conversation(self.open, self.save)
-        if self.messages is not None or self.agent.db is None or settings.replays_everything(self.agent):
+        usual = Conversation(self._open, self._save)
+        if self._messages is not None or self._agent.db is None or settings.replays_everything(self._agent):
             return [usual]
         copied = self._quiet_copy()
-        settings.replay_everything(copied, self.setup)
-        save = functools.partial(self.save, keeps_plan=False)  # that plan is not the agent's
+        settings.replay_everything(copied, self._setup)
+        save = functools.partial(self._save, keeps_plan=False)  # that plan is not the agent's
         stored = Conversation(functools.partial(self._probe, copied), save)
         return [stored, usual] if self._running() else [stored]
 
-    def save(self, host: Host[Any], is_async: bool, keeps_plan: bool = True) -> Steps[None]:
+    def _save(self, host: Host[Any], is_async: bool, keeps_plan: bool = True) -> Steps[None]:
         """Store the plan and what it cost. A run that is going on has both already."""
-        agent, host = self.agent, cast(AgnoHost, host)
+        agent, host = self._agent, cast(AgnoHost, host)
         last = next((m for m in reversed(host.messages) if m.role == "user" and m.from_history), None)
         if not (host.is_probe and last and (session := (yield self._get_session(is_async)))):
             return
@@ -105,31 +100,33 @@ class _Session:
             yield from message_storage.blank_older(agent.db, session, "", keep_last=False)
 
     def _get_session(self, is_async: bool) -> Any:
-        return (self.agent.aget_session if is_async else self.agent.get_session)(self.given["session_id"])
+        return (self._agent.aget_session if is_async else self._agent.get_session)(self._given["session_id"])
 
     def _probe(self, copied: Any, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
         """Only a run makes the system prompt and the tools, so a quiet copy runs as far as its model call."""
         if isinstance(copied.db, AsyncBaseDb) and not is_async:
             raise TypeError("The db is async, so use the method that begins with an a, such as astatus().")
-        given = [Message.model_validate(message) for message in self.messages or ()]
+        given = [Message.model_validate(message) for message in self._messages or ()]
         last = Message(role="user", content=".")
         start = copied.arun if is_async else copied.run
         try:
             run = yield start(
-                [*given, last] if given else last, run_id=f"{PROBE}{uuid.uuid4()}", stream=False, **self.given
+                [*given, last] if given else last, run_id=f"{PROBE}{uuid.uuid4()}", stream=False, **self._given
             )
         except Probe as probe:
             return probe.manager, probe.host
         raise LookupError(f"The run never reached its model call: {run.content}")
 
     def _running(self) -> AgnoHost | None:
-        call = self.setup.calls.get(self.given["session_id"] or "")
-        host = cast(AgnoHost, call.host) if call and self.messages is None else None
-        is_running = host and host.run.status == RunStatus.running and self.given["user_id"] in (None, host.run.user_id)
+        call = self._setup.calls.get(self._given["session_id"] or "")
+        host = cast(AgnoHost, call.host) if call and self._messages is None else None
+        is_running = (
+            host and host.run.status == RunStatus.running and self._given["user_id"] in (None, host.run.user_id)
+        )
         return host if is_running else None
 
     def _quiet_copy(self) -> Any:
-        agent = self.agent
+        agent = self._agent
         (agent.initialize_team if isinstance(agent, Team) else agent.initialize_agent)()
         if agent.model._ctxmw.is_member:
             raise ValueError("A member's history is known only while it runs. Between runs, give its team.")

@@ -32,9 +32,8 @@ _digest = functools.lru_cache(maxsize=256)(digest)
 
 class AgnoHost(Host[AgnoMessage]):
     tools: list[Tool]
-    stream: Opened[ModelResponse] | None = None
-    _tap: ResponseTap | None = None
-    """Both are of the last attempt at the agent's own request."""
+    tap: ResponseTap | None = None
+    """On the last attempt at the agent's own request."""
 
     def __init__(
         self, model: Any, method: Callable[..., Any], keywords: dict[str, Any], is_async: bool, streams: bool
@@ -69,12 +68,13 @@ class AgnoHost(Host[AgnoMessage]):
         }
         if request.aside:
             return (yield from self._send_aside(model, request, keywords, messages))
-        if self._tap and self._tap.metrics:  # the last reply was thrown away, so Agno never hears of it
-            self._add_usage(model, self._tap.metrics)
-        self._tap = tap = ResponseTap(model)
+        if self.tap and self.tap.metrics:  # the last reply was thrown away, so Agno never hears of it
+            self._add_usage(model, self.tap.metrics)
+        self.tap = tap = ResponseTap(model)
         if self._streams:
-            self.stream = Opened(self._method(model, **keywords), tap)
-            return (yield from self.stream.open())
+            stream: Opened[ModelResponse] = Opened(self._method(model, **keywords), tap)
+            tap.reply.result = stream  # even if it fails to open
+            return (yield from stream.open())
         tap.reply.result = response = yield self._method(model, **keywords)
         tap.see(response)
         return tap.reply
@@ -114,35 +114,31 @@ class AgnoHost(Host[AgnoMessage]):
         last: Any = self.run and binding.setup.calls.get(self.run.session_id)
         goes_on = last and last.host.loop.goes_on(binding, given, self.run)
         self.loop: Loop = last.host.loop if goes_on else Loop(binding, given, self.run)
-        self.binding, self.messages, self.storable = self.loop.binding, self.loop.messages, self.loop.storable
+        self.binding, self.messages, self.storable = binding, self.loop.messages, self.loop.storable
         self.system = "\n".join([message.get_content_string() for message in self.loop.prompts])
         self.run_options = run_options(self.loop.context)
         if not binding.writes_output:
             self.stored = self.loop.stored_plan()
-            self.persistent = self.binding.replays_history and not binding.is_member
+            self.persistent = self.loop.replays_history and not binding.is_member
 
     def _read_tools(self, schemas: list[dict[str, Any]]) -> None:
         self._own_tools, self._with_recall, self._recall, self.tools = [], [], [], []
-        self.tool_choice, self.takes_references = (
-            self.keywords.get("tool_choice"),
-            deferral.takes_references(self._model),
-        )
-        built_in = self.binding.setup.built_in_tools
-        setup, run = self.binding.setup, self.run
-        kinds = setup.tool_kinds.of_run(run.run_id, setup.contexts.get(run.run_id)) if run else {}
+        self.tool_choice, setup = self.keywords.get("tool_choice"), self.binding.setup
+        may_add = not features.drops_functions(self._model)
+        kinds = setup.tool_kinds.of_run(self.run.run_id, self.loop.context) if self.run else {}
         for schema in schemas:
             _, tool, recall_name = measure_schema(schema)
             if deferral.is_finder(tool):
-                self._finder, self.find_tool = schema, "" if features.drops_functions(self._model) else tool.name
+                self._finder, self.find_tool = schema, tool.name if may_add else ""
                 continue
             self._with_recall.append(schema)
             if not recall_name:
                 self._own_tools.append(schema)
-                tool = tool._replace(text=None) if tool.name in built_in else tool
+                tool = tool._replace(text=None) if tool.name in setup.built_in_tools else tool
                 self.tools.append(tool._replace(kind=tool.kind | kinds[tool.name]) if tool.name in kinds else tool)
             elif self.tool_choice in (None, "auto"):
-                self._recall, self.recall_tool = [schema], "" if features.drops_functions(self._model) else recall_name
-        if self.binding.setup.manager.memory:
+                self._recall, self.recall_tool = [schema], recall_name if may_add else ""
+        if setup.manager.memory:
             self.memory_tools = sum(map(self._is_for_memory, self._own_tools))
         if len(self.tools) == self.memory_tools:
             self.features = tuple(features.features_of(self._model, self.keywords))
@@ -156,8 +152,9 @@ class AgnoHost(Host[AgnoMessage]):
         fields, extra, summary_model = vars(model), parameters.extra_of(model), self.binding.setup.summary_model
         self.format, self.target = format_for(model), parameters.target_of(model)
         self.summary_target = parameters.target_of(summary_model) if summary_model else None
-        self.scope = _scope(self.run, self.binding, _digest(parameters.url_of(model), fields.get("api_key")))
+        self.scope = _scope(self.run, self.loop, _digest(parameters.url_of(model), fields.get("api_key")))
         self.server_edits = bool(fields.get("context_management") or extra.get("context_management"))
+        self.takes_references = deferral.takes_references(model)
         caching.describe(self, model)
 
     def _send_aside(
@@ -186,16 +183,17 @@ class AgnoOverflowError(ContextOverflowError, ModelProviderError):
         self.limit, self.size, self.fixed = error.limit, error.size, error.fixed
 
 
-def _scope(run: Any, binding: Binding, credentials: str) -> Scope:
+def _scope(run: Any, loop: Loop, credentials: str) -> Scope:
+    binding = loop.binding
     if run is None or binding.writes_output:
         return Scope(credentials=credentials)
     setup, db = binding.setup, binding.db
-    session = "" if not binding.replays_history and is_made_up(run.session_id) else run.session_id
+    session = "" if not loop.replays_history and is_made_up(run.session_id) else run.session_id
     # A team and its members share one session id, and two dbs may each have a session of one id.
     agent = setup.name or (binding.is_member and (getattr(run, "agent_id", None) or run.team_id)) or ""
     agent += "@" + name_of_db(db) if db else ""
     brings_history = not binding.is_member and isinstance(run.input and run.input.input_content, list)
-    starts_afresh = not (binding.replays_history or brings_history)
+    starts_afresh = not (loop.replays_history or brings_history)
     return Scope(session, run.user_id or "", agent, credentials, starts_afresh, binding.is_member)
 
 

@@ -1,7 +1,6 @@
 """The messages of one tool loop, and where its plan is stored. Both are worked out once for all its model calls."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from operator import is_
 from typing import Any
 
@@ -17,15 +16,14 @@ from ctxmw.integrations.agno.session_storage import SessionPlans
 
 class Loop:
     def __init__(self, binding: Binding, given: list[Message], run: Any = None) -> None:
-        self._agents_binding, self._run = binding, run
+        self.binding, self._run = binding, run
         self.context = binding.setup.context_of(run, given)
         session = binding.setup.sessions.get(self.context.run_id) if self.context else None
         plans = None
         if session and not binding.writes_output:
             plans = SessionPlans(session, binding.setup.name if binding.is_member else "")
-        replays = _replays_history(binding, plans, given)
-        self.binding = binding if replays == binding.replays_history else replace(binding, replays_history=replays)
-        self._plans = plans if replays else None
+        self.replays_history = _replays_history(binding, plans, given)
+        self._plans = plans if self.replays_history else None
         """None if the plan is kept on a message."""
         results_apart = gemini.one_result_each(given)
         self._seen = given[:] if results_apart is given else None  # pieces are copies, in which no edit would show
@@ -40,7 +38,7 @@ class Loop:
     def goes_on(self, binding: Binding, given: list[Message], run: Any) -> bool:
         """Whether this is the loop's next call, with messages added and none replaced. If so, they are taken in."""
         seen = self._seen
-        if not (seen and self._request and run is self._run and binding is self._agents_binding):
+        if not (seen and self._request and run is self._run and binding is self.binding):
             return False
         added = given[len(seen) :]
         if not (added and all(map(is_, seen, given)) and gemini.one_result_each(added) is added):

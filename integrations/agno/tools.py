@@ -8,7 +8,6 @@ from agno.models.message import Message
 from agno.tools.function import Function, FunctionCall
 
 from ctxmw.engine.detect.marks import marks_in
-from ctxmw.integrations.agno import deferral
 from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.loop import Loop
 from ctxmw.integrations.agno.messages import FORMAT
@@ -29,7 +28,7 @@ def with_our_tools(binding: Binding, keywords: dict[str, Any]) -> list[Any]:
     if manager.options.recall and (name := RECALL.free_name(taken)):
         tools.append(_recall(binding, name, messages))
     if taken and manager.options.defer_tools is not False and (name := FIND_TOOLS.free_name(taken)):
-        tools.append(deferral.find_function(name, lambda: reply_id(messages)))
+        tools.append(_function(FIND_TOOLS.named(name), lambda **query: awaiting.find_tools(reply_id(messages), query)))
     if (memory := manager.memory) and keywords.get("tool_choice") in (None, "auto"):
         user = keywords["run_response"].user_id or ""
         tools += [

@@ -73,6 +73,7 @@ class Messages(Api):
     not_for_summaries = ("compaction", "resumption", "fallback_credit_token")
     inherited_keys = ("system", "tools")
     opt_in_cache = True
+    join = staticmethod(anthropic_messages.join)
 
     def read(self, reply: Reply, response: Json) -> None:
         blocks = response.get("content") or ()
@@ -115,9 +116,6 @@ class Messages(Api):
         units = before + anthropic_messages.split(items)
         anthropic_messages.mark_late_results(units, len(before), running)
         return units
-
-    def join(self, units: list[Any], before: Sequence[Json] = ()) -> list[Json]:
-        return anthropic_messages.join(units, before)
 
     def previous(self, body: Json) -> str:
         return (body.get("thread") or {}).get("previous_message_id") or ""

@@ -147,6 +147,8 @@ class Responses(Api):
     allowance_keys = ("max_output_tokens",)
     not_for_summaries = ("background", "background_options", "context_management")
     conversation_key = "conversation"
+    split = staticmethod(openai_responses.split)
+    join = staticmethod(openai_responses.join)
 
     def read(self, reply: Reply, response: Json) -> None:
         items = response.get("output") or []
@@ -187,12 +189,6 @@ class Responses(Api):
     def items(self, body: Json) -> list[Any]:
         given = body.get("input")
         return [{"role": "user", "content": given}] if isinstance(given, str) else super().items(body)
-
-    def split(self, items: list[Json], before: list[Any], running: dict[object, Json]) -> list[Any]:
-        return openai_responses.split(items, before, running)
-
-    def join(self, units: list[Any], before: Sequence[Json] = ()) -> list[Json]:
-        return openai_responses.join(units, before)
 
     def with_breakpoints(self, body: Json, units: list[Any], counts: Sequence[int]) -> Json:
         """A call's output can't be marked, so only the end can. To read the messages, it must be written too."""

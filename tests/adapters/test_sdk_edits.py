@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from ctxmw.integrations.anthropic.api import Messages
-from ctxmw.integrations.openai.apis import Chat, Responses
+from ctxmw.integrations import anthropic as for_anthropic
+from ctxmw.integrations import openai as for_openai
 from tests.adapters.sdks import make_bot
 from tests.conformance.world import WINDOW, last, prose, summaries
 
@@ -96,9 +96,9 @@ def test_old_messages_are_not_worked_on_again(provider, api, monkeypatch):
     history = [{"role": "user", "content": "Look."}, *steps(api, 0, 100)]
     send(history)
     handled = []
-    for kind in Chat, Responses, Messages:
-        for name in "split", "join":
-            monkeypatch.setattr(kind, name, counting(getattr(kind, name), handled))
+    wire = {"chat": for_openai._CHAT, "responses": for_openai._RESPONSES, "messages": for_anthropic._MESSAGES}[api]
+    for name in "split", "join":
+        monkeypatch.setitem(vars(wire), name, counting(getattr(wire, name), handled))
 
     send(copy.deepcopy([*history, *steps(api, 100, 1)]))
 
@@ -106,4 +106,4 @@ def test_old_messages_are_not_worked_on_again(provider, api, monkeypatch):
 
 
 def counting(method, sizes):
-    return lambda self, items, *rest: sizes.append(len(items)) or method(self, items, *rest)
+    return lambda items, *rest: sizes.append(len(items)) or method(items, *rest)
