@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from ctxmw.engine.effects import ContextOverflowError
 from ctxmw.engine.options import Options
 from ctxmw.engine.provider_errors.failure import ProviderFailure
+from ctxmw.integrations._sdk.mirror import Mirror
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.conversation import Conversation, SummaryError
 from ctxmw.runtime.drivers import Background, run
@@ -111,6 +112,7 @@ class World:
     def __init__(self, **chosen):
         self.setup = setup = SimpleNamespace(**{name: choices[0] for name, choices in SETUP.items()} | chosen)
         self.wire = WIRES[setup.wire]
+        self.mirror = Mirror(self.wire.api)
         setup.strict_roles &= setup.wire != "responses"  # there, neighbouring answers are items of one answer
         setup.report_usage |= setup.overflow == "stop"  # or nothing would tell a full window from a short allowance
         rules = {name: getattr(setup, name) for name in ("overflow", "strict_roles", "reserve_output", "report_usage")}
@@ -371,6 +373,7 @@ class World:
         return WireHost(
             self.wire,
             self.provider,
+            self.mirror,
             [item for entry in branch.entries for item in entry.items],
             has_tools=self.setup.has_tools,
             max_output=self.setup.max_output,

@@ -112,9 +112,9 @@ WIRES = {"chat": ChatWire(), "responses": ResponsesWire(), "messages": MessagesW
 class WireHost(Host):
     """A hand-written loop's one call. Unlike an SDK client, it can offer recall and carry the plan."""
 
-    def __init__(self, wire, provider, items, *, has_tools, max_output, **facts):
+    def __init__(self, wire, provider, mirror, items, *, has_tools, max_output, **facts):
         self.wire, self.provider, self.format = wire, provider, wire.api.format
-        self.messages = wire.api.split(wire.history(items), [], {})
+        _, self.messages, _ = mirror.follow(wire.history(items))
         self.tools = [Tool.of("read", _READ)] if has_tools else []
         self.target = Target(MODEL, max_output=max_output)
         self.recall_tool, self.opt_in_cache = "recall", wire.api.opt_in_cache
