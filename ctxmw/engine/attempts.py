@@ -7,6 +7,7 @@ request's form, `mend` puts that right. After any other rejection, `withhold` ta
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxmw.engine import costs, placeholders, prompt_cache
@@ -28,7 +29,7 @@ _MOST_RETRIES = 8
 Asked = Request | SummaryRequest | NotesRequest
 
 
-class Attempt(NamedTuple):
+class Attempt(Struct, frozen=True):
     """A request as it was sent."""
 
     request: Request

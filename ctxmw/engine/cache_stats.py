@@ -46,13 +46,14 @@ class Reading(NamedTuple):
     """We asked for the write, and the provider charges for writes."""
 
 
-class Observation(NamedTuple):
+class Observation(Struct, frozen=True):
     """One answered call."""
 
     now: float
     lifetime: float
     preamble: str
-    position: Position
+    position: Position | None
+    """None where the provider caches by itself, so that there are no writes to decide on."""
     follows: Position | None
     """That of the conversation's last request, if this one could read it."""
     marked_preamble: bool
@@ -102,17 +103,15 @@ class CacheStats(Struct, frozen=True):
         return self.last_preamble.digest == preamble and now - self.last_preamble.at <= lifetime
 
     def after(self, call: Observation) -> "CacheStats":
-        repeated = (
-            self.last_preamble.position if self.repeats_preamble(call.preamble, call.now, call.lifetime) else None
-        )
-        stats = replace(
-            self,
-            calls=self.calls + 1,
-            prompts=_counted(self.prompts, call.position, call.follows),
-            preambles=_counted(self.preambles, call.position, repeated),
-            last_preamble=LastPreamble(call.preamble, call.now, call.position, call.marked_preamble),
-            blanks=0 if call.read_any else self.blanks,
-        )
+        stats = replace(self, calls=self.calls + 1, blanks=0 if call.read_any else self.blanks)
+        if call.position:
+            is_repeat = self.repeats_preamble(call.preamble, call.now, call.lifetime)
+            stats = replace(
+                stats,
+                prompts=_counted(self.prompts, call.position, call.follows),
+                preambles=_counted(self.preambles, call.position, self.last_preamble.position if is_repeat else None),
+                last_preamble=LastPreamble(call.preamble, call.now, call.position, call.marked_preamble),
+            )
         if not (reading := call.reading):
             return stats
         return stats._after_hit(reading, call) if reading.is_hit else stats._after_miss(reading, call)

@@ -25,15 +25,11 @@ def cost(prices: Prices, usage: Usage) -> float:
 
 
 def spend(totals: Totals, prices: Prices, usage: Usage) -> Totals:
-    bill, passes = cost(prices, usage), (usage, *usage.other_passes)
-    return replace(
-        totals,
-        input=totals.input + sum(each.input for each in passes),
-        cached=totals.cached + sum(each.cached for each in passes),
-        output=totals.output + sum(each.output for each in passes),
-        bill=totals.bill + bill,
-        usd=totals.usd + bill * (prices.usd_per_million or 0.0) / 1e6,
-    )
+    bill, sent, cached, output = cost(prices, usage), totals.input, totals.cached, totals.output
+    for each in usage, *usage.other_passes:
+        sent, cached, output = sent + each.input, cached + each.cached, output + each.output
+    usd = totals.usd + bill * (prices.usd_per_million or 0.0) / 1e6
+    return replace(totals, input=sent, cached=cached, output=output, bill=totals.bill + bill, usd=usd)
 
 
 def extra_call(context: Context, usage: Usage, prices: Prices | None = None) -> Edit:
@@ -95,7 +91,7 @@ def _sending_everything(context: Context, usage: Usage) -> Usage:
 
 def _follows_recall(context: Context) -> bool:
     """A step spent on recall or `find_tools` alone is one that sending everything would not have needed."""
-    history = context.history
-    caller = history.pairs.callers.get(len(history) - 1)
-    ours = context.recall_tool, context.config.tool_choices and context.config.tool_choices.find_tool
-    return caller is not None and all(call.name in ours for call in history.messages[caller[0]].calls)
+    history, choices = context.history, context.config.tool_choices
+    if not (caller := history.pairs.callers.get(len(history.messages) - 1)):
+        return False
+    return {call.name for call in history.messages[caller[0]].calls} <= {context.recall_tool, choices and choices.find_tool}

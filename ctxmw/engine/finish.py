@@ -1,7 +1,6 @@
 """Record an answered call in the plan, and say what the model should write in the background."""
 
-from typing import NamedTuple
-
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxmw.engine import costs, limits, prompt_cache
@@ -17,7 +16,7 @@ from ctxmw.engine.summary.notes import NotesRequest
 from ctxmw.engine.summary.summarise import SummaryRequest
 
 
-class Finished(NamedTuple):
+class Finished(Struct, frozen=True):
     observation: Observation
     """What the call showed of the prompt cache."""
     to_write: SummaryRequest | NotesRequest | None

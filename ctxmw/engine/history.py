@@ -4,7 +4,7 @@ import hashlib
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -51,6 +51,8 @@ class History:
         self.total = 0
         self.places: list[Place] = []
         """The stable name of each message: see `places`."""
+        self.end = START
+        """The place after the last message."""
         self.requests: list[int] = []
         """The refs of what the user really said."""
         self.replies: list[int] = []
@@ -64,28 +66,25 @@ class History:
     def __len__(self) -> int:
         return len(self.messages)
 
-    @property
-    def end(self) -> Place:
-        """The place after the last message."""
-        return after(self.places[-1]) if self.places else START
-
     def extend(self, messages: Iterable[Message]) -> None:
-        start, gap = len(self.messages), gap_before(self.end)
+        start, places, gap = len(self.messages), cast("list[int]", self.places), int(gap_before(self.end))
         self.messages += messages
         added = self.messages[start:]
         sizes = list(map(tokens_of, added))
         self.tokens += sizes
         self.total += sum(sizes)
         for ref, message in enumerate(added, start):
-            if message.injected or message.role == "system":
-                self.places.append(gap)
+            role = message.role
+            if message.injected or role == "system":
+                places.append(gap)
                 continue
-            self.places.append(Place(gap + 1))
-            gap = Place(gap + 2)
-            if message.role == "user":
+            places.append(gap + 1)
+            gap += 2
+            if role == "user":
                 self.requests.append(ref)
-            elif message.role == "assistant":
+            elif role == "assistant":
                 self.replies.append(ref)
+        self.end = _end_of(self.places)
         self.pairs.extend(added, start)
 
     def truncate(self, length: int) -> None:
@@ -93,6 +92,7 @@ class History:
         self.total -= sum(self.tokens[length:])
         self.messages = self.messages[:length]  # a new list: whoever holds the old one sees it only ever grow
         del self.tokens[length:], self.places[length:]
+        self.end = _end_of(self.places)
         del self.requests[bisect_left(self.requests, length) :], self.replies[bisect_left(self.replies, length) :]
         self._hashes = {}
         self._states = {count: state for count, state in self._states.items() if count <= length}
@@ -172,6 +172,7 @@ class History:
         copy.messages, copy.tokens, copy.places = self.messages[:length], self.tokens[:length], self.places[:length]
         copy.total, copy.requests = sum(copy.tokens), self.requests[: bisect_left(self.requests, length)]
         copy.replies = self.replies[: bisect_left(self.replies, length)]
+        copy.end = _end_of(copy.places)
         copy._states = {count: state for count, state in self._states.items() if count <= length}
         return copy
 
@@ -188,6 +189,10 @@ class History:
                 return state
             if count - done <= 2 * _BLOCK:
                 states[done] = state.copy()
+
+
+def _end_of(places: list[Place]) -> Place:
+    return after(places[-1]) if places else START
 
 
 def _identity(message: Message) -> str:

@@ -17,7 +17,7 @@ from ctxmw.engine.places import START, Place
 
 
 class _Part(Struct, frozen=True, omit_defaults=True):
-    pass
+    """Defaults are left out of what is stored, since some hosts store a plan with every reply."""
 
 
 class PrefixHash(Struct, frozen=True, array_like=True):
@@ -284,7 +284,7 @@ class MemoryState(_Part, frozen=True):
     compactions: int = 0
 
 
-class Plan(Struct, frozen=True):
+class Plan(_Part, frozen=True):
     version: Literal[1]
     edits: Edits = Edits()
     calibrations: dict[str, Calibration] = field(default={}, name="lessons")

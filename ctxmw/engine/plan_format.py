@@ -14,6 +14,7 @@ _LARGEST = 2**62
 """Sums of a few such numbers still fit the 64 bits that stores allow."""
 _MOST_SCALE = 10
 """No tokenizer is further than this factor from our estimate."""
+_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder(dict[str, Any]).decode
 
 
 def dump(plan: Plan) -> dict[str, Any]:
@@ -22,7 +23,7 @@ def dump(plan: Plan) -> dict[str, Any]:
         hints = tuple((place, without_note_text(text)) for place, text in edits.hints)
         edits = replace(edits, memory_notes=without_note_text(edits.memory_notes), hints=hints)
         plan = replace(plan, edits=edits)
-    return msgspec.json.decode(msgspec.json.encode(plan), type=dict)
+    return _decode(_encode(plan))
 
 
 def without_note_text(block: str) -> str:

@@ -12,7 +12,7 @@ from ctxmw.engine import calibrate
 from ctxmw.engine.cache_stats import NEVER_SENT, Observation, Position, Reading
 from ctxmw.engine.context import Context
 from ctxmw.engine.effects import CacheKey, Request, Usage
-from ctxmw.engine.plan import CacheState, Reuse
+from ctxmw.engine.plan import EMPTY, CacheState, Reuse
 
 _BREAK_EVEN = 0.25 / 0.9
 """The chance of a read above which a write pays: it costs 0.25 extra, and a read saves 0.9."""
@@ -33,9 +33,11 @@ _OPENING_CHARS = 1_000
 
 def with_caching(context: Context, request: Request) -> Request:
     """The agent's request, with our breakpoints and routing key."""
+    if not _takes_breakpoints(context):
+        return replace(request, caches_end=False, cache_key=routing_key(context))
     writes = writes_end(context)
     marks = _for_writing(context) if writes else for_reading(context, len(context.view.refs))
-    if not marks and _takes_breakpoints(context) and _preamble_pays(context):
+    if not marks and _preamble_pays(context):
         marks = (0,)
     return replace(request, breakpoints=marks, caches_end=writes, cache_key=routing_key(context))
 
@@ -81,7 +83,7 @@ def routing_key(context: Context) -> CacheKey | None:
 def after_call(context: Context, request: Request, usage: Usage) -> tuple[CacheState, Observation]:
     """What an answered call leaves in the plan, and what other conversations can learn from it."""
     config, state = context.config, context.plan.cache
-    here, follows = _position(context), _follows(context)
+    here, follows = (_position(context), _follows(context)) if config.adds_breakpoints else (None, None)
     observation = Observation(
         now=config.now,
         lifetime=config.facts.prices.cache_seconds,
@@ -89,10 +91,10 @@ def after_call(context: Context, request: Request, usage: Usage) -> tuple[CacheS
         position=here,
         follows=follows,
         marked_preamble=bool(request.breakpoints),
-        read_any=any(each.cached for each in (usage, *usage.other_passes)),
+        read_any=usage.cached > 0 or any(each.cached for each in usage.other_passes),
         reading=_reading(context, request, usage),
     )
-    if config.adds_breakpoints:
+    if here:
         is_written, is_kept = request.breakpoints and request.caches_end, state.messages in request.breakpoints
         state = replace(
             state,
@@ -104,7 +106,7 @@ def after_call(context: Context, request: Request, usage: Usage) -> tuple[CacheS
             tokens=context.size if is_written else state.tokens * is_kept,
         )
     else:
-        state = CacheState(key=state.key)
+        state = CacheState(key=state.key) if state.key else EMPTY.cache
     if request.cache_key:
         state = replace(state, key=request.cache_key.value)
     return state, observation

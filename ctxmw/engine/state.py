@@ -57,7 +57,8 @@ class State:
         self.context = context
 
     def apply(self, edit: Edit | None) -> None:
-        self.context = apply(self.context, edit)
+        if edit:
+            self.context = apply(self.context, edit)
 
 
 def begin(history: History, stored: Plan, config: CallConfig, options: Options, view: View | None) -> Context:
@@ -143,8 +144,8 @@ def _derived(history: History, plan: Plan, config: CallConfig, options: Options)
     withheld = _withheld(plan, calibration, config)
     free_slots = 0 if "tools" in withheld else room_for_ours(tooling, facts)
     is_bound = facts.binds_thinking or calibration.binds_thinking
-    known = [limit for limit in (config.context_limit, calibration.limit) if limit]
-    limit = min(known) if known else facts.limit or budget.DEFAULT_LIMIT
+    given, learned = config.context_limit, calibration.limit
+    limit = min(given, learned) if given and learned else given or learned or facts.limit or budget.DEFAULT_LIMIT
     reserve = budget.reserve(limit, config.max_output, facts.output_shares_limit or limit != facts.limit)
     fixed = config.system_tokens + config.tool_tokens + (budget.RECALL_TOKENS if config.recall_tool else 0)
     # If the fixed part seems to leave nothing, the provider has the last word: send what is smallest.

@@ -43,8 +43,6 @@ _EARLIER_RUNS = 32
 _WORTH_A_SEARCH = 2_000
 """Tokens. A shorter history is as quickly summarised again."""
 _ANCESTORS = 3
-_DEFAULTS = plan_format.dump(EMPTY)
-"""Left out of what is stored, since some hosts store a plan with every reply."""
 _DAMAGE = ValueError, TypeError, OverflowError, RecursionError
 _VERSION_1_CLOCK = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?")
 
@@ -91,7 +89,6 @@ class PlanRepository:
         """Cache the plan and hand it to the host. Returns it as stored."""
         host, branch = self._host, self.branch
         dumped = plan_format.dump(plan if host.storable is None else self._storable(plan, history, host.storable))
-        dumped = {key: value for key, value in dumped.items() if key == "version" or value != _DEFAULTS[key]}
         with cache.lock:
             earlier = branch.ancestors if self._descends else ()
             branch.plan, branch.ancestors = plan, [dumped, self._stored, *earlier][:_ANCESTORS]

@@ -81,7 +81,8 @@ def learn_from_reply(context: Context, reply: Reply) -> tuple[Context, bool]:
         return apply(
             context, Edit("recovery", "the server cut the prompt without saying so", calibration=learned)
         ), True
-    context = apply(context, Edit(calibration=calibration))
+    if calibration:
+        context = apply(context, Edit(calibration=calibration))
     context = apply(context, limits.after_acceptance(context))
     return apply(context, limits.outgrow_assumption(context)), False
 

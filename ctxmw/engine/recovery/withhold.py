@@ -7,6 +7,7 @@ so that a further rejection has a single suspect. The last suspect stays away, a
 """
 
 from collections.abc import Collection
+from itertools import compress
 
 from msgspec.structs import replace
 
@@ -38,7 +39,7 @@ def extras_in(context: Context, request: Request) -> tuple[Extra, ...]:
         "tools": adds_tools or request.toolset,
         "omission": view.omits_thinking,
     }
-    return tuple(extra for extra, is_there in present.items() if is_there)
+    return tuple(compress(present, present.values()))
 
 
 def without_extras(

@@ -78,10 +78,12 @@ def _wanted(context: Context, current: Deferral | None) -> Deferral | None:
     if (catalog := choices.catalog).has_other_search:
         return None
     tokens, limit = catalog.deferrable_tokens, context.limit
-    token_budget = max(limit - config.system_tokens - catalog.kept_tokens, 1)
-    truncations = config.facts.most_tools, choices.most_tools, current.most_tools if current else 0
-    most_tools = min(filter(None, truncations), default=0)
+    caps = config.facts.most_tools, choices.most_tools, current.most_tools if current else 0
+    most_tools = min(filter(None, caps), default=0)
     is_too_many = 0 < most_tools < config.tooling.own
+    if tokens <= _WORTH_A_STEP and not (by_hand or is_too_many):
+        return None
+    token_budget = max(limit - config.system_tokens - catalog.kept_tokens, 1)
     if not (is_too_many or tokens > max(token_budget * _MOST_WHOLE, _WORTH_A_STEP)):  # it is then an optional change
         # It takes more than a few tools of the application's beside a framework's own, which are always sent.
         crowds = tokens + catalog.kept_tokens > limit * _CROWDING and tokens > max(limit * _CROWDING / 2, _WORTH_A_STEP)
