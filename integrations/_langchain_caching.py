@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage, ToolMessage
@@ -20,6 +21,7 @@ _RESPONSES_SETTINGS = ("use_responses_api", "use_previous_response_id", "reasoni
 """With any of these, ChatOpenAI speaks the Responses API."""
 _KEY_AS_KEYWORD = ("ChatOpenRouter", "ChatMistralAI")
 """Beside OpenAI's family, the classes that are known to put a keyword of the call into the body."""
+_content_of = attrgetter("content")
 
 
 class ModelCaching:
@@ -39,8 +41,10 @@ class ModelCaching:
         host.opt_in_cache = self._reading.is_anthropic
         host.cache_style = None if self._reading.spans_providers else _STYLES.get(self._wire, "cache_point")
         # These are the usual places. The whole history is searched only when we are about to add ours.
-        contents = [message.content for message in (*prompts, *host.messages[:2], *host.messages[-4:])]
-        marks = [*self._reading.own_breakpoints, *own_breakpoints(*contents, *schemas), *seen]
+        contents = list(map(_content_of, (*prompts, *host.messages[:2], *host.messages[-4:])))
+        may_have_marks = schemas or list in map(type, contents)
+        found = own_breakpoints(*contents, *schemas) if may_have_marks else ()
+        marks = [*self._reading.own_breakpoints, *found, *seen]
         if marks:
             asked, host.arranged_cache = caching.lifetime(self._fields, marks), True
             host.target = host.target._replace(cache_seconds=asked.seconds, cache_write=asked.write_price)

@@ -105,12 +105,12 @@ def from_run(name: str, config: RunnableConfig, runtime: Any = None) -> object:
 def ids_of(config: RunnableConfig, runtime: Any = None) -> tuple[str, str]:
     """Of the conversation and the user."""
     user = from_run("user_id", config, runtime)
-    return str(from_run("thread_id", config) or ""), "" if user is None else str(user)
+    return str(config.get("configurable", {}).get("thread_id") or ""), "" if user is None else str(user)
 
 
 def parents_of(config: RunnableConfig) -> list[str]:
     """The tasks that this graph runs inside, each as `node:id`."""
-    return str(from_run("checkpoint_ns", config) or "").split("|")[:-1]
+    return str(config.get("configurable", {}).get("checkpoint_ns") or "").split("|")[:-1]
 
 
 def scope_of(config: RunnableConfig, runtime: Any, credentials: str) -> Scope:

@@ -16,6 +16,7 @@ from ctxmw.formats.caching import lifetime, own_breakpoints
 from ctxmw.integrations._langchain_tools import is_built_in, kind_of
 from ctxmw.integrations._tools import measure_schema, searched_text
 from ctxmw.runtime.host import Target, Tool, digest
+from ctxmw.runtime.snapshot import freeze
 
 _NAMES = ("model_name", "model", "model_id", "deployment_name")
 _URLS = (
@@ -59,13 +60,17 @@ class ModelReading:
 
     def __init__(self, model: Any, settings: Mapping[str, Any]) -> None:
         fallbacks: list[Any] = []
+        self._sources: list[dict[str, Any]] = []
         while isinstance(model, _WRAPPERS):
             is_bound = isinstance(model, RunnableBinding)
             fallbacks += vars(model).get("fallbacks", ())
             settings = {**vars(model)["kwargs"], **settings} if is_bound else settings
+            self._sources.append(vars(model))
             model = vars(model)["bound" if is_bound else "runnable"]
-        if type(model).__name__ == "_ConfigurableModel":
+        self._is_chosen_by_run = type(model).__name__ == "_ConfigurableModel"
+        if self._is_chosen_by_run:
             model = model._model()
+        self._sources.append(vars(model))
         self.model, self.settings = model, settings
         self.fields = fields = {**vars(model), **(vars(model).get("model_kwargs") or {}), **settings}
         self.own_breakpoints = own_breakpoints(fields)
@@ -86,11 +91,17 @@ class ModelReading:
         others = [ModelReading(fallback, {}).target for fallback in fallbacks]
         self.spans_providers = len({(each.provider, each.base_url) for each in (self.target, *others)}) > 1
         """The same request may go on to a fallback, which would refuse this provider's own fields."""
+        key = _first(fields, _KEYS)
+        secret = key.get_secret_value() if hasattr(key, "get_secret_value") else key
+        self.credentials = _credentials(self.target.base_url, secret)
 
-    @property
-    def credentials(self) -> str:
-        key = _first(self.fields, _KEYS)
-        return _credentials(self.target.base_url, key.get_secret_value() if hasattr(key, "get_secret_value") else key)
+    def watch(self) -> Callable[[], bool]:
+        """A test of whether this reading still holds, since a model's fields can be assigned or edited in place."""
+        if self._is_chosen_by_run:
+            return lambda: False
+        sources = self._sources
+        copies = [{key: freeze(part) if type(part) is dict else part for key, part in each.items()} for each in sources]
+        return lambda: sources == copies
 
     @property
     def continues_on_server(self) -> bool:

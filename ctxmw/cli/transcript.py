@@ -11,7 +11,7 @@ from ctxmw.engine.effects import Usage
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message, strings_in
 from ctxmw.engine.view import View
-from ctxmw.runtime.host import Format, Tool, measure_preamble
+from ctxmw.runtime.host import Format, Tool, system_tokens
 from ctxmw.runtime.reader import Reader
 
 _RECALL_CHARACTERS = 8_000
@@ -79,8 +79,7 @@ class Transcript:
     @property
     def preamble_tokens(self) -> tuple[int, int]:
         """The sizes of the system prompt and of the tools."""
-        _, system, tools = measure_preamble(self.system, self.tools)
-        return system if self.system else 0, tools
+        return system_tokens(self.system) if self.system else 0, sum(tool.tokens for tool in self.tools)
 
     def history(self) -> History:
         """As the runtime reads it, with the frameworks' own text recognised."""

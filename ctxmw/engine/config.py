@@ -20,7 +20,6 @@ class Routing(NamedTuple):
     divides_cache: bool
     """Requests with different keys share nothing, not even the system prompt."""
     salt: str
-    conversation: str
 
 
 class Tooling(Struct, frozen=True):
@@ -51,6 +50,8 @@ class CallConfig(Struct, kw_only=True):
     model: str
     facts: ModelFacts
     now: float
+    conversation: str = ""
+    """Its id, if it has one."""
     context_limit: int | None = None
     max_output: int | None = None
     system: str = ""

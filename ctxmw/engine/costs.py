@@ -94,4 +94,5 @@ def _follows_recall(context: Context) -> bool:
     history, choices = context.history, context.config.tool_choices
     if not (caller := history.pairs.callers.get(len(history.messages) - 1)):
         return False
-    return {call.name for call in history.messages[caller[0]].calls} <= {context.recall_tool, choices and choices.find_tool}
+    ours = {context.recall_tool, choices and choices.find_tool}
+    return ours.issuperset([call.name for call in history.messages[caller[0]].calls])

@@ -1,5 +1,7 @@
 """Where a checkpoint may end, and where it should. A cut is the ref of the first message that stays."""
 
+from itertools import islice
+
 from ctxmw.engine.budget import Purpose, Share
 from ctxmw.engine.context import Context
 from ctxmw.engine.message import OURS
@@ -26,21 +28,27 @@ def usual_cut(context: Context, purpose: Purpose = "room") -> int:
     if purpose == "room":
         return cut_keeping(context, _USUAL_TAIL.of(context.token_budget))
     cut = last_cut_before(context, context.history.ref(frontier(context, policy_for_money(context))))
-    return min(cut, cut_keeping(context, _RECENT_TALK)) if _talk(context, len(context.history)) > _LONG_CHAT else cut
+    return min(cut, cut_keeping(context, _RECENT_TALK)) if _has_long_talk(context) else cut
 
 
 def is_long_chat(context: Context) -> bool:
     """Whether the talk alone is worth a summary, however large the window."""
-    if context.view.tokens <= _LONG_CHAT or _talk(context, len(context.history)) <= _LONG_CHAT:
-        return False
-    return _talk(context, usual_cut(context, "money")) > _LONG_CHAT // 2
+    return _has_long_talk(context) and _talk(context, usual_cut(context, "money")) > _LONG_CHAT // 2
+
+
+def _has_long_talk(context: Context) -> bool:
+    return context.view.tokens > _LONG_CHAT and _talk(context, len(context.history)) > _LONG_CHAT
 
 
 def _talk(context: Context, before: int) -> int:
-    """Tokens of dialogue between the checkpoint and a ref."""
-    view = context.view
-    shown = zip(view.refs[view.tail :], view.messages[view.tail :], view.sizes[view.tail :], strict=True)
-    return sum(min(size, _LONGEST_TALK) for ref, m, size in shown if ref < before and m.role != "tool" and not m.calls)
+    """Tokens of dialogue between the checkpoint and a ref, counted no further than makes a long chat."""
+    view, tokens = context.view, 0
+    for ref, message, size in islice(zip(view.refs, view.messages, view.sizes, strict=True), view.tail, None):
+        if message.role != "tool" and not message.calls and ref < before:
+            tokens += size if size < _LONGEST_TALK else _LONGEST_TALK
+            if tokens > _LONG_CHAT:
+                break
+    return tokens
 
 
 def cut_keeping(context: Context, tail: int) -> int:

@@ -205,7 +205,7 @@ def _new_key(context: Context) -> str:
     assert routing
     first, first_tokens = (history.messages[0].text, history.tokens[0]) if history.messages else ("", 0)
     parts, tokens = [routing.salt], config.tool_tokens
-    for text, size in (config.system, config.system_tokens), (first, first_tokens), (routing.conversation, 0):
+    for text, size in (config.system, config.system_tokens), (first, first_tokens), (config.conversation, 0):
         if routing.divides_cache and tokens >= _minimum(context) // 2:  # our count is only an estimate
             break
         parts.append(text[:_OPENING_CHARS])

@@ -4,11 +4,10 @@ Each adapter chooses a key that no other conversation can have, and that survive
 """
 
 import threading
+import time
+from collections import OrderedDict
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
-
-from cachetools import TTLCache
 
 from ctxmw.runtime.cache import IDLE_SECONDS
 from ctxmw.runtime.call import ManagedCall
@@ -19,28 +18,31 @@ from ctxmw.runtime.reader import Reader
 _MOST = 1_024
 """Runs that were paused or abandoned never release theirs."""
 
-_calls: TTLCache[Hashable, ManagedCall[Any] | None] = TTLCache(_MOST, IDLE_SECONDS)
+_calls: OrderedDict[Hashable, tuple[float, ManagedCall[Any] | None]] = OrderedDict()
+"""Oldest first, each with the time at which it expires."""
 _lock = threading.Lock()
 
 
 def file(key: Hashable, call: ManagedCall[Any]) -> None:
     """If two bots or tenants have one key after all, neither is found by it."""
+    now = time.monotonic()
     with _lock:
-        other = _calls.get(key, call)
-        _calls[key] = call if other and other.plans.bot == call.plans.bot else None
+        while len(_calls) >= _MOST or (_calls and next(iter(_calls.values()))[0] < now):
+            _calls.popitem(last=False)
+        _, other = _calls.pop(key, (now, call))
+        _calls[key] = now + IDLE_SECONDS, call if other and other.plans.bot == call.plans.bot else None
 
 
 def find(key: Hashable) -> ManagedCall[Any] | None:
-    with _lock:
-        return _calls.get(key)
+    expires, call = _calls.get(key, (0.0, None))
+    return call if time.monotonic() < expires else None
 
 
 def release(key: Hashable) -> ManagedCall[Any] | None:
     """As `find`, for the last time."""
     with _lock:
-        if call := _calls.get(key):
-            with suppress(KeyError):  # it has just expired
-                del _calls[key]
+        if call := find(key):
+            del _calls[key]
     return call
 
 

@@ -2,10 +2,11 @@
 
 import threading
 import time
+from collections import OrderedDict
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from cachetools import LRUCache, TTLCache
+from cachetools import TTLCache
 from msgspec import Struct, field
 
 from ctxmw.engine.cache_stats import CacheStats
@@ -13,11 +14,27 @@ from ctxmw.engine.plan import EMPTY, Plan
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.reader import Reader
 
+K = TypeVar("K")
+V = TypeVar("V")
+
 MOST_PLANS = 4_096
 MOST_BOTS = 1_024
 READINGS_BYTES = 256 * 2**20
 IDLE_SECONDS = 600
 _LIGHTEST = READINGS_BYTES // 1_024
+
+
+class Latest(OrderedDict[K, V]):
+    """Keeps what was `put` last. Every call uses several, and those of cachetools would take a tenth of its time."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+
+    def put(self, key: K, value: V) -> None:
+        self[key] = value
+        self.move_to_end(key)
+        if len(self) > self._most:
+            self.popitem(last=False)
 
 
 class NewPins(NamedTuple):
@@ -53,17 +70,17 @@ class _PoolEntry(Struct):
 
 
 lock = threading.Lock()
-stats: LRUCache[object, CacheStats] = LRUCache(MOST_BOTS)
+stats = Latest[object, CacheStats](MOST_BOTS)
 """Not in a manager, since many applications build their bot anew for each request."""
-branches: LRUCache[str, list[Branch]] = LRUCache(MOST_PLANS)
+branches = Latest[str, list[Branch]](MOST_PLANS)
 """Those of an id, the latest first, or the one that is filed under a prefix hash."""
-pins: LRUCache[str, NewPins] = LRUCache(MOST_PLANS)
-traces: LRUCache[tuple[str, str], Plan] = LRUCache(MOST_PLANS)
+pins = Latest[str, NewPins](MOST_PLANS)
+traces = Latest[tuple[str, str], Plan](MOST_PLANS)
 _pool: TTLCache[object, _PoolEntry] = TTLCache(READINGS_BYTES, IDLE_SECONDS, getsizeof=attrgetter("weight"))
 
 
 def take_reader(key: object) -> Reader[Any] | None:
-    """A reader is taken off its shelf while in use, so that two runs at once never share one."""
+    """A reader is taken out of the pool while in use, so that two runs at once never share one."""
     with lock:
         try:
             pool_entry = _pool[key]
@@ -78,9 +95,8 @@ def take_reader(key: object) -> Reader[Any] | None:
 def return_reader(key: object, reader: Reader[Any]) -> None:
     pool_entry, weight, now = reader.pool_entry, reader.weight, time.monotonic()
     reader.pool_entry = None
-    if (
-        pool_entry and weight <= pool_entry.weight and now < pool_entry.renew_at
-    ):  # most calls: the cache's accounts are still right
+    # After most calls the pool's accounts are still right.
+    if pool_entry and weight <= pool_entry.weight and now < pool_entry.renew_at:
         pool_entry.reader = reader
         return
     with lock:

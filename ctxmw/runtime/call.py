@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import aclosing
+from functools import cached_property
 from typing import Any, Generic
 
 from msgspec.structs import replace
@@ -35,6 +36,8 @@ from ctxmw.runtime.summariser import Summariser
 
 _SETTLED_TURNS = 3
 """So many turns in a row seldom reach one of several workers by chance."""
+_OPENING = 3
+"""Messages. Many conversations begin with the same greeting and the same answer."""
 _LOST_TO_GIVE_UP = 2
 """Background jobs in a row that never came back, as in a process that ends with each turn."""
 
@@ -43,10 +46,10 @@ class ManagedCall(Generic[M]):
     """`start` makes the call and `finish` records it. A stream is read to its end between the two."""
 
     state: State
-    memory: MemoryHook
-    """Both are set by `open`."""
+    """It is set by `open`."""
 
-    def __init__(self, manager: Manager, host: Host[M]) -> None:
+    def __init__(self, manager: Manager, host: Host[M], previous: "ManagedCall[M] | None" = None) -> None:
+        """`previous` is the call whose tools have just run, if the host knows it. It only saves time."""
         self.manager = manager = manager.for_run(host)
         self.host = host
         self._published = 0
@@ -55,12 +58,17 @@ class ManagedCall(Generic[M]):
         """To the agent's request. All but one were thrown away, and paid for."""
         self.plans = PlanRepository(host, manager.key, manager.options.pinned, manager.store, self._warn)
         embedder = manager.embedder and manager.embedder.name
-        self._reader_key: object = self.plans.bot, host.format, embedder, self._opening()
+        self._opening: int = 0 if self.plans.has_id else self._hash_opening(previous)
+        self._reader_key: object = self.plans.bot, host.format, embedder, self._opening
         self.reader: Reader[M] = self._take_reader()
 
     @property
     def context(self) -> Context:
         return self.state.context
+
+    @cached_property
+    def memory(self) -> MemoryHook:
+        return MemoryHook(self.manager.memory, self.host.scope, self.state, self._warn)
 
     def whole(self) -> Steps[Reply]:
         reply = yield from self.start()
@@ -82,9 +90,11 @@ class ManagedCall(Generic[M]):
             self.publish(event)
         self._attempts = Attempts(self.state)
         try:
-            yield from self.memory.show()
+            if self._has_memory:
+                yield from self.memory.show()
             yield from answering(self.prepare(), self._serve)
-            yield from self.memory.show_after_stages()
+            if self._has_memory:
+                yield from self.memory.show_after_stages()
             reply = yield from answering(self._attempts.send(), self._serve)
         except BaseException as error:
             self.abandon(error)
@@ -108,20 +118,18 @@ class ManagedCall(Generic[M]):
             raise self.host.overflow(error) from error.__cause__
 
     def finish(self, reply: Reply) -> Steps[None]:
-        observation, to_write = finish(self.state, self._attempts.last, reply)
-        if to_write:
-            yield from self.summariser.start(to_write, self.plans.branch)
+        finished = finish(self.state, self._attempts.last, reply)
+        if finished.to_write:
+            yield from self.summariser.start(finished.to_write, self.plans.branch)
         self.state.apply(withhold.count_call(self.context))
         context = self.context
         for topic, message in () if self.plans.is_side_call else advice.for_application(context, self.reader.prunings):
             if is_first_time(f"{topic} {context.config.model}"):
                 self._warn(message)
-        if reply.calls and not self.host.persistent:  # an agent framework hands our tools their call itself
+        # An agent framework hands our tools their call itself.
+        if self._has_memory and reply.calls and not self.host.persistent:
             self.memory.await_tools()
-        self.manager.learn(self.host, context.calibration)
-        self.manager.deferrer.learn(self.host, context.plan.edits.deferral)
-        self.manager.learn_cache(self.host, observation)
-        self.manager.first_calls.record(context.plan, context.config, self.host.scope.credentials)
+        self._setup.learn(context, finished.observation)
         yield from self.plans.save(context.plan, context.history)
         self.close()
 
@@ -133,22 +141,20 @@ class ManagedCall(Generic[M]):
         host, options, reader = self.host, self.manager.options, self.reader
         if not listings.load.cache_info().currsize:
             yield Blocking(listings.load)
-        config = self.manager.config(host)
+        self._setup = self.manager.setup(host)
+        config = self._setup.config(host, self.manager.clock())
         budget = answer_budget(config.context_limit or config.facts.limit or DEFAULT_LIMIT)
         reader.catalog = catalog_in(config.tool_choices) if config.tool_choices else None
         known = yield from reader.read(host.messages, budget, self._is_injected if options.is_injected else None)
         self._handed = reader.history.messages, len(reader.history)
         plan = yield from self.plans.load(reader.history, known, is_call=claim)
-        plan = self.manager.first_calls.start(plan, config, host.scope.credentials)
-        self.state = State(
-            begin(reader.history, self.manager.with_shared_calibration(plan, host), config, options, reader.view)
-        )
-        self.memory = MemoryHook(self.manager.memory, host.scope, self.state, self._warn)
-        if self.manager.memory or plan.memory.epoch:
+        self.state = State(begin(reader.history, self._setup.rejections.added_to(plan), config, options, reader.view))
+        self._has_memory = bool(self.manager.memory or plan.memory.epoch)
+        if self._has_memory:
             yield from self.memory.open(is_call=claim)
         if self.plans.branch.job:
             self.summariser.adopt(self.plans.branch, claim=claim)
-        if (yield from self.memory.follow_erasure()):
+        if self._has_memory and (yield from self.memory.follow_erasure()):
             self.plans.branch.job = None  # it began from what was dropped
 
     @property
@@ -212,10 +218,11 @@ class ManagedCall(Generic[M]):
                 self._warn(f"is_injected raised {type(error).__name__}; the message counts as the user's")
             return False
 
-    def _opening(self) -> int:
+    def _hash_opening(self, previous: "ManagedCall[M] | None") -> int:
         """Tells apart the readers of conversations that have no id of their own."""
-        host = self.host
-        return 0 if self.plans.has_id else hash(tuple([host.format.read(m).text for m in host.messages[:3]]))
+        if previous and previous._handed[1] >= _OPENING:
+            return previous._opening
+        return hash(tuple([self.host.format.read(message).text for message in self.host.messages[:_OPENING]]))
 
     def _take_reader(self) -> Reader[M]:
         host, reader = self.host, cache.take_reader(self._reader_key)

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from ctxmw.engine.config import Tooling
@@ -19,6 +19,8 @@ M = TypeVar("M")
 
 PLAN_KEY = "ctxmw"
 """The one key under which a host stores the plan."""
+_FRAMING = 8
+"""Tokens that a chat template puts around the system prompt, and around each tool."""
 
 
 class Format(Protocol[M]):
@@ -83,11 +85,11 @@ class Tool(NamedTuple):
 
     @classmethod
     def of(cls, name: str, schema: object, kind: ToolKind = NO_KIND, text: str | None = None) -> "Tool":
-        return cls(name, digest(repr(schema)), estimate_json(schema) + 8, kind, text)
+        return cls(name, digest(repr(schema)), estimate_json(schema) + _FRAMING, kind, text)
 
 
 class Host(ABC, Generic[M]):
-    """One model call, as an adapter sees it."""
+    """One model call, as an adapter sees it. `setup.py` lists the facts that are expected to last."""
 
     format: Format[M]
     messages: Sequence[M]
@@ -170,6 +172,5 @@ def digest(*parts: object) -> str:
 
 
 @functools.lru_cache(maxsize=64)
-def measure_preamble(system: str, tools: Iterable[Tool]) -> tuple[str, int, int]:
-    """A digest of the system prompt and tools, and the tokens of each."""
-    return digest(system, *(tool.digest for tool in tools)), estimate(system) + 8, sum(tool.tokens for tool in tools)
+def system_tokens(system: str) -> int:
+    return estimate(system) + _FRAMING

@@ -30,7 +30,7 @@ def leave_trace(bot: str, history: History, plan: Plan, *, has_job: bool) -> Non
     numbers = Plan(1, calibrations=plan.calibrations, sent=plan.sent, totals=Totals(calls=calls))
     key = bot, _lead_up(history, history.requests[-1])
     with cache.lock:
-        cache.traces[key] = replace(numbers, backoff=backoff, notes_backoff=notes_backoff)
+        cache.traces.put(key, replace(numbers, backoff=backoff, notes_backoff=notes_backoff))
 
 
 def plan_after_loss(bot: str, history: History) -> Plan:

@@ -12,7 +12,7 @@ from ctxmw.runtime.cache import NewPins
 
 def change(bot: str, plan: Plan, pins: tuple[str, ...], *, before_any_message: bool) -> Plan:
     with cache.lock:
-        cache.pins[bot] = NewPins(pins, plan.pin_changes + 1, plan.totals.started, before_any_message)
+        cache.pins.put(bot, NewPins(pins, plan.pin_changes + 1, plan.totals.started, before_any_message))
     return newer(plan, pins, plan.pin_changes + 1)
 
 
@@ -24,8 +24,10 @@ def waiting(bot: str, userless: str) -> NewPins | None:
     """`userless` is where a handle that named no user would have left them."""
     with cache.lock:
         if userless in cache.pins:
-            cache.pins[bot] = cache.pins.pop(userless)
-        return cache.pins.get(bot)
+            cache.pins.put(bot, cache.pins.pop(userless))
+        if pins := cache.pins.get(bot):
+            cache.pins.put(bot, pins)  # without storage this is their only copy
+        return pins
 
 
 def drop(bot: str, up_to: float = float("inf")) -> None:

@@ -94,7 +94,7 @@ class PlanRepository:
             branch.plan, branch.ancestors = plan, [dumped, self._stored, *earlier][:_ANCESTORS]
             if self.has_id:
                 others = [b for b in cache.branches.get(self.key, []) if b.row not in (branch.row, *self._ended)]
-                cache.branches[self.key] = [branch, *others]
+                cache.branches.put(self.key, [branch, *others])
             else:
                 self._file_by_hash(plan, history)
         if not self.has_id or (self._pinned and not (host.persistent or self._store)):
@@ -120,8 +120,7 @@ class PlanRepository:
             self._host.keep(inline or pointers.pointer(dumped, "store", self._row))
 
     def _by_id(self, history: History) -> Steps[Plan]:
-        with cache.lock:
-            branches = cache.branches.get(self.key, [])
+        branches = cache.branches.get(self.key, [])
         if self._host.persistent:  # its storage has chosen the branch
             self.branch = branches[0] if branches else self.branch
             if pointers.row_of(self._host.stored):
@@ -180,10 +179,8 @@ class PlanRepository:
     def _find_cached(self, history: History, lengths: list[int]) -> None:
         """The branch is copied, since others may go on from it too."""
         fork = None
-        for name in (self.key + _prefix(history, length) for length in lengths):
-            with cache.lock:
-                found = cache.branches.get(name)
-            if not found:
+        for length in lengths:
+            if not (found := cache.branches.get(name := self.key + _prefix(history, length))):
                 continue
             plan, job = found[0].plan, found[0].job
             if history.starts_with(_tip(plan)):
@@ -227,10 +224,10 @@ class PlanRepository:
         # Within a turn only the newest entry is needed. A turn's last one stays, for whoever else began alike.
         if history.messages and history.messages[-1].role == "tool":
             cache.branches.pop(self._found_at, None)
-        cache.branches[self.key + history.prefix_hash(history.end).digest] = [self.branch]
+        cache.branches.put(self.key + history.prefix_hash(history.end).digest, [self.branch])
         # The current request may be edited, or stored without what the application added to it.
         if (self.branch.job or plan.edits.prefix.end) and (request := history.request_before(len(history))):
-            cache.branches[self.key + _prefix(history, request)] = [self.branch]
+            cache.branches.put(self.key + _prefix(history, request), [self.branch])
 
     def _owner_under(self, system: str, pinned: tuple[str, ...]) -> str:
         """With no pins, and no date in the prompt, this is also the key of version 1's rows."""

@@ -53,20 +53,22 @@ class Writer(Generic[M]):
         sources, readings, known = self.sources, self.readings, self._rewritten
         if request.messages is not self._request:
             self._request, self._written, self._rewritten, self._unmarked = request.messages, [], {}, 0
-        written, done = self._written, len(self._written)
-        for ref, message in zip(request.refs[done:], request.messages[done:], strict=True):
-            if ref != OURS and message is readings[ref]:
-                written.append(sources[ref])
-                continue
-            if (entry := known.get(id(message))) is None:
-                if ref == OURS:
-                    entry = message, self.format.create(message)
-                else:
-                    source = ref if message.media_of is None else message.media_of
-                    entry = message, self.format.rewrite(sources[source], readings[source], message)
-            self._rewritten[id(message)] = entry
-            written.append(entry[1])
-        return self._with_references(request, written[:])
+        done = len(self._written)
+        self._written += [
+            sources[ref] if ref != OURS and message is readings[ref] else self._changed(ref, message, known)
+            for ref, message in zip(request.refs[done:], request.messages[done:], strict=True)
+        ]
+        return self._with_references(request, self._written[:]) if request.toolset else self._written[:]
+
+    def _changed(self, ref: int, message: Message, known: dict[int, tuple[Message, M]]) -> M:
+        if (entry := known.get(id(message))) is None:
+            if ref == OURS:
+                entry = message, self.format.create(message)
+            else:
+                source = ref if message.media_of is None else message.media_of
+                entry = message, self.format.rewrite(self.sources[source], self.readings[source], message)
+        self._rewritten[id(message)] = entry
+        return entry[1]
 
     def _with_references(self, request: Request, written: list[M]) -> list[M]:
         """Where the provider loads tools itself, the answers of `find_tools` are sent as references to them."""

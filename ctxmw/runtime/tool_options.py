@@ -4,21 +4,16 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cachetools import LRUCache
 from msgspec.structs import replace
 
 from ctxmw.engine.deferral.toolset import ToolChoices
 from ctxmw.engine.detect.declarations import NO_KIND, Declarations, Selector
 from ctxmw.engine.message import Call, strings_in
 from ctxmw.engine.options import Options, Tools
-from ctxmw.engine.plan import Deferral
-from ctxmw.runtime import cache
 from ctxmw.runtime.host import Host, Tool
 from ctxmw.runtime.reporting import say_once
 from ctxmw.runtime.search.embedding import Embedder
 from ctxmw.runtime.search.tools import catalog_of
-
-_MOST_TARGETS = 256
 
 
 class Declarer:
@@ -37,34 +32,16 @@ class Declarer:
         return declared
 
 
-class Deferrer:
-    def __init__(self, embedder: Embedder | None) -> None:
-        self._embedder_name = embedder.name if embedder else ""
-        self._caps: LRUCache[tuple[str, str], int] = LRUCache(_MOST_TARGETS)
-        """By model and credentials, so that only one conversation meets the rejection."""
-
-    def choices(self, host: Host[Any], options: Options) -> ToolChoices | None:
-        if not (host.tools and (host.find_tool or host.how_to_offer_find_tools)):
-            return None
-        memory_tools = (spec.name for spec in options.memory.tools) if options.memory else ()
-        catalog = catalog_of(tuple(host.tools), frozenset((*options.keep_tools, *memory_tools)), self._embedder_name)
-        bound = "" if catalog.find_position is None else catalog.tools[catalog.find_position].name
-        with cache.lock:
-            most_tools = self._caps.get((host.target.model, host.scope.credentials), 0)
-        return ToolChoices(
-            catalog=catalog,
-            find_tool=host.find_tool or bound,
-            how_to_offer=host.how_to_offer_find_tools,
-            # Each provider nests the name in its own way, and some take a list of those that are allowed.
-            forced=tuple(dict.fromkeys(filter(catalog.sizes.get, strings_in(host.tool_choice)))),
-            takes_references=host.takes_references,
-            most_tools=most_tools,
-        )
-
-    def learn(self, host: Host[Any], deferral: Deferral | None) -> None:
-        if deferral and deferral.most_tools:
-            with cache.lock:
-                self._caps[host.target.model, host.scope.credentials] = deferral.most_tools
+def tool_choices(host: Host[Any], options: Options, embedder: Embedder | None) -> ToolChoices | None:
+    if not (host.tools and (host.find_tool or host.how_to_offer_find_tools)):
+        return None
+    memory_tools = (spec.name for spec in options.memory.tools) if options.memory else ()
+    always_sent = frozenset((*options.keep_tools, *memory_tools))
+    catalog = catalog_of(tuple(host.tools), always_sent, embedder.name if embedder else "")
+    bound = "" if catalog.find_position is None else catalog.tools[catalog.find_position].name
+    # Each provider nests a forced tool's name in its own way, and some take a list of those that are allowed.
+    forced = tuple(dict.fromkeys(filter(catalog.sizes.get, strings_in(host.tool_choice))))
+    return ToolChoices(catalog, host.find_tool or bound, host.how_to_offer_find_tools, forced, host.takes_references)
 
 
 def stable_name(tools: Tools) -> object:

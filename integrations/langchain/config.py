@@ -13,11 +13,12 @@ PROBE_KEY = "__ctxmw_probe"
 
 
 def agent_scope(config: RunnableConfig, runtime: Any, credentials: str) -> Scope:
-    return scope_of(config, runtime, credentials)._replace(
-        agent=config.get("metadata", {}).get("lc_agent_name") or "",
-        # An agent that is a node of a larger graph talks to the real user.
-        delegated=any(parent.startswith(f"{TOOL_NODE}:") for parent in parents_of(config)),
-    )
+    scope, name = scope_of(config, runtime, credentials), config.get("metadata", {}).get("lc_agent_name")
+    if not (name or scope.by_content):
+        return scope
+    # An agent that is a node of a larger graph talks to the real user.
+    is_delegated = any(parent.startswith(f"{TOOL_NODE}:") for parent in parents_of(config))
+    return scope._replace(agent=name or "", delegated=is_delegated)
 
 
 def has_storage(config: RunnableConfig) -> bool:

@@ -13,26 +13,24 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langchain_core.tools import BaseTool
 
 from ctxmw.engine.effects import Delivered, Reply, Request
 from ctxmw.engine.provider_errors.retryable import objects_to_request
 from ctxmw.engine.recovery.recover import is_about_size
 from ctxmw.integrations._langchain_host import LangChainHost, configured, from_run
 from ctxmw.integrations._langchain_messages import last_reply, read_reply, split_prompt, text_of
-from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool, unchained, without_callbacks
+from ctxmw.integrations._langchain_models import unchained, without_callbacks
 from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations.langchain import _private, blocking, deferral, state
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
 from ctxmw.integrations.langchain.callbacks import CallWatch, InnerCaching
 from ctxmw.integrations.langchain.config import PROBE_KEY, agent_scope, has_storage
 from ctxmw.integrations.langchain.earlier_runs import earlier_plans
-from ctxmw.integrations.langchain.features import features_of, is_lost_by_binding
 from ctxmw.integrations.langchain.memory_tools import MemoryTool
+from ctxmw.integrations.langchain.request_reading import RequestReading
 from ctxmw.integrations.langchain.structured import without_schema
 from ctxmw.runtime.drivers import Blocking, Steps
 from ctxmw.runtime.host import PLAN_KEY
-from ctxmw.runtime.own_tools import RECALL
 from ctxmw.runtime.reporting import say_once
 
 T = TypeVar("T")
@@ -41,10 +39,6 @@ _RETURN_SECONDS = 0.25
 _SWALLOWED = (
     "A middleware listed after ContextMiddleware met a context overflow first, and spent its retries or fallbacks on a "
     "request that ctxmw would have shrunk. List ContextMiddleware after the retry and fallback middleware."
-)
-_WRAPPED = (
-    "The agent has no tools, and LangChain would drop what is bound to its model in order to add ctxmw's, so they are "
-    "left out. Give create_agent the plain model, and its built-in tools as tools=."
 )
 
 
@@ -55,13 +49,13 @@ class AgentHost(LangChainHost):
         self,
         request: ModelRequest[Any],
         handler: Any,
-        recall_tools: Sequence[BaseTool],
+        given: RequestReading,
         summary_model: BaseChatModel | None,
         is_async: bool,
         inner: InnerCaching,
     ) -> None:
-        super().__init__(reading := ModelReading(request.model, request.model_settings), summary_model, is_async)
-        self.request, self._handler, self._inner = request, handler, inner
+        super().__init__(reading := given.model, summary_model, is_async)
+        self.request, self._handler, self._inner, self._given = request, handler, inner, given
         self._loop = asyncio.get_running_loop() if is_async else None
         self.config: RunnableConfig = var_child_runnable_config.get() or {}
         self.recalled = False
@@ -76,9 +70,11 @@ class AgentHost(LangChainHost):
         self._prompts, self.messages = split_prompt(cast(list[BaseMessage], request.messages))
         prompts = [request.system_message, *self._prompts] if request.system_message else self._prompts
         self.system = "\n".join(map(text_of, prompts))
-        self._read_tools(recall_tools)
-        schemas = [tool if isinstance(tool, dict) else tool.extras for tool in self._own_tools]
-        self._caching.describe(self, prompts, schemas, inner.long_lived)
+        self.tools, self.memory_tools, self.features = given.measured, given.memory_tools, given.features
+        self._recall, self.find_tool = given.recall, given.finder.name if given.finder else ""
+        self.tool_choice = request.tool_choice
+        self.takes_references = reading.is_anthropic and not reading.spans_providers
+        self._caching.describe(self, prompts, given.schemas, inner.long_lived)
         self.load(state.read(request.state))
 
     def for_tool(self, is_async: bool) -> "AgentHost":
@@ -158,29 +154,6 @@ class AgentHost(LangChainHost):
     def before_background(self) -> None:
         self._returned = threading.Event()
 
-    def _read_tools(self, recall_tools: Sequence[BaseTool]) -> None:
-        ours = set(map(id, recall_tools))
-        offered = [tool for tool in cast(list[BaseTool], self.request.tools) if type(tool) is not deferral.FindTool]
-        # Without any tool or schema, LangChain calls the model as it was given.
-        self._is_unbound = not self.request.response_format and all(
-            id(tool) in ours or type(tool) is MemoryTool for tool in offered
-        )
-        if offered and self._is_unbound and is_lost_by_binding(self.request.model):
-            say_once(_WRAPPED)
-            offered = []
-        self._own_tools: list[Any] = [tool for tool in offered if id(tool) not in ours]
-        self.tools = list(map(measure_tool, self._own_tools))
-        self._finder = deferral.finder_in(self.request.tools, self.tools)
-        self.find_tool = self._finder.name if self._finder else ""
-        self.tool_choice = self.request.tool_choice
-        self.takes_references = self.reading.is_anthropic and not self.reading.spans_providers
-        self.memory_tools = list(map(type, self._own_tools)).count(MemoryTool)
-        if len(self.tools) == self.memory_tools:
-            self.features = tuple(features_of(self.request, self.reading))
-        # An allow-list may have removed ours. The spare stands in only for a name that the application took.
-        name = "" if is_forced(self.request.tool_choice) else RECALL.free_name([tool.name for tool in self.tools])
-        self._recall = next((tool for tool in offered if id(tool) in ours and tool.name == name), None)
-
     def _send_aside(self, request: Request, messages: list[BaseMessage]) -> Steps[Reply]:
         if returned := self._returned:
             yield Blocking(lambda: returned.wait(_RETURN_SECONDS))
@@ -203,8 +176,8 @@ class AgentHost(LangChainHost):
         return reply
 
     def _outgoing(self, request: Request, messages: list[BaseMessage]) -> ModelRequest[Any]:
-        original, model = self.request, unchained(self.request.model)
-        settings = dict(self.reading.settings if self._is_unbound else original.model_settings)
+        original, given, model = self.request, self._given, unchained(self.request.model)
+        settings = dict(self.reading.settings if given.is_unbound else original.model_settings)
         if request.max_output:
             settings |= self.reading.with_allowance(request.max_output)
         prompts = [original.system_message, *self._prompts] if original.system_message else self._prompts[:]
@@ -212,9 +185,9 @@ class AgentHost(LangChainHost):
         settings |= self._caching.mark(request, prompts, messages, spare)
         # A tool that is filtered out is still handed on, to see when that stops.
         offer = request.offer_recall or (self._block and self._block.cause == "filtered")
-        tools, toolset = self._own_tools, request.toolset
+        tools, toolset = given.own_tools[:], request.toolset
         if toolset:
-            tools = deferral.offered(toolset, tools, self.find_tool) if self._is_innermost else [*tools, self._finder]
+            tools = deferral.offered(toolset, tools, self.find_tool) if self._is_innermost else [*tools, given.finder]
         if self.memory_tools and not request.offer_memory:
             tools = [tool for tool in tools if type(tool) is not MemoryTool]
         outgoing = original.override(

@@ -24,6 +24,7 @@ from ctxmw.integrations.langchain.callbacks import InnerCaching
 from ctxmw.integrations.langchain.guard import GuardedHost, stopped
 from ctxmw.integrations.langchain.host import AgentHost
 from ctxmw.integrations.langchain.memory_tools import MemoryTools
+from ctxmw.integrations.langchain.request_reading import RequestReading
 from ctxmw.integrations.langchain.state import ContextState
 from ctxmw.runtime import awaiting
 from ctxmw.runtime.call import ManagedCall
@@ -58,7 +59,7 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the tools, which are closures."""
-        made = ("_recall_tools", "_inner", "_memory_tools", "tools")
+        made = ("_recall_tools", "_inner", "_memory_tools", "tools", "_reading")
         return {name: value for name, value in vars(self).items() if name not in made}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -69,6 +70,7 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         # A tool of the application's replaces ours of the same name, so a spare is registered; the model gets one.
         self._recall_tools = list(_recall_tools()) if self._manager.options.recall else []
         self._inner = InnerCaching()
+        self._reading: RequestReading | None = None
         self._memory_tools = MemoryTools(self._manager.memory)
         find_tools = () if self._manager.options.defer_tools is False else deferral.registered_tools()
         self.tools = [*self._recall_tools, *self._memory_tools.tools, *find_tools]
@@ -103,20 +105,22 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
         return None if any(request.tool is tool for tool in self._recall_tools) else stopped(request)
 
     def _call(self, request: ModelRequest[Any], handler: Any, is_async: bool) -> Steps[ExtendedModelResponse[Any]]:
-        host = GuardedHost(
-            self._memory_tools.offer(request), handler, self._recall_tools, self._summary_model, is_async, self._inner
-        )
+        offered, reading = self._memory_tools.offer(request), self._reading
+        if not (reading and reading.holds_for(offered)):
+            reading = self._reading = RequestReading(offered, self._recall_tools)
+            if hasattr(type(request.model), "_ctxmw"):
+                say_once(_MANAGED_TWICE)
+        host = GuardedHost(offered, handler, reading, self._summary_model, is_async, self._inner)
         if host.is_probe:
             raise Probe(self._manager, host)
         if host.messages and host.messages[0].additional_kwargs.get("lc_source") == "summarization":
             say_once(_OTHER_SUMMARISER)
-        if hasattr(type(request.model), "_ctxmw"):
-            say_once(_MANAGED_TWICE)
-        previous = state.call_key(state.call_in(request.state)[0], host.config, request.runtime)
-        if _was_refused(awaiting.release(previous), request.state["messages"]):
+        ids = host.scope.conversation, host.scope.user
+        previous = awaiting.release(state.call_key(state.call_in(request.state)[0], ids))
+        if _was_refused(previous, request.state["messages"]):
             host.block_recall(Block("refused"))
         try:
-            reply = yield from (call := ManagedCall(self._manager, host)).whole()
+            reply = yield from (call := ManagedCall(self._manager, host, previous)).whole()
         except RecallFiltered:
             host.block_recall(Block("filtered"))
             reply = yield from (call := ManagedCall(self._manager, host)).whole()
@@ -128,7 +132,7 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
             is_as_stored = request.messages == request.state["messages"]  # so nothing has been redacted
             answers = yield from deferral.ready_answers(reply, host.find_tool, self._manager.embedder)
             named = state.new_call(answer_budget(call.context.limit) if is_as_stored else 0, answers)
-            awaiting.file(state.call_key(named[0], host.config, request.runtime), call)
+            awaiting.file(state.call_key(named[0], ids), call)
         update = state.update(request.state, host.plan, named)
         return host.returning(ExtendedModelResponse(reply.result, Command(update=update) if update else None))
 

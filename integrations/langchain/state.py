@@ -79,7 +79,9 @@ def read(state: Mapping[str, Any]) -> Any:
     value = unwrapped(state.get(PLAN_KEY))
     if not isinstance(value, dict):
         return value
-    return {key: part for key, part in value.items() if key != _CALL} or None  # a delta channel starts as {}
+    plan = dict(value)
+    plan.pop(_CALL, None)
+    return plan or None  # a delta channel starts as {}
 
 
 def update(state: Mapping[str, Any], plan: dict[str, Any] | None, call: list[Any] | None = None) -> dict[str, Any]:
@@ -112,14 +114,14 @@ def call_in(state: Mapping[str, Any]) -> tuple[str, int]:
     return "", 0
 
 
-def call_key(token: str, config: Any, runtime: Any) -> Hashable:
+def call_key(token: str, ids: tuple[str, str]) -> Hashable:
     """For `awaiting`. It has the ids too, since state can be copied to another thread or resumed by another user."""
-    return token, ids_of(config, runtime)
+    return token, ids
 
 
 def find_call(runtime: ToolRuntime[Any, Any]) -> ManagedCall[Any] | None:
     """The model call that a running tool came from, if this process made it."""
-    return awaiting.find(call_key(call_in(runtime.state)[0], runtime.config, runtime))
+    return awaiting.find(call_key(call_in(runtime.state)[0], ids_of(runtime.config, runtime)))
 
 
 def _concealed(value: Any) -> Any:
