@@ -89,7 +89,7 @@ class Tool(NamedTuple):
 
 
 class Host(ABC, Generic[M]):
-    """One model call, as an adapter sees it. `setup.py` lists the facts that are expected to last."""
+    """One model call, as an adapter sees it."""
 
     format: Format[M]
     messages: Sequence[M]

@@ -20,11 +20,10 @@ if TYPE_CHECKING:
 
 _DIVIDES_CACHE = "prompt_cache_key"
 """A change in this field is among the reasons for a miss that openai/types/responses/response.py lists."""
-_lasting_facts = attrgetter(
-    *("target", "summary_target", "scope.credentials", "scope.agent", "server_edits"),
-    *("recall_tool", "find_tool", "how_to_offer_find_tools", "takes_references", "memory_tools", "features"),
-    *("opt_in_cache", "cache_style", "arranged_cache"),
-)
+_NOT_COMPARED = {"scope", "system", "stored", "storable", "persistent", "run_options", "tools", "tool_choice"}
+"""These differ from call to call, or are compared as copies. Any other fact of a `Host` counts, even a new one."""
+_FACTS = {name for name, value in vars(Host).items() if not (name.startswith("_") or callable(value))}
+_lasting_facts = attrgetter("target", "scope.credentials", "scope.agent", *sorted(_FACTS - _NOT_COMPARED))
 _digest_preamble = functools.lru_cache(maxsize=64)(digest)
 
 

@@ -229,3 +229,30 @@ def bedrock():
 def test_the_limit_is_found_behind_other_providers(provider, make, limit):
     """A status makes no call."""
     assert conversation(bot(provider, ContextMiddleware(), model=make()), THREAD).status().limit == limit
+
+
+def test_a_model_that_is_edited_in_place_is_read_again(provider):
+    provider.window, edited = {"m": 50_000, "small": WINDOW}, model(provider)
+    agent = bot(provider, context(context_limit=provider.window), model=edited)
+    ask(agent, LONG)
+    edited.model_name = "small"
+    assert ask(agent, "read 1") == "Done."
+    assert provider.requests[-1].model == "small" and not provider.refused
+
+
+def test_tools_and_settings_that_are_edited_in_place_are_sent_as_they_are_now(provider):
+    extra, settings = [], {"extra_body": {"mood": "calm"}}
+
+    @wrap_model_call
+    def add(request, handler):
+        return handler(request.override(tools=[*request.tools, *extra], model_settings=settings))
+
+    agent = bot(provider, add, context())
+    ask(agent, "read 1")
+    extra.append({"type": "function", "function": {"name": "weigh", "parameters": {"type": "object"}}})
+    ask(agent, "read 1")
+    assert "weigh" in provider.requests[-1].tools
+    extra[0]["function"]["name"], settings["extra_body"]["mood"] = "recall", "keen"
+    ask(agent, "read 1")
+    last = provider.requests[-1]
+    assert last.body["mood"] == "keen" and list(last.tools).count("recall") == 1 and "weigh" not in last.tools

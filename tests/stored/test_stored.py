@@ -38,9 +38,9 @@ def expected(source, tmp_path, monkeypatch):
 
 
 def holds(whole, part):
-    """Whether every field of `part` is in `whole`, to which a later version may have added."""
+    """Whether every field of `part` is in `whole`, to which a later version may have added. Empty ones may go."""
     if isinstance(part, dict):
-        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+        return all(holds(whole[key], value) if key in whole else not value for key, value in part.items())
     return whole == part
 
 
