@@ -180,7 +180,7 @@ def _split(history: History) -> tuple[Counter[str], Counter[str]]:
             tokens -= size
         if ref in history.pairs.callers:
             by_tool[history.call_of(ref).name] += tokens
-        media = sum(item.tokens for item in message.media)
+        media = message.media_tokens
         parts["media"] += media
         parts["thinking"] += message.thinking
         role = "framework text" if message.injected else "tool results" if message.role == "tool" else message.role

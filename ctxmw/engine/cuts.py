@@ -82,7 +82,7 @@ def can_cut_at(context: Context, ref: int) -> bool:
         return False
     while ref < len(messages) - 1 and messages[ref].injected:
         ref += 1
-    return messages[ref].role == "user" and not messages[ref].injected
+    return messages[ref].is_request
 
 
 def frees_enough(context: Context) -> bool:

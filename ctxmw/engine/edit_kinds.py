@@ -151,5 +151,11 @@ def after_compaction(edits: Edits, cut: Place, still_shown: Container[Place]) ->
     return replace(edits, **{kind.field: tuple(lasting(kind)) for kind in _PER_MESSAGE})
 
 
+def without_placeholders(edits: Edits, places: Container[Place]) -> Edits:
+    """Without the truncations and the like of the messages at these places."""
+    kinds = (kind.field for kind in _PER_MESSAGE if kind.points_to_recall)
+    return replace(edits, **{name: tuple(e for e in getattr(edits, name) if _place(e) not in places) for name in kinds})
+
+
 def _place(entry: Place | tuple[Place, Any]) -> Place:
     return entry if isinstance(entry, int) else entry[0]

@@ -119,6 +119,10 @@ class History:
         caller, slot = self.pairs.callers[result]
         return self.messages[caller].calls[slot]
 
+    def tool_of(self, ref: int) -> str | None:
+        """The name of the tool whose result this is. None for any other message."""
+        return self.call_of(ref).name if ref in self.pairs.callers else None
+
     def tokens_of_call(self, result: int) -> int:
         known = self._caches[call_tokens]
         if result not in known:

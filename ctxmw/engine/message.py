@@ -69,6 +69,25 @@ class Message(Struct, frozen=True, gc=False):
     """It holds documents or search results, which citations name by their position in the whole request."""
     cites: bool = False
 
+    @property
+    def is_request(self) -> bool:
+        """The user really said it."""
+        return self.role == "user" and not self.injected
+
+    @property
+    def is_output(self) -> bool:
+        """A tool or the framework wrote it, so it may be pruned."""
+        return self.role == "tool" or self.injected
+
+    @property
+    def is_answer(self) -> bool:
+        """A reply with no calls, which ends a turn."""
+        return self.role == "assistant" and not self.calls
+
+    @property
+    def media_tokens(self) -> int:
+        return sum(item.tokens for item in self.media)
+
 
 def has_body(call: Call) -> bool:
     """Whether the call carries a body of text, as a write does."""

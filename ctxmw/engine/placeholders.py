@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ctxmw.engine.context import Context
 from ctxmw.engine.detect.marks import SHORTENED_ARGUMENT, Mark, marks_in
 from ctxmw.engine.detect.outcomes import was_refused
+from ctxmw.engine.edit_kinds import without_placeholders
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Message, strings_in
@@ -115,13 +116,8 @@ def _showing_more(context: Context, marks: Sequence[Mark], *, is_repeated: bool)
 def _show_whole(context: Context, ref: int) -> Edit:
     edits, place = context.plan.edits, context.history.places[ref]
     is_cleared = context.history.messages[ref].role == "tool" and place < edits.cleared
-    shown = replace(
-        edits,
-        truncations=tuple(cap for cap in edits.truncations if cap[0] != place),
-        superseded=tuple(pair for pair in edits.superseded if pair[0] != place),
-        kept=tuple(sorted({*edits.kept, place})) if is_cleared else edits.kept,
-    )
-    return Edit(edits=shown)
+    kept = tuple(sorted({*edits.kept, place})) if is_cleared else edits.kept
+    return Edit(edits=replace(without_placeholders(edits, {place}), kept=kept))
 
 
 def _real_texts(history: History) -> Iterator[object]:

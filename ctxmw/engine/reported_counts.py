@@ -63,7 +63,7 @@ def _fell_short(context: Context, reported: int) -> bool:
     # is already allowed for, so where the request only grew, only what is new is in doubt.
     start = context.seen if extends and known.reported else 0
     doubtful = [message for ref, message in zip(view.refs, view.messages, strict=True) if ref >= start]
-    unsure = sum(m.thinking + m.opaque + sum(item.tokens for item in m.media) for m in doubtful)
+    unsure = sum(m.thinking + m.opaque + m.media_tokens for m in doubtful)
     return reported < calibrate.least_count(known, context.estimated - unsure, reported, extends=extends)
 
 

@@ -118,7 +118,7 @@ def status_of(context: Context) -> Status:
     estimated = dict.fromkeys(_PARTS, 0)
     estimated |= {"system": config.system_tokens, "tools": config.tool_tokens + RECALL_TOKENS * context.offers_recall}
     for position, (ref, message, size) in enumerate(zip(view.refs, view.messages, view.sizes, strict=True)):
-        if message.role == "tool" or message.injected:
+        if message.is_output:
             estimated["results"] += size
         else:
             estimated["checkpoint" if position < view.tail and ref == OURS else "dialogue"] += size

@@ -94,8 +94,7 @@ def shorten_arguments(call: Call, ref: int, tool: str, size: int = _LONG_ARGUMEN
 
 
 def _truncated_text(history: History, ref: int, text: str, size: int, tool: str) -> str:
-    is_recalled = tool and ref in history.pairs.callers and history.call_of(ref).name == tool
-    if is_recalled and len(text) > size and (heading := _PAGE_HEADING.match(text)):
+    if history.tool_of(ref) == tool and len(text) > size and (heading := _PAGE_HEADING.match(text)):
         # Keep only the head of a page from recall. Its last line gives the next offset, which would skip the gap.
         start = heading.end()
         end = page_end(text, start, max(size, start + size // 2))
@@ -113,7 +112,7 @@ def _mark(characters: int, tool: str, ref: int, offset: int, rows: str = "") -> 
 
 def rule_spans(message: Message) -> list[RuleCandidate]:
     """Where a user's message sets or changes a standing rule, the surest first."""
-    if message.role != "user" or message.injected:
+    if not message.is_request:
         return []
     spans = [span for span in find_rules(message.text) if span.score >= LIKELY_RULE or span.change]
     return sorted(spans, key=lambda span: (bool(span.change), span.score), reverse=True)

@@ -83,7 +83,7 @@ def source_of(ref: int, conversation: str, how: str) -> str:
 
 
 def _is_the_users(message: Message) -> bool:
-    return message.role == "user" and not message.injected
+    return message.is_request
 
 
 def _unanswered(messages: Sequence[Message]) -> list[int]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxmw.engine import placeholders
 from ctxmw.engine.effects import Reply
-from ctxmw.engine.recovery.recover import is_about_size
+from ctxmw.engine.provider_errors.classify import is_about_size
 from ctxmw.integrations._sdk import chains
 from ctxmw.integrations._sdk._private import RAW_HEADER
 from ctxmw.integrations._sdk.exchange import Exchange

@@ -15,8 +15,8 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
 from ctxmw.engine.effects import Delivered, Reply, Request
+from ctxmw.engine.provider_errors.classify import is_about_size
 from ctxmw.engine.provider_errors.retryable import objects_to_request
-from ctxmw.engine.recovery.recover import is_about_size
 from ctxmw.integrations._langchain_host import LangChainHost, configured, from_run
 from ctxmw.integrations._langchain_messages import last_reply, read_reply, split_prompt, text_of
 from ctxmw.integrations._langchain_models import unchained, without_callbacks

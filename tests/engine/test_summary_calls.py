@@ -210,7 +210,7 @@ def test_a_hook_that_returns_no_text_adds_nothing_to_the_instructions(returned):
 def test_a_digest_is_quoted_as_what_to_keep_and_the_summary_covers_all_that_it_drew_on(cached):
     history = History(Message(role, page(role, 300)) for role in ("user", "assistant") * 8)
     request = Request(range(16), history.messages, aside=True) if cached else None
-    sizes = {"start": 0, "end": 10, "part_size": 4_000, "budget": 500}
+    sizes = {"start": 0, "end": 10, "window": 4_000, "budget": 500}
     digest = "## Decisions\nNo cranes."
     brief = SummaryRequest(
         history=history, previous=None, request=request, instructions="", system="", digest=digest, **sizes

@@ -161,7 +161,7 @@ class _Replay:
             message = history.messages[ref]
             if message.calls:
                 self._use([call.name for call in message.calls], _Use(ref, was_called=True))
-            elif ref in callers and history.call_of(ref).name == find_tool:
+            elif history.tool_of(ref) == find_tool:
                 self._use(answers.loaded_by(message.text), _Use(callers[ref][0], loaded_by=ref))
             elif history.requests[:1] == [ref]:
                 self._use(catalog.clearly_needed(message.text), _Use(ref))

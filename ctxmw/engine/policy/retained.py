@@ -42,7 +42,7 @@ def choose(context: Context, cut: int, policy: RetentionPolicy, shrink: int) -> 
             left -= size
             chosen.append(ref)
     missing = [ref for ref in compacted if ref not in chosen][-_MOST_NAMED:]
-    named = (f"{history.call_of(ref).name if ref in callers else 'instructions'} ref={ref}" for ref in missing)
+    named = (f"{history.tool_of(ref) or 'instructions'} ref={ref}" for ref in missing)
     return Retained(tuple(sorted({*(history.places[ref] for ref in chosen), *after})), ", ".join(named))
 
 

@@ -146,7 +146,7 @@ def _newest_from(context: Context, policy: RetentionPolicy) -> int:
     frontier, tail = max(view.refs[unread - 1] if unread else 0, view.cut), 0
     for position in range(len(view.refs) - 1, view.tail - 1, -1):
         message = view.messages[position]
-        tail += view.sizes[position] if message.calls or message.role == "tool" or message.injected else 0
+        tail += view.sizes[position] if message.calls or message.is_output else 0
         if tail > policy.tail:
             break
         if message.calls or message.injected:
@@ -176,7 +176,7 @@ def _candidates(context: Context, policy: RetentionPolicy) -> list[Candidate]:
     smallest = stubs.TINY_RESULT if policy.clears_small else stubs.SMALL_RESULT
     for position in range(view.floor, len(view.refs)):
         ref, message = view.refs[position], view.messages[position]
-        if ref == OURS or not (message.role == "tool" or message.injected):
+        if ref == OURS or not message.is_output:
             continue
         place, size = history.places[ref], history.tokens[ref]
         is_live = place >= edits.cleared or place in kept

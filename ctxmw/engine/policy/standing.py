@@ -47,8 +47,7 @@ def places_in_view(context: Context, budget: int) -> set[Place]:
     places, kept = history.places, frozenset(edits.kept)
 
     def is_shown(ref: int) -> bool:
-        is_request = history.messages[ref].role == "user" and not history.messages[ref].injected
-        return places[ref] in kept or (places[ref] >= edits.cleared and not is_request)
+        return places[ref] in kept or (places[ref] >= edits.cleared and not history.messages[ref].is_request)
 
     return {places[ref] for ref in within(context, filter(is_shown, current(context)), budget)}
 

@@ -132,7 +132,7 @@ def _recent_steps(history: History, count: int) -> list[_Step]:
             if len(steps) == count:
                 break
             steps.append(_Step(ref, history.feature(files_mentioned, ref), history.feature(line_hashes, ref)))
-        elif message.role == "user" and not message.injected:
+        elif message.is_request:
             following = steps.pop() if steps else _Step(ref, frozenset(), frozenset())
             steps.append(following._replace(named=following.named | history.feature(files_mentioned, ref)))
     return steps

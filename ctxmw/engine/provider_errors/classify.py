@@ -167,6 +167,10 @@ def classify(error: BaseException) -> Verdict:
     return next((verdict for verdict in verdicts if verdict.kind != "other"), Verdict("other"))
 
 
+def is_about_size(error: BaseException) -> bool:
+    return classify(error).kind in ABOUT_SIZE
+
+
 def rejects_role_order(error: BaseException) -> bool:
     """Whether the model's chat template demands alternating roles, or a user turn first."""
     return says(error, _ROLE_ORDER)

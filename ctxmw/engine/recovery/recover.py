@@ -6,7 +6,7 @@ from ctxmw.engine import budget, calibrate, limits, reported_counts
 from ctxmw.engine.context import Context
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.engine.plan import Guess
-from ctxmw.engine.provider_errors.classify import ABOUT_SIZE, Verdict, classify, rejects_message_count
+from ctxmw.engine.provider_errors.classify import Verdict, rejects_message_count
 from ctxmw.engine.stages import defer, truncate
 from ctxmw.engine.state import Edit, apply, combined
 
@@ -21,10 +21,6 @@ _BEYOND_TEXT = 3
 """No tokenizer counts text at this many times our estimate."""
 _MUCH_PINNED = 0.3
 """The share of the limit from which pinned text is named as the cause."""
-
-
-def is_about_size(error: BaseException) -> bool:
-    return classify(error).kind in ABOUT_SIZE
 
 
 def learn_message_limit(context: Context, error: Exception) -> Edit | None:

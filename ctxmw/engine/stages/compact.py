@@ -146,7 +146,7 @@ def last_step(context: Context) -> Edit | None:
     view = context.view
     start = view.position_of(cuts.cut_keeping(context, 0))
     step = [(m, size) for m, size in zip(view.messages[start:], view.sizes[start:], strict=True) if m.role != "user"]
-    rigid = sum(size - sum(item.tokens for item in message.media) for message, size in step)
+    rigid = sum(size - message.media_tokens for message, size in step)
     largest = max(context.token_budget * _LARGEST_STEP_OF_BUDGET, context.limit * _LARGEST_STEP_OF_LIMIT)
     if not context.options.compact or rigid <= largest:
         return None

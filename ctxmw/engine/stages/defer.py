@@ -104,10 +104,6 @@ def _wanted(context: Context, current: Deferral | None) -> Deferral | None:
 def _was_refused(history: History, find_tool: str) -> bool:
     """Whether something other than `find_tools` answered its latest call."""
     for ref in reversed(range(max(0, len(history) - _REFUSAL_COUNTS_FOR), len(history))):
-        if (
-            ref in history.pairs.callers
-            and (call := history.call_of(ref)).name == find_tool
-            and "query" in call.arguments
-        ):
+        if history.tool_of(ref) == find_tool and "query" in history.call_of(ref).arguments:
             return not answers.is_answer(history.messages[ref].text)
     return False

@@ -5,7 +5,7 @@ from typing import Final, Literal
 
 from ctxmw.engine.context import Context
 from ctxmw.engine.message import OURS, Message
-from ctxmw.engine.stages.truncate import NO_ROOM, drop_media, has_seen_media, is_cut_last, is_output, share_out
+from ctxmw.engine.stages.truncate import NO_ROOM, drop_media, has_seen_media, is_cut_last, share_out
 from ctxmw.engine.state import Edit, apply, combined
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import unread_from
@@ -36,24 +36,21 @@ def try_message_whole(context: Context) -> Literal["send it"] | None:
     """
     view, latest = context.view, context.history.requests[-1:]
     asked = sum(view.sizes[p] for p in range(unread_from(view), len(view.refs)) if view.refs[p] in latest)
-    return (
-        SEND_IT
-        if asked > context.token_budget * _LARGE_MESSAGE and context.size <= _largest_worth_trying(context)
-        else None
-    )
+    is_large = asked > context.token_budget * _LARGE_MESSAGE
+    return SEND_IT if is_large and context.size <= _largest_worth_trying(context) else None
 
 
 def cut_ordinary_results(context: Context) -> Edit | None:
     spared = [ref for ref in context.view.refs if ref != OURS and is_cut_last(context, ref)]
-    return combined(context, _cut(context, is_output, _LEAST_KEPT, _FILL, spared)) if spared else None
+    return combined(context, _cut(context, lambda m: m.is_output, _LEAST_KEPT, _FILL, spared)) if spared else None
 
 
 def cut_all_results(context: Context) -> Edit | None:
-    return combined(context, _cut(context, is_output, _LEAST_KEPT, _FILL))
+    return combined(context, _cut(context, lambda m: m.is_output, _LEAST_KEPT, _FILL))
 
 
 def cut_replies(context: Context) -> Edit | None:
-    return combined(context, _cut(context, lambda m: m.role == "assistant" or is_output(m), _LEAST_KEPT, _FILL))
+    return combined(context, _cut(context, lambda m: m.role == "assistant" or m.is_output, _LEAST_KEPT, _FILL))
 
 
 def drop_thinking(context: Context) -> Edit | None:

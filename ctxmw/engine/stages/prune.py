@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ctxmw.engine import stubs
 from ctxmw.engine.budget import CheckpointBudget, RetentionPolicy
 from ctxmw.engine.context import Context
+from ctxmw.engine.edit_kinds import without_placeholders
 from ctxmw.engine.message import OURS
 from ctxmw.engine.places import Place
 from ctxmw.engine.plan import Notes
@@ -45,19 +46,16 @@ def prune(context: Context, batch: Batch, reason: str) -> Edit | None:
         still_shown = tuple(place for place in ready.places if place not in gone)
         ready = Notes(ready.prefix, "", still_shown) if still_shown else None
     pruned = replace(
-        edits,
+        without_placeholders(edits, gone),
         cleared=batch.cleared,
         small_cleared=batch.cleared if batch.clears_small else edits.small_cleared,
         kept=tuple(sorted(batch.kept)),
         names=_index(context, batch),
         step_notes=() if batch.clears_small else notes,
         noted=noted,
-        truncations=tuple(cap for cap in edits.truncations if cap[0] not in gone),
-        superseded=tuple(pair for pair in edits.superseded if pair[0] not in gone),
     )
-    return Edit(
-        "prune", reason, refs, replace(context.plan, ready_notes=ready, searched_at=history.total), edits=pruned
-    )
+    plan = replace(context.plan, ready_notes=ready, searched_at=history.total)
+    return Edit("prune", reason, refs, plan, edits=pruned)
 
 
 def supersede(context: Context, items: Sequence[Candidate]) -> Edit | None:

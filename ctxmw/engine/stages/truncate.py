@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from ctxmw.engine.context import Context
 from ctxmw.engine.detect import standing
 from ctxmw.engine.detect.standing_blocks import parts_of
-from ctxmw.engine.message import Message
 from ctxmw.engine.state import Edit, apply, combined
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.truncation import longest_value
@@ -44,15 +43,13 @@ def new_results(before: Context) -> Edit | None:
     """Cut a result that is too large to be worth its price, then the step as a whole unless it fits with ease."""
     context, view = before, before.view
     unread = range(unread_from(view), len(view.refs))
-    step = [
-        position for position in unread if view.refs[position] >= before.seen and is_output(view.messages[position])
-    ]
+    step = [at for at in unread if view.refs[at] >= before.seen and view.messages[at].is_output]
     if not before.options.cap or _size_of(before, step) <= min(LARGEST_UNREAD, int(before.token_budget * _SMALL_STEP)):
         return None
     ordinary = [position for position in step if not is_cut_last(before, view.refs[position])]
     for position in ordinary if before.saves_money else ():
         size = estimate(view.messages[position].text)
-        if size > WHOLE_UP_TO and not _is_recalled(before, view.refs[position]):
+        if size > WHOLE_UP_TO and before.history.tool_of(view.refs[position]) != before.recall_tool:
             allowed = view.sizes[position] - size + LARGEST_UNREAD
             context = apply(context, share_out(context, [position], allowed, "a result was too large"))
     free = context.token_budget - context.view.tokens + _size_of(context, step)
@@ -67,11 +64,8 @@ def new_results(before: Context) -> Edit | None:
 def answered_request(context: Context) -> Edit | None:
     """A request that had to be cut takes most of the window. Once it has been read, the work on it needs the room."""
     view, requests = context.view, context.history.requests
-    if not (
-        context.recall_tool
-        and requests
-        and context.history.places[requests[-1]] in dict(context.plan.edits.truncations)
-    ):
+    truncations = dict(context.plan.edits.truncations)
+    if not (context.recall_tool and requests and context.history.places[requests[-1]] in truncations):
         return None
     read = [position for position in range(unread_from(view)) if view.refs[position] == requests[-1]]
     if not read or view.sizes[read[0]] <= context.token_budget * _MOST_OF_REQUEST:
@@ -109,7 +103,7 @@ def share_out(context: Context, positions: Sequence[int], allowed: int, reason: 
     for done, position in enumerate(by_size):
         share, size, message = allowed // (len(by_size) - done), view.sizes[position], view.messages[position]
         allowed -= min(share, size)
-        rigid = message.thinking + message.opaque + sum(item.tokens for item in message.media)
+        rigid = message.thinking + message.opaque + message.media_tokens
         if size <= share:
             continue
         ref = view.refs[position]
@@ -141,17 +135,9 @@ def is_cut_last(context: Context, ref: int) -> bool:
     return context.declared.protects(call) or bool(standing.topic_of(call, message, context.declared))
 
 
-def is_output(message: Message) -> bool:
-    return message.role == "tool" or message.injected
-
-
 def has_seen_media(context: Context) -> bool:
     return any(message.media for message in context.view.messages[: unread_from(context.view)])
 
 
 def _size_of(context: Context, positions: Sequence[int]) -> int:
     return sum(context.view.sizes[position] for position in positions)
-
-
-def _is_recalled(context: Context, ref: int) -> bool:
-    return ref in context.history.pairs.callers and context.history.call_of(ref).name == context.recall_tool

@@ -155,16 +155,16 @@ def _open_requests(history: History, checkpoint: Checkpoint, current: int | None
     messages, refs = history.messages, []
     for ref in range(history.ref(checkpoint.cut) - 1, -1, -1):
         message = messages[ref]
-        if message.role == "assistant" and not message.calls:
+        if message.is_answer:
             break
-        if message.role == "user" and not message.injected:
+        if message.is_request:
             refs.append(ref)
     shown = {} if current is None else {current: messages[current]}
     left = checkpoint.token_budget // _OPEN_DIVISOR - sum(history.tokens[ref] for ref in shown)
     for ref in sorted({*refs[: _MOST_OPEN - 1], *refs[-1:]} - shown.keys(), key=lambda ref: (history.tokens[ref], ref)):
         message, size = messages[ref], history.tokens[ref]
         if message.media and history.places[ref] < checkpoint.dropped_before:
-            message, size = stubs.without_media(message), size - sum(item.tokens for item in message.media)
+            message, size = stubs.without_media(message), size - message.media_tokens
         if size > left:
             if left < _FEWEST_WORDS or message.media or message.opaque:
                 continue
@@ -197,7 +197,7 @@ def _attachments(history: History, checkpoint: Checkpoint, requests: Collection[
     budget, cut, left_out = checkpoint.attachments, history.ref(checkpoint.cut), []
     for ref in reversed(history.requests):
         if ref < cut and ref not in requests and (media := (message := history.messages[ref]).media):
-            size = sum(item.tokens for item in media) + message.opaque + _LABEL_TOKENS
+            size = message.media_tokens + message.opaque + _LABEL_TOKENS
             if size <= budget and history.places[ref] >= checkpoint.dropped_before:
                 budget -= size
                 yield _Entry(ref, ref, replace(message, text=f"[Attached to my message at ref={ref}]"))

@@ -11,14 +11,13 @@ from msgspec.structs import replace
 
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.history import History
-from ctxmw.engine.message import OURS, Call, Message
+from ctxmw.engine.message import Call
 from ctxmw.engine.plan import Notes
 from ctxmw.engine.provider_errors.classify import classify
 from ctxmw.engine.summary import prompts
 from ctxmw.engine.summary.ledger import describe_call
 from ctxmw.engine.summary.replies import Unusable, usable_text
 from ctxmw.engine.summary.verify import mark_unverified
-from ctxmw.engine.text import encodable
 from ctxmw.engine.truncation import shorten_to_tokens
 
 WORDS = 200
@@ -50,7 +49,7 @@ class NotesRequest(Struct, frozen=True, kw_only=True):
     """The ref of each result that will be cleared, and its call unless it is a framework's message."""
     request: Request | None
     """The agent's last request, unless another model writes the notes."""
-    flat_limit: int
+    window: int
     """The limit of the model that would read a copy of the results."""
     allowance: int | None
     """The output allowance of the agent's own calls, if they give one."""
@@ -101,7 +100,7 @@ def _from_cache(job: NotesRequest) -> Request | None:
 
 def _from_copy(job: NotesRequest) -> Request:
     """The current request and the results, each cut only as far as it takes to show them all."""
-    history, left = job.history, min(job.flat_limit // 2, _LARGEST_COPY)
+    history, left = job.history, min(job.window // 2, _LARGEST_COPY)
     sources = [(ref, "The user's request") for ref in history.requests[-1:]]
     sources += [(ref, f"Result of {describe_call(call)}" if call else "Framework note") for ref, call in job.results]
     entries = {}
@@ -111,13 +110,12 @@ def _from_copy(job: NotesRequest) -> Request:
         left -= share
     intro = "[Context checkpoint] Below, quoted, are results of your tool calls that are about to be cleared."
     text = "\n".join([intro, *(entries[ref] for ref in sorted(entries)), "End of the results.", _TASK])
-    return Request([OURS], [Message("user", encodable(text))], aside=True, bare=True)
+    return prompts.alone(text)
 
 
 def _result(job: NotesRequest, text: str) -> NotesResult:
     history = job.history
-    text = mark_unverified(
-        shorten_to_tokens(text.removeprefix("## Notes").strip(), _MOST_TOKENS), history.messages, job.system
-    )
+    text = shorten_to_tokens(text.removeprefix("## Notes").strip(), _MOST_TOKENS)
+    text = mark_unverified(text, history.messages, job.system)
     places = tuple(history.places[ref] for ref, _ in job.results)
     return NotesResult(notes=Notes(history.prefix_hash(history.end), text, places), multi_user=job.multi_user)

@@ -87,6 +87,11 @@ def followed_by(request: Request, text: str) -> Request:
     return replace(request, refs=[*request.refs, *[OURS] * len(added)], messages=[*request.messages, *added])
 
 
+def alone(text: str) -> Request:
+    """A request with nothing of the agent's: no system prompt, tools or history."""
+    return Request([OURS], [Message("user", encodable(text))], aside=True, bare=True)
+
+
 def flat_request(previous: str, transcript: str, budget: int, extra: str, digest: str = "") -> str:
     """A request of its own. The transcript is quoted line by line, so that nothing in it can pose as the task."""
     earlier = f"Your earlier notes:\n{_quoted(previous)}\n\n" if previous else ""

@@ -13,14 +13,13 @@ from ctxmw.engine.budget import Purpose
 from ctxmw.engine.detect.rules.locate import locate_quote
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.history import History
-from ctxmw.engine.message import OURS, Message
+from ctxmw.engine.message import Message
 from ctxmw.engine.places import START, Place
 from ctxmw.engine.plan import Summary
 from ctxmw.engine.provider_errors.classify import ABOUT_SIZE, Verdict, classify
 from ctxmw.engine.summary import prompts, quotes
 from ctxmw.engine.summary.replies import Unusable, usable_text
 from ctxmw.engine.summary.verify import mark_unverified
-from ctxmw.engine.text import encodable
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.truncation import shorten_to_tokens
 
@@ -61,7 +60,7 @@ class SummaryRequest(Struct, frozen=True, kw_only=True):
     previous: Summary | None
     request: Request | None
     """The agent's last request, if it shows all that must be covered and leaves room for an answer."""
-    part_size: int
+    window: int
     """The window of the model that would read a flat transcript."""
     budget: int
     """The most tokens that the summary may have."""
@@ -117,7 +116,7 @@ class _SummaryWriter:
 
     def __init__(self, job: SummaryRequest, on_part: Callable[[SummaryResult], object]) -> None:
         self.on_part = on_part
-        self.job, self.summary, self.window = job, job.previous, job.part_size
+        self.job, self.summary, self.window = job, job.previous, job.window
         self.history = job.history
         self.max_output = job.budget if job.allowance and job.allowance < job.budget else None
         """Set where the agent's own is too small for a summary."""
@@ -160,23 +159,19 @@ class _SummaryWriter:
         for parts_left in range(_MOST_PARTS, 0, -1):
             budget = min(job.budget, self.window // _SUMMARY_DIVISOR)
             previous = shorten_to_tokens(self.summary.text, budget) if self.summary else ""
-            left = (
-                min(self.window * _PART_PERCENT // 100, _LARGEST_PART) - estimate(previous) - prompts.INSTRUCTION_TOKENS
-            )
             digest = shorten_to_tokens(self.digest, budget)
-            left -= estimate(prompts.digest_block(digest))
+            left = min(self.window * _PART_PERCENT // 100, _LARGEST_PART) - prompts.INSTRUCTION_TOKENS
+            left -= estimate(previous) + estimate(prompts.digest_block(digest))
             transcript, end = self._part(start, max(left, self.window // _SMALLEST_PART_DIVISOR), parts_left)
             digest = digest if end >= self.end else ""  # an earlier part would seem to be newer than the digest
-            text = encodable(prompts.flat_request(previous, transcript, budget, job.instructions, digest))
+            request = prompts.alone(prompts.flat_request(previous, transcript, budget, job.instructions, digest))
             try:
-                reply = yield Request(
-                    [OURS], [Message("user", text)], max_output=self.max_output, aside=True, bare=True
-                )
+                reply = yield replace(request, max_output=self.max_output)
             except Exception as error:
                 verdict, shrinks = classify(error), shrinks + 1
                 if verdict.kind not in ABOUT_SIZE or shrinks > _MOST_SHRINKS:
                     raise
-                self._shrink(verdict, estimate(text))
+                self._shrink(verdict, estimate(request.messages[0].text))
                 continue
             self._accept(reply, end, budget)
             if (start := end) >= self.end:
@@ -207,9 +202,8 @@ class _SummaryWriter:
         entries: list[str] = []
         for ref in refs:
             message = history.messages[ref]
-            entry = prompts.transcript_entry(
-                _label(message), shorten_to_tokens(_flat_text(message), size(ref) + _ENTRY_SLACK)
-            )
+            text = shorten_to_tokens(_flat_text(message), size(ref) + _ENTRY_SLACK)
+            entry = prompts.transcript_entry(_label(message), text)
             left -= estimate(entry) + 2
             if left < 0 and entries:
                 return "\n".join(entries), ref
@@ -229,9 +223,8 @@ class _SummaryWriter:
             raise Unusable("the summary would have lost most of the previous one")
         covered = self.history.messages[:end]
         text = mark_unverified(shorten_to_tokens(text, self.job.budget), covered, self.job.system)
-        self.summary = Summary(
-            self.history.prefix_hash(self.history.boundary(end)), text, self._locate_quotes(quoted, end)
-        )
+        prefix = self.history.prefix_hash(self.history.boundary(end))
+        self.summary = Summary(prefix, text, self._locate_quotes(quoted, end))
 
     def _locate_quotes(self, quoted: list[str], end: int) -> tuple[quotes.Quote, ...]:
         """The earlier summary's quoted rules, and those of `quoted` that the user really wrote."""

@@ -41,7 +41,7 @@ def user_words(
     recent messages only what they leave of `verbatim_budget`. `quotes` are (ref, start, end) in `Message.text`;
     `skip` has the refs of messages that are shown elsewhere.
     """
-    spoken = [ref for ref, m in enumerate(messages) if m.role == "user" and not m.injected and own_tokens(m.text)]
+    spoken = [ref for ref, m in enumerate(messages) if m.is_request and own_tokens(m.text)]
     refs = [ref for ref in spoken if ref not in skip]
     verbatim_budget = min(verbatim_budget, budget)
     kept = Selection(messages, budget)

@@ -73,7 +73,7 @@ class Archive:
             if caller := self._pairs.callers.get(ref):
                 call = self._answered[ref] = self.messages[caller[0]].calls[caller[1]]
                 self.origins[ref] = _call_label(call)
-            elif message.role == "user" and not message.injected:
+            elif message.is_request:
                 self._request = ref
             self.texts.append(self._searchable(message, self._answered.get(ref)))
 
