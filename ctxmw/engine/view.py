@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine import edit_kinds, layout, repair, stubs
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED, Declarations
-from ctxmw.engine.detect.standing import topic_of
-from ctxmw.engine.detect.standing_blocks import parts_of
+from ctxmw.engine.detect.standing import parts_of, topic_of
 from ctxmw.engine.edit_kinds import Shown
 from ctxmw.engine.history import History, call_tokens, tokens_of
 from ctxmw.engine.message import OURS, Call, Message

@@ -1,8 +1,7 @@
 import pytest
 
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED
-from ctxmw.engine.detect.standing import topic_of
-from ctxmw.engine.detect.standing_blocks import parts_of
+from ctxmw.engine.detect.standing import parts_of, topic_of
 from ctxmw.engine.message import Call, Message
 
 TEXT = "Label every crate before it leaves the yard. " * 10

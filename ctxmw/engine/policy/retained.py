@@ -13,6 +13,10 @@ from ctxmw.engine.policy import standing
 from ctxmw.engine.policy.retention import find_batch
 
 _MOST_NAMED = 12
+_RETAINED_DIVISOR = 2
+"""Retained results take at most one part in this many of the token budget."""
+_MESSAGES_A_STEP = 4
+"""What a retained step counts as against a limit on messages: its call, its result and the gap marks around them."""
 
 
 class Retained(NamedTuple):
@@ -33,11 +37,10 @@ def choose(context: Context, cut: int, policy: RetentionPolicy, shrink: int) -> 
     sizes = dict(zip(view.refs, view.sizes, strict=True))
     kept = find_batch(context, policy._replace(clears_small=True), before=cut).kept  # a small file may be in use too
     in_use = {ref for place in kept for ref in history.refs_at(place) if ref < cut}
-    left = context.token_budget // (2 * shrink**2) - sum(
-        sizes.get(ref, history.tokens[ref]) for ref in chosen if ref in callers
-    )
+    left = context.token_budget // (_RETAINED_DIVISOR * shrink**2)
+    left -= sum(sizes.get(ref, history.tokens[ref]) for ref in chosen if ref in callers)
     for ref in sorted(in_use.intersection(callers, sizes).difference(chosen), reverse=True):
-        size = max(sizes[ref] + history.tokens[callers[ref][0]], 4 * context.least_size)
+        size = max(sizes[ref] + history.tokens[callers[ref][0]], _MESSAGES_A_STEP * context.least_size)
         if size <= left and not _shares_server_work(history, callers[ref][0]):
             left -= size
             chosen.append(ref)

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 from ctxmw.engine.context import Context
 from ctxmw.engine.detect.declarations import unwrapped
-from ctxmw.engine.detect.standing import topic_of
-from ctxmw.engine.detect.standing_blocks import parts_of
+from ctxmw.engine.detect.standing import parts_of, topic_of
 from ctxmw.engine.places import Place
 from ctxmw.engine.tokens import estimate
 

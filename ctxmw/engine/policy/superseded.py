@@ -37,9 +37,7 @@ def superseded_by(history: History, refs: Sequence[int]) -> dict[int, tuple[int,
         if not call or message.opaque:
             continue
         if message.media and drives_screen(call):
-            screenshots = screens.setdefault(
-                str(call.arguments.get("url") or ""), []
-            )  # a page named is its own subject
+            screenshots = screens.setdefault(str(call.arguments.get("url") or ""), [])  # each page has its own
             if len(screenshots) >= _SCREENSHOTS_KEPT:
                 found[ref] = screenshots[-_SCREENSHOTS_KEPT], estimate(message.text) + STUB_TOKENS
             screenshots.append(ref)

@@ -25,17 +25,20 @@ from ctxmw.engine.history import History
 from ctxmw.engine.message import Message, has_body
 
 _MOST_WEIGHED = 100
+"""Only so many of the newest results, and as many large ones, can be in use."""
 _SUPERSEDED = 0.7
+"""A result is out of use once later ones that stay show more than this share of its lines."""
 _QUOTE_LINES = 3
+"""A step quotes a result if it repeats this many of its lines."""
 _RECORDS_TAKEN = 3
 """Steps that must each have taken something new from a result for it to count as being worked through."""
 _LARGEST_TABLES = 65_000
 """Tokens of such results that stay beside the files while there is room. Notes can't stand in for a table."""
-_AHEAD = 2.0
-"""Patience for a file that this turn has read and not yet changed: that work is still to come."""
-_QUOTED = 1.5
-_REREAD = 2.9
-"""Patience for text that the model had to read again once it was hidden."""
+_AHEAD, _QUOTED, _REREAD = 2.0, 1.5, 2.9
+"""Multiples of the policy's patience: for a file that this turn has read and not yet changed, for quoted text, and for
+text that the model had to read again once it was hidden."""
+_LOOK_BACK = 3
+"""Steps are read back to this multiple of it, which covers all three."""
 
 
 class _Step(NamedTuple):
@@ -59,7 +62,7 @@ def steps_left(context: Context, results: Sequence[tuple[int, int]], policy: Ret
     history, rereads = context.history, context.plan.rereads
     large = [result for result in results if history.tokens[result[0]] > stubs.SMALL_RESULT]
     results = sorted({*large[-_MOST_WEIGHED:], *results[-_MOST_WEIGHED:]})
-    steps = _recent_steps(history, 3 * policy.patience)
+    steps = _recent_steps(history, _LOOK_BACK * policy.patience)
     edited = frozenset[str]().union(*(history.feature(files_written, step.ref) for step in steps))
     quoted = frozenset[int]().union(*(step.lines for step in steps))
     refs = [step.ref for step in reversed(steps)]
@@ -89,13 +92,8 @@ def steps_left(context: Context, results: Sequence[tuple[int, int]], policy: Ret
         is_edited = not call.files.isdisjoint(edited)
         if history.places[ref] in rereads:
             spans.append(policy.patience * _REREAD - len(since))
-        if (
-            call.has_target
-            or call.has_body
-            or call.name == context.recall_tool
-            or is_edited
-            or history.messages[ref].media
-        ):
+        lasts = call.has_target or call.has_body or call.name == context.recall_tool or history.messages[ref].media
+        if lasts or is_edited:
             if len(since) < len(steps):  # otherwise it is older than we look, and its whole age is overdue
                 spans.append(policy.patience * (_AHEAD if ref > turn and not is_edited else 1) - len(since))
             spans += [policy.patience - named[file] for file in call.files if named.get(file, len(since)) < len(since)]

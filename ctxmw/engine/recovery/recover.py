@@ -74,9 +74,8 @@ def learn_from_reply(context: Context, reply: Reply) -> tuple[Context, bool]:
     calibration, window = reported_counts.interpret(context, usage.input)
     if window:
         learned = limits.lowered(context, window)
-        return apply(
-            context, Edit("recovery", "the server cut the prompt without saying so", calibration=learned)
-        ), True
+        reason = "the server cut the prompt without saying so"
+        return apply(context, Edit("recovery", reason, calibration=learned)), True
     if calibration:
         context = apply(context, Edit(calibration=calibration))
     context = apply(context, limits.after_acceptance(context))

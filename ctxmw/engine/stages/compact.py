@@ -132,9 +132,8 @@ def without_summary(context: Context, keep: float, shrink: int = 1) -> Edit | No
     if shrink == 1:
         helps = cut > view.cut
     else:  # a smaller checkpoint loses the user's words for nothing if the last step has to be cut in any case
-        alone_too_large = (
-            context.options.cap and cut and sum(view.sizes[view.position_of(cut) :]) > context.token_budget
-        )
+        after_cut = sum(view.sizes[view.position_of(cut) :])
+        alone_too_large = context.options.cap and cut and after_cut > context.token_budget
         helps = (cut > view.cut or context.plan.edits.checkpoint is not None) and not alone_too_large
     reason = "compacted without a summary, so that the request fits"
     edit = checkpoint_at(context, cut, reason, shrink=shrink) if helps else None

@@ -34,17 +34,13 @@ def record(context: Context, toolset: Toolset | None) -> Edit | None:
     sent = context.plan.sent
     if not (toolset or sent.deferred_tools):
         return None
-    count, saved = (
-        (toolset.deferred, round(max(toolset.saved_tokens, 0) * context.calibration.scale)) if toolset else (0, 0)
-    )
-    reason = (
-        f"{count:,} tools are deferred, and {len(toolset.names):,} loaded" if toolset else "all tools are sent again"
-    )
+    count, saved, reason = 0, 0, "all tools are sent again"
+    if toolset:
+        count, saved = toolset.deferred, round(max(toolset.saved_tokens, 0) * context.calibration.scale)
+        reason = f"{count:,} tools are deferred, and {len(toolset.names):,} loaded"
     events = (Event("defer", reason, context.size + saved, context.size),) if count != sent.deferred_tools else ()
-    return Edit(
-        plan=replace(context.plan, sent=replace(sent, deferred_tools=count, deferred_tokens=saved)),
-        earlier_events=events,
-    )
+    sent = replace(sent, deferred_tools=count, deferred_tokens=saved)
+    return Edit(plan=replace(context.plan, sent=sent), earlier_events=events)
 
 
 def learn_tool_cap(context: Context, error: Exception) -> Edit | None:
@@ -61,10 +57,8 @@ def why_not_deferred(context: Context) -> str:
     choices = context.config.tool_choices
     if not choices or context.toolset or choices.catalog.has_other_search:
         return ""
-    if (
-        choices.catalog.deferrable_tokens < max(context.limit * _CROWDING, _WORTH_A_STEP)
-        and not context.options.defer_tools
-    ):
+    is_large = choices.catalog.deferrable_tokens >= max(context.limit * _CROWDING, _WORTH_A_STEP)
+    if not (is_large or context.options.defer_tools):
         return ""
     if context.options.defer_tools is False:
         return "Remove defer_tools=False, so that tools are sent only when they are needed."
@@ -91,14 +85,10 @@ def _wanted(context: Context, current: Deferral | None) -> Deferral | None:
             return None
     by_reference = choices.takes_references and config.facts.loads_by_reference
     by_reference = by_reference and not (config.server_edits or "cache" in context.withheld)
-    wanted = Deferral(
-        token_budget, most_tools, by_reference, by_reference and context.binds_thinking and not most_tools
-    )
-    return (
-        replace(wanted, token_budget=current.token_budget)
-        if current and 1 / _DRIFT < current.token_budget / token_budget < _DRIFT
-        else wanted
-    )
+    if current and 1 / _DRIFT < current.token_budget / token_budget < _DRIFT:
+        token_budget = current.token_budget
+    flags_all = by_reference and context.binds_thinking and not most_tools
+    return Deferral(token_budget, most_tools, by_reference, flags_all)
 
 
 def _was_refused(history: History, find_tool: str) -> bool:

@@ -88,17 +88,13 @@ def relieve_pressure(before: Context) -> Edit | None:
     context, prunable, notes_on = before, 0, tuple[int, ...]()
     if context.options.prune:
         batch, ready = gentlest_batch(context), context.plan.ready_notes
-        if (
-            context.view.tokens > context.token_budget * budget.PRUNE_AT
-            and batch.freed > context.token_budget * _WORTH_A_PRUNE
-        ):
+        is_nearly_full = context.view.tokens > context.token_budget * budget.PRUNE_AT
+        if is_nearly_full and batch.freed > context.token_budget * _WORTH_A_PRUNE:
             context = apply(context, prune(context, batch, "the window was nearly full"))
         elif (prunable := batch.freed) >= _WORTH_NOTES and not (ready and ready.text):
             # By the time of the prune, the newest results will have joined the batch.
-            soon = find_batch(
-                context, RetentionPolicy.under_pressure(context.token_budget), before=len(context.history)
-            )
-            notes_on = tuple(item.ref for item in soon.going)
+            policy = RetentionPolicy.under_pressure(context.token_budget)
+            notes_on = tuple(item.ref for item in find_batch(context, policy, before=len(context.history)).going)
     if context.view.tokens - prunable > context.token_budget * budget.SUMMARISE_AT and cuts.frees_enough(context):
         context = apply(context, want_summary(context))
     elif notes_on and context.may_write_notes:

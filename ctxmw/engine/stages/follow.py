@@ -14,9 +14,7 @@ def new_prompt(context: Context) -> Edit | None:
     """A new system prompt or tool list invalidates all bound reasoning, and so does a history rewritten upstream."""
     plan, sent, config = context.plan, context.plan.sent, context.config
     if sent.preamble not in ("", config.preamble) and sent.model == config.model:
-        is_the_applications = (
-            sent.preamble.partition("+")[0] != context.given.preamble
-        )  # and not a tool that was loaded
+        is_the_applications = sent.preamble.partition("+")[0] != context.given.preamble  # and not a loaded tool
         plan = replace(plan, sent=replace(sent, preamble_changes=sent.preamble_changes + is_the_applications))
     elif not context.lost_edits:
         return None

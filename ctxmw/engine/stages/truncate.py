@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ctxmw.engine.context import Context
-from ctxmw.engine.detect import standing
-from ctxmw.engine.detect.standing_blocks import parts_of
+from ctxmw.engine.detect.standing import parts_of, topic_of
 from ctxmw.engine.state import Edit, apply, combined
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.truncation import longest_value
@@ -132,7 +131,7 @@ def is_cut_last(context: Context, ref: int) -> bool:
     if ref not in history.pairs.callers:
         return message.injected and bool(parts_of(message))
     call = history.call_of(ref)
-    return context.declared.protects(call) or bool(standing.topic_of(call, message, context.declared))
+    return context.declared.protects(call) or bool(topic_of(call, message, context.declared))
 
 
 def has_seen_media(context: Context) -> bool:

@@ -107,10 +107,8 @@ def summary_request(
 def adopt_summary(context: Context, result: SummaryResult) -> Edit:
     """Compact the view under a finished summary, if the history still matches it."""
     history, plan, summary, current = context.history, context.plan, result.summary, context.plan.edits.summary
-    backoff, is_valid = (
-        _claimed(plan.backoff, result.in_background),
-        bool(summary and history.starts_with(summary.prefix)),
-    )
+    backoff = _claimed(plan.backoff, result.in_background)
+    is_valid = bool(summary and history.starts_with(summary.prefix))
     if result.problem:
         backoff = after_failure(backoff, plan.totals.calls)
     elif summary and not is_valid:
@@ -171,12 +169,9 @@ def _cached_request(context: Context, upto: int, budget: int) -> tuple[Request, 
     if not count or free < prompts.INSTRUCTION_TOKENS + budget // 2:
         return None
     # This call's edits may be the first to hide something, but the cache and the thinking are bound to the old tools.
-    sent = context.plan.sent
-    offer = (
-        bool(context.recall_tool) and sent.offered_recall
-        if sent.preamble == context.config.preamble
-        else context.offers_recall
-    )
+    sent, offer = context.plan.sent, context.offers_recall
+    if sent.preamble == context.config.preamble:
+        offer = bool(context.recall_tool) and sent.offered_recall
     return _repeat_of_view(context, count, offer), upto
 
 

@@ -78,11 +78,8 @@ def build(
     built, cut = history.cache(build), history.ref(checkpoint.cut)
     mid_turn = is_mid_turn(history, checkpoint.cut)
     # The first message after the checkpoint may answer the last one under it.
-    asked = (
-        ""
-        if mid_turn
-        else question_before(history.messages, history.ref(next_lasting(checkpoint.cut)), _words_budget(checkpoint))
-    )
+    following = history.ref(next_lasting(checkpoint.cut))
+    asked = "" if mid_turn else question_before(history.messages, following, _words_budget(checkpoint))
     key = checkpoint, edits.summary, tool, declared, mid_turn, asked
     if cut not in built or built[cut][0] != key:
         built.clear()
@@ -111,12 +108,8 @@ def _build(
     history: History, edits: Edits, checkpoint: Checkpoint, tool: str, declared: Declarations, asked: str
 ) -> _Parts:
     """`asked` is the assistant's question, if the first message after the checkpoint answers one."""
-    cut, shares, budget = (
-        history.ref(checkpoint.cut),
-        CheckpointBudget.of(checkpoint.token_budget),
-        _words_budget(checkpoint),
-    )
-    compacted = history.messages[:cut]
+    cut, shares = history.ref(checkpoint.cut), CheckpointBudget.of(checkpoint.token_budget)
+    compacted, budget = history.messages[:cut], _words_budget(checkpoint)
     mid_turn = is_mid_turn(history, checkpoint.cut)
     current = history.request_before(cut) if mid_turn else None
     requests = _open_requests(history, checkpoint, current, tool)
@@ -137,10 +130,9 @@ def _build(
             entries.append(_Entry(ref - 1, OURS, Message("assistant", question)))
         entries.append(_Entry(ref, ref, message))
     calls = ledger(compacted, budget=shares.ledger, declared=declared, recall_tool=tool, known=history.cache(ledger))
-    notes = Message(
-        "assistant", _notes(compacted, edits, checkpoint, tool, calls, asked, _when_written(history, edits, cut))
-    )
-    return _Parts(_system_messages(compacted, shares.rules), entries, [(OURS, notes), *closing], requests.keys())
+    notes = _notes(compacted, edits, checkpoint, tool, calls, asked, _when_written(history, edits, cut))
+    closing.insert(0, (OURS, Message("assistant", notes)))
+    return _Parts(_system_messages(compacted, shares.rules), entries, closing, requests.keys())
 
 
 def _words_budget(checkpoint: Checkpoint) -> int:
@@ -267,9 +259,8 @@ def _notes(
     if not edits.summary or edits.summary.prefix.end < checkpoint.cut:
         parts.append(f"[No summary of {'the latest of ' if edits.summary else ''}these messages is available yet.]")
         if last := next((m.text for m in reversed(compacted) if m.role == "assistant" and m.text.strip()), ""):
-            parts.append(
-                f"The last thing I said in them:\n{shorten_to_tokens(last, shares.summary // _LAST_WORDS_DIVISOR)}"
-            )
+            last = shorten_to_tokens(last, shares.summary // _LAST_WORDS_DIVISOR)
+            parts.append(f"The last thing I said in them:\n{last}")
             asked = ""  # its end has just been given
     if calls:
         parts.append(f"Calls already made:\n{calls}")

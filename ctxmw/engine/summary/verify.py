@@ -101,9 +101,8 @@ def _occurs(name: str, source: str, *, open_ended: bool = False, rooted: bool = 
     start = -1
     while name and (start := source.find(name, start + 1)) >= 0:
         before, after = source[max(0, start - 2) : start], source[start + len(name) : start + len(name) + 1]
-        runs_in = (
-            _is_word_character(before[-1:]) and _is_word_character(name[0]) and not before.startswith("\\")
-        )  # \n in JSON text
+        is_escape = before.startswith("\\")  # such as a line break in JSON text
+        runs_in = _is_word_character(before[-1:]) and _is_word_character(name[0]) and not is_escape
         nested = rooted and before.endswith("/") and before != "./"
         if not runs_in and not nested and (open_ended or not _is_word_character(after)):
             return True
