@@ -33,7 +33,7 @@ class Utterance(NamedTuple):
 
 def utterances(messages: Sequence[Message], conversation: str, last: int = 0) -> list[Utterance]:
     """Oldest first; with `last`, only those of that many of the user's messages."""
-    spoken = [(ref, own_words(m.text)) for ref, m in enumerate(messages) if _is_the_users(m)]
+    spoken = [(ref, own_words(m.text)) for ref, m in enumerate(messages) if m.is_request]
     name = name_of(messages, conversation)
     repeats: Counter[str] = Counter()
     found = []
@@ -46,7 +46,7 @@ def utterances(messages: Sequence[Message], conversation: str, last: int = 0) ->
 
 
 def name_of(messages: Sequence[Message], conversation: str) -> str:
-    return conversation or digest(*(own_words(m.text) for m in islice(filter(_is_the_users, messages), 1)))
+    return conversation or digest(*(own_words(m.text) for m in islice((m for m in messages if m.is_request), 1)))
 
 
 def record_times(notebook: Notebook, messages: Sequence[Message], conversation: str) -> None:
@@ -63,7 +63,7 @@ def times_said(notebook: Notebook, messages: Sequence[Message], conversation: st
     A message with no record is dated as early as it can be, so that in doubt it undoes no other statement.
     """
     name, now = name_of(messages, conversation), time.time()
-    keys = {ref: _key(name, message) for ref, message in enumerate(messages) if _is_the_users(message)}
+    keys = {ref: _key(name, message) for ref, message in enumerate(messages) if message.is_request}
     with notebook.store.journal(notebook.own) as journal:
         heard = journal.times(list(keys.values()))
     # Only the last time of the same words is recorded.
@@ -82,13 +82,9 @@ def source_of(ref: int, conversation: str, how: str) -> str:
     return f"{how}: message {ref}" + (f" of conversation {conversation!a:.200}" if conversation else "")
 
 
-def _is_the_users(message: Message) -> bool:
-    return message.is_request
-
-
 def _unanswered(messages: Sequence[Message]) -> list[int]:
     newest_first = takewhile(lambda ref: messages[ref].role != "assistant", reversed(range(len(messages))))
-    return [ref for ref in newest_first if _is_the_users(messages[ref])]
+    return [ref for ref in newest_first if messages[ref].is_request]
 
 
 def _key(name: str, message: Message) -> str:
