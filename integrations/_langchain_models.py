@@ -100,7 +100,8 @@ class ModelReading:
         if self._is_chosen_by_run:
             return lambda: False
         sources = self._sources
-        copies = [{key: freeze(part) if type(part) is dict else part for key, part in each.items()} for each in sources]
+        taken = map(dict.copy, sources)  # another thread's first call may be adding a cached property
+        copies = [{key: freeze(part) if type(part) is dict else part for key, part in each.items()} for each in taken]
         return lambda: sources == copies
 
     @property

@@ -30,7 +30,10 @@ _digest_preamble = functools.lru_cache(maxsize=64)(digest)
 def inputs_of(manager: "Manager", host: Host[Any]) -> object:
     """All that a `Setup` reads when it is made. Calls for which this is equal share one."""
     tool_choice = host.tool_choice and freeze(host.tool_choice)
-    return _lasting_facts(host), tuple(host.tools), tool_choice, manager.options, manager.key
+    options = manager.options
+    # The application still holds the collections that it gave, and may edit them.
+    editable = for_model(options.context_limit, host.target.model), *options.keep_tools
+    return _lasting_facts(host), tuple(host.tools), tool_choice, options, editable, manager.key
 
 
 class Setup:

@@ -1,6 +1,7 @@
 """What an agent's request says of its model and tools. That seldom changes, so it is read again only when it does."""
 
 from collections.abc import Sequence
+from operator import is_
 from typing import Any
 
 from langchain.agents.middleware import ModelRequest
@@ -22,7 +23,7 @@ _WRAPPED = (
 
 class RequestReading:
     def __init__(self, request: ModelRequest[Any], recall_tools: Sequence[BaseTool]) -> None:
-        self._model, self._response_format = request.model, request.response_format
+        self._objects = _objects_in(request)
         # Copies, so that an edit in place shows as a difference.
         self._tools: list[Any] = [freeze(tool) if type(tool) is dict else tool for tool in request.tools]
         self._settings = freeze(request.model_settings), freeze(request.tool_choice)
@@ -50,10 +51,14 @@ class RequestReading:
         self.recall: BaseTool | None = next((tool for tool in offered if id(tool) in ours and tool.name == name), None)
 
     def holds_for(self, request: ModelRequest[Any]) -> bool:
+        """Equal objects won't do: those held here are sent on, and may have been edited for another conversation."""
         return (
-            request.model is self._model
-            and request.response_format is self._response_format
+            all(map(is_, _objects_in(request), self._objects))
             and request.tools == self._tools
             and (request.model_settings, request.tool_choice) == self._settings
             and self._is_model_unchanged()
         )
+
+
+def _objects_in(request: ModelRequest[Any]) -> tuple[object, ...]:
+    return request.model, request.response_format, *request.tools, *request.model_settings.values()

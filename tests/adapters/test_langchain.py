@@ -256,3 +256,32 @@ def test_tools_and_settings_that_are_edited_in_place_are_sent_as_they_are_now(pr
     ask(agent, "read 1")
     last = provider.requests[-1]
     assert last.body["mood"] == "keen" and list(last.tools).count("recall") == 1 and "weigh" not in last.tools
+
+
+@pytest.mark.parametrize("part", ["tools", "model_settings"])
+def test_what_a_later_middleware_edits_for_one_thread_is_not_sent_for_another(provider, part):
+    @wrap_model_call
+    def add(request, handler):
+        tool = {"type": "function", "function": {"name": "weigh", "parameters": {"type": "object", "examples": []}}}
+        return handler(request.override(**{part: [tool] if part == "tools" else {"extra_body": {"examples": []}}}))
+
+    @wrap_model_call
+    def fill_in(request, handler):
+        holder = request.tools[0]["function"]["parameters"] if part == "tools" else request.model_settings["extra_body"]
+        holder["examples"].append(request.messages[-1].text)
+        return handler(request)
+
+    agent, names = bot(provider, add, context(), fill_in, tools=[]), ["PELICAN", "WALRUS", "OTTER"]
+    for name in names:
+        ask(agent, name, {"configurable": {"thread_id": name}})
+        assert [each for each in names if each in str(provider.requests[-1].body)] == [name]
+
+
+def test_limits_that_are_edited_in_place_are_followed(provider):
+    provider.window, limits = 50_000, {"m": 50_000}
+    agent = bot(provider, context(context_limit=limits))
+    ask(agent, LONG)
+    assert provider.requests[-1].tokens > WINDOW
+    limits["m"] = WINDOW
+    ask(agent, "Hello")
+    assert provider.requests[-1].tokens < WINDOW
