@@ -1,10 +1,13 @@
 """A loop may change its history between requests, in any way. The provider gets what it would without ctxmw."""
 
 import copy
+import gc
+import weakref
 from collections import UserDict
 from functools import partial
 
 import pytest
+from anthropic.types import TextBlock
 
 from ctxmw.integrations import anthropic as for_anthropic
 from ctxmw.integrations import openai as for_openai
@@ -107,3 +110,31 @@ def test_old_messages_are_not_worked_on_again(provider, api, monkeypatch):
 
 def counting(method, sizes):
     return lambda items, *rest: sizes.append(len(items)) or method(items, *rest)
+
+
+def test_a_message_that_could_not_be_read_is_not_left_out_of_later_requests(provider):
+    send, history = sender(provider, "responses"), [{"role": "user", "content": "Look."}, *steps("responses", 0, 2)]
+    send(history)
+    history += steps("responses", 2, 1)
+    history[-1]["call_id"] = ["b2"]
+    for _ in range(2):
+        with pytest.raises(TypeError):
+            send(history)
+
+    history[-1]["call_id"] = "b2"
+
+    assert send(history)[1] == history
+
+
+def test_conversations_that_open_alike_do_not_pile_up_in_memory(provider):
+    class Text(str):
+        """It can be referred to weakly."""
+
+    send, examples = sender(provider, "messages"), [{"role": "user", "content": "Look."}, *steps("messages", 0, 1)]
+    texts = weakref.WeakSet()
+    for user in range(20):
+        said = {"role": "assistant", "content": [TextBlock.model_construct(type="text", text=Text(f"Hello, {user}."))]}
+        texts.add(said["content"][0].text)
+        send([*examples, said, {"role": "user", "content": "And?"}])
+    gc.collect()
+    assert len(texts) == 1
