@@ -95,7 +95,7 @@ KINDS = (
     # What opens the view, and its form.
     Kind("memory_notes", quotes=True),
     Kind("pins", needs="nothing"),
-    Kind("raw_json", needs="nothing"),
+    Kind("raw_layout", needs="nothing"),
     Kind("whole_arguments", needs="nothing"),
     Kind("alternate", needs="nothing"),
     # Which tools are sent.

@@ -1,8 +1,8 @@
-"""A shorter layout for a result that is JSON. Every key and value stays, and every number as it was written.
+"""A shorter layout for a result that is JSON, or numbered lines. Every key, value and number stays as it was written.
 
 Indentation and escapes go, a list of like records gives what they share once, and a document that was wrapped in an
 object is shown as plain text. Tools often cut their own output short, so JSON that breaks off is laid out as far as it
-goes.
+goes. Numbered lines lose only the spaces before their numbers.
 """
 
 import json
@@ -20,6 +20,8 @@ _SHORTEST = 1_000
 """Characters. Below this there is little to gain, and the model might as well see what the tool returned."""
 _LEAST_SAVED = 200
 """Tokens. A smaller saving is not worth showing the model an unfamiliar form."""
+_LONGEST_HEADER = 300
+"""Characters that a tool may print before the first numbered line."""
 _WRAPPED_SHARE = 0.75
 """An object is a mere wrapper if one string makes up more of it than this."""
 _FEWEST_ROWS = 4
@@ -37,12 +39,15 @@ _STRING_BODY = r'(?:[^"\\]++|\\["\\/nrt]|\\u(?!00[01])[\da-fA-F]{4})*+'
 _WRAPPER = re.compile(rf'(?P<before>\s*\{{[^{{\[]{{0,200}}?": ?)"(?=[^"]{{200}}|[^"]*\\)(?P<text>{_STRING_BODY})"?')
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[][{}]')  # the text may break off within a string
 _CLOSING = {"[": "]", "{": "}"}
+_PADDING = re.compile(r"^ ++(?=\d++[→\t])", re.MULTILINE)
+"""What `cat -n` and many a `read_file` put before a line's number. It takes two tokens a line."""
 _encode = msgspec.json.Encoder().encode
 
 
 def may_gain(result: Message) -> bool:
     """A quick test that most results fail."""
-    return len(result.text) >= _SHORTEST and _OPENS.match(result.text) is not None
+    text = result.text
+    return len(text) >= _SHORTEST and bool(_OPENS.match(text) or _PADDING.search(text, 0, _LONGEST_HEADER))
 
 
 def may_be_a_file(call: Call) -> bool:
@@ -54,11 +59,14 @@ def may_be_a_file(call: Call) -> bool:
 def of_data(result: Message, *, keeps_text: bool = False) -> str | None:
     """The result's text in the shorter layout, or None if that would gain little."""
     text = _laid_out(result.text, keeps_text=keeps_text)
+    unpadded, lines = _PADDING.subn("", text)
+    if 2 * lines >= _LEAST_SAVED:
+        return unpadded
     return text if text is not result.text and estimate(result.text) - estimate(text) >= _LEAST_SAVED else None
 
 
 def of_file(result: Message) -> str | None:
-    """The same for what may be a file: only a wrapper is taken off, which shows the file as it really is."""
+    """The same for what may be a file: only what the tool added is taken off, which shows the file as it really is."""
     return of_data(result, keeps_text=True)
 
 

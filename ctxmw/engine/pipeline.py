@@ -32,7 +32,7 @@ STAGES: tuple[Stage, ...] = (
     compact.retain_again_after_rewind,
     follow.new_prompt,
     follow.pins,
-    follow.json_layout,
+    follow.layout_option,
     follow.loss_of_recall,
     limits.try_higher,
     follow.higher_limit,

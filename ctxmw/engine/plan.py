@@ -95,8 +95,8 @@ class Edits(_Part, frozen=True):
     """The model's notes on cleared results, each opening one of its own messages."""
     noted: Place = START
     """The model had seen the history up to this place when it wrote those."""
-    raw_json: bool = False
-    """Results that are JSON are shown as they are, not in the shorter layout."""
+    raw_layout: bool = field(default=False, name="raw_json")
+    """Results are shown as they are, not in a shorter layout."""
     whole_arguments: bool = False
     """The model has copied the mark of a shortened argument, so it is shown no more of them."""
     names: tuple[tuple[Place, str], ...] = ()

@@ -174,7 +174,7 @@ class View:
             return stubs.stub(message, ref, self.tool, self._names.get(place, ""))
         if place in self._changed:
             return self._edited(ref, message)
-        if not self.edits.raw_json and (text := self._shorter_layout(ref)):
+        if not self.edits.raw_layout and (text := self._shorter_layout(ref)):
             self.lays_out = True
             return replace(message, text=text)
         return message

@@ -1,4 +1,4 @@
-"""JSON is sent in a shorter layout from which every value can be read back."""
+"""JSON and numbered lines are sent in a shorter layout from which every value can be read back."""
 
 import json
 import re
@@ -118,3 +118,22 @@ def test_json_that_breaks_off_within_a_string_of_json_is_laid_out_in_linear_time
     start = time.process_time()
     assert layout.of_data(Message("tool", text)).endswith(text[-100_000:])
     assert time.process_time() - start < 3
+
+
+CODE = [f"{' ' * (n % 3 * 4)}{n}\tvalue_{n} = compute({n})" if n % 7 else "" for n in range(150)]
+
+
+@pytest.mark.parametrize("mark", ["\t", "→"])
+@pytest.mark.parametrize("header", ["", "Exit code: 0\nOutput:\n"])
+def test_numbered_lines_keep_their_numbers_and_their_own_spaces(mark, header):
+    text = sent(header + "\n".join(f"{n:6}{mark}{line}" for n, line in enumerate(CODE, 1)), {"path": "values.py"})
+    assert text == header + "\n".join(f"{n}{mark}{line}" for n, line in enumerate(CODE, 1))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["\n".join(f"{n:6}\t{line}" for n, line in enumerate(CODE[:60])), "\n".join(f"{n:6}  {n * n}" for n in range(300))],
+    ids=["few lines", "a table"],
+)
+def test_other_lines_that_begin_with_a_number_are_left_alone(text):
+    assert sent(text, {"path": "values.txt"}) == text

@@ -108,7 +108,7 @@ def _showing_what_fits(context: Context) -> Context | None:
     edits = context.plan.edits
     everything = replace(hiding_nothing(edits), without_media=edits.without_media)  # media go only when they must
     for lifted in everything, _unpruned(edits), edits:
-        shown = apply(context, Edit(edits=replace(lifted, raw_json=True)))
+        shown = apply(context, Edit(edits=replace(lifted, raw_layout=True)))
         if shown.fits and shown.crowding <= 1 and shown.view.messages != context.view.messages:
             return shown
     return None

@@ -26,10 +26,10 @@ def pins(context: Context) -> Edit | None:
     return Edit(edits=replace(edits, pins=pinned)) if pinned != edits.pins else None
 
 
-def json_layout(context: Context) -> Edit | None:
+def layout_option(context: Context) -> Edit | None:
     edits, options = context.plan.edits, context.options
-    raw_json = options.economy == "off" or not options.prune or "economy" in context.withheld
-    return Edit(edits=replace(edits, raw_json=raw_json)) if raw_json != edits.raw_json else None
+    raw_layout = options.economy == "off" or not options.prune or "economy" in context.withheld
+    return Edit(edits=replace(edits, raw_layout=raw_layout)) if raw_layout != edits.raw_layout else None
 
 
 def loss_of_recall(context: Context) -> Edit | None:
