@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from ctxmw.memory.password_names import OTHER_SCRIPT, after_password_name
+
 _BY_SHAPE = re.compile(
     r"""-----BEGIN[A-Z ]*PRIVATE\ KEY
     |\b(?:sk|pk|rk)[-_](?=[\w-]*\d)[\w-]{16,}
@@ -18,6 +20,10 @@ _BY_SHAPE = re.compile(
     re.VERBOSE,
 )
 _RANDOM = re.compile(r"(?<![\w/.-])(?=\w*\d\D+\d)(?=\w*[a-z][A-Z]\w*[a-z][A-Z])[A-Za-z0-9]{32,}")
+# Letters, a digit and a symbol in one word, which is a password whatever language surrounds it.
+_STRONG = re.compile(
+    r"(?<![^\s:'\"])(?=\S*[A-Z])(?=\S*[a-z]{2})(?=\S*\d)(?=\w+(?!#\d)[!#$%^&*]+\w)[A-Za-z\d!#$%^&*]{8,40}(?![^\s.,'\"])"
+)
 _CARD = re.compile(r"(?<![\w-])(?:[3-6]\d|2[2-7])\d\d(?:[ -]?\d){11,12}(?![\w-])")
 
 # A person chooses a password, so it can be any word. A key is never a plain word.
@@ -82,6 +88,14 @@ _CJK_PASSWORD = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 
+_MANAGER = re.compile(r"1password|bitwarden|keepass\w*|lastpass|dashlane|keychain|vault", re.IGNORECASE)
+_MARKED_VALUE = re.compile(r"""[:=] ?[^\s$<~/]{3}|(?<!\w)["'`“«„]\S{3}|\d{4}|[a-z]{2}\d|\d[a-z]{2}""")
+_ODD_LINK = re.compile("คือ|ειναι|este(?= )")
+"""Words for "is" that are long, or have no spaces around them."""
+_CLAUSE_END = re.compile(r"[.,;!?،۔।](?: |$)")
+_LONGEST_LINK = 3
+"""Letters. In most languages the word for "is" is no longer."""
+
 
 def holds_credential(text: str) -> bool:
     text = " ".join(text.split())
@@ -89,7 +103,7 @@ def holds_credential(text: str) -> bool:
         return True
     if _BY_SHAPE.search(text) or _RANDOM.search(text) or any(map(_is_card, _CARD.findall(text))):
         return True
-    if _VALUE_THEN_NAME.match(text):
+    if _VALUE_THEN_NAME.match(text) or _STRONG.search(text) or any(map(_may_give_value, after_password_name(text))):
         return True
     position = 0
     while match := _NAME_THEN_VALUE.search(text, position):
@@ -107,6 +121,22 @@ def _gives_value(match: re.Match[str]) -> bool:
         is_opaque = bool(re.fullmatch(r"\d{4,}|[\w+/=]{20,}", value) and _UNLIKE_A_WORD.search(value))
         return is_opaque or bool(match["password"] and re.search(r"\d", value))
     return bool(_UNLIKE_A_WORD.search(value) or (match["password"] and not _DESCRIBES.fullmatch(value)))
+
+
+def _may_give_value(rest: str) -> bool:
+    """Whether the words after a password's name may give it. The grammar is unknown, so their shape decides."""
+    if _MARKED_VALUE.search(_MANAGER.sub("", rest)):
+        return True
+    clause = _CLAUSE_END.split(rest)[0]
+    if _MANAGER.search(clause):
+        return False
+    if re.search("[a-z]{3}", clause) and OTHER_SCRIPT.search(clause):  # passwords are typed in Latin letters
+        return True
+    _, *words = re.split(" +", _ODD_LINK.sub(" is ", clause).rstrip())  # the first is the name's own ending
+    # The value alone, or with a word for "is" on either side, or at the end after one.
+    if len(words) <= 2:
+        return len(words) == 1 or any(len(word) <= _LONGEST_LINK for word in words)
+    return len(words[-2]) <= _LONGEST_LINK < len(words[-1])
 
 
 def _is_card(number: str) -> bool:
