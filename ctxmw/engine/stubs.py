@@ -26,9 +26,9 @@ def pointer(tool: str, ref: int) -> str:
 
 
 def stub(message: Message, ref: int, tool: str, names: str = "") -> Message:
-    """A pruned message, such as "[ok, 1,200 tokens cleared; recall ref=7]". `names` is the index of hidden names."""
-    outcome = f"{outcome_of(message)}, " if message.role == "tool" else ""
-    text = f"[{outcome}{_amount(message)} cleared{pointer(tool, ref)}]"
+    """A pruned message, such as "[failed, 1,200 tokens cleared; recall ref=7]". `names` is the index of names."""
+    outcome = outcome_of(message) if message.role == "tool" else ""
+    text = f"[{outcome and f'{outcome}, '}{_amount(message)} cleared{pointer(tool, ref)}]"
     if names:
         text += f" Names in the cleared steps: {names}"
     return replace(message, text=text, media=())

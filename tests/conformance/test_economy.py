@@ -92,7 +92,17 @@ def test_small_results_stay_and_a_stub_tells_how_its_call_ended(make_bot, provid
     bot.ask("How did it go?")
     job, build, deploy, read = [message.text for message in last(provider).messages if message.role == "tool"][:4]
     assert job == started
-    assert build.startswith("[failed, ") and deploy.startswith("[refused, ") and read.startswith("[ok, ")
+    assert build.startswith("[failed, ") and deploy.startswith("[refused, ") and "cleared" in read
+
+
+def test_a_stub_claims_no_success_for_a_failure_in_unknown_words(make_bot, provider):
+    failures = ["missing required parameter: owner", "<title>502 Bad Gateway</title>", "Gönderilemedi, kota doldu."]
+    steps = [m for n, text in enumerate(failures) for m in step(f"send{n}", f"{text}\n{prose(n, 400)}", to="ana")]
+    bot = make_bot(background=False)
+    bot.add([Message("user", "Ship it."), *steps, *work(5, 8_000)[1:]])
+    bot.ask("How did it go?")
+    stubs = [message.text for message in last(provider).messages if message.role == "tool"][: len(failures)]
+    assert all(stub[1].isdigit() and " tokens cleared" in stub for stub in stubs)
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,11 @@ def test_each_call_has_a_line_with_its_outcome_and_the_ref_of_its_result():
         exchange("recall", query="x"),
         exchange("send_email", body="Hello", to="a@example.com", failed=True),
         exchange("ping")[:1],
-    ) == ["read(a.py) ok ref=1", "send_email(to=a@example.com, body=Hello) failed ref=5", "ping() no result ref=6"]
+    ) == [
+        "read(a.py) returned ref=1",
+        "send_email(to=a@example.com, body=Hello) failed ref=5",
+        "ping() no result ref=6",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +81,7 @@ def test_each_call_has_a_line_with_its_outcome_and_the_ref_of_its_result():
         ("x\n" * 500 + "Return code: 1\nTime: 0.4 seconds", "failed"),
         ("403 Forbidden", "failed"),
         ("..F\n=== 1 failed, 2 passed in 0.1s ===", "failed"),
-        ("...\n=== 0 failed, 3 passed in 0.1s ===", "ok"),
+        ("...\n=== 0 failed, 3 passed in 0.1s ===", "returned"),
         ('{"stdout": "' + "x" * 900 + '", "exitCode": 1}', "failed"),
         ("{'content': [{'text': 'no'}], 'isError': True}", "failed"),
         ('{"status_code": 502, "body": {}}', "failed"),
@@ -91,23 +95,32 @@ def test_each_call_has_a_line_with_its_outcome_and_the_ref_of_its_result():
         ("HTTP/1.1 503 Service Unavailable", "failed"),
         ("Fehler: Empfänger unbekannt", "failed"),
         ("错误：收件人不存在", "failed"),
-        ('{"sent": 39, "errors": ["one bounced"]}', "ok"),
-        ('{"success": true, "error": "the copy was not saved"}', "ok"),
-        ('{"status": 201, "items": [{"error": "old"}]}', "ok"),
-        ("Start\nTraceback (most recent call last):\nKeyError: 3\nRetried and sent.", "ok"),
-        ("Sent: Your payment failed.", "ok"),
-        ("Marked failed.", "ok"),
-        ('{"id": 7, "error_message": "of an earlier try"}', "ok"),
+        ("MCP error -32602: Invalid arguments", "failed"),
+        ('{"content": [{"type": "text", "text": "Error: no such row"}], "isError": false}', "failed"),
+        ('{"content": [{"type": "text", "text": "Row 4 saved"}], "isError": false}', "returned"),
+        ('{"data": {}, "successful": false}', "failed"),
+        ("An error occurred (AccessDenied) when calling the PutObject operation" + " x" * 200, "failed"),
+        ("422 Client Error: Unprocessable Entity for url", "failed"),
+        ("2 validation errors for Booking", "failed"),
+        ("(sqlite3.OperationalError) no such table: crates", "failed"),
+        ("curl: (28) Operation timed out", "failed"),
+        ('{"sent": 39, "errors": ["one bounced"]}', "returned"),
+        ('{"success": true, "error": "the copy was not saved"}', "returned"),
+        ('{"status": 201, "items": [{"error": "old"}]}', "returned"),
+        ("Start\nTraceback (most recent call last):\nKeyError: 3\nRetried and sent.", "returned"),
+        ("Sent: Your payment failed.", "returned"),
+        ("Marked failed.", "returned"),
+        ('{"id": 7, "error_message": "of an earlier try"}', "returned"),
         ('{"errorType": "Timeout", "errorMessage": "No answer"}', "failed"),
         ("Request failed with status 500", "failed"),
         ("Status: failed\nThe mailbox is full.", "failed"),
         ("发送失败：邮箱已满", "failed"),
-        ("Sent 40 invitations, 1 failed", "ok"),
-        ("Invitation declined", "ok"),
-        ('{"error": null, "id": 1}', "ok"),
-        ("Exit code 0", "ok"),
-        ("Error handling in Go, a guide", "ok"),
-        ("3 passed, no error", "ok"),
+        ("Sent 40 invitations, 1 failed", "returned"),
+        ("Invitation declined", "returned"),
+        ('{"error": null, "id": 1}', "returned"),
+        ("Exit code 0", "returned"),
+        ("Error handling in Go, a guide", "returned"),
+        ("3 passed, no error", "returned"),
     ],
 )
 def test_an_evident_error_counts_as_a_failure(result, outcome):
@@ -117,23 +130,23 @@ def test_an_evident_error_counts_as_a_failure(result, outcome):
 def test_parallel_results_are_paired_by_id():
     calls = (Call("a", "pay", {"id": 1}), Call("b", "pay", {"id": 2}))
     batch = [Message("assistant", calls=calls), Message("tool", call_id="b", failed=True), Message("tool", call_id="a")]
-    assert lines(batch) == ["pay(1) ok ref=2", "pay(2) failed ref=1"]
+    assert lines(batch) == ["pay(1) returned ref=2", "pay(2) failed ref=1"]
 
 
 def test_a_result_is_found_by_its_alias_and_after_a_later_step():
     asked = Message("assistant", calls=(Call("a", "pay", {"id": 1}, alias="item"),))
     late = Message("tool", call_id="item")
-    assert lines([asked], exchange("wait"), [late]) == ["pay(1) ok ref=3", "wait() ok ref=2"]
+    assert lines([asked], exchange("wait"), [late]) == ["pay(1) returned ref=3", "wait() returned ref=2"]
 
 
 def test_a_patch_is_shown_by_the_files_that_it_changes():
     patch = "--- a/old.py\n+++ /dev/null\n--- a/my notes.md\n+++ b/my notes.md\n"
-    assert lines(exchange("apply_patch", patch=patch)) == ['apply_patch("my notes.md") ok ref=1']
+    assert lines(exchange("apply_patch", patch=patch)) == ['apply_patch("my notes.md") returned ref=1']
 
 
 def test_repeats_on_one_target_merge_but_a_failure_never_hides_a_success():
     edits = [exchange("edit", path="a.py", new_string=str(n), failed=n == 3) for n in range(4)]
-    assert lines(*edits) == ["edit(a.py) ok x3 ref=5", "edit(a.py) failed ref=7"]
+    assert lines(*edits) == ["edit(a.py) returned x3 ref=5", "edit(a.py) failed ref=7"]
 
 
 def test_an_old_email_outlasts_hundreds_of_reads_edits_and_other_sends():
@@ -143,19 +156,19 @@ def test_an_old_email_outlasts_hundreds_of_reads_edits_and_other_sends():
         for step in (exchange("read", path=f"{n}.py"), exchange("edit", path=f"{n}.py"), exchange("post", id=n))
     ]
     shown = lines(exchange("send_email", to="a@example.com"), *later, budget=200)
-    assert shown[0] == "send_email(a@example.com) ok ref=1"
+    assert shown[0] == "send_email(a@example.com) returned ref=1"
     left = 601 - len(shown[:-1])
     assert shown[-1] == f"+{left} more calls, {left - 200} of them changes; recall finds them"
 
 
 def test_a_tool_that_the_application_names_outlasts_edits():
     history = [exchange("frobnicate", id=7), *(exchange("edit", path=f"{n}.py") for n in range(99))]
-    assert "frobnicate(7) ok ref=1" not in lines(*history, budget=100)
-    assert "frobnicate(7) ok ref=1" in lines(*history, budget=100, write_tools={"frobnicate"})
+    assert "frobnicate(7) returned ref=1" not in lines(*history, budget=100)
+    assert "frobnicate(7) returned ref=1" in lines(*history, budget=100, write_tools={"frobnicate"})
 
 
 def test_a_command_line_is_shown_by_the_step_that_matters():
-    assert lines(exchange("sh", command="cd a && git add . && git push 2>&1")) == ['sh("git push") ok ref=1']
+    assert lines(exchange("sh", command="cd a && git add . && git push 2>&1")) == ['sh("git push") returned ref=1']
 
 
 def test_an_argument_cannot_pose_as_an_entry():

@@ -1,7 +1,8 @@
 """Tells whether a tool call failed, where the host did not flag it.
 
 A false "failed" would have the agent send the e-mail again, so only a result's own verdict counts: its top-level
-fields, its opening words or its last lines.
+fields, its opening words or its last lines. Tools word their failures in endless ways, so finding none shows no
+success, and nothing here reports one.
 """
 
 import re
@@ -31,6 +32,8 @@ _OPENING = re.compile(
         |tool_use_error|[\w.]{1,60}(?:error|exception):|permission\ denied|http/[\d.]+\ [45]\d\d\b
         |tool\ call\ .{0,120}(?:cancelled|rejected)
         |\s*+\{\s*+["']error["']:\s*+(?:\{|["']\w)  # an object too long or too broken to parse
+        |(?:mcp|api|tool|http)\ error\b[\ \d-]{0,8}:|an\ error\ occurred\ \(|[45]\d\d\ (?:client|server)\ error:
+        |\d+\ validation\ errors?\ for\ |curl:\ \(\d|\([\w.]{1,60}error\)\ |command\ failed\b
         |request\ failed\b|status:\ (?:fail|error)
         |(?:failure|fehler|fehlgeschlagen|erreur|échec|erro|errore|fout|błąd|hata|ошибка|エラー|错误|錯誤|오류
             |\w{0,4}\ ?(?:失败|失敗|실패))\ ?[:：])""",
@@ -57,8 +60,9 @@ _FAILED_TESTS = re.compile(r"(?:^|[=:,;] )[1-9]\d{0,6} failed\b")
 _RAISED = re.compile(r"[\w.]+(?:Error|Exception|Exit|Interrupt|Timeout)\b")
 
 
-def outcome_of(result: Message) -> Literal["refused", "failed", "ok"]:
-    return "refused" if was_refused(result) else "failed" if has_failed(result) else "ok"
+def outcome_of(result: Message) -> Literal["refused", "failed", ""]:
+    """How the call ended, or "" if that is not known."""
+    return "refused" if was_refused(result) else "failed" if has_failed(result) else ""
 
 
 def was_refused(result: Message) -> bool:
@@ -68,10 +72,15 @@ def was_refused(result: Message) -> bool:
 
 def has_failed(result: Message) -> bool:
     """Whether the host flagged the result, a person refused the call, or the text reports a failure."""
-    text = result.text
-    if result.failed or was_refused(result):
-        return True
+    return result.failed or was_refused(result) or _reads_as_failure(result.text)
+
+
+def _reads_as_failure(text: str) -> bool:
     if len(text) <= _LONGEST_OBJECT and text.lstrip()[:1] == "{" and isinstance(fields := parsed(text), Mapping):
+        match fields:
+            # Many MCP servers put an error's text in their envelope, and leave `isError` false.
+            case {"content": [{"type": "text", "text": str(inner)}]} if _reads_as_failure(inner):
+                return True
         return _reports_failure({str(key).lower().replace("_", ""): value for key, value in fields.items()})
     _, newline, last_line = text[-_SHORT:].rstrip().rpartition("\n")
     return bool(
@@ -87,7 +96,9 @@ def has_failed(result: Message) -> bool:
 
 def _reports_failure(fields: Mapping[str, object]) -> bool:
     """Whether a JSON object's top-level fields report a failure. Its keys are in lower case, without underscores."""
-    if verdicts := [fields[key] for key in ("ok", "success", "succeeded") if isinstance(fields.get(key), bool)]:
+    if verdicts := [
+        fields[key] for key in ("ok", "success", "successful", "succeeded") if isinstance(fields.get(key), bool)
+    ]:
         return not all(verdicts)
     codes = (fields.get(key) for key in ("exitcode", "exitstatus", "returncode", "errcode"))
     statuses = [fields.get(key) for key in ("status", "statuscode")]

@@ -48,7 +48,7 @@ class _Entry(Struct, gc=False):
     def line(self) -> str:
         repeats = f" x{self.count}" if self.count > 1 else ""
         outcome = "refused by the user" if self.outcome == "refused" else self.outcome
-        return f"{self.tool}({self.target}) {outcome}{repeats} ref={self.ref}"
+        return f"{self.tool}({self.target}) {outcome or 'returned'}{repeats} ref={self.ref}"
 
 
 def ledger(
