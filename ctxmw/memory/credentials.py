@@ -90,11 +90,8 @@ _CJK_PASSWORD = re.compile(
 
 _MANAGER = re.compile(r"1password|bitwarden|keepass\w*|lastpass|dashlane|keychain|vault", re.IGNORECASE)
 _MARKED_VALUE = re.compile(r"""[:=] ?[^\s$<~/]{3}|(?<!\w)["'`“«„]\S{3}|\d{4}|[a-z]{2}\d|\d[a-z]{2}""")
-_ODD_LINK = re.compile("คือ|ειναι|este(?= )")
-"""Words for "is" that are long, or have no spaces around them."""
+_IS = re.compile("is|je|on|er|yra|ir|ni|este|ειναι|هي|هو|است|ہے|היא|है|คือ")
 _CLAUSE_END = re.compile(r"[.,;!?،۔।](?: |$)")
-_LONGEST_LINK = 3
-"""Letters. In most languages the word for "is" is no longer."""
 
 
 def holds_credential(text: str) -> bool:
@@ -124,7 +121,7 @@ def _gives_value(match: re.Match[str]) -> bool:
 
 
 def _may_give_value(rest: str) -> bool:
-    """Whether the words after a password's name may give it. The grammar is unknown, so their shape decides."""
+    """Whether the words after a password's name may give it. Little grammar is known, so their shape decides."""
     if _MARKED_VALUE.search(_MANAGER.sub("", rest)):
         return True
     clause = _CLAUSE_END.split(rest)[0]
@@ -132,11 +129,9 @@ def _may_give_value(rest: str) -> bool:
         return False
     if re.search("[a-z]{3}", clause) and OTHER_SCRIPT.search(clause):  # passwords are typed in Latin letters
         return True
-    _, *words = re.split(" +", _ODD_LINK.sub(" is ", clause).rstrip())  # the first is the name's own ending
-    # The value alone, or with a word for "is" on either side, or at the end after one.
-    if len(words) <= 2:
-        return len(words) == 1 or any(len(word) <= _LONGEST_LINK for word in words)
-    return len(words[-2]) <= _LONGEST_LINK < len(words[-1])
+    _, *words = re.split(" +", clause.replace("คือ", " คือ ").rstrip())  # the first is the name's own ending
+    # One word, alone or beside "is".
+    return len(words) == 1 or any(map(_IS.fullmatch, words if len(words) == 2 else words[-2:-1]))
 
 
 def _is_card(number: str) -> bool:

@@ -54,7 +54,7 @@ def specs(shared_writes: bool, sees_conversation: bool = True) -> list[ToolSpec]
             "Save one fact for future conversations. Before your final answer, call it if the user stated a lasting "
             "fact, preference or correction (use their words), or a tool showed a fact worth keeping. situation: when "
             "a preference applies, if not always. replaces: id of the note it outdates. important: missing it could "
-            "do harm."
+            "do harm. Never save a password."
             + " shared: for everyone on the project." * shared_writes
             + " from_tool: a tool or document said it, not the user." * bool(source),
             "text",

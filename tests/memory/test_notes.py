@@ -218,7 +218,7 @@ def test_a_restore_names_every_bad_note(memory):
         "비밀번호는 Bitwarden에 저장되어 있다.",
         "암호화는 AES를 사용한다.",
         "Şifre yöneticisi kullanıyorum.",
-        "Şifremi her ay düzenli değiştiririm.",
+        "Şifremi her ay değiştiririm.",
         "Şifreleme için AES256 kullanıyoruz.",
         "Non usare mai la parola sinergia.",
         "मैं पासवर्ड मैनेजर का उपयोग करता हूँ।",
