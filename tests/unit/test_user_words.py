@@ -253,3 +253,44 @@ def test_what_is_kept_is_verbatim_in_order_and_within_budget(history, verbatim_b
 def test_a_figure_is_not_kept_without_a_new_one_that_came_many_messages_later(rule, later):
     said = texts(kept([FIRST, *CHATTER[:5], rule, *CHATTER[5:20], later, *CHATTER[20:]]))
     assert rule in said and later in said
+
+
+WORKINGS = "The hall is wide and the floor was measured twice by the crew. " * 30
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Yes, go ahead and do that",
+        "Yes please, that would be great, go ahead and do that for me",
+        "Yes, always do that.",
+        "No, don't do that.",
+        "Evet, lütfen öyle yapalım",
+        "हाँ, ठीक है, ऐसा ही कीजिए",
+        "ได้เลย ทำตามนั้นเลยครับ",
+        "はい、それでお願いします。",
+    ],
+)
+@pytest.mark.parametrize("form", ["{}", WORKINGS + "{}", "{} " + WORKINGS], ids=["alone", "last", "first"])
+def test_no_budget_keeps_a_short_reply_without_the_offer_that_it_answers(reply, form):
+    offer = "I can scrap the old desks."
+    history = [FIRST, *CHATTER, Message("assistant", form.format(offer)), reply]
+    outcomes = [kept(history, verbatim_budget=budget, budget=budget)[-1] for budget in range(30, 600, 19)]
+    assert {offer in entry.question for entry in outcomes if entry.text == reply} == {True}
+
+
+@pytest.mark.parametrize(
+    ("options", "reply"),
+    [
+        ("A) by lift\nB) by crane\nC) by hand", "B"),
+        ("It can go (A) by lift or (B) by crane.", "b"),
+        (f"**Option A:** by lift. {WORKINGS}\n**Option B:** by crane.", "Option B, thanks"),
+        (f"1. by lift\n{WORKINGS}\n2. by crane", "2"),
+        ("- by lift\n- by crane", "The second one"),
+        ("It can go by lift. It can go by crane.", "crane"),
+    ],
+)
+def test_a_choice_keeps_its_option_wherever_that_stood_in_a_long_question(options, reply):
+    question = f"Here is the plan. {WORKINGS}\n{options}\n{WORKINGS}Which shall it be?"
+    shown = kept([FIRST, Message("assistant", question), reply], verbatim_budget=600, budget=600)[-1].question
+    assert "by crane" in shown and shown.endswith("Which shall it be?") and len(shown) <= 300

@@ -6,13 +6,11 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from ctxmw.engine.detect.injected import own_ranges, own_words
-from ctxmw.engine.detect.labels import LABEL, LONGEST_TYPED
+from ctxmw.engine.detect.labels import LABEL, LONGEST_TYPED, has_question
 from ctxmw.engine.detect.pasted import labelled_ranges
-from ctxmw.engine.detect.rules.changes import statements_in
-from ctxmw.engine.detect.rules.score import LIKELY_RULE
 from ctxmw.engine.message import Message
 from ctxmw.engine.ranges import Range, inside, outside, trimmed
-from ctxmw.engine.summary.questions import BARE_ANSWER, question_before
+from ctxmw.engine.summary.questions import is_bare, question_before
 from ctxmw.engine.text import SENTENCE_END, cached_by_text, cut_before
 from ctxmw.engine.tokens import estimate
 
@@ -26,9 +24,9 @@ _TAG_TOKENS = 6
 """The cost of the tags that the checkpoint puts around an excerpt."""
 _QUESTION_LABEL_TOKENS = 16
 """The cost of showing a question before its answer, apart from the question's own words."""
-_LIKELY_ANSWERS = 4
+_LIKELY_ANSWERS = 6
 """Of the messages that only may be answers, this many keep the assistant's words before them."""
-_HABITUAL = 3
+_HABITUAL = 8
 """The same words this often, such as "go on", answer nothing unless a question came before them."""
 
 Part = tuple[int, Range]
@@ -45,7 +43,7 @@ class UserExcerpt(Struct, frozen=True, gc=False):
     question: str = ""
     """The assistant's words that it answered, if it means little without them."""
     labelled: str = ""
-    """Long text that stood under a label in it. That may be anyone's, so it is no part of `text`."""
+    """Long text in it that may be retrieved. That may be anyone's, so it is no part of `text`."""
 
 
 @cached_by_text
@@ -57,7 +55,7 @@ def own_tokens(text: str) -> int:
 
 @cached_by_text
 def typed_ranges(text: str) -> list[Range]:
-    """The user's own words, less any long text under a label."""
+    """The user's own words, less any that may be retrieved."""
     return (
         outside(text, own_ranges(text), labelled_ranges(text)) if own_tokens(text) > LONGEST_TYPED else own_ranges(text)
     )
@@ -82,6 +80,7 @@ class Selection:
         self.total = 0
         self._ranges: dict[int, list[Range]] = {}
         self._costs: dict[int, int] = {}
+        self._repeats = Counter(message.text for message in messages if message.role == "user")
 
     def add(self, limit: int, parts: Iterable[Part] = (), whole: int | None = None) -> bool:
         """Choose the `parts`, and the message at the ref `whole`. If the total would pass `limit`, choose none."""
@@ -129,10 +128,9 @@ class Selection:
         budget, the shortest first, since those mean least on their own.
         """
         excerpts, left, guesses = [], self.budget - self.total, _LIKELY_ANSWERS
-        repeats = Counter(self.messages[ref].text for ref in self._ranges)
         for ref in sorted(self._ranges, key=lambda ref: (own_tokens(self.messages[ref].text), -ref)):
-            question, sure = self._question(ref), repeats[self.messages[ref].text] >= _HABITUAL
-            if guesses and not question and (guess := question_before(self.messages, ref, self.budget, sure=sure)):
+            question = self._question(ref)
+            if guesses and not question and (guess := self._words_before(ref)):
                 guesses -= 1
                 if (cost := estimate(guess) + _QUESTION_LABEL_TOKENS) <= left:
                     question, left = guess, left - cost
@@ -140,11 +138,12 @@ class Selection:
         return sorted(excerpts, key=lambda entry: entry.ref)
 
     def _question(self, ref: int) -> str:
-        """The question that a bare answer can't be kept without, or "". A rule needs none: it stands on its own."""
-        text = self.messages[ref].text
-        if own_tokens(text) > BARE_ANSWER or any(statement.score >= LIKELY_RULE for statement in statements_in(text)):
-            return ""
-        return question_before(self.messages, ref, self.budget, sure=True)
+        """The question that a bare answer can't be kept without, or ""."""
+        return self._words_before(ref) if is_bare(self.messages[ref].text) else ""
+
+    def _words_before(self, ref: int) -> str:
+        words = question_before(self.messages, ref, self.budget)
+        return words if self._repeats[self.messages[ref].text] < _HABITUAL or has_question(words) else ""
 
     def _overhead(self, ref: int) -> int:
         """The tokens that showing any part of a message costs, apart from that part."""
