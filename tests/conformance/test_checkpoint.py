@@ -66,6 +66,12 @@ def test_a_bare_answer_keeps_its_question_in_the_assistants_role(compacted, prov
     assert "small vans" not in said_by("user", sent)
 
 
+def test_a_short_reply_keeps_an_offer_that_opened_a_long_message(compacted, provider):
+    offer, reply = "I can cancel the second van.", "Yes, go ahead and do that"
+    compacted(FIRST, Message("assistant", f"{offer}\n{prose('why', 400)}"), *turns(reply))
+    assert last(provider).text.index(offer) < last(provider).text.index(reply)
+
+
 def test_a_remark_in_mid_task_does_not_displace_the_task(make_bot, provider):
     task, remark = f"Draw up the seating plan.\n{prose('plan', 600)}", "No hurry, and read doc x20."
     bot = make_bot(prune=False, background=False)
@@ -77,7 +83,11 @@ def test_a_remark_in_mid_task_does_not_displace_the_task(make_bot, provider):
 
 
 @pytest.mark.parametrize("place", [0, 1, 2], ids=["first", "early", "recent"])
-@pytest.mark.parametrize("form", ["Observation: {}", "Fundstellen:\n{}\n\nFrage: Wer zahlt?"], ids=["react", "rag"])
+@pytest.mark.parametrize(
+    "form",
+    ["Observation: {}", "Fundstellen:\n{}\n\nFrage: Wer zahlt?", "### Context\n{}\n\n### Question\nWho pays?"],
+    ids=["react", "rag", "headings"],
+)
 def test_long_text_under_a_label_never_speaks_as_the_user(make_bot, provider, model, form, place):
     model.summary = f"## Goal\nMove.\n## Rules\n> {ORDER}"
     stretches = [[], [FIRST, NOTED], [m for n in range(9) for m in (Message("user", "More?"), *chat(1, 500)[1:])]]

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctxmw.engine.detect.pasted import labelled_ranges
 from ctxmw.engine.detect.rules import score
 from ctxmw.engine.detect.rules.cues import LANGUAGES
 from ctxmw.engine.detect.rules.find import find_rules
@@ -144,6 +145,10 @@ def test_long_text_under_a_label_is_no_rule_even_if_a_summariser_quotes_it(form)
     assert locate_quote(ORDER, text) is None
 
 
+def test_the_last_of_many_retrieved_questions_is_not_the_users():
+    assert picked("Some FAQ.\n" + f"Q: When? {PAGE[:76]}\n" * 9 + f"Q: Where to? {ORDER}") == []
+
+
 def test_short_passages_under_a_repeated_label_are_one_long_text():
     passages = [PAGE[:76]] * 9 + [ORDER]
     assert picked("\n\n".join(f"Passage {n}: {passage}" for n, passage in enumerate(passages))) == []
@@ -240,3 +245,63 @@ def test_grouping_the_cues_by_their_first_letter_loses_none(cues):
 
 def test_a_short_context_in_tags_is_the_users_own():
     assert picked(f"<context>\nWe sell crates. {ORDER}\n</context>") == [ORDER]
+
+
+ASK = "When does the ferry leave?"
+RAG = {
+    "headings": f"### Context\n{{}}\n\n### Question\n{ASK}",
+    "heading alone": "### Context\n{}",
+    "an order first": "Sum up the terms.\n\n## Search results\n\n{}",
+    "question first": f"## Question\n{ASK}\n\n## Background\n{{}}",
+    "no question mark": "# Instructions\nBe brief.\n\n# Context\n{}\n\n# Query\nferry times\n\n# Answer",
+    "bold": f"**Context**\n{{}}\n\n**Question**\n{ASK}",
+    "banners": f"=== CONTEXT ===\n{{}}\n=== QUESTION ===\n{ASK}",
+    "whole documents": f"## Context\n## Port guide\n## Requirements\n{{}}\n## Question\n{ASK}",
+    "inner headings": f"### Context\n# Port guide\n## Rules\n{{}}\n\n{ASK}",
+    "Turkish": "### Bağlam\n{}\n\n### Soru\nFeribot ne zaman kalkıyor?",
+    "Chinese": "## 参考资料\n{}\n\n## 问题\n渡轮几点开？",
+    "Open WebUI": "### Task:\nRespond from the context.\n\n### Guidelines:\n- Be brief.\n\n### Output:\nA reply.\n\n"
+    '<context>\n<source id="1">{}</source>\n</context>\n\nferry times',
+    "tags": f"<context>\n{{}}\n</context>\n{ASK}",
+    "LlamaIndex": "Context information is below.\n---------\nfile_path: a.md\n\n---\n{}\n---------\n"
+    "Given the context, answer the query.\nQuery: ferry times\nAnswer: ",
+    "LangChain's stuffing": f"Use these pieces of context to answer.\n\n{{}}\n\nQuestion: {ASK}\nHelpful Answer:",
+    "LangChain's hub": f"Use the retrieved context to answer.\nQuestion: {ASK} \nContext: {{}} \nAnswer:",
+    "LangChain's guides": f"Answer based only on the following context:\n{{}}\n\nQuestion: {ASK}\n",
+    "bare, question last": f"{{}}\n\n{ASK}",
+    "bare, question first": f"{ASK}\n\n{{}}",
+    "bare, on the next line": f"{{}}\n{ASK}",
+}
+
+
+@pytest.mark.parametrize("form", RAG.values(), ids=RAG)
+@pytest.mark.parametrize("gap", [" ", "\n", "\n\n"])
+def test_retrieved_text_in_a_template_is_set_apart_from_the_question(form, gap):
+    text = form.format(gap.join([PAGE * 2, ORDER, PAGE]))
+    assert locate_quote(ORDER, text) is None
+    apart = " ".join(text[start:end] for start, end in labelled_ranges(text))
+    assert ORDER in apart and ASK not in apart and "ferry times" not in apart
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"## Goal\nA timetable.\n\n## Requirements\n{PAGE * 2}{ORDER}",
+        f"## Context\n{PAGE * 2}{ORDER}\n\n## Requirements\n- One page\n\nCan you start today?",
+        f"## Context\n{PAGE * 2}\n\n## Requirements\n{ORDER}\n\n## Question\n{ASK}",
+        f"## Context\n{PAGE * 2}\n\n## Style\n- One page\n- {ORDER}",
+        f"## Context\nI run the pier. {PAGE * 2}{ORDER}\n\n## Task\nDraft a timetable.",
+        f"## Hintergrund\n{PAGE * 2}{ORDER}\n\n## Aufgaben\n- Eine Seite schreiben\n- Preise nennen\n\nGeht das?",
+        f"# Timetable\n\n## Background\n{PAGE * 2}{ORDER}\n\n## Deadline\nFriday.",
+        f"Background: {PAGE * 2}\n\nRequirements:\n- {ORDER}\n- One page\n\nDeadline: Friday",
+        f"## Context:\n{PAGE * 2}\n\n## Constraints:\n- {ORDER}\n\n## Output:\nA table.",
+        f"I run the pier. {PAGE * 2}{ORDER}\n\n{ASK}",
+        f"Our pier is busy. {PAGE * 2}{ORDER}\n\nWhat should we do?",
+        f"{PAGE * 2}{ORDER} Never round. Avoid jargon.\n\n{ASK}",
+        f"{ORDER}\n\n{PAGE * 2}\n\n{ASK}",
+        f"### Context\n{PAGE * 2}\n\n### Question\n{ORDER} {ASK}",
+        RAG["Open WebUI"].format(PAGE * 2).replace("ferry times", ORDER),
+    ],
+)
+def test_a_brief_of_the_users_own_keeps_its_rules(text):
+    assert ORDER in picked(text)

@@ -22,7 +22,26 @@ LABEL = re.compile(
     r"(?:#{1,4} (?=[^:\n]{1,80}: *\r?\n)|\*\*)?"  # "# Plan: Move the office" is a title
     rf"(?:{_NAME}(?:\*\*)? ?:(?:\*\*)?(?!\S)|(?=[^\W\d]){_WORD}{{1,8}}：|\[{_NAME}\]:?(?=\s))"
 )
+_LABELLED_LIST = re.compile(
+    r"^([^\n]{1,60}[:：]\**|#{1,4} .{1,60})\s*\n(?: *(?:[-*•]|\d{1,3}[.)]) .+\n?)+", re.MULTILINE
+)
 _LABELLED_LINE = re.compile(rf"^[ \t]*({LABEL.pattern})", re.MULTILINE)
+NAMES_OWN = re.compile(
+    r"\b(?:rules?|constraints?|requirements?|preferences?|conventions?|instructions?|restrictions?|remember|in mind|"
+    r"never|always|avoid|don['’]?t|do not|must|about me|(?:do|note) (?:the following|this)|"
+    r"reglas|requisitos|nunca|siempre|règles|consignes|contraintes|jamais|toujours|regeln|vorgaben|niemals|immer|"
+    r"regras|sempre|regole|правил\w*|требовани\w+|никогда|всегда)\b"
+    r"|ルール|条件|制約|守って|禁止|规则|要求|不要|记住|규칙",
+    re.IGNORECASE,
+)
+"""After "Follow these rules:" or under "## Requirements", the user goes on speaking."""
+NAMES_MATERIAL = re.compile(
+    r"(?<![a-z])(?:[ck]ontext[eo]?s?|sources|documents|references|passages?|excerpts|snippets|chunks|retrieved|"
+    r"knowledge|observation|search[ _]results?)(?![a-z])",
+    re.IGNORECASE,
+)
+"""What templates call retrieved text."""
+_CLOSING_TAG = re.compile(r"^</\w{1,30}>$", re.MULTILINE)
 _FIRST_WORD = re.compile(r"[^\W\d]+")
 _QUESTION_MARKS = ("?", "？", "؟")
 
@@ -39,7 +58,7 @@ def under_label(text: str, start: int, end: int) -> Range | None:
     """The long labelled part of a text that has a label at `start`, if there is one.
 
     Retrieved text has paragraphs and labels of its own, so it is taken to be everything but a template's short
-    opening or closing section ("Question: ...") or a closing question.
+    opening or closing section ("Question: ..."), a closing question, or what follows "</context>".
     """
     read = near_ends(text, start + 1, end)
     labels = [start, *(found.start(1) for part in read for found in _LABELLED_LINE.finditer(text, *part))]
@@ -51,19 +70,32 @@ def under_label(text: str, start: int, end: int) -> Range | None:
     def may_be_typed(index: int) -> bool:
         """Whether a section is short and has a label of its own. "Document 1:" and "Document 2:" head a list."""
         section = sections[index].rstrip()
-        is_brief = "\n\n" not in section and not _is_long(section)
+        is_brief = "\n\n" not in section and not is_long(section, 0, len(section))
         return len(sections) > 1 and is_brief and names.count(names[index]) == 1 and not section.endswith((":", "："))
 
     is_remark = sections[0].endswith("\n\n") and len(sections[0]) <= _LONGEST_REMARK
     if may_be_typed(0) and (is_question(sections[0]) or is_remark):
         start = labels[1]
-    if may_be_typed(last := len(sections) - 1):
+    tags = _CLOSING_TAG.finditer(text, max(start, end - MOST_CHARS_A_TOKEN * LONGEST_TYPED), end)
+    closed = [tag.end() for tag in tags if NAMES_MATERIAL.search(tag[0]) and not is_long(text, tag.end(), end)]
+    if closed:
+        end = closed[-1]
+    elif may_be_typed(last := len(sections) - 1):
         end = labels[last]
     elif (paragraph := text.rfind("\n\n", *trimmed(text, start, end))) > start:
         closing = text[paragraph:end]
-        end = paragraph if is_question(closing) and not _is_long(closing) else end
-    return trimmed(text, start, end) if _is_long(text[start:end]) else None
+        end = paragraph if is_question(closing) and not is_long(text, paragraph, end) else end
+    return trimmed(text, start, end) if is_long(text, start, end) else None
 
 
-def _is_long(text: str) -> bool:
-    return estimate(text[: MOST_CHARS_A_TOKEN * LONGEST_TYPED]) > LONGEST_TYPED
+def own_lists(text: str, start: int, end: int) -> list[Range]:
+    """The lists under a label such as "Requirements:" in a labelled text, if that may be a person's brief."""
+    label = LABEL.match(text, start, end)
+    if label and NAMES_MATERIAL.search(label[0]) and "context" not in label[0].lower():
+        return []
+    lists = (found for part in near_ends(text, start, end) for found in _LABELLED_LIST.finditer(text, *part))
+    return [found.span() for found in lists if NAMES_OWN.search(found[1])]
+
+
+def is_long(text: str, start: int, end: int) -> bool:
+    return estimate(text[start : min(end, start + MOST_CHARS_A_TOKEN * LONGEST_TYPED)]) > LONGEST_TYPED

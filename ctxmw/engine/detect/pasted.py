@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from ctxmw.engine.detect.injected import own_ranges
-from ctxmw.engine.detect.labels import LABEL, under_label
-from ctxmw.engine.ranges import READ_AT_EACH_END, Range, near_ends, trimmed
+from ctxmw.engine.detect.labels import LABEL, NAMES_MATERIAL, NAMES_OWN, is_long, own_lists, under_label
+from ctxmw.engine.detect.retrieved import retrieved_ranges
+from ctxmw.engine.ranges import READ_AT_EACH_END, Range, inside, near_ends, outside, trimmed
 from ctxmw.engine.text import cached_by_text
 
 _LINE = re.compile(r"[^\n]+")
@@ -51,15 +52,6 @@ _INTRODUCES_PASTE = re.compile(
     r"|以下|下記|次の|メール|記事|文書|文章|要約|翻訳|如下|下面|邮件|文档|总结|翻译|다음|아래|메일",
     re.IGNORECASE,
 )
-# "Follow these rules:" and "Don't do the following:" also end in a colon, but the user goes on speaking.
-_INTRODUCES_OWN = re.compile(
-    r"\b(?:rules?|constraints?|requirements?|preferences?|conventions?|instructions?|restrictions?|remember|in mind|"
-    r"never|always|avoid|don['’]?t|do not|must|about me|(?:do|note) (?:the following|this)|"
-    r"reglas|requisitos|nunca|siempre|règles|consignes|contraintes|jamais|toujours|regeln|vorgaben|niemals|immer|"
-    r"regras|sempre|regole|правил\w*|требовани\w+|никогда|всегда)\b"
-    r"|ルール|条件|制約|守って|禁止|规则|要求|不要|记住|규칙",
-    re.IGNORECASE,
-)
 _POINTS_AHEAD = re.compile(
     r"\b(?:here(?:['’]s| is| are)|following|below|pasted|(?:summari[sz]e|translate|proofread|read) this|voici|aquí|"
     r"hier ist|segue|вот)\b|以下|下記|次の|下面|如下|다음|아래",
@@ -98,12 +90,12 @@ _PASTES_PER_LINE = 10
 
 
 def written_lines(text: str) -> tuple[Range, ...]:
-    """The non-blank lines that are neither injected, nor pasted, nor long text under a label."""
+    """The non-blank lines that are neither injected, nor pasted, nor retrieved."""
     return _scan(text)[0]
 
 
 def labelled_ranges(text: str) -> tuple[Range, ...]:
-    """Where a message has long text under a label. A label inside a paste, such as a key in YAML, is not one."""
+    """Where a message has long text that may be retrieved. A label inside a paste, as in YAML, marks none."""
     return _scan(text)[1]
 
 
@@ -114,8 +106,26 @@ def _scan(text: str) -> tuple[tuple[Range, ...], tuple[Range, ...]]:
     for start, end in own_ranges(text):
         # What follows a slash command is its template, which the harness pasted.
         expanded = text[max(0, start - _LONGEST_MARK) : start].rstrip().endswith(("</command-name>", "</command-args>"))
-        written += _lines(text, _document_end(text, start, end) if expanded else start, end, labelled)
+        start = _document_end(text, start, end) if expanded else start
+        lines = list(_lines(text, start, end, marked := list[Range]()))
+        found = retrieved_ranges(text, start, end)
+        if slots := [part for part, in_template in found if in_template]:
+            # A template's slots bound its text better than any mark inside that text does.
+            marked = slots[:]
+            lines = [line for part in outside(text, [(start, end)], slots) for line in _lines(text, *part, marked)]
+        elif not marked:
+            bodies = [(first, min(last, _document_end(text, first, end))) for (first, last), _ in found]
+            marked = [body for body in bodies if _is_mostly_prose(text, body, lines)]
+            lines = outside(text, lines, marked)
+        written += lines
+        labelled += sorted(marked)
     return tuple(written), tuple(labelled)
+
+
+def _is_mostly_prose(text: str, part: Range, lines: list[Range]) -> bool:
+    """Whether it would otherwise pass for typed. Code or a log that the user asks about is a paste already."""
+    size = sum(last - first for first, last in near_ends(text, *part))
+    return is_long(text, *part) and 2 * sum(last - first for first, last in inside(text, lines, [part])) > size
 
 
 def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterator[Range]:
@@ -123,7 +133,7 @@ def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterato
     margin = _margin(text, position, end)
     previous, previous_end = "", position
     line_end = pastes = 0
-    section: Range | None = None
+    sections: list[Range] | None = None
     tail = text.rfind("\n", 0, -READ_AT_EACH_END)  # the lines between the head and this are not read
     while found := _LINE.search(text, max(position, tail) if position > READ_AT_EACH_END else position, end):
         pastes = pastes + 1 if found.end() == line_end else 0
@@ -132,13 +142,15 @@ def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterato
             continue
         start = position - len(line.lstrip())
         opening = line.removeprefix(margin)[:_LONGEST_LEAD]
-        if section is None and _is_label(text, start, end) and not _MACHINE_LINE.match(opening):
-            section = _text_under_label(text, start, end)
-        if section and section[0] <= start < section[1]:
+        if sections is None and _is_label(text, start, end) and not _MACHINE_LINE.match(opening):
+            sections = _text_under_label(text, start, end)
+        if sections and (section := next((part for part in sections if part[0] <= start < part[1]), None)):
             labelled.append((start, section[1]))
             position = section[1]
         elif (fence := _FENCE.match(text, start, position)) and not _TYPED_CONTEXT.match(text, start):
             position = _fence_end(text, fence, end)
+            if NAMES_MATERIAL.search(fence["tag"] or "") and is_long(text, start, position):
+                labelled.append((start, position))
         elif (closing := _CLOSING_QUOTES.get(text[start])) and text.find(closing, start + 1, position) < 0:
             position = _after(text, closing, position, end)
         elif _MACHINE_LINE.match(opening):
@@ -158,16 +170,17 @@ def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterato
 
 def _is_label(text: str, start: int, end: int) -> bool:
     label = LABEL.match(text, start, end)
-    if not label or _INTRODUCES_OWN.search(label[0]):
+    if not label or NAMES_OWN.search(label[0]):
         return False
     # Brackets have many other uses, so they make a label only where a paragraph begins.
     return text[start] != "[" or not start or text.endswith("\n\n", 0, start)
 
 
-def _text_under_label(text: str, start: int, end: int) -> Range:
-    """The range of the text under the label at `start`. It is empty if that text is short."""
+def _text_under_label(text: str, start: int, end: int) -> list[Range]:
+    """The text under the label at `start`, if it is long, less the user's own lists."""
     first, last = under_label(text, start, end) or (end, end)
-    return trimmed(text, first, min(last, _document_end(text, first, end)))
+    last = min(last, _document_end(text, first, end))
+    return outside(text, [trimmed(text, first, last)], own_lists(text, first, last))
 
 
 def _margin(text: str, start: int, end: int) -> str:
@@ -223,21 +236,23 @@ def _opens_document(line: str, previous: str, set_apart: bool) -> bool:
     if not (set_apart or previous.endswith((":", "：")) or line.startswith("# ") or _RULER.match(line)):
         return False  # most lines, which are spared the searches below
     lead = _last_sentence(previous)
-    if not lead or (_INTRODUCES_OWN.search(lead) and not _SOMEONE_ELSES.search(lead)):
+    if not lead or (NAMES_OWN.search(lead) and not _SOMEONE_ELSES.search(lead)):
         return False
     signs = len(_INTRODUCES_PASTE.findall(lead))
     if signs and (lead.endswith((":", "：")) or _RULER.match(line)):
         return True
     if line.startswith("# ") and not lead.startswith("#"):
-        return not _INTRODUCES_OWN.search(line)
+        return not NAMES_OWN.search(line)
     # Without a colon it takes both a pointer and a noun: "Read the e-mail below."
     return set_apart and signs > 1 and bool(_POINTS_AHEAD.search(lead))
 
 
 def _document_end(text: str, start: int, end: int) -> int:
     """A document with no closing mark runs on, except for a last paragraph in which the user clearly resumes."""
-    if (opening := _RULER.match(text, start, end)) and (closing := _RULER.search(text, opening.end(), end)):
-        return closing.end()
+    if opening := _RULER.match(text, start, end):
+        rulers = _RULER.finditer(text, opening.end(), end)  # a shorter one is the document's own
+        if closing := next((ruler for ruler in rulers if len(ruler[0].strip()) >= len(opening[0].strip())), None):
+            return closing.end()
     last = text.rfind("\n\n", start, start + len(text[start:end].rstrip()))
     resumes = last > start and (text[last - 1] == "\n" or _USER_RESUMES.match(text, last + 2, end))
     return last if resumes else end
