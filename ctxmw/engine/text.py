@@ -17,7 +17,7 @@ MOST_CHARS_A_TOKEN = 20
 
 _BOUNDARY_SEARCH = 800
 """Characters that a head or tail may give up to end at a boundary."""
-SENTENCE_END = re.compile(r"\n|[.!?]\s|[。！？]")
+SENTENCE_END = re.compile(r"\n|[.!?]\s|[。！？।؟۔]")
 _ESCAPE = re.compile(r"\\++u[dD][89abAB]\w\w\\++u\w{4}|\\++(?:u\w{4}|.)")
 _LONGEST_ESCAPE = 16
 """Characters of a surrogate pair that has been escaped twice."""

@@ -15,6 +15,11 @@ _NEGATION = re.compile(
     r"keine?n?|(?:больше |никогда )?не)|[Nn](?:o|on|e))\b|(?i:n't\b|\bn')"
     r"|不再|不|没有?|[でじ][はゃ](?:ない|ありません)|ません|ない"
 )
+_OTHER_DENIAL = re.compile(
+    r"(?i)\b(?:(?:dislike|hate)s?|niet|geen|nooit|inte|ikke|aldrig|değil\w*|asla|tidak|bukan|jangan|không|đừng|δεν|μην|"
+    r"لا|ليس|لست|لن|لم|نہیں|לא)\b|नहीं|ไม่|อย่า(?![งก])"
+)
+"""Denials that gists, being stored, leave as words."""
 _SPELLED_OUT = [
     (re.compile(pattern, re.IGNORECASE), words)
     for pattern, words in (
@@ -58,7 +63,7 @@ def claim(text: str, situation: str = "") -> Claim:
 
 
 def is_denial(text: str) -> bool:
-    return _NOT in _tokens(text) or bool(re.search(r"(?i)\b(?:dislike|hate)s?\b", text))
+    return _NOT in _tokens(text) or bool(_OTHER_DENIAL.search(text))
 
 
 def _tokens(text: str) -> list[str]:

@@ -305,3 +305,9 @@ def test_retrieved_text_in_a_template_is_set_apart_from_the_question(form, gap):
 )
 def test_a_brief_of_the_users_own_keeps_its_rules(text):
     assert ORDER in picked(text)
+
+
+@pytest.mark.parametrize("parts", [["आज धूप है।", "फ़ाइलें कभी मत हटाना।"], ["هل أنت هنا؟", "لا تحذف الملفات."]])
+def test_other_scripts_stops_end_a_sentence(parts):
+    text = " ".join(parts)
+    assert located(parts[1], text) == parts[1]

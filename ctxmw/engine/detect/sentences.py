@@ -16,7 +16,7 @@ QUOTATION = re.compile(
 )
 _STOPS = (
     *(rf"{re.escape(mark)}(?<![.!?…].)[.!?…]*+[)*_]*+(?=\s)()" for mark in ".!?…"),
-    *(rf"{mark}[。！？]*+()" for mark in "。！？"),
+    *(rf"{mark}[。！？]*+()" for mark in "。！？।؟۔"),
 )
 _STOP_OR_QUOTATION = re.compile("|".join([QUOTATION.pattern, *_STOPS]))
 _ABBREVIATED = re.compile(
@@ -24,7 +24,7 @@ _ABBREVIATED = re.compile(
     r"|(?:am|zum|vom|dem|den|ab|bis) \d\d?)\.\Z"  # German dates, as in "bis zum 3. Mai"
 )
 _ITEM = re.compile(r"(?:[-*•–+]|\d{1,3}[.)]|[a-z]\))\s+|・|\d{1,3}、")
-_ENDINGS = tuple(".!?…。！？:：")
+_ENDINGS = tuple(".!?…。！？।؟۔:：")
 _WRAP_WIDTH = 50
 """Characters. A longer line that ends without a stop was probably wrapped, and a shorter one ended on purpose."""
 _LONGEST_ABBREVIATION = 8

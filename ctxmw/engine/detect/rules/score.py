@@ -34,8 +34,9 @@ _CLAUSE_BREAK = re.compile(
     r"(?:(?:please|pls|and|but|so|just|also|oh|then|y|pero|por favor|et|mais|surtout|bitte|und|e|mas|и|но) ){0,3}"
 )
 _EMPHASIS = re.compile(r"\*|#(?!\d)|_(?<!\w_)_*+|__?(?!\w)")
-_WORD = re.compile(r"[^\W_]+(?:'[a-z]+)?")
-_UNSPACED = re.compile(r"[一-鿿]+|[ァ-ヿ]+|[가-힣]+")
+# `\w` leaves out the vowel signs of India's scripts, and so would break their words into single letters.
+_WORD = re.compile(r"(?:[^\W_]+|[\u0900-\u0963\u0971-\u0df3])++(?:'[a-z]+)?")
+_UNSPACED = re.compile(r"[一-鿿]+|[ァ-ヿ]+|[가-힣]+|[\u0e01-\u0e4e]+")
 _KANA = re.compile(r"[ぁ-ゟ]+")
 _POLITE_REQUEST = re.compile(
     r"\b(?:can|could|would|will) you\b|\b(?:puedes|podrías|peux-tu|kannst du|pode|можешь)\b|もらえ|くれ"
