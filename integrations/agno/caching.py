@@ -1,7 +1,13 @@
-"""How each of Agno's models takes cache breakpoints and a routing key."""
+"""How each of Agno's models takes cache breakpoints and a routing key.
+
+Content that is a string stays one until Agno has formatted it. The application's own `invoke` comes before that, and
+one that redacts strings would let a list of blocks through.
+"""
 
 import functools
+from collections import Counter
 from collections.abc import Collection
+from itertools import takewhile
 from typing import Any, Literal
 
 from agno.models.base import Model
@@ -10,6 +16,7 @@ from agno.models.message import Message as AgnoMessage
 from ctxmw.engine.effects import Request
 from ctxmw.engine.model import Caching
 from ctxmw.formats import caching
+from ctxmw.formats.blocks import kind_of
 from ctxmw.formats.caching import CACHE_CONTROL, CACHE_POINT, add_breakpoints, own_breakpoints, with_breakpoint
 from ctxmw.integrations.agno import _private
 from ctxmw.integrations.agno.messages import BLOCKS, has_media
@@ -17,6 +24,8 @@ from ctxmw.integrations.agno.parameters import extra_of, is_claude
 from ctxmw.runtime.host import Host
 
 _Wire = Literal["messages", "converse", "chat", "responses", "other"]
+_Place = tuple[object, int]
+"""A block, by its result's call id or its text's role, and by how many later blocks have the same."""
 _STYLES: dict[_Wire, Caching] = {"converse": "cache_point", "chat": "breakpoints", "responses": "top_level"}
 
 
@@ -54,6 +63,8 @@ def apply(model: Any, request: Request, prompts: list[AgnoMessage], messages: li
     elif wire == "chat":
         add_breakpoints(messages, counts, _marked)
         add_breakpoints(prompts, [len(prompts)], _marked)
+        if format_all := getattr(model, _private.FORMAT_MESSAGES, None):  # LiteLLM's class reads `content` itself
+            setattr(model, _private.FORMAT_MESSAGES, functools.partial(_format_as_blocks, format_all))
     elif any(counts):  # on Responses only the end can be marked, and must be for the messages to be read
         _add(model, "extra_body", "cache_control", CACHE_CONTROL)
 
@@ -83,10 +94,26 @@ def _count_own(claude: Any) -> int:
     return on_blocks + bool(claude.cache_system_prompt) + bool(getattr(claude, "cache_tools", False))
 
 
+class _Marked(AgnoMessage):
+    """It gains its breakpoint as it is formatted."""
+
+    def get_content(self, *args: Any, **keywords: Any) -> Any:
+        content = super().get_content(*args, **keywords)
+        return with_breakpoint(content) or content
+
+
 def _marked(message: AgnoMessage) -> AgnoMessage | None:
-    """Agno adds a message's media only to content that is a string."""
-    blocks = None if has_media(message) else with_breakpoint(message.content)
-    return message.model_copy(update={"content": blocks}) if blocks else None
+    """Agno would format a message's media in place of the blocks."""
+    if has_media(message) or not with_breakpoint(message.content):
+        return None
+    marked = message.model_copy()
+    marked.__class__ = _Marked
+    return marked
+
+
+def _format_as_blocks(format_all: Any, messages: list[AgnoMessage], *args: Any, **keywords: Any) -> Any:
+    messages = [m.model_copy(update={"content": m.get_content()}) if type(m) is _Marked else m for m in messages]
+    return format_all(messages, *args, **keywords)
 
 
 def _for_claude(model: Any, request: Request, messages: list[AgnoMessage]) -> None:
@@ -97,47 +124,62 @@ def _for_claude(model: Any, request: Request, messages: list[AgnoMessage]) -> No
     if request.caches_end and model.provider == "Anthropic":  # the clouds don't take the top-level setting
         _add(model, "extra_body", "cache_control", CACHE_CONTROL)
         counts.pop()
-    results: set[object] = set()
+    places: set[_Place] = set()
 
     def mark(message: AgnoMessage) -> AgnoMessage | None:
         data = message.provider_data or {}
         if message.role == "tool":
-            results.add(message.tool_call_id)
+            places.add((message.tool_call_id, 0))
             return message
         if message.role == "assistant" and data.get(BLOCKS):
             blocks = with_breakpoint(data[BLOCKS], ["tool_use"])
             return message.model_copy(update={"provider_data": {**data, BLOCKS: blocks}}) if blocks else None
         blocks = with_breakpoint(message.content) if message.role in ("user", "assistant") else None
+        if blocks and isinstance(message.content, str):
+            later = takewhile(lambda other: other is not message, reversed(messages))
+            places.add((message.role, sum(_count_texts(other) for other in later if other.role == message.role)))
+            return message
         return message.model_copy(update={"content": blocks}) if blocks else None
 
     add_breakpoints(messages, counts, mark)
-    for getter in ("get_client", "get_async_client") if results else ():
-        setattr(model, getter, functools.partial(_MarkingClient.of, getattr(model, getter), results))
+    for getter in ("get_client", "get_async_client") if places else ():
+        setattr(model, getter, functools.partial(_MarkingClient.of, getattr(model, getter), places))
+
+
+def _count_texts(message: AgnoMessage) -> int:
+    """The blocks of text that Agno makes of it for Claude."""
+    content = (message.provider_data or {}).get(BLOCKS) or message.content
+    return list(map(kind_of, content)).count("text") if isinstance(content, list) else bool(content)
 
 
 class _MarkingClient:
-    """Anthropic's client, marking the results of some calls. Agno has no way to mark their blocks."""
+    """Anthropic's client, marking some of the blocks that Agno has made."""
 
-    def __init__(self, inner: Any, call_ids: Collection[object]) -> None:
-        self._inner, self._call_ids = inner, call_ids
+    def __init__(self, inner: Any, places: Collection[_Place]) -> None:
+        self._inner, self._places = inner, places
 
     @classmethod
-    def of(cls, get_client: Any, call_ids: Collection[object]) -> "_MarkingClient":
-        return cls(get_client(), call_ids)
+    def of(cls, get_client: Any, places: Collection[_Place]) -> "_MarkingClient":
+        return cls(get_client(), places)
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._inner, name)
         if name in ("beta", "messages"):
-            return _MarkingClient(member, self._call_ids)
+            return _MarkingClient(member, self._places)
         return functools.partial(self._send, member) if name in ("create", "stream") else member
 
     def _send(self, method: Any, **keywords: Any) -> Any:
-        left = set(self._call_ids)  # some models repeat an id, and there may be only so many breakpoints
-        for message in reversed(keywords["messages"]):
-            for block in message["content"] if left and message["role"] == "user" else ():
-                if type(block) is dict and block.get("tool_use_id") in left:
-                    left.remove(block["tool_use_id"])
-                    block["cache_control"] = CACHE_CONTROL
+        left, later = set(self._places), Counter[object]()  # some models repeat an id
+        for message in takewhile(lambda _: left, reversed(keywords["messages"])):
+            for position, block in reversed(list(enumerate(message["content"]))):
+                fields = block if type(block) is dict else getattr(block, "__dict__", {})
+                name = message["role"] if fields.get("type") == "text" else fields.get("tool_use_id")
+                if name and (place := (name, later[name])) in left:
+                    left.remove(place)
+                    plain = block if fields is block else block.model_dump(exclude_unset=True)
+                    message["content"] = blocks = message["content"][:]  # it may be the application's list
+                    blocks[position] = {**plain, "cache_control": CACHE_CONTROL}
+                later[name] += 1
         return method(**keywords)
 
 

@@ -2,6 +2,7 @@
 
 import json
 
+import anthropic
 import openai
 import pytest
 from agno.models.aws import AwsBedrock
@@ -223,3 +224,28 @@ def test_ours_never_precede_a_later_middlewares_one_hour_breakpoint(provider):
     in_agent(provider, langchain_bots.model(provider, api="messages"), AnthropicPromptCachingMiddleware(ttl="1h"))
     assert_cached(provider)
     assert '{"type": "ephemeral"}' not in json.dumps([request.body for request in provider.requests])
+
+
+@pytest.mark.parametrize("wire", ["chat", "messages"])
+def test_a_breakpoint_takes_no_text_past_an_agno_models_own_redaction(provider, at, wire):
+    class Redacting(OpenAIChat if wire == "chat" else VertexClaude):
+        def invoke(self, messages, **rest):
+            hidden = [
+                m.model_copy(update={"content": m.content.replace("4711", "[card]")}) if type(m.content) is str else m
+                for m in messages
+            ]
+            return super().invoke(hidden, **rest)
+
+    if wire == "chat":
+        at(OPENROUTER)
+        model = agno_model(provider, CLAUDE, Redacting)
+    else:
+        client = anthropic.Anthropic(base_url=provider.anthropic_url, api_key="unused", max_retries=0)
+        model = Redacting(id="claude-sonnet-4-5", client=client)
+    provider.model = "Noted."
+    agent = for_agno.manage(agno_bots.plain(provider, model=model, instructions=SYSTEM), full_history=True, **ROOMY)
+    for _ in range(4):
+        agno_bots.run(agent, "Pay with 4711.")
+    *_, before, last = provider.requests
+    assert not any("4711" in request.text for request in provider.requests)
+    assert last.cached_tokens == before.tokens
