@@ -76,6 +76,8 @@ branches = Latest[str, list[Branch]](MOST_PLANS)
 """Those of an id, the latest first, or the one that is filed under a prefix hash."""
 pins = Latest[str, NewPins](MOST_PLANS)
 traces = Latest[tuple[str, str], Plan](MOST_PLANS)
+bills = Latest[object, list[Any]](MOST_BOTS)
+"""By session, the usage of ctxmw's own calls that a host has yet to count."""
 _pool: TTLCache[object, _PoolEntry] = TTLCache(READINGS_BYTES, IDLE_SECONDS, getsizeof=attrgetter("weight"))
 
 
@@ -106,5 +108,5 @@ def return_reader(key: object, reader: Reader[Any]) -> None:
 def clear() -> None:
     """Forget everything, as a restart would."""
     with lock:
-        for each in branches, pins, traces, stats, _pool:
+        for each in branches, pins, traces, stats, bills, _pool:
             each.clear()

@@ -87,6 +87,7 @@ class Binding:
     stores_media: bool
     examples: int = 0
     """How many messages of `additional_input` follow the system prompt."""
+    prompt_role: str = "system"
     writes_output: bool = False
     """It is an `output_model`, which is called without the run and must leave the main model's plan alone."""
 

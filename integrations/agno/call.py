@@ -6,11 +6,11 @@ from ctxmw.engine.effects import Reply
 from ctxmw.engine.events import Event
 from ctxmw.engine.provider_errors.failure import ProviderFailure
 from ctxmw.integrations._probe import Probe
-from ctxmw.integrations.agno import message_storage
+from ctxmw.integrations.agno import message_storage, usage
 from ctxmw.integrations.agno.host import AgnoHost
 from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.integrations.agno.tools import reply_id
-from ctxmw.runtime import awaiting
+from ctxmw.runtime import awaiting, cache
 from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import Steps
 
@@ -43,6 +43,8 @@ class AgnoCall(ManagedCall[Any]):
         host, binding, run = self.host, self.host.binding, self.host.run
         if run is None or binding.writes_output:
             return
+        if cache.bills:
+            usage.pay_all(run, host.session)
         if reply.calls:
             awaiting.file(host.keywords["assistant_message"].id, self)
             binding.setup.calls[run.session_id] = self

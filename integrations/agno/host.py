@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from agno.exceptions import ModelProviderError
-from agno.metrics import accumulate_model_metrics
 from agno.models.base import Model
 from agno.models.message import Message as AgnoMessage
 from agno.models.response import ModelResponse
@@ -15,11 +14,11 @@ from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.integrations._plans import last_request
 from ctxmw.integrations._summary_request import for_summary
 from ctxmw.integrations._tools import measure_schema
-from ctxmw.integrations.agno import _private, caching, deferral, features, parameters
+from ctxmw.integrations.agno import _private, caching, deferral, features, parameters, usage
 from ctxmw.integrations.agno.binding import Binding, name_of_db, run_options
 from ctxmw.integrations.agno.loop import Loop
 from ctxmw.integrations.agno.messages import format_for
-from ctxmw.integrations.agno.replies import ResponseTap
+from ctxmw.integrations.agno.replies import ResponseTap, note_body
 from ctxmw.integrations.agno.session_ids import is_made_up
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Host, Scope, Tool, digest
@@ -69,12 +68,16 @@ class AgnoHost(Host[AgnoMessage]):
         if request.aside:
             return (yield from self._send_aside(model, request, keywords, messages))
         if self.tap and self.tap.metrics:  # the last reply was thrown away, so Agno never hears of it
-            self._add_usage(model, self.tap.metrics)
+            usage.add(self.run, model, self.tap.metrics)
         self.tap = tap = ResponseTap(model)
         if self._streams:
             stream: Opened[ModelResponse] = Opened(self._method(model, **keywords), tap)
             tap.reply.result = stream  # even if it fails to open
-            return (yield from stream.open())
+            try:
+                return (yield from stream.open())
+            except Exception as error:
+                note_body(error)
+                raise
         tap.reply.result = response = yield self._method(model, **keywords)
         tap.see(response)
         return tap.reply
@@ -101,14 +104,16 @@ class AgnoHost(Host[AgnoMessage]):
 
     def account(self, reply: Reply) -> None:
         if reply.result:
-            self._add_usage(*reply.result)
+            usage.pay(self.run, reply.result)
+
+    @property
+    def session(self) -> object:
+        """The same for a team and its members, and different for two dbs' sessions of one id."""
+        db, setup = self.binding.db, self.binding.setup
+        return self.run.session_id, self.run.user_id, name_of_db(db) if db else setup.team_db or setup.manager
 
     def overflow(self, error: ContextOverflowError) -> ContextOverflowError:
         return AgnoOverflowError(error, self._model)
-
-    def _add_usage(self, model: Model, usage: Any) -> None:
-        if self.run and self.run.metrics:
-            accumulate_model_metrics(ModelResponse(response_usage=usage), model, "ctxmw_model", self.run.metrics)
 
     def _read_messages(self, binding: Binding, given: list[AgnoMessage]) -> None:
         last: Any = self.run and binding.setup.calls.get(self.run.session_id)
@@ -171,7 +176,9 @@ class AgnoHost(Host[AgnoMessage]):
             yield from stream.drain()
         else:
             tap.see((yield getattr(model, f"{prefix}invoke")(**keywords)))
-        tap.reply.result = tap.metrics and (model, tap.metrics)
+        tap.reply.result = tap.metrics and [(model, tap.metrics)]
+        if tap.metrics and self.run:
+            usage.owe(self.session, tap.reply.result)
         return tap.reply
 
 

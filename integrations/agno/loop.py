@@ -1,6 +1,7 @@
 """The messages of one tool loop, and where its plan is stored. Both are worked out once for all its model calls."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from operator import is_
 from typing import Any
 
@@ -12,6 +13,9 @@ from ctxmw.integrations.agno import _private, gemini, message_storage
 from ctxmw.integrations.agno.binding import Binding
 from ctxmw.integrations.agno.messages import has_media, unlinked
 from ctxmw.integrations.agno.session_storage import SessionPlans
+
+_PROMPT_OPENING = 32
+"""Characters by which an earlier run's system message is known. Further on it may hold a clock or memories."""
 
 
 class Loop:
@@ -27,7 +31,7 @@ class Loop:
         """None if the plan is kept on a message."""
         results_apart = gemini.one_result_each(given)
         self._seen = given[:] if results_apart is given else None  # pieces are copies, in which no edit would show
-        self.prompts, self.messages = _split_prompt(results_apart, binding.examples)
+        self.prompts, self.messages = _split_prompt(results_apart, binding)
         self.storable = self._first_dropped(0)
         position = message_storage.carrier(self.messages)
         self._request = None if position is None else self.messages[position]
@@ -104,13 +108,28 @@ def _replays_history(binding: Binding, plans: SessionPlans | None, messages: lis
     return binding.replays_history and not (plans and plans.covers_other_runs(messages))
 
 
-def _split_prompt(messages: list[Message], examples: int) -> tuple[list[Message], list[Message]]:
+def _split_prompt(messages: list[Message], binding: Binding) -> tuple[list[Message], list[Message]]:
     """The system prompt and the history. The examples of `additional_input` are prompt, and never compacted."""
     length = next((i for i, m in enumerate(messages) if m.role not in ("system", "developer")), len(messages))
+    examples = binding.examples
+    if not length and len(messages) > 1 and messages[0].role == binding.prompt_role and not messages[0].from_history:
+        length, messages = 1, _without_old_prompts(messages)
     if not examples:
         return messages[:length], messages[length:]
     length += sum(not message.from_history for message in messages[length : min(length + examples, len(messages) - 1)])
     return messages[:length], _without_copies(messages[:length][-examples:], messages[length:])
+
+
+def _without_old_prompts(messages: list[Message]) -> list[Message]:
+    """Agno replays each run's system message if it has a role of the conversation. A request always follows it."""
+    role, opening = messages[0].role, messages[0].get_content_string()[:_PROMPT_OPENING]
+    others = [
+        message
+        for message, following in pairwise(messages[1:])
+        if not (message.role == role and following.role == "user")
+        or message.get_content_string()[:_PROMPT_OPENING] != opening
+    ]
+    return [messages[0], *others, messages[-1]]
 
 
 def _without_copies(examples: list[Message], messages: list[Message]) -> list[Message]:

@@ -8,6 +8,11 @@ from ctxmw.integrations.agno.binding import Binding, Setup
 from ctxmw.runtime.reporting import say_once
 
 _ALL_RUNS = 10**6  # None would be turned back into Agno's default of 3
+_PROMPT_PARTS = (
+    *("system_message", "description", "role", "instructions", "expected_output", "additional_context", "members"),
+    *("markdown", "add_datetime_to_context", "add_memories_to_context"),
+)
+"""With any of these, Agno writes a system message."""
 _CONFLICTS = {
     "compaction": "it would summarise messages before ctxmw sees them, out of recall's reach",
     "compress_tool_results": "its compressed text would be sent in place of ctxmw's view",
@@ -57,7 +62,8 @@ def bind(agent: Any, setup: Setup) -> Binding:
     db = None if member else agent.db  # a team or workflow stores its members' runs itself
     replays = bool(agent.add_history_to_context and (member or db is not None))
     examples = sum(_role(message) not in ("system", "developer") for message in agent.additional_input or ())
-    return Binding(setup, db, member, replays, agent.store_tool_messages, agent.store_media, examples)
+    role = agent.system_message_role if any(map(vars(agent).get, _PROMPT_PARTS)) else "system"
+    return Binding(setup, db, member, replays, agent.store_tool_messages, agent.store_media, examples, role)
 
 
 def _role(message: Any) -> object:

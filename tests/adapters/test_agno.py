@@ -3,6 +3,8 @@
 import copy
 import json
 import re
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.metadata import version
 from itertools import pairwise
 
@@ -25,7 +27,7 @@ from pydantic import BaseModel
 from ctxmw.integrations.agno import conversation, manage
 from ctxmw.testing import Failure, FakeProvider, Reply
 from tests.adapters.agno_bots import OPTIONS, WINDOW, chat, database, model, plain, remembering, run
-from tests.adapters.playing import NOTES, answers, calling, chatter, is_summary, page, reader, summaries
+from tests.adapters.playing import NOTES, answers, calling, chatter, filler, is_summary, page, reader, summaries
 from tests.hosts.process import finish_background_work
 
 LONG = "read 12"
@@ -423,6 +425,48 @@ def test_what_agno_adds_to_each_run_costs_no_summary(provider, tmp_path, setting
     count = len(summaries(provider))
     chat(remembering(provider, tmp_path / "plain"), 14)
     assert 1 <= count <= len(summaries(provider)) - count + 1 and not provider.refused
+
+
+@pytest.mark.parametrize("has_clock", [False, True])
+def test_a_system_message_in_the_users_role_is_the_prompt(provider, tmp_path, has_clock):
+    settings = {"instructions": f"Be brief. {filler(1, 300)}", "add_datetime_to_context": has_clock}
+    chat(remembering(provider, tmp_path / "usual", **settings), 14)
+    usual = len(summaries(provider))
+    chat(remembering(provider, tmp_path, system_message_role="user", **settings), 14)
+    assert 1 <= len(summaries(provider)) - usual <= usual and not provider.refused
+    assert all(r.text.count("Be brief.") == 1 and "Be brief." in r.messages[0].text for r in answers(provider)[14:])
+
+
+def test_the_users_words_are_never_taken_for_a_system_message_in_their_role(provider, tmp_path):
+    agent = remembering(provider, tmp_path, instructions="Be brief.", system_message_role="user")
+    run(agent, [Message(role="user", content="Be brief. I am Ada."), Message(role="user", content="Hello.")])
+    run(agent, "Be brief.")
+    run(agent, "Bye.")
+    said = [message.text for message in provider.requests[-1].messages if message.role == "user"]
+    assert said[1:] == ["Be brief. I am Ada.", "Hello.", "Be brief.", "Bye."]
+
+
+@pytest.mark.parametrize("mode", ["stream", "astream"])
+def test_ollamas_refusal_of_recall_inside_a_stream_is_recovered_from(mode):
+    offered = []
+
+    class Server(BaseHTTPRequestHandler):
+        def do_POST(self):
+            offered.append(bool(json.loads(self.rfile.read(int(self.headers["content-length"]))).get("tools")))
+            answer = {"message": {"role": "assistant", "content": "Done."}, "done": True}
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"error": "m does not support tools"} if offered[-1] else answer).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Server) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            agent = Agent(model=Ollama(id="m", host=f"http://127.0.0.1:{server.server_port}"), telemetry=False)
+            manage(agent, full_history=True, **OPTIONS)
+            assert [run(agent, chatter(turn), mode).content for turn in range(8)] == ["Done."] * 8
+        finally:
+            server.shutdown()
+    assert any(offered)
 
 
 def test_an_agent_built_for_each_request_adopts_its_background_summary(provider, tmp_path):

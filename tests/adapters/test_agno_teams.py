@@ -11,7 +11,7 @@ from ctxmw.integrations.agno import conversation, manage
 from ctxmw.testing import FakeProvider
 from tests.adapters.agno_bots import OPTIONS, WINDOW, chat, database, model, plain, run, stored
 from tests.adapters.playing import NOTES, answers, calling, chatter, is_summary, reader, summaries
-from tests.hosts.process import forget_everything
+from tests.hosts.process import finish_background_work, forget_everything
 
 LONG = "read 12"
 
@@ -97,6 +97,23 @@ def test_leader_and_member_each_keep_their_plan_across_a_restart(provider, tmp_p
     assert all(NOTES in request.text and answers(provider, request.model)[-1].extends(request) for request in before)
     assert len(summaries(provider)) == count and not provider.refused
     assert stored(build()).count(NOTES) <= 4
+
+
+@pytest.mark.parametrize("replays", [False, True])
+@pytest.mark.parametrize("pages", [4, 6, 8])
+def test_a_members_background_summary_is_counted_once_even_if_never_used(provider, tmp_path, replays, pages):
+    def build(folder):
+        crew = team(provider, [worker(provider, add_history_to_context=replays)], db=database(folder))
+        return manage(crew, context_limit={"lead": 50_000, "m": WINDOW}, full_history=True, prune=False)
+
+    run(crew := build(tmp_path), f"read {pages}", user_id="ada")
+    finish_background_work()
+    provider.model = lambda request: "Bye."
+    assert "ctxmw_model" not in run(build(tmp_path / "other"), "Bye.", user_id="ada").metrics.details
+    elsewhere = provider.accepted[-1].tokens
+    run(build(tmp_path), "Bye.", user_id="ada")
+    assert summaries(provider)
+    assert crew.get_session_metrics("s").input_tokens == sum(r.tokens for r in provider.accepted) - elsewhere
 
 
 def test_a_team_has_a_handle(provider, tmp_path):
