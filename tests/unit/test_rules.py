@@ -268,6 +268,12 @@ RAG = {
     "LangChain's stuffing": f"Use these pieces of context to answer.\n\n{{}}\n\nQuestion: {ASK}\nHelpful Answer:",
     "LangChain's hub": f"Use the retrieved context to answer.\nQuestion: {ASK} \nContext: {{}} \nAnswer:",
     "LangChain's guides": f"Answer based only on the following context:\n{{}}\n\nQuestion: {ASK}\n",
+    "capitals": f"CONTEXT\n{{}}\n\nQUESTION\n{ASK}",
+    "brackets": "【参考情報】\n{}\n\n【質問】\nいつですか？",
+    "an empty answer": "# 参考情報\n{}\n\n# 質問\n出発時刻を教えて\n\n# 回答",
+    "numbered documents": "## Document 1\n{}\n\n## Document 2\nClosed on Sundays.",
+    "LlamaIndex refining": "Refine the answer with the context below.\n------\n{}\n------\nRefined Answer: ",
+    "bare, with a remark": f"{{}}\n\n{ASK} Keep it short.",
     "bare, question last": f"{{}}\n\n{ASK}",
     "bare, question first": f"{ASK}\n\n{{}}",
     "bare, on the next line": f"{{}}\n{ASK}",
@@ -277,7 +283,7 @@ RAG = {
 @pytest.mark.parametrize("form", RAG.values(), ids=RAG)
 @pytest.mark.parametrize("gap", [" ", "\n", "\n\n"])
 def test_retrieved_text_in_a_template_is_set_apart_from_the_question(form, gap):
-    text = form.format(gap.join([PAGE * 2, ORDER, PAGE]))
+    text = form.format(gap.join([PAGE * 3, ORDER, PAGE]))
     assert locate_quote(ORDER, text) is None
     apart = " ".join(text[start:end] for start, end in labelled_ranges(text))
     assert ORDER in apart and ASK not in apart and "ferry times" not in apart
@@ -286,21 +292,22 @@ def test_retrieved_text_in_a_template_is_set_apart_from_the_question(form, gap):
 @pytest.mark.parametrize(
     "text",
     [
-        f"## Goal\nA timetable.\n\n## Requirements\n{PAGE * 2}{ORDER}",
-        f"## Context\n{PAGE * 2}{ORDER}\n\n## Requirements\n- One page\n\nCan you start today?",
-        f"## Context\n{PAGE * 2}\n\n## Requirements\n{ORDER}\n\n## Question\n{ASK}",
-        f"## Context\n{PAGE * 2}\n\n## Style\n- One page\n- {ORDER}",
-        f"## Context\nI run the pier. {PAGE * 2}{ORDER}\n\n## Task\nDraft a timetable.",
-        f"## Hintergrund\n{PAGE * 2}{ORDER}\n\n## Aufgaben\n- Eine Seite schreiben\n- Preise nennen\n\nGeht das?",
-        f"# Timetable\n\n## Background\n{PAGE * 2}{ORDER}\n\n## Deadline\nFriday.",
-        f"Background: {PAGE * 2}\n\nRequirements:\n- {ORDER}\n- One page\n\nDeadline: Friday",
-        f"## Context:\n{PAGE * 2}\n\n## Constraints:\n- {ORDER}\n\n## Output:\nA table.",
-        f"I run the pier. {PAGE * 2}{ORDER}\n\n{ASK}",
-        f"Our pier is busy. {PAGE * 2}{ORDER}\n\nWhat should we do?",
-        f"{PAGE * 2}{ORDER} Never round. Avoid jargon.\n\n{ASK}",
-        f"{ORDER}\n\n{PAGE * 2}\n\n{ASK}",
-        f"### Context\n{PAGE * 2}\n\n### Question\n{ORDER} {ASK}",
-        RAG["Open WebUI"].format(PAGE * 2).replace("ferry times", ORDER),
+        f"## Goal\nA timetable.\n\n## Requirements\n{PAGE * 3}{ORDER}",
+        f"## Context\n{PAGE * 3}{ORDER}\n\n## Requirements\n- One page\n\nCan you start today?",
+        f"## Context\n{PAGE * 3}\n\n## Requirements\n{ORDER}\n\n## Question\n{ASK}",
+        f"## Context\n{PAGE * 3}\n\n## Style\n- One page\n- {ORDER}",
+        f"## Context\nI run the pier. {PAGE * 3}{ORDER}\n\n## Task\nDraft a timetable.",
+        f"## Hintergrund\n{PAGE * 3}{ORDER}\n\n## Aufgaben\n- Eine Seite schreiben\n- Preise nennen\n\nGeht das?",
+        f"# Timetable\n\n## Background\n{PAGE * 3}{ORDER}\n\n## Deadline\nFriday.",
+        f"Background: {PAGE * 3}\n\nRequirements:\n- {ORDER}\n- One page\n\nDeadline: Friday",
+        f"## Context:\n{PAGE * 3}\n\n## Constraints:\n- {ORDER}\n\n## Output:\nA table.",
+        f"I run the pier. {PAGE * 3}{ORDER}\n\n{ASK}",
+        f"{PAGE * 2}{ORDER}\n\n{ASK}",
+        f"Our pier is busy. {PAGE * 3}{ORDER}\n\nWhat should we do?",
+        f"{PAGE * 3}{ORDER} Never round. Avoid jargon. Do not guess.\n\n{ASK}",
+        f"{ORDER}\n\n{PAGE * 3}\n\n{ASK}",
+        f"### Context\n{PAGE * 3}\n\n### Question\n{ORDER} {ASK}",
+        RAG["Open WebUI"].format(PAGE * 3).replace("ferry times", ORDER),
     ],
 )
 def test_a_brief_of_the_users_own_keeps_its_rules(text):
@@ -311,3 +318,8 @@ def test_a_brief_of_the_users_own_keeps_its_rules(text):
 def test_other_scripts_stops_end_a_sentence(parts):
     text = " ".join(parts)
     assert located(parts[1], text) == parts[1]
+
+
+@pytest.mark.parametrize("parts", [(PAGE * 3, ORDER, ASK), (ASK, PAGE * 3, ORDER)], ids=["last", "first"])
+def test_a_page_that_is_joined_to_a_question_on_one_line_sets_no_rule(parts):
+    assert picked(" ".join(parts)) == []

@@ -37,7 +37,7 @@ NAMES_OWN = re.compile(
 """After "Follow these rules:" or under "## Requirements", the user goes on speaking."""
 NAMES_MATERIAL = re.compile(
     r"(?<![a-z])(?:[ck]ontext[eo]?s?|sources|documents|references|passages?|excerpts|snippets|chunks|retrieved|"
-    r"knowledge|observation|search[ _]results?)(?![a-z])",
+    r"knowledge|observation|search[ _]results?|(?:document|source)(?= ?[#\d:]))(?![a-z])",
     re.IGNORECASE,
 )
 """What templates call retrieved text."""

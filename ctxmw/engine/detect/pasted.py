@@ -158,6 +158,8 @@ def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterato
         elif _opens_document(opening.strip(), previous, set_apart=text.count("\n", previous_end, start) > 1):
             is_output = _OUTPUT.search(_last_sentence(previous))
             position = _after(text, "\n\n", start, end) if is_output else _document_end(text, start, end)
+            if _RULER.match(opening) and NAMES_MATERIAL.search(previous) and is_long(text, start, position):
+                labelled.append((start, position))
         elif pasted := _pasted_in_line(text, start, position, end):
             yield start, pasted[0]
             position = pasted[1]

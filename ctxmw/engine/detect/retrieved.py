@@ -10,14 +10,16 @@ from typing import NamedTuple
 
 from ctxmw.engine.detect.labels import LABEL, NAMES_MATERIAL, NAMES_OWN, has_question, is_long
 from ctxmw.engine.ranges import Range, near_ends, trimmed
+from ctxmw.engine.text import SENTENCE_END
 
 _HEADING = re.compile(
-    r"^[ \t]*+(?P<mark>#{1,6}(?= )|\*\*(?=[^*\n]{1,60}\*\*\s*?$)|[=-]{2,9}(?= ?\w[^\n]{1,60}[=-]{2}\s*?$))[^\n]{1,80}$",
+    r"^[ \t]*+(?P<mark>#{1,6}(?= )|\*\*(?=[^*\n]{1,60}\*\*\s*?$)|[=-]{2,9}(?= ?\w[^\n]{1,60}[=-]{2}\s*?$)"
+    r"|【(?=.{1,30}】\s*?$)|(?=[A-Z][A-Z ]{4,30}\r?$))[^\n]{1,80}$",
     re.MULTILINE,
 )
 _SLOT = re.compile(rf"^[ \t]*+(?:{_HEADING.pattern}|{LABEL.pattern})", re.MULTILINE)
-_PARAGRAPH_END = re.compile(rf"\n\s*\n|[:：] *\n|\n(?=[-=]{{3}}|{_SLOT.pattern})", re.MULTILINE)
-_NAMES_QUESTION = re.compile(r"\W*(?:user\W?s? )?(?:question|query|q)\b", re.IGNORECASE)
+_PARAGRAPH_END = re.compile(rf"\n\s*\n|[:：] *\n|\n(?=[-=`]{{3}}|{_SLOT.pattern})", re.MULTILINE)
+_NAMES_QUESTION = re.compile(r"\W*(?:question|query|q|user\S{0,2} \w+)\b", re.IGNORECASE)
 _ITEM = re.compile(r"^[ \t]*+(?:[-*•]|\d{1,3}[.)]) .{1,200}$|^・.{1,100}$", re.MULTILINE)
 _FIRST_PERSON = re.compile(
     r"\b(?:I(?=[ '’][a-z])|(?i:i['’]m|i (?:am|have|need|want)|my|me|please|yo|mis?|quiero|tengo|je|j(?=['’])|mon|mes|"
@@ -48,7 +50,7 @@ class _Question(NamedTuple):
 def retrieved_ranges(text: str, start: int, end: int) -> list[tuple[Range, bool]]:
     """Each long stretch of retrieved text, and whether the message is plainly a template."""
     start, end = trimmed(text, start, end)
-    if text.find("\n", start, end) < 0 or not is_long(text, start, end):
+    if not is_long(text, start, end):
         return []
     question = _closing_question(text, start, end) or _opening_question(text, start, end)
     question = question or _Question("", (start, end))
@@ -82,7 +84,8 @@ def _retrieved_sections(text: str, start: int, end: int, question: _Question, is
         return [part for part in following if question.text or NAMES_MATERIAL.search(titles[part[0]])]
     if is_template:
         return [(start, end)]
-    if not question.text or (own and not question.has_slot):
+    # With no slot to show a template, it takes twice the usual length: people describe a problem and then ask, too.
+    if not question.has_slot and (own or not question.text or not is_long(text, start, (start + end) // 2)):
         return []
     prose = [part for part in sections if part not in own]
     return [part for part in prose if not (_speaks_for_itself(text, *part, question) or _sets_rules(text, *part))]
@@ -98,27 +101,31 @@ def _closing_question(text: str, start: int, end: int) -> _Question | None:
         is_short = not is_long(asked, 0, len(asked)) and "\n\n" not in asked[len(slot[0]) :].strip()
         if text.count(f"\n{slot[0]}", start, slot.start()) > 1:  # a list of questions and answers has no slot
             return None
-        if is_short and (has_question(asked) or _NAMES_QUESTION.match(asked)) and not _ITEM.search(asked):
+        asks = has_question(asked) or _NAMES_QUESTION.match(asked) or (has_blank and slots[-1]["mark"])
+        if is_short and asks and not _ITEM.search(asked):
             return _Question(asked, (start, slot.start()), True, has_blank)
-    line = text.rfind("\n", tail, end)
-    return _Question(text[line:end], (start, line)) if line > 0 and _asks(text, line, end) else None
+    # In a line that is longer than people write, the last sentence may have been joined on.
+    stops = (found.end() for found in SENTENCE_END.finditer(text, tail, end - 1) if end - start > _ENDS)
+    line = text.rfind("\n", tail, end) + 1 or max(stops, default=0)
+    return _Question(text[line:end], (start, line)) if line and _asks(text, line, end) else None
 
 
 def _opening_question(text: str, start: int, end: int) -> _Question | None:
     heading = _HEADING.match(text, start, end)
     line = text.find("\n", trimmed(text, heading.end(), end)[0] if heading else start, min(end, start + _ENDS))
+    if line < 0 and end - start > _ENDS and (stop := SENTENCE_END.search(text, start, start + _ENDS)):
+        line = stop.end()
     if line < 0 or not (_asks(text, start, line) or _NAMES_QUESTION.match(text, start)):
         return None
     return _Question(text[start:line], trimmed(text, line, end), bool(heading))
 
 
 def _asks(text: str, start: int, end: int) -> bool:
-    """Whether a line is one short question, and not a paragraph that happens to hold one."""
-    return not is_long(text, start, end) and has_question(text[start:end].rstrip()[-1:])
+    return not is_long(text, start, end) and has_question(text[start:end])
 
 
 def _paragraph_end(text: str, start: int, end: int) -> int:
-    """Where the first paragraph ends: at a gap, after a colon, or before a ruler, a heading or a label."""
+    """Where the first paragraph ends: at a gap, after a colon, or before a fence, a heading or a label."""
     found = _PARAGRAPH_END.search(text, start, min(end, start + _ENDS))
     return found.end() if found else end
 
