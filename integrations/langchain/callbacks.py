@@ -40,6 +40,8 @@ class CallWatch(BaseCallbackHandler):
     """The last call of a model ended well. A retry middleware that gives up returns its excuse as a reply."""
     error: BaseException | None = None
     """The model's first, which a retry or a fallback may have swallowed."""
+    tools: object = None
+    """Of the last call, in its model's spelling."""
 
     def __init__(
         self, check: Callable[[dict[str, Any]], None] | None = None, inner: InnerCaching | None = None
@@ -54,10 +56,12 @@ class CallWatch(BaseCallbackHandler):
         return callbacks
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **keywords: Any) -> None:
+        parameters = keywords.get("invocation_params") or {}
+        self.tools = parameters.get("tools") or (parameters.get("toolConfig") or {}).get("tools")
         if self._inner:
-            self._inner.see(keywords.get("invocation_params") or {}, messages[0])
+            self._inner.see(parameters, messages[0])
         if self._check and len(messages[0]) >= _SHORTEST_JUDGED:
-            self._check(keywords.get("invocation_params") or {})
+            self._check(parameters)
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:
         self.streamed |= bool(token or getattr(getattr(chunk, "message", None), "tool_call_chunks", None))

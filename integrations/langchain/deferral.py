@@ -29,6 +29,8 @@ from ctxmw.runtime.search.embedding import Embedder
 from ctxmw.runtime.search.tools import OTHER_SEARCH, catalog_in
 
 _NOT_FOR_SELECTORS = "Internal to ctxmw. Never select it."
+_MANY = 10
+"""Fewer added tools are more likely an output schema or a middleware's own than a server's."""
 
 
 class FindTool(StructuredTool):
@@ -71,6 +73,18 @@ def ready_answers(reply: Reply, name: str, embedder: Embedder | None) -> Steps[d
     catalog = catalog_in(reply.sent_tools)
     texts = yield Blocking(lambda: [catalog.answer(call["args"], embedder) for call in calls])
     return {str(call["id"]): text for call, text in zip(calls, texts, strict=True)}
+
+
+def why_not_deferred(sent: object, handed_on: Sequence[Any]) -> str:
+    """What the application can do if a rejected request owed many of its tools to later middleware, or ""."""
+    known = {tool.name for tool in map(_measured, handed_on) if tool}
+    added = [tool for tool in map(_measured, sent if isinstance(sent, list) else ()) if tool and tool.name not in known]
+    if len(added) < _MANY:
+        return ""
+    return (
+        f"A middleware listed after ContextMiddleware adds {len(added):,} tools of about "
+        f"{sum(tool.tokens for tool in added):,} tokens. List it first, so that they are sent only when needed."
+    )
 
 
 def offered(toolset: Toolset, tools: Sequence[Any], name: str) -> list[Any]:

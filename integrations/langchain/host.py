@@ -14,7 +14,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
-from ctxmw.engine.effects import Delivered, Reply, Request
+from ctxmw.engine.effects import ContextOverflowError, Delivered, Reply, Request
 from ctxmw.engine.provider_errors.classify import is_about_size
 from ctxmw.engine.provider_errors.retryable import objects_to_request
 from ctxmw.integrations._langchain_host import LangChainHost, configured, from_run
@@ -44,6 +44,7 @@ _SWALLOWED = (
 
 class AgentHost(LangChainHost):
     how_to_offer_find_tools = 'have the other middleware allow the tool "find_tools"'
+    _advice = ""
 
     def __init__(
         self,
@@ -121,6 +122,9 @@ class AgentHost(LangChainHost):
         except Exception as error:
             if watch.streamed:
                 raise Delivered(error) from None
+            self._advice = deferral.why_not_deferred(watch.tools, outgoing.tools)
+            if self._advice and objects_to_request(error):
+                say_once(self._advice)
             raise
         reply.delivered, reply.sent_tools = watch.streamed, deferral.sent_tools(outgoing)
         if isinstance(watch.error, Exception) and is_about_size(watch.error):
@@ -131,6 +135,10 @@ class AgentHost(LangChainHost):
         if was_swallowed and request.has_fallback and watch.error and objects_to_request(watch.error):
             raise watch.error  # a retry middleware after ours gave up, and its excuse is no reply
         return reply
+
+    def overflow(self, error: ContextOverflowError) -> ContextOverflowError:
+        error.args = (f"{error} {self._advice}".rstrip(),)
+        return error
 
     def earlier_plans(self) -> Steps[Sequence[object]]:
         checkpointer = _private.checkpointer_of(self.config)

@@ -18,7 +18,7 @@ from ctxmw.engine.events import Event
 from ctxmw.engine.options import Options, takes_options
 from ctxmw.integrations._langchain_messages import FORMAT, last_reply, split_prompt
 from ctxmw.integrations._probe import Probe
-from ctxmw.integrations.langchain import _private, deferral, state
+from ctxmw.integrations.langchain import _private, call_limits, deferral, state
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
 from ctxmw.integrations.langchain.callbacks import InnerCaching
 from ctxmw.integrations.langchain.guard import GuardedHost, stopped
@@ -134,6 +134,7 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
             named = state.new_call(answer_budget(call.context.limit) if is_as_stored else 0, answers)
             awaiting.file(state.call_key(named[0], ids), call)
         update = state.update(request.state, host.plan, named)
+        update |= call_limits.refund(request.state, (host.recall_tool, host.find_tool))
         return host.returning(ExtendedModelResponse(reply.result, Command(update=update) if update else None))
 
 

@@ -23,12 +23,13 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 from typer.testing import CliRunner
 
+from ctxmw import ContextOverflowError
 from ctxmw.cli.app import app
 from ctxmw.integrations import agno as for_agno
 from ctxmw.integrations import anthropic as for_anthropic
 from ctxmw.integrations import openai as for_openai
 from ctxmw.integrations.langchain import ContextMiddleware
-from ctxmw.testing import Failure, FakeProvider, ToolCall
+from ctxmw.testing import Failure, FakeProvider, Reply, ToolCall
 from tests.hosts.process import forget_everything, on_the_loop
 from tests.toolbox import NAMES, Worker, find, function, functions, offered
 
@@ -175,6 +176,52 @@ def test_nothing_is_deferred_once_find_tools_was_not_run(provider, ran):
     provider.model.steps = [PARCEL]
     agent(provider, functions(ran), guard).invoke(HELLO)
     assert ran == [PARCEL] and offered(provider.requests[-1]) == NAMES
+
+
+@both_orders
+@pytest.mark.parametrize("scope", ["run_limit", "thread_limit"])
+def test_a_search_takes_nothing_of_a_limit_on_tool_calls(provider, ran, order, scope):
+    provider.model.steps = [PARCEL, ToolCall("recall", {"query": "parcel"}), ALBUM, ToolCall(PARCELS[1])]
+    agent(provider, functions(ran), stock.ToolCallLimitMiddleware(**{scope: 2}), order=order).invoke(HELLO)
+    assert ran == [PARCEL, ALBUM] and "limit exceeded" in provider.requests[-1].messages[-1].text
+
+
+def test_nor_does_a_search_beside_a_call_let_another_past_the_limit(provider, ran):
+    both = Reply(calls=[ToolCall(PARCEL), find(ALBUM)])
+    provider.model = [both, both, both, "Done."]
+    agent(provider, functions(ran), stock.ToolCallLimitMiddleware(thread_limit=2)).invoke(HELLO)
+    assert ran == [PARCEL, PARCEL]
+
+
+def test_a_search_takes_nothing_of_a_limit_on_model_calls(provider, ran):
+    provider.model.steps = [PARCEL, ALBUM]
+    bot = agent(provider, functions(ran), stock.ModelCallLimitMiddleware(run_limit=3))
+    assert bot.invoke(HELLO)["messages"][-1].text == "Done." and ran == [PARCEL, ALBUM]
+
+
+@pytest.mark.parametrize("limit", [stock.ToolCallLimitMiddleware, stock.ModelCallLimitMiddleware])
+def test_a_limit_still_stops_a_model_that_only_searches(provider, ran, limit):
+    provider.model.steps = [find(PARCEL)] * 20
+    agent(provider, functions(ran), limit(run_limit=2, exit_behavior="end")).invoke(HELLO)
+    assert len(provider.requests) <= 6
+
+
+@pytest.mark.parametrize("model", [chat_model, claude])
+def test_an_overflow_names_the_later_middleware_that_adds_tools_and_its_advice_works(ran, model):
+    tools = [tool(each) for each in functions(ran)]
+    middleware = [ContextMiddleware(), changing(lambda request: {"tools": [*request.tools, *tools]})]
+    with FakeProvider(window=4_000) as provider:
+        with pytest.raises(ContextOverflowError, match=r"adds 40 tools .* List it first"):
+            create_agent(model(provider), middleware=middleware).invoke(HELLO)
+        assert create_agent(model(provider), middleware=middleware[::-1]).invoke(HELLO)["messages"][-1].text == "OK"
+
+
+@pytest.mark.parametrize("wording", ["The number of tools must be <= 32", "tools cannot contain over 32 entries"])
+def test_a_cap_on_tools_is_met_in_any_wording(provider, ran, wording):
+    worker = Worker(PARCEL)
+    provider.model = lambda request: Failure(400, wording) if len(request.tools) > 32 else worker(request)
+    agent(provider, functions(ran, padding=0)).invoke(HELLO)
+    assert ran == [PARCEL]
 
 
 @both_orders

@@ -190,8 +190,11 @@ def stated_tool_cap(error: BaseException, count: int) -> int:
     """The most tools that the provider takes, if it says that `count` are too many. Otherwise 0."""
     for complaint in complaints(error):
         text, status = complaint.text, complaint.status
-        if status != 429 and _TOOLS.search(text) and _A_CAP.search(text) and "token" not in text:
-            numbers = (n for n in map(int, _COUNT.findall(text)) if n >= _SMALLEST_TOOL_CAP and n != status)
+        if status == 429 or not _TOOLS.search(text) or "token" in text:
+            continue
+        numbers = [n for n in map(int, _COUNT.findall(text)) if n >= _SMALLEST_TOOL_CAP and n != status]
+        # In an objection to the tools, a number is taken for their cap in any wording. A wrong guess costs a retry.
+        if _A_CAP.search(text) or (numbers and status in (400, 422)):
             cap = min(numbers, default=_USUAL_TOOL_CAP)
             return cap if cap < count else 0
     return 0
