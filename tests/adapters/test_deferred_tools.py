@@ -167,15 +167,16 @@ def test_nothing_is_deferred_if_find_tools_is_filtered_out(provider, ran, order)
     assert provider.requests[-1].tools == [*NAMES, "recall"]
 
 
-def test_nothing_is_deferred_once_find_tools_was_not_run(provider, ran):
+@pytest.mark.parametrize(("padding", "sent"), [(6, NAMES), (20, [PARCEL])], ids=["all fit", "too large"])
+def test_tools_stay_within_reach_once_find_tools_was_not_run(provider, ran, padding, sent):
     @stock.wrap_tool_call
     def guard(request, handler):
         call = request.tool_call
         return handler(request) if call["name"] in NAMES else ToolMessage("Not allowed.", tool_call_id=call["id"])
 
     provider.model.steps = [PARCEL]
-    agent(provider, functions(ran), guard).invoke(HELLO)
-    assert ran == [PARCEL] and offered(provider.requests[-1]) == NAMES
+    agent(provider, functions(ran, padding=padding), guard).invoke(HELLO)
+    assert ran == [PARCEL] and offered(provider.requests[-1]) == sent
 
 
 @both_orders

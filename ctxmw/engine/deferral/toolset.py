@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from ctxmw.engine.deferral import answers
 from ctxmw.engine.deferral.catalog import ToolCatalog
 from ctxmw.engine.history import History
-from ctxmw.engine.message import OURS
+from ctxmw.engine.message import OURS, strings_in
 from ctxmw.engine.plan import Deferral
 
 FIND_TOOLS_TOKENS = 90
@@ -161,8 +161,12 @@ class _Replay:
             message = history.messages[ref]
             if message.calls:
                 self._use([call.name for call in message.calls], _Use(ref, was_called=True))
-            elif history.tool_of(ref) == find_tool:
+            elif history.tool_of(ref) == find_tool and answers.is_answer(message.text):
                 self._use(answers.loaded_by(message.text), _Use(callers[ref][0], loaded_by=ref))
+            elif history.tool_of(ref) == find_tool:
+                # Something else answered. Where the tools can't all be sent, they would be out of reach for good.
+                query = " ".join(strings_in(history.call_of(ref).arguments))
+                self._use(catalog.clearly_needed(query), _Use(callers[ref][0]))
             elif history.requests[:1] == [ref]:
                 self._use(catalog.clearly_needed(message.text), _Use(ref))
         self.read = len(history)
