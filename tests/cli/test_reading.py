@@ -154,3 +154,16 @@ def test_pauses_and_timestamps_give_the_same_clock(write, times):
     path = write([user("a"), answer("b") | times[0], user("c"), answer("d") | times[1]])
     clock = open_source(path).read("1").times
     assert clock[3] - clock[1] == 600
+
+
+def test_a_log_of_a_graphs_updates_is_one_conversation_that_repair_leaves_alone(ctxmw, write):
+    updates = lines({"node": {"messages": [message]}} for message in CLEAN)
+    path = write(updates, "updates.jsonl")
+    assert messages_of(path) == messages_of(write(CLEAN))
+    assert ctxmw("repair", path, "--keep-turns", 1, "--in-place").exit_code == 2 and path.read_text() == updates
+
+
+@pytest.mark.parametrize("wrap", [lambda state: state, lambda state: {"values": state}], ids=["values", "snapshots"])
+def test_a_threads_history_is_read_despite_its_empty_first_state(ctxmw, write, wrap):
+    path = write([wrap({"messages": messages}) for messages in (CLEAN, [user("a")], [])])
+    assert ctxmw("inspect", path).exit_code == 0 and open_source(path).names() == ["1", "2"]

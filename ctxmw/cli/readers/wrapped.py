@@ -6,10 +6,11 @@ from typing import Any, NoReturn
 
 from ctxmw.cli.errors import BadInput
 from ctxmw.cli.readers import langchain, message_list
-from ctxmw.cli.readers.fields import Json
+from ctxmw.cli.readers.fields import Json, find
 from ctxmw.cli.readers.json_file import JsonFile
 from ctxmw.cli.readers.misreading import READS
 from ctxmw.cli.transcript import Transcript
+from ctxmw.engine.message import strings_in
 
 _LIST_KEYS = ("messages", "input", "contents")
 """Where a request's body has its messages."""
@@ -24,14 +25,35 @@ def conversations(file: JsonFile) -> dict[str, Callable[[], Transcript]]:
     found = [list(lists_in(value)) for value in values]
     if values and not any(found):
         _refuse()
+    pieces = [[record for _, records, _ in lists for record in records] for lists in found if lists]
+    if any(map(_answers, pieces, pieces[1:])):
+        return {"1": functools.partial(_joined, pieces)}
     loaders: dict[str, Callable[[], Transcript]] = {}
-    for number, lists in enumerate(found, 1):
-        if not lists:
+    for number, (value, lists) in enumerate(zip(values, found, strict=True), 1):
+        if not lists and not _is_unstarted(value):
             loaders[str(number)] = _refuse
         for path, records, body in lists:
             name = str(number) if len(lists) < 2 else f"{number}{path}" if len(values) > 1 else path.lstrip(".")
             loaders[name] = functools.partial(message_list.read, records, body)
     return loaders
+
+
+def _answers(earlier: list[Any], later: list[Any]) -> bool:
+    """Whether an entry begins with the result of the last one's call, as in a log of LangGraph's updates."""
+    call_id = find(later[0], "toolCallId", "kwargs.toolCallId", "data.toolCallId") if later else None
+    return isinstance(call_id, str) and bool(earlier) and call_id in strings_in(earlier[-1])
+
+
+def _joined(pieces: list[list[Any]]) -> Transcript:
+    transcript = message_list.read([record for records in pieces for record in records], {})
+    if original := transcript.original:
+        transcript.original = original._replace(doubt="its messages are spread among a graph's other updates")
+    return transcript
+
+
+def _is_unstarted(value: object) -> bool:
+    """As the oldest state in a LangGraph thread's history is."""
+    return bool(find(value, "messages", "values.messages") == [])
 
 
 def _refuse() -> NoReturn:
