@@ -17,9 +17,8 @@ _LANGGRAPH = "langgraph", "1.2", "1.3.6"
 _DEEPAGENTS = "deepagents", "0.7", "0.7.59"
 
 MODEL_NODE, TOOL_NODE = "model", "tools"
-TOOL_CALL_COUNTS, ALL_TOOLS = ("thread_tool_call_count", "run_tool_call_count"), "__all__"
+THREAD_TOOL_CALLS, RUN_TOOL_CALLS, ALL_TOOLS = "thread_tool_call_count", "run_tool_call_count", "__all__"
 MODEL_CALL_COUNTS = "thread_model_call_count", "run_model_call_count"
-CALL_COUNTS = frozenset((*TOOL_CALL_COUNTS, *MODEL_CALL_COUNTS))
 _MODEL_HANDLERS = "_execute_model_sync", "_execute_model_async"
 _RUN_PREFIX, _CHECKPOINTER = "__pregel", "__pregel_checkpointer"
 _SUMMARISER = "SummarizationMiddleware"

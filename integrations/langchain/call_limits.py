@@ -1,37 +1,42 @@
-"""LangChain's limits on calls are set for the application's own work, so what our tools took of them is given back.
+"""LangChain's limits on calls are set for the application's own work, so our tools are taken off their counts.
 
-That is done one step later, when it is known which calls ran. So no call of the application's ever passes its limit.
+A step of nothing but our tools is taken off before it is counted, and so runs even when a limit is just spent. Where
+that could let a call of the application's through, ours are taken off a step later, once they are known to have run.
 """
 
-from collections.abc import Collection, Mapping
-from itertools import islice
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice, takewhile
 from typing import Any
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 
-from ctxmw.integrations.langchain import _private
+from ctxmw.integrations.langchain._private import ALL_TOOLS, MODEL_CALL_COUNTS, RUN_TOOL_CALLS, THREAD_TOOL_CALLS
 
 _FREE_STEPS = 3
 """In a row. A limit must still stop a model that does nothing but search."""
 
 
-def refund(state: Mapping[str, Any], ours: Collection[str]) -> dict[str, Any]:
-    """The update to the limits' counts for the step that has just run. `ours` are the names of our tools."""
-    if _private.CALL_COUNTS.isdisjoint(state):
-        return {}
+def discount(state: Mapping[str, Any], reply: Sequence[BaseMessage], ours: Collection[str]) -> dict[str, Any]:
+    """The update to the counts. An agent without limits has no such keys, and LangGraph drops it."""
     messages = state["messages"]
-    positions = (at for at in reversed(range(len(messages))) if isinstance(messages[at], AIMessage))
-    if not (replies := list(islice(positions, _FREE_STEPS + 1))):
+    replies = (message for part in (reply, messages) for message in reversed(part) if isinstance(message, AIMessage))
+    steps = [[call["name"] in ours for call in each.tool_calls] for each in islice(replies, _FREE_STEPS + 2)]
+    if not any(map(any, steps[:2])):
         return {}
-    steps = [[call["name"] for call in messages[at].tool_calls] for at in replies]
-    if len(steps) > _FREE_STEPS and all(names and set(names).issubset(ours) for names in steps):
-        return {}
-    ran = sum(m.type == "tool" and m.name in ours and m.status != "error" for m in messages[replies[0] :])
-    update: dict[str, Any] = {}
-    for key in _private.TOOL_CALL_COUNTS:
-        if ran and (count := state.get(key, {}).get(_private.ALL_TOOLS)):
-            update[key] = {**state[key], _private.ALL_TOOLS: max(count - ran, 0)}
-    for key in _private.MODEL_CALL_COUNTS:
-        if 0 < ran == len(steps[0]) and state.get(key):
-            update[key] = state[key] - 1
+    only_ours = [bool(step) and all(step) for step in steps] + [False]
+    now = len(steps[0]) if only_ours[0] and not all(only_ours[: _FREE_STEPS + 1]) else 0
+    ran = 0 if all(only_ours[1 : _FREE_STEPS + 2]) else _answered(messages, ours)
+    update: dict[str, Any] = {key: state.get(key, 0) - 1 for key in MODEL_CALL_COUNTS if now}
+    # The thread's count leaves out a call that the run's limit blocks. The run's count is lost at an interrupt.
+    mixed = ran if RUN_TOOL_CALLS in state and not only_ours[1] else 0
+    for key, calls in (THREAD_TOOL_CALLS, ran if THREAD_TOOL_CALLS in state else 0), (RUN_TOOL_CALLS, now + mixed):
+        if calls:
+            counts = state.get(key, {})
+            update[key] = {**counts, ALL_TOOLS: counts.get(ALL_TOOLS, 0) - calls}
     return update
+
+
+def _answered(messages: Sequence[Any], ours: Collection[str]) -> int:
+    """How many of our calls ran in the last step."""
+    results = takewhile(lambda message: not isinstance(message, AIMessage), reversed(messages))
+    return sum(message.type == "tool" and message.name in ours and message.status != "error" for message in results)

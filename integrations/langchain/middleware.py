@@ -134,7 +134,7 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
             named = state.new_call(answer_budget(call.context.limit) if is_as_stored else 0, answers)
             awaiting.file(state.call_key(named[0], ids), call)
         update = state.update(request.state, host.plan, named)
-        update |= call_limits.refund(request.state, (host.recall_tool, host.find_tool))
+        update |= call_limits.discount(request.state, reply.result.result, (host.recall_tool, host.find_tool))
         return host.returning(ExtendedModelResponse(reply.result, Command(update=update) if update else None))
 
 

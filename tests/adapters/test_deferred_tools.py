@@ -194,10 +194,23 @@ def test_nor_does_a_search_beside_a_call_let_another_past_the_limit(provider, ra
     assert ran == [PARCEL, PARCEL]
 
 
-def test_a_search_takes_nothing_of_a_limit_on_model_calls(provider, ran):
-    provider.model.steps = [PARCEL, ALBUM]
-    bot = agent(provider, functions(ran), stock.ModelCallLimitMiddleware(run_limit=3))
-    assert bot.invoke(HELLO)["messages"][-1].text == "Done." and ran == [PARCEL, ALBUM]
+def test_nor_does_a_search_that_was_blocked(provider, ran):
+    limit = stock.ToolCallLimitMiddleware(run_limit=1, thread_limit=1)
+    bot = agent(provider, functions(ran), limit, checkpointer=InMemorySaver())
+    for _ in range(2):
+        provider.model.steps = [ToolCall(PARCEL), ToolCall(PARCEL), find(ALBUM)]
+        bot.invoke(HELLO, {"configurable": {"thread_id": "1"}})
+    assert ran == [PARCEL]
+
+
+def test_a_run_that_just_keeps_to_its_limits_can_still_search_and_recall(provider, ran):
+    provider.model.steps = [PARCEL, ALBUM, ToolCall("recall", {"query": "parcel"})]
+    limits = (
+        stock.ToolCallLimitMiddleware(run_limit=2, exit_behavior="error"),
+        stock.ModelCallLimitMiddleware(run_limit=3),
+    )
+    assert agent(provider, functions(ran), *limits).invoke(HELLO)["messages"][-1].text == "Done."
+    assert ran == [PARCEL, ALBUM]
 
 
 @pytest.mark.parametrize("limit", [stock.ToolCallLimitMiddleware, stock.ModelCallLimitMiddleware])
@@ -223,6 +236,16 @@ def test_a_cap_on_tools_is_met_in_any_wording(provider, ran, wording):
     provider.model = lambda request: Failure(400, wording) if len(request.tools) > 32 else worker(request)
     agent(provider, functions(ran, padding=0)).invoke(HELLO)
     assert ran == [PARCEL]
+
+
+@pytest.mark.parametrize(
+    "failure", [Failure(403, "Your limit for tools is tier 20."), Failure(400, "Flagged: tools, 25")]
+)
+def test_a_refusal_of_the_account_or_the_content_is_no_cap_on_tools(provider, ran, failure):
+    provider.model = failure
+    with pytest.raises(openai.APIStatusError):
+        agent(provider, functions(ran, padding=0)).invoke(HELLO)
+    assert len(provider.requests) == 1
 
 
 @both_orders

@@ -9,6 +9,7 @@ from ctxmw.engine.events import Event
 from ctxmw.engine.history import History
 from ctxmw.engine.plan import Deferral
 from ctxmw.engine.provider_errors.classify import stated_tool_cap
+from ctxmw.engine.provider_errors.retryable import objects_to_request
 from ctxmw.engine.state import Edit
 
 _CROWDING = 1 / 4
@@ -46,7 +47,9 @@ def record(context: Context, toolset: Toolset | None) -> Edit | None:
 def learn_tool_cap(context: Context, error: Exception) -> Edit | None:
     """None unless the rejection is about the number of tools, and deferring can lower it."""
     before, cap = context.plan.edits.deferral, stated_tool_cap(error, context.config.tooling.own)
-    if not cap or not (wanted := _wanted(context, Deferral(most_tools=cap))) or wanted == before:
+    if not (cap and objects_to_request(error)):
+        return None
+    if not (wanted := _wanted(context, Deferral(most_tools=cap))) or wanted == before:
         return None
     reason = f"the provider takes no more than {cap:,} tools"
     return Edit("recovery", reason, edits=replace(context.plan.edits, deferral=wanted))
