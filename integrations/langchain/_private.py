@@ -18,7 +18,6 @@ _DEEPAGENTS = "deepagents", "0.7", "0.7.59"
 
 MODEL_NODE, TOOL_NODE = "model", "tools"
 THREAD_TOOL_CALLS, RUN_TOOL_CALLS, ALL_TOOLS = "thread_tool_call_count", "run_tool_call_count", "__all__"
-MODEL_CALL_COUNTS = "thread_model_call_count", "run_model_call_count"
 _MODEL_HANDLERS = "_execute_model_sync", "_execute_model_async"
 _RUN_PREFIX, _CHECKPOINTER = "__pregel", "__pregel_checkpointer"
 _SUMMARISER = "SummarizationMiddleware"

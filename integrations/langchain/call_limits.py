@@ -1,7 +1,8 @@
-"""LangChain's limits on calls are set for the application's own work, so our tools are taken off their counts.
+"""LangChain's limit on tool calls is set for the application's own tools, so ours are taken off its counts.
 
 A step of nothing but our tools is taken off before it is counted, and so runs even when a limit is just spent. Where
 that could let a call of the application's through, ours are taken off a step later, once they are known to have run.
+A limit on model calls is left alone: it caps what is spent, and our steps are paid for too.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from ctxmw.integrations.langchain._private import ALL_TOOLS, MODEL_CALL_COUNTS, RUN_TOOL_CALLS, THREAD_TOOL_CALLS
+from ctxmw.integrations.langchain._private import ALL_TOOLS, RUN_TOOL_CALLS, THREAD_TOOL_CALLS
 
 _FREE_STEPS = 3
 """In a row. A limit must still stop a model that does nothing but search."""
@@ -26,7 +27,7 @@ def discount(state: Mapping[str, Any], reply: Sequence[BaseMessage], ours: Colle
     only_ours = [bool(step) and all(step) for step in steps] + [False]
     now = len(steps[0]) if only_ours[0] and not all(only_ours[: _FREE_STEPS + 1]) else 0
     ran = 0 if all(only_ours[1 : _FREE_STEPS + 2]) else _answered(messages, ours)
-    update: dict[str, Any] = {key: state.get(key, 0) - 1 for key in MODEL_CALL_COUNTS if now}
+    update: dict[str, Any] = {}
     # The thread's count leaves out a call that the run's limit blocks. The run's count is lost at an interrupt.
     mixed = ran if RUN_TOOL_CALLS in state and not only_ours[1] else 0
     for key, calls in (THREAD_TOOL_CALLS, ran if THREAD_TOOL_CALLS in state else 0), (RUN_TOOL_CALLS, now + mixed):

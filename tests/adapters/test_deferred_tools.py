@@ -203,14 +203,23 @@ def test_nor_does_a_search_that_was_blocked(provider, ran):
     assert ran == [PARCEL]
 
 
-def test_a_run_that_just_keeps_to_its_limits_can_still_search_and_recall(provider, ran):
+def test_a_run_that_just_keeps_to_its_limit_can_still_search_and_recall(provider, ran):
     provider.model.steps = [PARCEL, ALBUM, ToolCall("recall", {"query": "parcel"})]
-    limits = (
-        stock.ToolCallLimitMiddleware(run_limit=2, exit_behavior="error"),
-        stock.ModelCallLimitMiddleware(run_limit=3),
-    )
-    assert agent(provider, functions(ran), *limits).invoke(HELLO)["messages"][-1].text == "Done."
+    limit = stock.ToolCallLimitMiddleware(run_limit=2, exit_behavior="error")
+    assert agent(provider, functions(ran), limit).invoke(HELLO)["messages"][-1].text == "Done."
     assert ran == [PARCEL, ALBUM]
+
+
+def test_a_limit_on_model_calls_is_never_passed(provider, ran):
+    provider.model.steps = [PARCEL, ALBUM]
+    agent(provider, functions(ran), stock.ModelCallLimitMiddleware(run_limit=3)).invoke(HELLO)
+    assert len(provider.requests) == 3
+
+
+def test_an_agent_without_limits_streams_no_counts(provider, ran, caplog):
+    provider.model.steps = [PARCEL]
+    updates = list(agent(provider, functions(ran)).stream(HELLO, stream_mode=["updates", "values", "tasks"]))
+    assert ran == [PARCEL] and "call_count" not in f"{updates}{caplog.text}"
 
 
 @pytest.mark.parametrize("limit", [stock.ToolCallLimitMiddleware, stock.ModelCallLimitMiddleware])
