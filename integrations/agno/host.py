@@ -18,7 +18,7 @@ from ctxmw.integrations.agno import _private, caching, deferral, features, param
 from ctxmw.integrations.agno.binding import Binding, name_of_db, run_options
 from ctxmw.integrations.agno.loop import Loop
 from ctxmw.integrations.agno.messages import format_for
-from ctxmw.integrations.agno.replies import ResponseTap, note_body
+from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.integrations.agno.session_ids import is_made_up
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Host, Scope, Tool, digest
@@ -73,11 +73,7 @@ class AgnoHost(Host[AgnoMessage]):
         if self._streams:
             stream: Opened[ModelResponse] = Opened(self._method(model, **keywords), tap)
             tap.reply.result = stream  # even if it fails to open
-            try:
-                return (yield from stream.open())
-            except Exception as error:
-                note_body(error)
-                raise
+            return (yield from stream.open())
         tap.reply.result = response = yield self._method(model, **keywords)
         tap.see(response)
         return tap.reply

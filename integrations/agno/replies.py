@@ -70,13 +70,6 @@ def annotate(parsed: Any, raw: Any) -> None:
         notes[_FAILURE] = {name: _fields(error).get(name) for name in ("code", "message")}
 
 
-def note_body(error: Exception) -> None:
-    """Ollama's client raises a refusal inside a stream with no status and no `body`, as if the network had failed."""
-    fields = vars(error)
-    if fields.get("status_code") == -1 and fields.get("error"):
-        fields.setdefault("body", {"error": fields["error"]})
-
-
 def _read_usage(body: dict[str, Any]) -> Usage | None:
     """Agno's figures don't tell a sum from a prompt, and it has none for a stream that ends incomplete."""
     if not hasattr(body["usage"], "model_dump"):

@@ -81,7 +81,9 @@ def _complaint(error: BaseException) -> Complaint:
         *error.args[:1],
     )
     text = next(filter(None, map(_prose, bodies)), "") or _printed(error).strip()
-    has_body = isinstance(error, ProviderFailure) or any(isinstance(body, Mapping) for body in bodies)
+    # Ollama's client gives an error from inside a stream the status -1, and only its text.
+    is_from_stream = isinstance(error, ProviderFailure) or _attribute(error, "status_code") == -1
+    has_body = is_from_stream or any(isinstance(body, Mapping) for body in bodies)
     return Complaint(_status(error, response, bodies, text), plain(text), has_body, type(error))
 
 
