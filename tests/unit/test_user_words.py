@@ -294,3 +294,10 @@ def test_a_choice_keeps_its_option_wherever_that_stood_in_a_long_question(option
     question = f"Here is the plan. {WORKINGS}\n{options}\n{WORKINGS}Which shall it be?"
     shown = kept([FIRST, Message("assistant", question), reply], verbatim_budget=600, budget=600)[-1].question
     assert "by crane" in shown and shown.endswith("Which shall it be?") and len(shown) <= 300
+
+
+@pytest.mark.parametrize("request_", ["Tell me about the old harbour.", "Now list the open invoices."])
+def test_a_short_new_request_takes_no_room_for_the_answer_before_it(request_):
+    history = [FIRST, Message("assistant", WORKINGS), request_]
+    last = kept(history, verbatim_budget=600, budget=600)[-1]
+    assert (last.text, last.question) == (request_, "")

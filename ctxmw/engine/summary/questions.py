@@ -1,15 +1,16 @@
 """Finds what a short message answered: "yes" or "Option B." means nothing without the words before it.
 
-An offer needs no question mark, so a reply is known only by how little it says.
+An offer needs no question mark, so a reply is also known by how little it says. A short new request is no reply.
 """
 
 import re
 from collections.abc import Sequence
 
 from ctxmw.engine.detect.injected import own_words
-from ctxmw.engine.detect.labels import is_question
+from ctxmw.engine.detect.labels import has_question, is_question
 from ctxmw.engine.detect.rules.changes import statements_in
-from ctxmw.engine.detect.rules.score import LIKELY_RULE, stems
+from ctxmw.engine.detect.rules.find import points_elsewhere
+from ctxmw.engine.detect.rules.score import LIKELY_RULE, has_known_words, stems
 from ctxmw.engine.message import Message
 from ctxmw.engine.ranges import Range, trimmed
 from ctxmw.engine.text import MOST_CHARS_A_TOKEN, cached_by_text, head_of, tail_of
@@ -19,6 +20,8 @@ _BARE_TOKENS, _BARE_WORDS = 10, 6
 """A message within either says too little to stand alone. Words count too, since some scripts take many tokens."""
 _BARE_STEMS = 3
 """So does one with no more content words than this, however many other words it has."""
+_TERSE_ANSWER = 5
+"""Tokens. A message this short may be an answer, whatever it says."""
 _LONGEST_ANSWER = 60
 """Tokens. A longer message makes sense without the words before it."""
 _QUESTION_CHARACTERS = 160, 800
@@ -58,9 +61,20 @@ def words_before(messages: Sequence[Message], ref: int, budget: int) -> str:
     return _abridged(before.text.strip(), own_words(messages[ref].text), max(least, min(budget // 2, most)))
 
 
-def question_before(messages: Sequence[Message], ref: int, budget: int) -> str:
-    """`words_before`, unless the user's message asks something itself."""
-    return "" if is_question(own_words(messages[ref].text)) else words_before(messages, ref, budget)
+def question_before(messages: Sequence[Message], ref: int, budget: int, *, sure: bool = False) -> str:
+    """`words_before`, if the user's message reads as an answer to them. With `sure`, being terse is not enough."""
+    text = messages[ref].text
+    if is_question(own_words(text)):
+        return ""
+    words = words_before(messages, ref, budget)
+    is_answer = has_question(words) or (not sure and _size(text) <= _TERSE_ANSWER) or _leans_on_earlier_words(text)
+    return words if is_answer else ""
+
+
+def _leans_on_earlier_words(text: str) -> bool:
+    """As "Yes, do that" does. In a language that the cues can't read, any bare message may."""
+    words = own_words(text)
+    return is_bare(text) and (len(stems(words)) <= 1 or points_elsewhere(words) or not has_known_words(words))
 
 
 @cached_by_text

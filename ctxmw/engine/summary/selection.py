@@ -24,7 +24,7 @@ _TAG_TOKENS = 6
 """The cost of the tags that the checkpoint puts around an excerpt."""
 _QUESTION_LABEL_TOKENS = 16
 """The cost of showing a question before its answer, apart from the question's own words."""
-_LIKELY_ANSWERS = 6
+_LIKELY_ANSWERS = 4
 """Of the messages that only may be answers, this many keep the assistant's words before them."""
 _HABITUAL = 8
 """The same words this often, such as "go on", answer nothing unless a question came before them."""
@@ -139,10 +139,10 @@ class Selection:
 
     def _question(self, ref: int) -> str:
         """The question that a bare answer can't be kept without, or ""."""
-        return self._words_before(ref) if is_bare(self.messages[ref].text) else ""
+        return self._words_before(ref, sure=True) if is_bare(self.messages[ref].text) else ""
 
-    def _words_before(self, ref: int) -> str:
-        words = question_before(self.messages, ref, self.budget)
+    def _words_before(self, ref: int, *, sure: bool = False) -> str:
+        words = question_before(self.messages, ref, self.budget, sure=sure)
         return words if self._repeats[self.messages[ref].text] < _HABITUAL or has_question(words) else ""
 
     def _overhead(self, ref: int) -> int:

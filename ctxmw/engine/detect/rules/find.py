@@ -62,6 +62,10 @@ def find_rules(text: str) -> list[RuleCandidate]:
     return spans
 
 
+def points_elsewhere(words: str) -> bool:
+    return _POINTS_ELSEWHERE.search(words) is not None
+
+
 def context_of(text: str, written: list[Sentence], index: int) -> Range | None:
     """The heading or neighbour that a sentence needs to make sense, as "Never do that" does. None if it needs none."""
     sentence = written[index]
@@ -69,7 +73,7 @@ def context_of(text: str, written: list[Sentence], index: int) -> Range | None:
         return sentence.heading
     words = text[sentence.start : sentence.end]
     about = len(stems(words))
-    if about >= _SELF_CONTAINED or (about and not _POINTS_ELSEWHERE.search(words)):
+    if about >= _SELF_CONTAINED or (about and not points_elsewhere(words)):
         return None
     neighbours = written[max(0, index - 1) : index] or written[index + 1 : index + 2]
     return next(((s.start, s.end) for s in neighbours if s.end - s.start <= _LONGEST_SENTENCE), None)

@@ -118,6 +118,11 @@ def stems(sentence: str) -> frozenset[str]:
     return _NO_WORDS.union(*map(_stems_of_token, sentence.lower().replace("’", "'").split()))
 
 
+def has_known_words(sentence: str) -> bool:
+    """Whether it has any common word of a language that there are cues for."""
+    return any(map(_common_words, sentence.lower().split()))
+
+
 @lru_cache(_CACHED_WORDS)
 def _stems_of_token(plain: str) -> frozenset[str]:
     pairs: set[str] = set()
