@@ -7,7 +7,7 @@ from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 
-from ctxmw.formats.caching import lifetime, own_breakpoints
+from ctxmw.formats.caching import MOST_BREAKPOINTS, lifetime, own_breakpoints
 
 _SHORTEST_JUDGED = 3
 """A shorter request hides nothing, and may be a tool selector's own."""
@@ -22,12 +22,14 @@ class InnerCaching:
     """Its breakpoints, if any of them outlives ours."""
 
     def see(self, parameters: dict[str, Any], messages: list[BaseMessage]) -> None:
-        contents = [message.content for message in (*messages[:1], *messages[-4:])]
-        marks = own_breakpoints(parameters, parameters.get("tools"), *contents)
+        contents = [message.content for message in (*messages[:1], *messages[max(1, len(messages) - 4) :])]
+        on_blocks = own_breakpoints(parameters.get("tools"), *contents)
+        marks = [*own_breakpoints(parameters), *on_blocks]
         if any(lifetime({}, [mark]).write_price for mark in marks):
             self.long_lived = marks
-        # The stock middleware takes three of the four that are allowed, and may begin only later in a conversation.
-        self.spare_breakpoints = 1
+        # The end takes one. The stock middleware takes two more, and may begin only later in a conversation.
+        # deepagents' memory takes the last.
+        self.spare_breakpoints = int(len(on_blocks) + 1 < MOST_BREAKPOINTS)
 
 
 class CallWatch(BaseCallbackHandler):

@@ -4,7 +4,7 @@ import asyncio
 import copy
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from langchain.agents.middleware import ModelRequest, ModelResponse
@@ -53,10 +53,10 @@ class AgentHost(LangChainHost):
         given: RequestReading,
         summary_model: BaseChatModel | None,
         is_async: bool,
-        inner: InnerCaching,
+        inner: Mapping[str, InnerCaching],
     ) -> None:
         super().__init__(reading := given.model, summary_model, is_async)
-        self.request, self._handler, self._inner, self._given = request, handler, inner, given
+        self.request, self._handler, self._given = request, handler, given
         self._loop = asyncio.get_running_loop() if is_async else None
         self.config: RunnableConfig = var_child_runnable_config.get() or {}
         self.recalled = False
@@ -64,6 +64,7 @@ class AgentHost(LangChainHost):
         self._returned: threading.Event | None = None
         self.is_probe = PROBE_KEY in self.config.get("configurable", ())
         self.scope = agent_scope(self.config, request.runtime, reading.credentials)
+        self._inner = inner[self.scope.agent]
         self.run_options = from_run(PLAN_KEY, self.config, request.runtime)
         self.persistent = has_storage(self.config) and not self.scope.by_content
 
@@ -75,7 +76,7 @@ class AgentHost(LangChainHost):
         self._recall, self.find_tool = given.recall, given.finder.name if given.finder else ""
         self.tool_choice = request.tool_choice
         self.takes_references = reading.is_anthropic and not reading.spans_providers
-        self._caching.describe(self, prompts, given.schemas, inner.long_lived)
+        self._caching.describe(self, prompts, given.schemas, self._inner.long_lived)
         self.load(state.read(request.state))
 
     def for_tool(self, is_async: bool) -> "AgentHost":

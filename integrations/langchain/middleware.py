@@ -1,6 +1,7 @@
 """The middleware itself, and its recall tool."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, cast
@@ -69,7 +70,7 @@ class ContextMiddleware(AgentMiddleware[ContextState, Any, Any]):
     def _make_tools(self) -> None:
         # A tool of the application's replaces ours of the same name, so a spare is registered; the model gets one.
         self._recall_tools = list(_recall_tools()) if self._manager.options.recall else []
-        self._inner = InnerCaching()
+        self._inner = defaultdict[str, InnerCaching](InnerCaching)  # by agent, since subagents share this object
         self._reading: RequestReading | None = None
         self._memory_tools = MemoryTools(self._manager.memory)
         find_tools = () if self._manager.options.defer_tools is False else deferral.registered_tools()

@@ -73,3 +73,17 @@ def test_our_cache_breakpoints_leave_room_for_its_own(provider):
     claude = model(provider, api="messages")
     ask(deepagents.create_deep_agent(claude, [page], middleware=[context(context_limit=WINDOW)]), "read 60")
     assert "cleared" in provider.requests[-1].text and not provider.refused
+
+
+def test_we_add_no_breakpoint_where_its_prompt_and_memory_take_all_four(provider, tmp_path):
+    from deepagents.backends import FilesystemBackend
+
+    (tmp_path / "AGENTS.md").write_text("The depot closes at six.")
+    settings = {"backend": FilesystemBackend(tmp_path, virtual_mode=True), "memory": ["/AGENTS.md"]}
+    settings |= {"system_prompt": "Be brief.", "middleware": [context(context_limit=WINDOW)]}
+    agent = deepagents.create_deep_agent(
+        model(provider, api="messages"), [page], checkpointer=InMemorySaver(), **settings
+    )
+    for text in "read 40", "ask general-purpose":  # the subagent has no memory, and so one to spare
+        ask(agent, text)
+    assert "cleared" in provider.requests[-1].text and not provider.refused
