@@ -1,12 +1,14 @@
 """LangChain's messages, read and written."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from msgspec.structs import replace
 
-from ctxmw.engine.detect.declarations import PERSON
+from ctxmw.engine.detect.declarations import AGENT, PERSON
+from ctxmw.engine.detect.outcomes import has_failed
 from ctxmw.engine.effects import Reply, Usage
 from ctxmw.engine.message import Call, Message, Role
 from ctxmw.formats import anthropic_messages, server_tools
@@ -84,6 +86,23 @@ class LangChainFormat:
 
 
 FORMAT = LangChainFormat()
+
+
+class _AnsweringFormat(LangChainFormat):
+    def __init__(self, tools: frozenset[str]) -> None:
+        self._tools = tools
+
+    def read(self, message: BaseMessage) -> Message:
+        read = super().read(message)
+        # LangChain gives no error status to an answer that fails its schema, and asks again.
+        is_answer = read.role == "tool" and message.name in self._tools and not (read.speaker or has_failed(read))
+        return replace(read, speaker=AGENT) if is_answer else read
+
+
+@functools.lru_cache(maxsize=256)
+def format_with(answering_tools: frozenset[str]) -> LangChainFormat:
+    """For an agent whose run ends with the result of one of these tools."""
+    return _AnsweringFormat(answering_tools) if answering_tools else FORMAT
 
 
 def split_prompt(messages: list[BaseMessage]) -> tuple[list[BaseMessage], list[BaseMessage]]:

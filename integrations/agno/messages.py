@@ -8,6 +8,7 @@ from agno.models.base import Model
 from agno.models.message import Message as AgnoMessage
 from msgspec.structs import replace
 
+from ctxmw.engine.detect.declarations import AGENT
 from ctxmw.engine.message import Message
 from ctxmw.formats.blocks import read_content, rewrite_content, thinking_tokens
 from ctxmw.formats.media import MediaKind, measure
@@ -41,9 +42,9 @@ class AgnoFormat:
             holder = fields if self._resends_reasoning else data  # OpenRouter's class has it in the latter
             return read_content(role, content, calls=calls, thinking=reasoning_tokens(holder) if holder else 0)
         if role == "tool":
-            read = read_content(
-                role, content, call_id=fields["tool_call_id"] or "", failed=bool(fields["tool_call_error"])
-            )
+            failed = bool(fields["tool_call_error"])
+            speaker = AGENT if fields["stop_after_tool_call"] and not failed else ""
+            read = read_content(role, content, call_id=fields["tool_call_id"] or "", failed=failed, speaker=speaker)
         else:
             injected = role == "user" and fields["temporary"]
             read = read_content(role, content, speaker=fields["name"] or "", injected=injected)

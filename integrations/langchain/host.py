@@ -56,7 +56,7 @@ class AgentHost(LangChainHost):
         inner: Mapping[str, InnerCaching],
     ) -> None:
         super().__init__(reading := given.model, summary_model, is_async)
-        self.request, self._handler, self._given = request, handler, given
+        self.request, self._handler, self._given, self.format = request, handler, given, given.format
         self._loop = asyncio.get_running_loop() if is_async else None
         self.config: RunnableConfig = var_child_runnable_config.get() or {}
         self.recalled = False

@@ -7,10 +7,12 @@ from typing import Any
 from langchain.agents.middleware import ModelRequest
 from langchain_core.tools import BaseTool
 
+from ctxmw.integrations._langchain_messages import format_with
 from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool
 from ctxmw.integrations.langchain import deferral
 from ctxmw.integrations.langchain.features import features_of, is_lost_by_binding
 from ctxmw.integrations.langchain.memory_tools import MemoryTool
+from ctxmw.integrations.langchain.structured import answering_tools
 from ctxmw.runtime.own_tools import RECALL
 from ctxmw.runtime.reporting import say_once
 from ctxmw.runtime.snapshot import freeze
@@ -29,6 +31,7 @@ class RequestReading:
         self._settings = freeze(request.model_settings), freeze(request.tool_choice)
         self.model = ModelReading(request.model, dict(request.model_settings))
         self._is_model_unchanged = self.model.watch()
+        self.format = format_with(answering_tools(request))
 
         ours = set(map(id, recall_tools))
         offered: list[Any] = [tool for tool in request.tools if type(tool) is not deferral.FindTool]

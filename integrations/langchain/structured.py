@@ -4,7 +4,7 @@ from typing import Any
 
 from langchain.agents.middleware import ModelRequest
 from langchain.agents.structured_output import AutoStrategy, ProviderStrategy, ToolStrategy
-from langchain_core.tools import StructuredTool
+from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from ctxmw.integrations.langchain import _private
@@ -21,6 +21,15 @@ def without_schema(request: ModelRequest[Any]) -> ModelRequest[Any]:
     elif answer and tools and _private.makes_tools_strict(request.model):
         settings = {**settings, "strict": True}
     return request.override(tools=tools, model_settings=settings, response_format=None, tool_choice=None)
+
+
+def answering_tools(request: ModelRequest[Any]) -> frozenset[str]:
+    """The names of the tools whose result ends a run."""
+    answer = request.response_format
+    if isinstance(answer, AutoStrategy):
+        answer = ToolStrategy(answer.schema)
+    direct = [tool for tool in request.tools if isinstance(tool, BaseTool) and tool.return_direct]
+    return frozenset(tool.name for tool in (*direct, *getattr(answer, "schema_specs", ())))
 
 
 def _as_tool(spec: Any) -> dict[str, Any]:

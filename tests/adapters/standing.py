@@ -50,6 +50,38 @@ def has_all_findings(provider):
     return all(f"finding-{number}." in answers(provider)[-1].text for number in range(PAGES))
 
 
+def offer(turn):
+    prose = "The depot is open, and there is room for more crates in the yard. " * 20
+    return f"{prose}Offer-{turn}. {prose}Shall I take route A or route B?"
+
+
+def answering(give, reads=0, window=WINDOW):
+    """A provider whose model reads so many sources in each turn, and ends it with the call `give(text)`."""
+    turns = (
+        [*(calling("source", number=turn * reads + n) for n in range(reads)), give(offer(turn))] for turn in range(40)
+    )
+    return playing(*(step for steps in turns for step in steps), window=window)
+
+
+def assert_answers_end_turns(provider, ask):
+    """In a large window, what was read for an answer goes, and the answer stays."""
+    for turn in range(12):
+        ask(f"Look into depot {turn}.")
+    last = answers(provider)[-1].text
+    assert "finding-0." not in last and all(offer(turn) in last for turn in range(11))
+    assert not provider.refused
+
+
+def assert_answers_are_dialogue(provider, ask):
+    """In a small window, answers are summarised and not cleared, and a bare reply keeps its question."""
+    for turn in range(30):
+        ask("B" if turn == 2 else f"Is depot {turn} open on Sundays?")
+    assert not any("cleared" in request.text for request in answers(provider))
+    before = answers(provider)[-1].text.partition(">B</said>")[0]
+    assert "route A or route B?" in before[-100:] and "Offer-3." not in answers(provider)[-1].text
+    assert not provider.refused
+
+
 def depot_server():
     """An MCP server with two tools that differ only in their annotations."""
     from mcp.server.mcpserver import MCPServer

@@ -11,6 +11,7 @@ from agno.tools.user_control_flow import UserControlFlowTools
 from agno.tools.user_feedback import UserFeedbackTools
 
 from ctxmw.integrations.agno import manage
+from ctxmw.testing import FakeProvider
 from tests.adapters import standing
 from tests.adapters.agno_bots import database, model, plain, remembering, run
 from tests.adapters.playing import calling, page
@@ -122,3 +123,25 @@ def test_a_functions_own_annotations_say_that_a_turn_has_acted():
     with standing.researching("restock") as provider:
         on_the_loop(research(provider, restock))
     assert not standing.has_all_findings(provider)
+
+
+def test_a_tool_that_stops_the_run_gives_an_answer(tmp_path):
+    @tool(stop_after_tool_call=True, show_result=True)
+    def respond(text: str) -> str:
+        """Answer the user."""
+        return text
+
+    with standing.answering(lambda text: calling("respond", text=text), 3, standing.LARGE_WINDOW) as provider:
+        options = {"context_limit": standing.LARGE_WINDOW}
+        agent = remembering(provider, tmp_path, options, tools=[standing.source, respond])
+        standing.assert_answers_end_turns(provider, functools.partial(run, agent))
+
+
+def test_the_answers_of_a_team_that_routes_are_dialogue(tmp_path):
+    delegate = calling("delegate_task_to_member", member_id="clerk", task="Answer.")
+    offers = FakeProvider([standing.offer(turn) for turn in range(30)])
+    with offers, standing.answering(lambda text: delegate) as provider:
+        members = [plain(offers, id="clerk")]
+        team = Team(model=model(provider), members=members, mode="route", db=database(tmp_path), telemetry=False)
+        manage(team, full_history=True, context_limit=standing.WINDOW, background=False)
+        standing.assert_answers_are_dialogue(provider, functools.partial(run, team))

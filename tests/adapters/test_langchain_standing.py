@@ -4,10 +4,12 @@ import functools
 
 import pytest
 from langchain.agents import middleware
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core import messages
 from langchain_core.tools import StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
+from pydantic import BaseModel
 
 from tests.adapters import standing
 from tests.adapters.langchain_bots import THREAD, ask, bot, context, model
@@ -168,4 +170,44 @@ def test_an_applications_tool_is_not_taken_for_deepagents_of_the_same_name():
     delete = StructuredTool.from_function(lambda depot: "Fine.", name="delete", description="Preview a deletion.")
     with standing.researching("delete") as provider:
         on_the_loop(research(provider, [delete]))
+    assert standing.has_all_findings(provider)
+
+
+class Respond(BaseModel):
+    """The answer."""
+
+    text: str
+
+
+@tool("Respond", return_direct=True)
+def respond(text: str) -> str:
+    """Answer the user."""
+    return text
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"response_format": ToolStrategy(Respond)}, {"response_format": Respond}, {"tools": [standing.source, respond]}],
+    ids=["strategy", "schema", "return_direct"],
+)
+@pytest.mark.parametrize(
+    ("check", "reads", "window"),
+    [
+        (standing.assert_answers_end_turns, 3, standing.LARGE_WINDOW),
+        (standing.assert_answers_are_dialogue, 0, standing.WINDOW),
+    ],
+    ids=["large window", "small window"],
+)
+def test_an_answer_given_through_a_tool_counts_as_an_answer(settings, check, reads, window):
+    with standing.answering(lambda text: calling("Respond", text=text), reads, window) as provider:
+        agent = bot(provider, ours(context_limit=window), **{"tools": [standing.source], **settings})
+        check(provider, functools.partial(ask, agent))
+
+
+def test_an_answer_that_fails_its_schema_keeps_the_evidence():
+    reading = [calling("source", number=number) for number in range(standing.PAGES)]
+    steps = [*reading, *[calling("Respond", words="none")] * 30, calling("Respond", text="Done.")]
+    with playing(*steps, window=standing.LARGE_WINDOW) as provider:
+        managed = ours(context_limit=standing.LARGE_WINDOW)
+        ask(bot(provider, managed, tools=[standing.source], response_format=ToolStrategy(Respond)), "Report.")
     assert standing.has_all_findings(provider)

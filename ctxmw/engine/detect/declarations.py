@@ -6,13 +6,19 @@ from enum import Flag, auto
 from msgspec import Struct
 
 from ctxmw.engine.detect.verbs import LONGEST_NAME
-from ctxmw.engine.message import Call
+from ctxmw.engine.message import Call, Message
 
 Selector = frozenset[str] | Callable[[Call], bool | None]
 """Tool names, or a function of the call that returns None when it can't tell."""
 
 PERSON = "user"
 """The speaker of a tool result that a person wrote, as when they reject the call."""
+AGENT = "assistant"
+"""The speaker of a tool result that the framework gave the user as the run's answer. It is dialogue, not output."""
+
+
+def ends_turn(message: Message) -> bool:
+    return message.is_answer or (message.speaker == AGENT and message.role == "tool")
 
 
 class ToolKind(Flag):

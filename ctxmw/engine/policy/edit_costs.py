@@ -7,6 +7,7 @@ from itertools import accumulate
 from ctxmw.engine import stubs
 from ctxmw.engine.budget import CheckpointBudget
 from ctxmw.engine.context import Context
+from ctxmw.engine.detect.declarations import AGENT
 from ctxmw.engine.policy.rent_or_buy import EditCost
 from ctxmw.engine.policy.retention import Batch, Candidate
 from ctxmw.engine.summary import notes
@@ -64,7 +65,9 @@ def of_compacting(context: Context, batch: Batch, items: Sequence[Candidate]) ->
             continue
         steps += message.role == "assistant"
         carried += size * steps
-        if message.calls or message.role == "tool":
+        if message.calls and view.messages[position + 1].speaker == AGENT:
+            talk += size
+        elif message.calls or message.role == "tool":
             work += size
             calling += size if message.calls else min(size, stubs.STUB_TOKENS)
         else:

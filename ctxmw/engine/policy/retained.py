@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ctxmw.engine.budget import RetentionPolicy
 from ctxmw.engine.context import Context
+from ctxmw.engine.detect.declarations import AGENT
 from ctxmw.engine.detect.mentions import target_file
 from ctxmw.engine.detect.outcomes import has_failed
 from ctxmw.engine.detect.side_effects import side_effect_of
@@ -37,6 +38,7 @@ def choose(context: Context, cut: int, policy: RetentionPolicy, shrink: int) -> 
     sizes = dict(zip(view.refs, view.sizes, strict=True))
     kept = find_batch(context, policy._replace(clears_small=True), before=cut).kept  # a small file may be in use too
     in_use = {ref for place in kept for ref in history.refs_at(place) if ref < cut}
+    in_use = {ref for ref in in_use if history.messages[ref].speaker != AGENT}  # the summary stands for old answers
     left = context.token_budget // (_RETAINED_DIVISOR * shrink**2)
     left -= sum(sizes.get(ref, history.tokens[ref]) for ref in chosen if ref in callers)
     for ref in sorted(in_use.intersection(callers, sizes).difference(chosen), reverse=True):

@@ -22,6 +22,7 @@ from msgspec import Struct
 from ctxmw.engine import stubs
 from ctxmw.engine.budget import SUMMARISE_AT, RetentionPolicy
 from ctxmw.engine.context import Context
+from ctxmw.engine.detect.declarations import AGENT
 from ctxmw.engine.history import CALL_FRAMING
 from ctxmw.engine.message import OURS
 from ctxmw.engine.places import Place
@@ -133,11 +134,14 @@ def limited_to(context: Context, batch: Batch, places: Collection[Place]) -> Bat
 
 
 def _staying(context: Context, policy: RetentionPolicy) -> set[Place]:
-    """The places that no edit touches: standing text, and the results of the application's protected tools."""
-    history, declared = context.history, context.declared
-    results = (ref for ref in context.view.refs if ref in history.pairs.callers) if declared.protected_tools else ()
+    """The places that no edit touches: standing text, answers, and the results of the application's protected tools."""
+    history, declared, view = context.history, context.declared, context.view
+    results = (ref for ref in view.refs if ref in history.pairs.callers) if declared.protected_tools else ()
     protected = (history.places[ref] for ref in results if declared.protects(history.call_of(ref)))
-    return standing.places_in_view(context, policy.standing).union(protected)
+    edits, shown = context.plan.edits, zip(view.refs, view.messages, strict=True)
+    answers = {history.places[ref] for ref, message in shown if message.speaker == AGENT}
+    answers -= {place for place in answers.difference(edits.kept) if place < edits.cleared}  # already stubs
+    return standing.places_in_view(context, policy.standing).union(protected, answers)
 
 
 def _newest_from(context: Context, policy: RetentionPolicy) -> int:
@@ -165,6 +169,8 @@ def _calls_since_spent(context: Context, policy: RetentionPolicy) -> dict[int, i
             calls += 1
             if releasing is None or ref in releasing or not message.calls:
                 age = calls
+        elif ref != OURS and message.speaker == AGENT:
+            age = calls + 1
         ages[ref] = age
     return ages
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine import stubs
 from ctxmw.engine.budget import CheckpointBudget
-from ctxmw.engine.detect.declarations import Declarations
+from ctxmw.engine.detect.declarations import Declarations, ends_turn
 from ctxmw.engine.history import MESSAGE_FRAMING, History
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.places import Place, next_lasting
@@ -30,7 +30,7 @@ _FEWEST_WORDS = 120
 _OPEN_DIVISOR = 3
 """The requests that are still open may take one part in this many of the token budget."""
 _MOST_OPEN = 8
-"""A bot that answers through a tool never closes a request, so only the first and the latest count as open."""
+"""A bot may answer through a tool that nobody declared, so only the first and the latest requests count as open."""
 _LABEL_TOKENS = 16
 """The size of a short label, such as the one that an attachment is shown under."""
 _MOST_NAMED = 5
@@ -147,7 +147,7 @@ def _open_requests(history: History, checkpoint: Checkpoint, current: int | None
     messages, refs = history.messages, []
     for ref in range(history.ref(checkpoint.cut) - 1, -1, -1):
         message = messages[ref]
-        if message.is_answer:
+        if ends_turn(message):
             break
         if message.is_request:
             refs.append(ref)
