@@ -158,4 +158,4 @@ def without_placeholders(edits: Edits, places: Container[Place]) -> Edits:
 
 
 def _place(entry: Place | tuple[Place, Any]) -> Place:
-    return entry if isinstance(entry, int) else entry[0]
+    return entry[0] if isinstance(entry, tuple) else entry

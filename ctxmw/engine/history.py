@@ -59,7 +59,7 @@ class History:
         """The refs of the assistant's messages."""
         self.pairs = Pairs()
         self._states = {0: hashlib.sha256()}
-        self._hashes: dict[int, PrefixHash] = {}
+        self._hashes: dict[Place, PrefixHash] = {}
         self._caches: defaultdict[object, dict[int, Any]] = defaultdict(dict)
         self.extend(messages)
 
@@ -168,7 +168,7 @@ class History:
     def starts_with(self, prefix: PrefixHash) -> bool:
         """Whether the history still begins with what the prefix hash covers."""
         end = prefix.end
-        return not end or (self._hashes.get(end) or (end <= self.end + 1 and self.prefix_hash(end))) == prefix
+        return not end or (self._hashes.get(end) or (end <= after(self.end) and self.prefix_hash(end))) == prefix
 
     def beginning(self, length: int) -> "History":
         """A copy of the first messages that another thread can size and fingerprint. It knows no pairs."""

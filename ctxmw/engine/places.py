@@ -7,9 +7,20 @@ The lasting messages have the places 1, 3, 5 and so on. The transient ones betwe
 between. That encoding is stored in plans, and only this module and `History` rely on it.
 """
 
-from typing import NewType
+from typing import TYPE_CHECKING
 
-Place = NewType("Place", int)
+if TYPE_CHECKING:
+
+    class Place:
+        """An int at run time. To mypy it can only be compared, so passing it as a ref or indexing by it is an error."""
+
+        def __init__(self, encoded: int) -> None: ...
+        def __int__(self) -> int: ...
+        def __lt__(self, other: "Place") -> bool: ...
+        def __le__(self, other: "Place") -> bool: ...
+
+else:
+    Place = int
 
 START = Place(0)
 AFTER_FIRST = Place(2)
@@ -17,19 +28,23 @@ AFTER_FIRST = Place(2)
 
 
 def after(place: Place) -> Place:
-    return Place(place + 1)
+    return Place(int(place) + 1)
+
+
+def before(place: Place) -> Place:
+    return Place(int(place) - 1)
 
 
 def gap_before(place: Place) -> Place:
     """The place of the transient messages that come just before a lasting one."""
-    return Place(place & ~1)
+    return Place(int(place) & ~1)
 
 
 def next_lasting(place: Place) -> Place:
     """This place if a lasting message has it, or else that of the next one."""
-    return Place(place | 1)
+    return Place(int(place) | 1)
 
 
 def count_lasting(end: Place) -> int:
     """How many lasting messages come before a place."""
-    return end // 2
+    return int(end) // 2

@@ -32,7 +32,7 @@ class Summary(_Part, frozen=True):
 
     prefix: PrefixHash = field(name="anchor")
     text: str
-    quotes: tuple[tuple[int, int, int], ...] = ()
+    quotes: tuple[tuple[Place, int, int], ...] = ()
     """Standing rules that the model pointed out, in the form that `quotes.to_store` gives."""
 
 

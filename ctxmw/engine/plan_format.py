@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from ctxmw.engine.edit_kinds import places_named
+from ctxmw.engine.places import START
 from ctxmw.engine.plan import Guess, Plan
 
 _QUOTED = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
@@ -50,11 +51,12 @@ def _is_sane(plan: Plan) -> bool:
     places += [checkpoint.cut] if checkpoint else []
     sizes: list[float] = [size for _, size in edits.truncations]
     checkpoints = [each for each in (checkpoint, edits.earlier and edits.earlier[1]) if each]
-    sizes += [size for each in checkpoints for size in (each.cut, each.token_budget, each.verbatim, each.attachments)]
+    sizes += [size for each in checkpoints for size in (each.token_budget, each.verbatim, each.attachments)]
+    sizes += [int(each.cut) for each in checkpoints]
     sizes += [edits.limit, plan.sent.size, plan.side_since]
     sizes += [size for part in (plan.backoff, plan.notes_backoff, plan.totals) for size in astuple(part)]
     for calibration in plan.calibrations.values():
         sizes += [calibration.estimated, calibration.reported, calibration.weight, calibration.most_messages]
         sizes += [(calibration.limit or 1) - 1, calibration.scale - 1 / _MOST_SCALE, _MOST_SCALE - calibration.scale]
         sizes += astuple(calibration.guess or Guess())
-    return all(0 <= place <= edits.prefix.end for place in places) and all(0 <= size < _LARGEST for size in sizes)
+    return all(START <= place <= edits.prefix.end for place in places) and all(0 <= size < _LARGEST for size in sizes)

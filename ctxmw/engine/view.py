@@ -10,7 +10,7 @@ from ctxmw.engine.detect.standing import parts_of, topic_of
 from ctxmw.engine.edit_kinds import Shown
 from ctxmw.engine.history import History, call_tokens, tokens_of
 from ctxmw.engine.message import OURS, Call, Message
-from ctxmw.engine.places import next_lasting
+from ctxmw.engine.places import Place, next_lasting
 from ctxmw.engine.plan import Checkpoint, Edits
 from ctxmw.engine.recalled_media import recalled_media
 from ctxmw.engine.summary.checkpoint import build, pins
@@ -72,7 +72,7 @@ class View:
         after = range(self.tail, len(self.refs))
         return next((p for p in after if self.refs[p] >= cut and self.messages[p].role != "tool"), len(self.refs))
 
-    def whole_after(self, cleared: int, kept: Collection[int]) -> list[int]:
+    def whole_after(self, cleared: Place, kept: Collection[Place]) -> list[int]:
         """The refs that an edit with these `cleared` and `kept` would leave as they are."""
         places, kept = self.history.places, frozenset(kept)
         return [ref for ref in self.refs if ref != OURS and (places[ref] >= cleared or places[ref] in kept)]
@@ -189,11 +189,11 @@ class View:
             place < self.edits.cleared and place not in self._kept and self.history.tokens[ref] > self._smallest(place)
         )
 
-    def _is_long(self, call: Call, ref: int, place: int) -> bool:
+    def _is_long(self, call: Call, ref: int, place: Place) -> bool:
         smallest = self._smallest(place)
         return self.history.tokens[ref] > smallest and call_tokens(call) > smallest
 
-    def _smallest(self, place: int) -> int:
+    def _smallest(self, place: Place) -> int:
         """The size up to which a result or a call stays as it is, though the steps around it are cleared."""
         return stubs.TINY_RESULT if place < self.edits.small_cleared else stubs.SMALL_RESULT
 

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine import plan_format
 from ctxmw.engine.history import History
+from ctxmw.engine.places import START, Place
 from ctxmw.engine.plan import EMPTY, Plan, PrefixHash
 from ctxmw.engine.rebase import rebase
 from ctxmw.engine.summary.summarise import SummaryResult
@@ -143,7 +144,7 @@ class PlanRepository:
             # When no row is free, the branch used longest ago makes way, unless it is the longest.
             longest = max(plans, key=lambda row: plans[row].sent.prefix.end)
             spare = [row for row in _ROWS if row not in plans] or [row for row in reversed(plans) if row != longest]
-            self.is_side_call = 2 * history.end <= plans[longest].sent.prefix.end
+            self.is_side_call = 2 * int(history.end) <= int(plans[longest].sent.prefix.end)
             job = None if self.is_side_call else best.job
             self.branch = replace(best, row=spare[0], job=job, is_in_store=False)
         if self.branch is not branches[0]:
@@ -310,18 +311,18 @@ def _edit_anchors(plan: Plan) -> list[PrefixHash]:
     return [part.prefix for part in (edits, edits.summary, edits.earlier and edits.earlier[0]) if part]
 
 
-def _longest(history: History, anchors: Iterable[PrefixHash]) -> int:
-    return next((prefix.end for prefix in anchors if prefix.end and history.starts_with(prefix)), 0)
+def _longest(history: History, anchors: Iterable[PrefixHash]) -> Place:
+    return next((prefix.end for prefix in anchors if prefix.end and history.starts_with(prefix)), START)
 
 
-def _matched(history: History, plan: Plan) -> int:
+def _matched(history: History, plan: Plan) -> Place:
     """The end of the longest of the plan's prefix hashes that the history matches."""
     return _longest(history, [plan.sent.prefix]) or _longest(history, [*_edit_anchors(plan), plan.sent.opening])
 
 
 def _continues(history: History, plan: Plan) -> bool:
     """A history that begins alike and is no shorter is this branch, edited. What was removed must not stay stored."""
-    return history.starts_with(_tip(plan)) or (history.end >= _tip(plan).end and _matched(history, plan) > 0)
+    return history.starts_with(_tip(plan)) or (history.end >= _tip(plan).end and _matched(history, plan) > START)
 
 
 def _has_edits_for(history: History, plan: Plan) -> bool:

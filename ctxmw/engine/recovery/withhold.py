@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ctxmw.engine.context import Context
 from ctxmw.engine.edit_kinds import hiding_nothing
 from ctxmw.engine.effects import Request
+from ctxmw.engine.places import START
 from ctxmw.engine.plan import Edits, Extra, Plan, Withheld
 from ctxmw.engine.state import Edit, apply, combined
 
@@ -116,9 +117,9 @@ def _showing_what_fits(context: Context) -> Context | None:
 
 def _unpruned(edits: Edits) -> Edits:
     """The checkpoint stays, and all that follows it is shown."""
-    cut = edits.checkpoint.cut if edits.checkpoint else 0
+    cut = edits.checkpoint.cut if edits.checkpoint else START
     kept = tuple(place for place in edits.kept if place < cut)
-    return replace(edits, cleared=cut, small_cleared=0, kept=kept, names=(), superseded=(), step_notes=())
+    return replace(edits, cleared=cut, small_cleared=START, kept=kept, names=(), superseded=(), step_notes=())
 
 
 def _may_restore_thinking(context: Context, extras: Collection[Extra]) -> bool:

@@ -12,7 +12,7 @@ from ctxmw.engine.budget import CheckpointBudget, RetentionPolicy
 from ctxmw.engine.context import Context
 from ctxmw.engine.edit_kinds import without_placeholders
 from ctxmw.engine.message import OURS
-from ctxmw.engine.places import Place
+from ctxmw.engine.places import Place, before
 from ctxmw.engine.plan import Notes
 from ctxmw.engine.policy.retention import Batch, Candidate, find_batch, gentlest_batch
 from ctxmw.engine.stages.truncate import NO_ROOM
@@ -96,7 +96,7 @@ def _place_for_notes(context: Context, seen_up_to: Place) -> Place:
     later = [step for step in steps if step[0] >= seen_up_to] or steps[-1:]
     # A provider's own blocks may depend on the text beside them, and reasoning on the item that follows it.
     plain = (place for place, m in later if not (m.opaque or m.continues) and (m.text or not m.thinking))
-    return next(plain, later[0][0] if later else Place(seen_up_to - 1))
+    return next(plain, later[0][0] if later else before(seen_up_to))
 
 
 def _index(context: Context, batch: Batch) -> tuple[tuple[Place, str], ...]:

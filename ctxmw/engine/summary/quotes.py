@@ -10,21 +10,21 @@ from ctxmw.engine.plan import Summary
 from ctxmw.engine.ranges import Range, trimmed
 
 Quote = tuple[int, int, int]
-"""A message, then a start and an end."""
+"""A ref, then a start and an end in that message's text."""
+StoredQuote = tuple[Place, int, int]
 
 
-def to_store(history: History, ref: int, span: Range) -> Quote:
-    """A span of a message's text as (place, start, end)."""
+def to_store(history: History, ref: int, span: Range) -> StoredQuote:
     ranges = _ranges(history.messages[ref].text)
     start, end = (sum(max(0, min(offset, last) - first) for first, last in ranges) for offset in span)
     return history.places[ref], start, end
 
 
 def located(history: History, summary: Summary | None, before: int) -> list[Quote]:
-    """A summary's quotes from the messages before a ref, as (ref, start, end) in their text."""
+    """A summary's quotes from the messages before a ref."""
     found = []
     for place, start, end in summary.quotes if summary else ():
-        if (ref := history.ref(Place(place))) < before:
+        if (ref := history.ref(place)) < before:
             for first, last in _ranges(history.messages[ref].text):
                 if 0 <= start < last - first:
                     found.append((ref, first + start, min(first + end, last)))

@@ -226,7 +226,7 @@ class _SummaryWriter:
         prefix = self.history.prefix_hash(self.history.boundary(end))
         self.summary = Summary(prefix, text, self._locate_quotes(quoted, end))
 
-    def _locate_quotes(self, quoted: list[str], end: int) -> tuple[quotes.Quote, ...]:
+    def _locate_quotes(self, quoted: list[str], end: int) -> tuple[quotes.StoredQuote, ...]:
         """The earlier summary's quoted rules, and those of `quoted` that the user really wrote."""
         history, found = self.history, set(self.summary.quotes if self.summary else ())
         requests = [ref for ref in reversed(history.requests) if ref < end]
