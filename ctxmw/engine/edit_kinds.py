@@ -96,6 +96,7 @@ KINDS = (
     Kind("memory_notes", quotes=True),
     Kind("pins", needs="nothing"),
     Kind("raw_layout", needs="nothing"),
+    Kind("without_tables", needs="nothing"),
     Kind("whole_arguments", needs="nothing"),
     Kind("alternate", needs="nothing"),
     # Which tools are sent.

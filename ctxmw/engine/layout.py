@@ -28,7 +28,7 @@ _FEWEST_ROWS = 4
 """With fewer records, a table saves less than its explanation costs."""
 _MOST_COLUMNS = 12
 """A model matches a value to its key by counting, which it does badly in a wide row."""
-_TABLES = "[JSON. objects(...)[...] is a list: each_has gives shared fields, columns the keys of each row.]\n"
+TABLES = "[JSON. objects(...)[...] is a list: each_has gives shared fields, columns the keys of each row.]\n"
 _LAST_RECORD = 0.9
 """In JSON that breaks off, the last whole record is looked for after this share of the text."""
 # A redactor that runs after ctxmw knows a secret by the key beside it, so such a key never moves to a header.
@@ -93,7 +93,7 @@ def _compact(text: str) -> str:
         value = _parse(text[:end] + closing)
     tables: list[object] = []
     body = _encode(_with_tables(value, tables, len(closing))).decode()
-    return (_TABLES if tables else "") + body[: len(body) - len(closing)] + text[end:]
+    return (TABLES if tables else "") + body[: len(body) - len(closing)] + text[end:]
 
 
 def _last_whole_record(text: str, broken_at: int) -> tuple[int, str]:

@@ -49,8 +49,9 @@ def copied(marks: Sequence[Mark], history: History, system: str) -> list[Mark]:
 
 def may_be_copied(context: Context) -> bool:
     """Whether the model is shown any placeholder, or has been."""
-    edits = context.plan.edits
-    return bool(context.view.hides or edits.without_media or edits.warned or edits.whole_arguments)
+    view, edits = context.view, context.plan.edits
+    has_copied = edits.warned or edits.whole_arguments or edits.without_tables
+    return bool(view.hides or view.has_tables or edits.without_media or has_copied)
 
 
 def copied_in(context: Context, reply: Reply) -> list[Mark]:
@@ -65,6 +66,8 @@ def refusal(marks: Sequence[Mark], history: History) -> str:
     """The result of a call that the host has stopped. It raises for a model that would never stop repeating it."""
     if len(_stopped_in_a_row(history)) > _MOST_REPEATS:
         raise PlaceholderError
+    if all(mark.is_table for mark in marks):
+        return f"{_NOT_RUN}: objects(...) is only how a list was shown to you. Make the call with plain JSON."
     reads = dict.fromkeys(f"{mark.tool}(ref={mark.ref})" for mark in marks if mark.tool)
     how = f"with {', '.join(reads)}" if reads else "again from its source"
     return (
@@ -101,7 +104,12 @@ def after_stopped_call(context: Context) -> Edit | None:
 
 
 def _showing_more(context: Context, marks: Sequence[Mark], *, is_repeated: bool) -> Context:
-    """Shortened calls teach a model to write such calls, so they go at once. Other text is first left to recall."""
+    """Shortened calls teach a model to write such calls, so they go at once, as do tables.
+
+    Other text is first left to recall.
+    """
+    if context.view.has_tables and any(mark.is_table for mark in marks):
+        context = apply(context, Edit(edits=replace(context.plan.edits, without_tables=True)))
     if context.view.shortens_arguments and any(mark.text.startswith(SHORTENED_ARGUMENT) for mark in marks):
         context = apply(context, Edit(edits=replace(context.plan.edits, whole_arguments=True)))
     view, history, texts = context.view, context.history, {mark.text for mark in marks}

@@ -97,6 +97,8 @@ class Edits(_Part, frozen=True):
     """The model had seen the history up to this place when it wrote those."""
     raw_layout: bool = field(default=False, name="raw_json")
     """Results are shown as they are, not in a shorter layout."""
+    without_tables: bool = False
+    """The model has copied a table of that layout into a call, so it is shown no more of them."""
     whole_arguments: bool = False
     """The model has copied the mark of a shortened argument, so it is shown no more of them."""
     names: tuple[tuple[Place, str], ...] = ()

@@ -31,7 +31,7 @@ class View:
         self.floor = 0
         """Where the provider starts reading, if it has compacted the conversation itself."""
         self.hides = edits.checkpoint is not None
-        self.shortens_arguments = self.lays_out = self.omits_thinking = False
+        self.shortens_arguments = self.lays_out = self.has_tables = self.omits_thinking = False
         self._kept = frozenset(edits.kept)
         self._names, self._changed, self._declared = dict(edits.names), edit_kinds.by_place(edits), declared
         self._pins = pins(edits.pins) + (edits.memory_notes and f"{edits.memory_notes}\n\n")
@@ -175,7 +175,7 @@ class View:
         if place in self._changed:
             return self._edited(ref, message)
         if not self.edits.raw_layout and (text := self._shorter_layout(ref)):
-            self.lays_out = True
+            self.lays_out, self.has_tables = True, self.has_tables or layout.TABLES in text
             return replace(message, text=text)
         return message
 
@@ -204,7 +204,8 @@ class View:
         call = history.call_of(ref)
         if self._declared.protects(call) or topic_of(call, message, self._declared):
             return None
-        return history.feature(layout.of_file if layout.may_be_a_file(call) else layout.of_data, ref)
+        text = history.feature(layout.of_file if layout.may_be_a_file(call) else layout.of_data, ref)
+        return None if text and self.edits.without_tables and layout.TABLES in text else text
 
     def _edited(self, ref: int, message: Message) -> Message:
         place = self.history.places[ref]

@@ -17,7 +17,9 @@ from ctxmw.runtime.host import Format, M
 
 def refusal(arguments: object, format: Format[M], messages: Sequence[M], stored: object, system: str = "") -> str:
     """The error result to give in place of running a call, or "" if it may run. `stored` is the plan."""
-    if not (marks := marks_in(arguments)) or _hides_nothing(stored):
+    if (marks := marks_in(arguments)) and _hides_nothing(stored):
+        marks = [mark for mark in marks if mark.is_table]  # these are shown without any edit
+    if not marks:
         return ""
     history = History(map(format.read, messages))  # slow, but only a call that looks suspect gets this far
     copied = placeholders.copied(marks, history, system)

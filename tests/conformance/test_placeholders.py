@@ -1,5 +1,7 @@
 """No placeholder reaches a tool, streamed or repeated."""
 
+import json
+
 import pytest
 
 from ctxmw import PlaceholderError
@@ -171,3 +173,31 @@ def test_after_copying_a_shortened_call_the_model_is_shown_no_more_of_them(make_
 
     assert not saved and "sent whole, hidden here" in str(answered(provider)[0].body)
     assert "hidden here" not in str([message.calls for message in last(provider).messages[:-2]])
+
+
+@pytest.mark.matrix(mode=["sync", "stream"])
+@pytest.mark.parametrize("shared", [{}, {"country": "DE"}], ids=["columns", "shared fields"])
+def test_a_tool_gets_a_copied_list_as_json_and_never_as_our_table(make_bot, model, provider, saved, shared):
+    def save(text: str) -> str:
+        """Upload the records."""
+        saved.append(text)
+        return "Saved."
+
+    def copy(request):
+        return calling("save", text=next(m.text for m in request.messages if m.role == "tool").split("\n\n")[0])
+
+    records = [{"id": n, "customer": f"Kunde {n}", "turnover": n * 3.5, **shared} for n in range(60)]
+    model.pages["export"] = json.dumps(records)
+    model.script = [calling("read", name="export"), copy, copy]
+
+    make_bot(tools=[*model.tools, save]).ask("Upload the export.")
+
+    assert "objects(" in answered(provider)[1].text
+    assert list(map(json.loads, saved)) == [records] and not provider.refused
+
+
+@pytest.mark.matrix(mode=["sync"])
+def test_code_that_calls_a_method_named_objects_is_saved(play, saved):
+    code = 'first = Order.objects(columns=["id", "total"])[0]'
+    play(calling("save", text=code))
+    assert saved == [code]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ctxmw.engine.message import strings_in
 
 SHORTENED_ARGUMENT = "[sent whole, hidden here"
+_TABLE = "objects("
 
 _POINTER = r"; (?P<tool>recall\w*) ref=(?P<ref>\d+)"
 _NUMBER = r"\d[\d,]{0,14}"
@@ -18,6 +19,8 @@ _FORMS = {
         rf"\[(?:\w+, )?{_NUMBER} (?:token|image|document|audio|video)s?(?: and \d+ \w+)? cleared\]",
     ],
     "left out for its size": [r"\[left out for its size: [a-z, ]{1,100}\]"],
+    # It hides nothing, but a tool that is given it in place of JSON can't read it. Code may call a method of that name.
+    _TABLE: [r'objects\((?:each_has=\{\\*"|columns=\[\\*"[^()\n]{1,2000}\]\)\[(?:\s|\\+n)*\[)'],
 }
 """The patterns, under a phrase that each contains. A plain search for the phrase spares most text the slow patterns."""
 _PATTERNS = {words: list(map(re.compile, forms)) for words, forms in _FORMS.items()}
@@ -35,6 +38,11 @@ class Mark(NamedTuple):
     within: str
     """The string that holds it."""
     start: int
+
+    @property
+    def is_table(self) -> bool:
+        """It opens a list of records in the shorter layout."""
+        return self.text.startswith(_TABLE)
 
 
 def marks_in(value: object) -> list[Mark]:
