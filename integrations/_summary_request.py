@@ -22,11 +22,21 @@ _ABOUT_TOOLS = (
 def for_summary(parameters: Mapping[str, Any], *, bare: bool, without: Collection[str] = ()) -> dict[str, Any]:
     """With `bare`, the request has no tools. `without` names what else the host leaves out."""
     dropped = {*_SHAPE_THE_ANSWER, *(_ABOUT_TOOLS if bare else ()), *without}
-    choice = parameters.get("tool_choice")
-    if (choice.get("type") if isinstance(choice, Mapping) else choice) not in ("auto", "none"):
+    if not _lets_it_write(parameters.get("tool_choice")):
         dropped.add("tool_choice")
     result = {key: value for key, value in parameters.items() if key not in dropped}
     for holder in _HOLD_A_SCHEMA:
         if rest := {key: value for key, value in (result.pop(holder, None) or {}).items() if key != "format"}:
             result[holder] = rest
     return result
+
+
+def constrains_answer(parameters: Mapping[str, Any]) -> bool:
+    """Whether the call has a schema or a forced tool. Providers cache those with the prompt, and a summary has none."""
+    choice = parameters.get("tool_choice")
+    held = [holder.get("format") for holder in map(parameters.get, _HOLD_A_SCHEMA) if isinstance(holder, Mapping)]
+    return any(map(parameters.get, _SCHEMAS)) or any(held) or bool(choice and not _lets_it_write(choice))
+
+
+def _lets_it_write(tool_choice: object) -> bool:
+    return (tool_choice.get("type") if isinstance(tool_choice, Mapping) else tool_choice) in ("auto", "none")

@@ -68,6 +68,8 @@ class CallConfig(Struct, kw_only=True):
     cache_stats: CacheStats = NO_STATS
     server_edits: bool = False
     """The provider was asked to shorten the prompt itself, so its count may be far below ours."""
+    constrains_answer: bool = False
+    """It has an output schema or a forced tool, without which our own calls miss the prompt cache."""
     summary_limit: int | None = None
     """The limit of `summary_model`, if there is one."""
     declared: Declarations = NOTHING_DECLARED

@@ -108,6 +108,8 @@ class Host(ABC, Generic[M]):
     how_to_offer_find_tools = ""
     """What the application must do where there is none. Empty if `send` can't follow a request's `toolset`."""
     tool_choice: object = None
+    constrains_answer = False
+    """The call has an output schema or a forced tool. Our own calls drop those, and so can't read its prompt cache."""
     takes_references = False
     """`send` can flag tools with `defer_loading`, and its format can write a result as references to them."""
     memory_tools = 0

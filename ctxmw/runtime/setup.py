@@ -56,6 +56,7 @@ class Setup:
             opt_in_cache=opt_in_cache,
             adds_breakpoints=opt_in_cache and options.cache_breakpoints and not host.arranged_cache,
             server_edits=host.server_edits,
+            constrains_answer=host.constrains_answer,
             summary_limit=manager.summary_limit(host.summary_target) if host.summary_target else None,
             declared=manager.declarer.declarations(host.tools),
             tool_choices=tool_choices(host, options, manager.embedder),

@@ -12,7 +12,7 @@ from ctxmw.integrations._sdk.api import Api
 from ctxmw.integrations._sdk.exchange import Exchange
 from ctxmw.integrations._sdk.mirror import Mirror, is_prompt
 from ctxmw.integrations._sdk.outgoing import Outgoing
-from ctxmw.integrations._summary_request import for_summary
+from ctxmw.integrations._summary_request import constrains_answer, for_summary
 from ctxmw.integrations._tools import bound_tools
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Host, Target
@@ -54,6 +54,7 @@ class SdkHost(Host[Any]):
         self.tools, self.recall_tool = bound_tools(schemas, body.get("tool_choice"))
         self.how_to_offer_find_tools = "" if body.get("functions") else HOW_TO_BIND
         self.tool_choice, self.takes_references = body.get("tool_choice"), api.opt_in_cache
+        self.constrains_answer = constrains_answer(body)
         self.server_edits = any(map(body.get, _SERVER_EDITS)) or body.get("truncation") == "auto"
         # These are the usual places. The whole history is searched only when we are about to add ours.
         marks = own_breakpoints(body, *prompts, *schemas, *units[:2], *units[-4:])

@@ -12,7 +12,7 @@ from agno.models.response import ModelResponse
 
 from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.integrations._plans import last_request
-from ctxmw.integrations._summary_request import for_summary
+from ctxmw.integrations._summary_request import constrains_answer, for_summary
 from ctxmw.integrations._tools import measure_schema
 from ctxmw.integrations.agno import _private, caching, deferral, features, parameters, usage
 from ctxmw.integrations.agno.binding import Binding, name_of_db, run_options
@@ -125,6 +125,7 @@ class AgnoHost(Host[AgnoMessage]):
     def _read_tools(self, schemas: list[dict[str, Any]]) -> None:
         self._own_tools, self._with_recall, self._recall, self.tools = [], [], [], []
         self.tool_choice, setup = self.keywords.get("tool_choice"), self.binding.setup
+        self.constrains_answer = constrains_answer(self.keywords)
         may_add = not features.drops_functions(self._model)
         kinds = setup.tool_kinds.of_run(self.run.run_id, self.loop.context) if self.run else {}
         for schema in schemas:

@@ -74,7 +74,7 @@ class AgentHost(LangChainHost):
         self.system = "\n".join(map(text_of, prompts))
         self.tools, self.memory_tools, self.features = given.measured, given.memory_tools, given.features
         self._recall, self.find_tool = given.recall, given.finder.name if given.finder else ""
-        self.tool_choice = request.tool_choice
+        self.tool_choice, self.constrains_answer = request.tool_choice, given.constrains_answer
         self.takes_references = reading.is_anthropic and not reading.spans_providers
         self._caching.describe(self, prompts, given.schemas, self._inner.long_lived)
         self.load(state.read(request.state))

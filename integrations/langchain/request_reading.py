@@ -9,6 +9,7 @@ from langchain_core.tools import BaseTool
 
 from ctxmw.integrations._langchain_messages import format_with
 from ctxmw.integrations._langchain_models import ModelReading, is_forced, measure_tool
+from ctxmw.integrations._summary_request import constrains_answer
 from ctxmw.integrations.langchain import deferral
 from ctxmw.integrations.langchain.features import features_of, is_lost_by_binding
 from ctxmw.integrations.langchain.memory_tools import MemoryTool
@@ -32,6 +33,8 @@ class RequestReading:
         self.model = ModelReading(request.model, dict(request.model_settings))
         self._is_model_unchanged = self.model.watch()
         self.format = format_with(answering_tools(request))
+        asked = {**request.model_settings, "tool_choice": request.tool_choice}
+        self.constrains_answer = bool(request.response_format) or constrains_answer(asked)
 
         ours = set(map(id, recall_tools))
         offered: list[Any] = [tool for tool in request.tools if type(tool) is not deferral.FindTool]

@@ -11,7 +11,7 @@ from ctxmw.integrations._deferral import HOW_TO_BIND, bound_schemas
 from ctxmw.integrations._langchain_host import LangChainHost, from_run, scope_of
 from ctxmw.integrations._langchain_messages import read_reply, read_stop, split_prompt, text_of
 from ctxmw.integrations._langchain_models import ModelReading, unchained, without_callbacks
-from ctxmw.integrations._summary_request import for_summary
+from ctxmw.integrations._summary_request import constrains_answer, for_summary
 from ctxmw.integrations._tools import bound_tools
 from ctxmw.integrations.langchain_core import _private
 from ctxmw.integrations.langchain_core.guard import calls_of, has_content
@@ -47,6 +47,7 @@ class ModelHost(LangChainHost):
         schemas = keywords.get("tools") or ()
         self.tools, self.recall_tool = bound_tools(schemas, keywords.get("tool_choice"))
         self.tool_choice, self.takes_references = keywords.get("tool_choice"), reading.is_anthropic
+        self.constrains_answer = constrains_answer(keywords)
         self._caching.describe(self, self._prompts, schemas)
         # The host is not called persistent, since only the application knows whether it stores our replies whole.
         self.storage = PlanStorage(self.messages)

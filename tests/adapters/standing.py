@@ -96,3 +96,14 @@ def depot_server():
 def _depot(depot: str) -> str:
     """Deal with a depot."""
     return "Fine."
+
+
+def short_task(last):
+    """A provider whose model reads and stores just enough for notes from the cache to pay, and ends with `last`."""
+    steps = [(calling("source", number=n), calling("write_file", path=f"{n}.md", content="Fine.")) for n in range(9)]
+    return playing(*(step for pair in steps for step in pair), last, window=LARGE_WINDOW)
+
+
+def write_file(path: str, content: str) -> str:
+    """Write a file."""
+    return "Written."

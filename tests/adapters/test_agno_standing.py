@@ -9,12 +9,13 @@ from agno.tools import tool
 from agno.tools.function import Function
 from agno.tools.user_control_flow import UserControlFlowTools
 from agno.tools.user_feedback import UserFeedbackTools
+from pydantic import BaseModel
 
 from ctxmw.integrations.agno import manage
 from ctxmw.testing import FakeProvider
 from tests.adapters import standing
 from tests.adapters.agno_bots import database, model, plain, remembering, run
-from tests.adapters.playing import calling, page
+from tests.adapters.playing import calling, page, summaries
 from tests.adapters.standing import WORDS, assert_outlasts, playing
 from tests.hosts.process import on_the_loop
 
@@ -145,3 +146,15 @@ def test_the_answers_of_a_team_that_routes_are_dialogue(tmp_path):
         team = Team(model=model(provider), members=members, mode="route", db=database(tmp_path), telemetry=False)
         manage(team, full_history=True, context_limit=standing.WINDOW, background=False)
         standing.assert_answers_are_dialogue(provider, functools.partial(run, team))
+
+
+class Answer(BaseModel):
+    text: str
+
+
+@pytest.mark.parametrize("schema", [None, Answer])
+def test_notes_that_would_miss_the_cache_are_bought_later(tmp_path, schema):
+    with standing.short_task('{"text": "Done."}') as provider:
+        options, tools = {"context_limit": standing.LARGE_WINDOW}, [standing.source, standing.write_file]
+        run(remembering(provider, tmp_path, options, tools=tools, output_schema=schema), "File them.")
+    assert bool(summaries(provider)) == (schema is None)

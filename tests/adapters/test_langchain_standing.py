@@ -4,7 +4,7 @@ import functools
 
 import pytest
 from langchain.agents import middleware
-from langchain.agents.structured_output import ToolStrategy
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core import messages
 from langchain_core.tools import StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from tests.adapters import standing
 from tests.adapters.langchain_bots import THREAD, ask, bot, context, model
-from tests.adapters.playing import answers, calling, page
+from tests.adapters.playing import answers, calling, page, summaries
 from tests.adapters.standing import WORDS, assert_outlasts, playing
 from tests.hosts.process import on_the_loop
 
@@ -211,3 +211,12 @@ def test_an_answer_that_fails_its_schema_keeps_the_evidence():
         managed = ours(context_limit=standing.LARGE_WINDOW)
         ask(bot(provider, managed, tools=[standing.source], response_format=ToolStrategy(Respond)), "Report.")
     assert standing.has_all_findings(provider)
+
+
+@pytest.mark.parametrize("strategy", [None, ProviderStrategy, ToolStrategy])
+def test_notes_that_would_miss_the_cache_are_bought_later(strategy):
+    answer = calling("Respond", text="Done.") if strategy is ToolStrategy else '{"text": "Done."}'
+    with standing.short_task(answer) as provider:
+        settings = {"tools": [standing.source, standing.write_file], "response_format": strategy and strategy(Respond)}
+        ask(bot(provider, ours(context_limit=standing.LARGE_WINDOW), **settings), "File them.")
+    assert bool(summaries(provider)) == (strategy is None)

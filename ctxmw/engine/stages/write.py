@@ -66,6 +66,8 @@ def in_background(context: Context, *, ends_turn: bool) -> SummaryRequest | Note
 
 def reads_from_cache(context: Context, *, is_answered: bool) -> bool:
     """Whether our own call can read the conversation at the cache's price. `is_answered`: the agent's call is over."""
+    if context.config.constrains_answer:
+        return False
     # A cold call warms the cache for what follows it, unless caching is opt-in and was not asked for.
     return prompt_cache.will_hold(context, is_recorded=is_answered) and not (context.cold and context.writes_inline)
 
