@@ -52,6 +52,16 @@ def test_a_chain_of_plain_strings_recovers_from_an_unknown_limit(provider):
     assert not any("previous_response_id" in request.body for request in summaries(provider))
 
 
+def test_a_chain_has_a_handle_without_a_new_turn(provider):
+    client = for_openai.manage(openai.OpenAI(base_url=provider.openai_url, api_key="unused", max_retries=0), **KNOWN)
+    response = client.responses.create(model="test-model", input="I live in Porto.")
+
+    handle = for_openai.conversation(client, model="test-model", previous_response_id=response.id)
+
+    assert [item["role"] for item in handle.view()] == ["user", "assistant"]
+    assert handle.digest() and "I live in Porto." in provider.accepted[-1].text
+
+
 def test_recall_reads_what_only_the_old_chain_had(provider, model):
     bot = make_bot(provider, "responses", options=KNOWN, tools=model.tools, chained=True)
     bot.ask("read doc x30")
