@@ -17,7 +17,8 @@ from ctxmw.engine.paths import LONGEST_PATH
 
 _INSTRUCTION_FILE = re.compile(
     r"(?:^|[/\\])(?:(?:SKILL|skill|AGENTS?|CLAUDE|GEMINI|QWEN)(?:\.local|\.override)?\.md"
-    r"|skills[/\\][\w.-]+[/\\][\w./\\-]+\.md"  # the documents that a skill refers to
+    # The documents that a skill refers to.
+    r"|skills[/\\][\w.-]+[/\\](?:[\w./\\-]+\.md|(?:references|assets)[/\\][\w./\\-]+\.\w+)"
     r"|(?:copilot-|[\w-]+\.)instructions\.md|\.(?:cursor|windsurf|cline)rules"
     r"|\.(?:cursor|claude|windsurf)[/\\]rules[/\\][\w./\\-]+\.mdc?)$"
 )
