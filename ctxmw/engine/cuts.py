@@ -1,7 +1,5 @@
 """Where a checkpoint may end, and where it should. A cut is the ref of the first message that stays."""
 
-from itertools import islice
-
 from ctxmw.engine.budget import Purpose, Share
 from ctxmw.engine.context import Context
 from ctxmw.engine.message import OURS
@@ -43,8 +41,8 @@ def _has_long_talk(context: Context) -> bool:
 def _talk(context: Context, before: int) -> int:
     """Tokens of dialogue between the checkpoint and a ref, counted no further than makes a long chat."""
     view, tokens = context.view, 0
-    for ref, message, size in islice(zip(view.refs, view.messages, view.sizes, strict=True), view.tail, None):
-        if message.role != "tool" and not message.calls and ref < before:
+    for position, size in enumerate(view.sizes[view.tail :], view.tail):
+        if view.is_dialogue(position) and view.refs[position] < before:
             tokens += size if size < _LONGEST_TALK else _LONGEST_TALK
             if tokens > _LONG_CHAT:
                 break

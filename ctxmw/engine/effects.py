@@ -35,6 +35,8 @@ class Reply(Struct):
     text: str = ""
     calls: list[object] = []
     """Its tool calls or their arguments, as plain data in any shape."""
+    answers_by_call: bool = False
+    """The host will give the user the result of those calls, and end the turn."""
     cut_off: bool = False
     """It stopped early, for whatever reason."""
     at_length: bool = False

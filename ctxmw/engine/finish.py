@@ -52,6 +52,6 @@ def finish(state: State, attempt: Attempt, reply: Reply) -> Finished:
         state.apply(Edit(plan=replace(plan, edits=lifted)))
         return Finished(observation, None)
     state.apply(Edit(plan=plan))
-    if not reply.calls:
+    if ends_turn := reply.answers_by_call or not reply.calls:
         state.apply(economy.before_pause(state.context))
-    return Finished(observation, write.in_background(state.context, ends_turn=not reply.calls))
+    return Finished(observation, write.in_background(state.context, ends_turn=ends_turn))

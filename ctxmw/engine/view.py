@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from ctxmw.engine import edit_kinds, layout, repair, stubs
-from ctxmw.engine.detect.declarations import NOTHING_DECLARED, Declarations
+from ctxmw.engine.detect.declarations import AGENT, NOTHING_DECLARED, Declarations
 from ctxmw.engine.detect.standing import parts_of, topic_of
 from ctxmw.engine.edit_kinds import Shown
 from ctxmw.engine.history import History, call_tokens, tokens_of
@@ -71,6 +71,12 @@ class View:
         """Where a cut falls. Results don't count: they stand with their calls, wherever they were stored."""
         after = range(self.tail, len(self.refs))
         return next((p for p in after if self.refs[p] >= cut and self.messages[p].role != "tool"), len(self.refs))
+
+    def is_dialogue(self, position: int) -> bool:
+        """Whether the message is neither a call nor a result, or is one by which the agent gave its answer."""
+        message = self.messages[position]
+        result = self.messages[position + 1] if message.calls else message
+        return result.role != "tool" or result.speaker == AGENT
 
     def whole_after(self, cleared: Place, kept: Collection[Place]) -> list[int]:
         """The refs that an edit with these `cleared` and `kept` would leave as they are."""

@@ -1,6 +1,6 @@
 """Stop a call that holds a placeholder, at the agent's tool node."""
 
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import BaseMessage, ToolMessage
 from langgraph.prebuilt.tool_node import ToolCallRequest
@@ -21,6 +21,8 @@ from ctxmw.runtime.drivers import Steps
 class GuardedHost(AgentHost):
     def send(self, request: Request, messages: list[BaseMessage]) -> Steps[Reply]:
         reply = yield from super().send(request, messages)
+        if answering := self._given.answering_tools:
+            reply.answers_by_call = all(call["name"] in answering for call in cast(list[Any], reply.calls))
         # The call that gives a structured response never reaches the tool node.
         return GuardedReply(*astuple(reply)) if reply.result.structured_response is None else reply
 

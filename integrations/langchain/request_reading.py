@@ -32,7 +32,8 @@ class RequestReading:
         self._settings = freeze(request.model_settings), freeze(request.tool_choice)
         self.model = ModelReading(request.model, dict(request.model_settings))
         self._is_model_unchanged = self.model.watch()
-        self.format = format_with(answering_tools(request))
+        self.answering_tools = answering_tools(request)
+        self.format = format_with(self.answering_tools)
         asked = {**request.model_settings, "tool_choice": request.tool_choice}
         self.constrains_answer = bool(request.response_format) or constrains_answer(asked)
 

@@ -1,5 +1,7 @@
 """What the tests of each framework's standing text share."""
 
+from itertools import chain, count, islice
+
 from ctxmw.testing import FakeProvider
 from tests.adapters.playing import answers, calling, filler, is_summary, reader
 
@@ -98,10 +100,10 @@ def _depot(depot: str) -> str:
     return "Fine."
 
 
-def short_task(last):
+def short_task(last, steps=18):
     """A provider whose model reads and stores just enough for notes from the cache to pay, and ends with `last`."""
-    steps = [(calling("source", number=n), calling("write_file", path=f"{n}.md", content="Fine.")) for n in range(9)]
-    return playing(*(step for pair in steps for step in pair), last, window=LARGE_WINDOW)
+    pairs = ((calling("source", number=n), calling("write_file", path=f"{n}.md", content="Fine.")) for n in count())
+    return playing(*islice(chain.from_iterable(pairs), steps), last, window=LARGE_WINDOW)
 
 
 def write_file(path: str, content: str) -> str:

@@ -13,9 +13,9 @@ from pydantic import BaseModel
 
 from tests.adapters import standing
 from tests.adapters.langchain_bots import THREAD, ask, bot, context, model
-from tests.adapters.playing import answers, calling, page, summaries
+from tests.adapters.playing import answers, calling, filler, page, summaries
 from tests.adapters.standing import WORDS, assert_outlasts, playing
-from tests.hosts.process import on_the_loop
+from tests.hosts.process import finish_background_work, on_the_loop
 
 marks_decisions = pytest.mark.skipif(
     not hasattr(messages, "add_notification_metadata"), reason="this LangChain does not mark a reviewer's words"
@@ -220,3 +220,27 @@ def test_notes_that_would_miss_the_cache_are_bought_later(strategy):
         settings = {"tools": [standing.source, standing.write_file], "response_format": strategy and strategy(Respond)}
         ask(bot(provider, ours(context_limit=standing.LARGE_WINDOW), **settings), "File them.")
     assert bool(summaries(provider)) == (strategy is None)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"response_format": ToolStrategy(Respond)}, {"tools": [respond]}], ids=["schema", "return_direct"]
+)
+def test_a_long_chat_that_is_answered_through_a_tool_is_compacted_on_a_huge_window(settings):
+    answering = (calling("Respond", text=filler(turn, 2_000)) for turn in range(40))
+    with playing(*answering, window=1_000_000) as provider:
+        agent = bot(provider, ours(context_limit=1_000_000), **settings)
+        for turn in range(40):
+            ask(agent, f"What of depot {turn}?")
+    assert summaries(provider) and max(request.tokens for request in answers(provider)) < 130_000
+
+
+def test_the_call_that_answers_a_single_task_through_a_tool_buys_no_notes():
+    def notes_bought(last, steps):
+        with standing.short_task(last, steps) as provider:
+            managed = ours(context_limit=standing.LARGE_WINDOW, background=True)
+            ask(bot(provider, managed, tools=[standing.source, standing.write_file, respond]), "File them.")
+            finish_background_work()
+        return len(summaries(provider))
+
+    first_due = next(steps for steps in range(10, 40) if notes_bought(calling("source", number=0), steps))
+    assert not notes_bought(calling("Respond", text="Done."), first_due)

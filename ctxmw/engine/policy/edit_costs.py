@@ -7,7 +7,6 @@ from itertools import accumulate
 from ctxmw.engine import stubs
 from ctxmw.engine.budget import CheckpointBudget
 from ctxmw.engine.context import Context
-from ctxmw.engine.detect.declarations import AGENT
 from ctxmw.engine.policy.rent_or_buy import EditCost
 from ctxmw.engine.policy.retention import Batch, Candidate
 from ctxmw.engine.summary import notes
@@ -65,13 +64,11 @@ def of_compacting(context: Context, batch: Batch, items: Sequence[Candidate]) ->
             continue
         steps += message.role == "assistant"
         carried += size * steps
-        if message.calls and view.messages[position + 1].speaker == AGENT:
+        if view.is_dialogue(position):
             talk += size
-        elif message.calls or message.role == "tool":
+        else:
             work += size
             calling += size if message.calls else min(size, stubs.STUB_TOKENS)
-        else:
-            talk += size
     # A chat is the user's and the agent's own words: it is summarised only once it is very long.
     if work + talk < _WORTH_A_SUMMARY or talk > 2 * calling:
         return None
