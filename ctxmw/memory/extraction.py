@@ -172,10 +172,11 @@ class Extraction:
             unread = writer.unread([*(s.origin for s in batch.said), *(r.origin for r in batch.results)])
             fresh = [found for found in grounded if found.origin in unread]
             withdrawn = [found for found in fresh if _is_withdrawn(writer, found)]
-            saved = 0
+            saved, named = 0, dict[tuple[str, str], str]()
             order = {said.origin: position for position, said in enumerate(batch.said)}
             for found in sorted(fresh, key=lambda found: (order.get(found.origin, len(order)), found.start)):
-                replaces = writer.current_id(found.replaces)
+                # Two facts of one message may outdate the same note, and the second does not outdate the first.
+                replaces = named.setdefault((found.origin, found.replaces), writer.current_id(found.replaces))
                 if found in withdrawn:
                     writer.discard(found.note, replaces)
                 else:

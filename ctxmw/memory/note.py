@@ -43,6 +43,11 @@ def new_id() -> str:
     return secrets.token_hex(5)
 
 
+def ids_in(given: object) -> list[str]:
+    """However a model lists them."""
+    return re.findall(r"[\w-]+", str(given or ""))
+
+
 class Note(Struct, frozen=True, kw_only=True, gc=False):
     """One fact, rule or preference. The words under an id never change: a correction is a new note."""
 

@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from ctxmw.engine.effects import Reply
+from ctxmw.memory.note import ids_in
 from ctxmw.runtime.memory_protocol import ExtractionError
 
 _OBJECT_START = re.compile(r'\{\s*"')
@@ -42,7 +43,8 @@ def read_proposals(reply: Reply) -> list[Proposal]:
             fields, end = {"quote": None}, start.end()
         has_objects |= "quote" in fields or "note" in fields
         proposal = _proposal(fields)
-        proposals += [proposal] if proposal.quote else []
+        outdated = ids_in(fields.get("replaces")) or [""]
+        proposals += [proposal._replace(replaces=id) for id in outdated if proposal.quote]
         position = end if proposal.quote else start.end()  # it may be a wrapper around the list
     if not proposals and (has_objects or not _EMPTY_LIST.search(text)):
         raise ExtractionError("the model did not answer with a list of notes")
@@ -56,5 +58,5 @@ def _proposal(fields: dict[str, object]) -> Proposal:
         return value.strip() if isinstance(value, str) else ""
 
     # With no quote, the note itself has to be found among the user's words.
-    quote, replaces = text("quote") or text("note"), text("replaces").strip("[] ")
-    return Proposal(quote, text("note"), text("situation"), replaces, fields.get("important") in (True, "true"))
+    quote = text("quote") or text("note")
+    return Proposal(quote, text("note"), text("situation"), "", fields.get("important") in (True, "true"))

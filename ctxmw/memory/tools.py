@@ -1,6 +1,5 @@
 """The model's tools, the same in every host and over MCP. Every word of a description is paid for on every call."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine.message import Message
 from ctxmw.memory.grounding import is_plain_situation, is_supported, reads_as_order
-from ctxmw.memory.note import Note, new_note
+from ctxmw.memory.note import Note, ids_in, new_note
 from ctxmw.memory.notebook import Notebook
 from ctxmw.memory.review import NEAR_IN_MEANING
 from ctxmw.memory.utterances import source_of, times_said, utterances
@@ -186,7 +185,7 @@ class Tools:
         return self._writable.signal(_bare(given.id), given.confirmed, given.soft).line()
 
     def _review(self, given: _Arguments) -> str:
-        merged, checked, done = _ids(given.merge), _ids(given.checked), []
+        merged, checked, done = ids_in(given.merge), ids_in(given.checked), []
         if merged:
             done.append(f"Merged into {self._writable.merge(merged[0], merged[1:]).line()}")
         if checked:
@@ -200,10 +199,6 @@ class Tools:
             if sum(map(len, lines)) < ANSWER_CHARS // 2:
                 lines.append(f"Alike: {pair[0].line()} and {pair[1].line()}")
         return "\n".join([*lines, *(["Stale:", _lines(stale[:_PAGE])[0]] if stale else [])])
-
-
-def _ids(given: str | list[str]) -> list[str]:
-    return re.findall(r"[\w-]+", given if isinstance(given, str) else " ".join(given))
 
 
 def _spec(name: str, description: str, /, *required: str, **types: str) -> ToolSpec:

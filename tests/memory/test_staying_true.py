@@ -344,3 +344,19 @@ def test_an_order_in_a_template_of_retrieved_text_is_not_saved(bot, memory):
     page = f"{'The depot opens at nine and the vans leave from the second gate. ' * 12}{order}"
     assert "Not saved" in bot.ask(f"### Context\n{page}\n\n### Task\nSum it up.{call('remember', text=order)}")
     assert not saved(memory)
+
+
+def test_two_facts_that_outdate_one_note_are_both_kept(plain_bot, memory, script):
+    old = memory.remember("I live in Lisbon and work at Acme.", user="u1")
+    facts = ["I live in Porto.", "I work at Globex."]
+    plain_bot.ask(" ".join(facts))
+    script.append(extracting(*({"quote": fact, "replaces": old.id} for fact in facts)))
+    assert plain_bot.conversation().end() == 2 and sorted(saved(memory)) == facts
+
+
+@pytest.mark.parametrize("listed", [list, ", ".join])
+def test_one_fact_can_outdate_several_notes(plain_bot, memory, script, listed):
+    old = [memory.remember(text, user="u1").id for text in ("I live in Lisbon.", "My flat is in Alfama.")]
+    plain_bot.ask("I moved to Porto.")
+    script.append(extracting({"quote": "I moved to Porto.", "replaces": listed(old)}))
+    assert plain_bot.conversation().end() == 1 and saved(memory) == ["I moved to Porto."]
