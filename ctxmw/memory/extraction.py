@@ -18,7 +18,7 @@ from ctxmw.engine.text import cut_before
 from ctxmw.engine.tokens import estimate
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.memory.findings import Result, results
-from ctxmw.memory.grounding import is_found_in, is_plain_situation, is_supported, reads_as_order
+from ctxmw.memory.grounding import is_found_in, is_plain_situation, is_supported, reads_as_order, with_standing
 from ctxmw.memory.note import MAX_NOTE_CHARS, Note, new_note
 from ctxmw.memory.notebook import Notebook
 from ctxmw.memory.opening import by_priority
@@ -196,6 +196,7 @@ class Extraction:
             situation = proposal.situation if is_plain_situation(proposal.situation, said.sentences) else ""
             at, source = self._times[said.ref], source_of(said.ref, self._conversation, "extracted")
             note = new_note(text, situation, important=proposal.important, source=source, created=at, updated=at)
+            note = with_standing(note, said.sentences, proposal.replaces)
         except ValueError:  # the model's own wording holds a credential, or is too long
             return None
         return _Grounded(note, said.origin, said.text, said.text.find(quote), quote, proposal.replaces)

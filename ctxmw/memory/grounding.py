@@ -3,10 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ctxmw.engine.detect.rules.score import LIKELY_RULE, score_sentence, stems
 from ctxmw.engine.detect.sentences import sentences
 from ctxmw.engine.message import Message
 from ctxmw.memory.duplicates import is_denial
+from ctxmw.memory.note import Note, checked, is_lasting
 
 _SUPPORTED = 0.6
 """The share of a note's content words that its source must hold. The rest leaves room for rewording."""
@@ -35,13 +38,18 @@ def is_supported(note: str, said: Sequence[str], messages: Sequence[Message]) ->
     if added and _occurs_elsewhere(added, messages):
         return False
 
-    def overlap(part: str) -> int:
-        return len(wanted & stems(part))
-
-    closest = max(reversed(said), key=overlap)
     if is_denial(note):
-        return any(is_denial(sentence) for sentence in said if overlap(sentence))
-    return not is_denial(max(_CLAUSE_END.split(closest), key=overlap))
+        return any(is_denial(sentence) for sentence in said if wanted & stems(sentence))
+    return not is_denial(_closest(note, _CLAUSE_END.split(_closest(note, said[::-1]))))
+
+
+def with_standing(note: Note, said: Sequence[str], replaces: str) -> Note:
+    """A model's note of the user's words, durable if it should be whatever form the model gave it."""
+    if note.situation and note.is_vital:  # as a prediction it would fade, and be shown only to a message that matches
+        return checked(replace(note, text=f"{note.text} ({note.situation})", situation="", durable=True))
+    if note.situation or note.durable or replaces:  # a correction takes the standing of the old note
+        return note
+    return replace(note, durable=is_lasting(_closest(note.text, said[::-1])))  # "I live in", not "User lives in"
 
 
 def is_found_in(note: str, text: str) -> bool:
@@ -59,6 +67,11 @@ def is_plain_situation(situation: str, said: Sequence[str]) -> bool:
 
 def reads_as_order(text: str) -> bool:
     return score_sentence(text)[0] >= LIKELY_RULE
+
+
+def _closest(note: str, parts: Sequence[str]) -> str:
+    wanted = stems(note) - _FRAMING
+    return max(parts, key=lambda part: len(wanted & stems(part)))
 
 
 def _details_occur(text: str, spoken: str) -> bool:

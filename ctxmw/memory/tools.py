@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxmw.engine.message import Message
-from ctxmw.memory.grounding import is_plain_situation, is_supported, reads_as_order
+from ctxmw.memory.grounding import is_plain_situation, is_supported, reads_as_order, with_standing
 from ctxmw.memory.note import Note, ids_in, new_note
 from ctxmw.memory.notebook import Notebook
 from ctxmw.memory.review import NEAR_IN_MEANING
@@ -153,9 +153,10 @@ class Tools:
         for said in reversed(utterances(messages, self._conversation, _RECENT_MESSAGES)):
             if is_supported(note.text, said.sentences, messages):
                 if not is_plain_situation(note.situation, said.sentences):
-                    raise ValueError("Not saved: describe the situation in a few plain words.")
+                    raise ValueError("Not saved: describe the situation in a few plain words, or leave it out.")
                 source = source_of(said.ref, self._conversation, "the remember tool")
                 at = times_said(self._notebook, messages, self._conversation, self._started)[said.ref]
+                note = with_standing(note, said.sentences, given.replaces)
                 return replace(note, source=source, created=at, updated=at), said.origin
         if note.situation or reads_as_order(note.text):
             advice = "What they said is saved later." if self._messages == () else _COPY_THEIR_WORDS

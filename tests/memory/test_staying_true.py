@@ -360,3 +360,24 @@ def test_one_fact_can_outdate_several_notes(plain_bot, memory, script, listed):
     plain_bot.ask("I moved to Porto.")
     script.append(extracting({"quote": "I moved to Porto.", "replaces": listed(old)}))
     assert plain_bot.conversation().end() == 1 and saved(memory) == ["I moved to Porto."]
+
+
+@pytest.mark.parametrize("by", ["the tool", "extraction"])
+@pytest.mark.parametrize(
+    ("said", "text", "more"),
+    [
+        ("I live in Porto.", "User lives in Porto.", {}),
+        ("我住在上海", "用户住在上海", {}),
+        ("I'm allergic to peanuts.", "I'm allergic to peanuts.", {"situation": "ordering food"}),
+        ("Never run migrations on Fridays.", "Never run migrations", {"situation": "on Fridays", "important": True}),
+    ],
+)
+def test_a_lasting_fact_opens_the_next_conversation_in_any_form(plain_bot, provider, script, by, said, text, more):
+    if by == "the tool":
+        plain_bot.ask(said + call("remember", text=text, **more))
+    else:
+        plain_bot.ask(said)
+        script.append(extracting({"quote": said, "note": text, **more}))
+        plain_bot.conversation().end()
+    plain_bot.ask("Hello", thread="t2")
+    assert text in provider.requests[-1].text and more.get("situation", "") in provider.requests[-1].text
