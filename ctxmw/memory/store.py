@@ -181,11 +181,11 @@ class Writer:
         agrees = same is not None and claim(same.note.text).denials == said.denials
         if named and named.note.verified > note.verified:
             return named.note
-        if named and origin and named.note.updated > note.updated:
+        if named and origin and _rank(named.note) > _rank(note):
             if named.note.verified and not agrees:  # it arrives already replaced, and must stay so
                 self.journal.add_tombstone(note, "", named.note)
             return named.note
-        if same and (same.note.verified > note.verified or (not agrees and same.note.updated > note.updated)):
+        if same and (same.note.verified > note.verified or (not agrees and _rank(same.note) > _rank(note))):
             return same.note
         outdated = {row.slot: row for row in (named, same) if row}
         if same and agrees:
@@ -311,6 +311,11 @@ class Writer:
         self.journal.add_tombstone(row.note, row.origin, successor)
         self.removals += 1
         self._connection.execute(VECTORS.delete().filter_by(scope=self._scope, id=row.note.id))
+
+
+def _rank(note: Note) -> tuple[bool, float]:
+    """The user's word outranks a tool's, however much later that came."""
+    return note.verified, note.updated
 
 
 def _merged(old: Note, new: Note) -> Note:

@@ -381,3 +381,11 @@ def test_a_lasting_fact_opens_the_next_conversation_in_any_form(plain_bot, provi
         plain_bot.conversation().end()
     plain_bot.ask("Hello", thread="t2")
     assert text in provider.requests[-1].text and more.get("situation", "") in provider.requests[-1].text
+
+
+def test_what_the_user_said_outranks_its_opposite_from_a_later_tool(plain_bot, memory, script):
+    plain_bot.ask("The depot is not open on Sundays.")
+    plain_bot.ask(call("remember", text="The depot is open on Sundays."))
+    script.append(extracting({"quote": "The depot is not open on Sundays."}))
+    plain_bot.conversation().end()
+    assert saved(memory) == ["The depot is not open on Sundays."]
