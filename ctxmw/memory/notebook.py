@@ -69,7 +69,7 @@ class Notebook:
     def save(self, note: Note, replaces: str = "", origin: str = "", *, inherits: bool = True) -> Note:
         """`origin` is the hash of the message that the note came from. That may be older than what memory knows."""
         with self.store.writing(self.project if note.shared else self.own) as writer:
-            if replaces and not writer.get(replaces):
+            if replaces and not origin and not writer.get(replaces):  # the user's words are not lost over an id
                 raise LookupError(f"There is no note {replaces!r:.40} to replace.")
             if origin and (writer.journal.is_withdrawn(note) or writer.revives(note, replaces)):
                 raise ValueError("Not saved: it was corrected or forgotten after the user said it.")

@@ -134,6 +134,10 @@ class Tools:
         if saved.id != note.id:
             return f"Already in memory: {saved.line()}"
         answer = f"Saved as [{saved.id}]." + " It replaces an older note." * bool(saved.previous)
+        if given.replaces and not saved.previous:
+            answer += " The note to replace was not found among those that you may change."
+        if not saved.verified and self._messages:  # a rewording would outlive the correction of what they did say
+            answer += " It is unverified. If the user said it, copy their words, with that id as replaces."
         matches = self._writable.search(saved.subject, _SIMILAR, predictions=bool(saved.situation))
         near = (match.note for match in matches if match.words >= _NEAR_IN_WORDS or match.meaning >= NEAR_IN_MEANING)
         if similar := [note for note in near if note.id != saved.id]:

@@ -383,6 +383,21 @@ def test_a_lasting_fact_opens_the_next_conversation_in_any_form(plain_bot, provi
     assert text in provider.requests[-1].text and more.get("situation", "") in provider.requests[-1].text
 
 
+def test_a_correction_is_saved_although_the_old_note_was_just_forgotten(plain_bot, memory):
+    old = memory.remember("I live in Lisbon.", user="u1")
+    plain_bot.ask(call("forget", id=old.id))
+    answer = plain_bot.ask("I live in Porto." + call("remember", text="I live in Porto.", replaces=old.id))
+    assert "not found" in answer and saved(memory) == ["I live in Porto."]
+
+
+def test_the_model_is_told_how_to_mend_a_rewording_that_was_saved_as_unverified(plain_bot, memory):
+    answer = plain_bot.ask("Ich wohne in Hamburg." + call("remember", text="Der Nutzer lebt in Hamburg."))
+    (loose,) = memory.notes(user="u1")
+    assert "copy their words" in answer and not loose.verified
+    plain_bot.ask(call("remember", text="Ich wohne in Hamburg.", replaces=loose.id))
+    assert [(note.text, note.durable) for note in memory.notes(user="u1")] == [("Ich wohne in Hamburg.", True)]
+
+
 def test_what_the_user_said_outranks_its_opposite_from_a_later_tool(plain_bot, memory, script):
     plain_bot.ask("The depot is not open on Sundays.")
     plain_bot.ask(call("remember", text="The depot is open on Sundays."))
