@@ -36,6 +36,8 @@ HINT_TOKENS = 300
 """About 30 and 15 short notes. Both blocks are paid for on every later call."""
 _WINDOW_PARTS = 10
 """On a small window, neither block takes more than one part in so many."""
+_EXTRACTION_TOKENS = 2_000
+"""The least max output for a list of notes, however short the agent's own replies must be."""
 
 _SLOW_SECONDS = 2
 _REST_SECONDS = 30
@@ -160,12 +162,14 @@ class MemoryHook:
     ) -> Steps[int]:
         if not self._session:
             return 0
-        steps = self._session.extract(
-            self._trusted(messages), cached, self._context.config.summary_limit or self._context.limit
-        )
+        config = self._context.config
+        steps = self._session.extract(self._trusted(messages), cached, config.summary_limit or self._context.limit)
+        is_short = not config.summary_limit and 0 < (config.max_output or 0) < _EXTRACTION_TOKENS
 
         def serve(wanted: Blocking | Request) -> Steps[Any]:
-            return (yield wanted) if isinstance(wanted, Blocking) else (yield from send(wanted))
+            if isinstance(wanted, Blocking):
+                return (yield wanted)
+            return (yield from send(replace(wanted, max_output=_EXTRACTION_TOKENS) if is_short else wanted))
 
         return (yield from answering(steps, serve))
 

@@ -398,6 +398,19 @@ def test_the_model_is_told_how_to_mend_a_rewording_that_was_saved_as_unverified(
     assert [(note.text, note.durable) for note in memory.notes(user="u1")] == [("Ich wohne in Hamburg.", True)]
 
 
+def test_a_bot_with_short_replies_still_gets_its_notes(memory, provider):
+    client = for_anthropic.manage(anthropic.Anthropic(base_url=provider.anthropic_url, api_key="unused"), memory=memory)
+    likes = [f"I prefer {thing}." for thing in ("tea", "trains", "tabs", "mornings", "jazz", "paper")]
+    request = {
+        "model": "test-model",
+        "max_tokens": 50,
+        "messages": [{"role": "user", "content": " ".join(likes)}],
+        "extra_headers": for_anthropic.ids("t1", user="u1"),
+    }
+    client.messages.create(**request)
+    assert for_anthropic.conversation(client, **request).end() == len(likes)
+
+
 def test_what_the_user_said_outranks_its_opposite_from_a_later_tool(plain_bot, memory, script):
     plain_bot.ask("The depot is not open on Sundays.")
     plain_bot.ask(call("remember", text="The depot is open on Sundays."))
