@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ctxmw.cli.readers import open_source
 from ctxmw.testing import FakeProvider
-from tests.cli.samples import FORMATS, PATHS, answer, anthropic, call, lines, pi, result, session, user
+from tests.cli.samples import FORMATS, PATHS, answer, anthropic, call, lines, pi, responses, result, session, user
 from tests.conformance.world import prose
 
 BROKEN = [
@@ -194,3 +194,9 @@ def test_pairs_that_only_seem_broken_are_left_alone(ctxmw, write, name):
     run = ctxmw("repair", path := write(PARTS[name]), "--in-place")
     assert run.exit_code == 2 and "ctxmw does not read" in run.stderr
     assert json.loads(path.read_text()) == PARTS[name]
+
+
+def test_a_list_that_is_newest_first_loses_no_result(ctxmw, write):
+    path = write({"object": "list", "data": responses(session())[::-1]})
+    before, refused = path.read_bytes(), ctxmw("repair", path, "--in-place")
+    assert refused.exit_code == 2 and "newest first" in refused.stderr and path.read_bytes() == before

@@ -53,7 +53,11 @@ def _doubts(
     """A result's call would be in the last message before it that is no result."""
     if orphans and len(orphans) == len(messages):
         yield "it holds only results, so it must be part of a longer list"
-    has_calls, before = any(message.calls for message in messages), None
+    calls = {call.id for message in messages for call in message.calls}
+    none_paired = len(orphans) == sum(message.role == "tool" for message in messages)
+    if none_paired and any(messages[ref].call_id in calls for ref in orphans):
+        yield "its results come before their calls, as in a list that is newest first"
+    before = None
     for ref, message in enumerate(messages):
         if message.role != "tool":
             before = ref
@@ -61,7 +65,7 @@ def _doubts(
             unread = _unread_field(stored[ref])
             if before is not None and messages[before].role == "assistant":
                 unread = unread or _unread_field(stored[before]) or ("a block" if messages[before].opaque else "")
-                unread = unread or ("" if has_calls else "the text before it")
+                unread = unread or ("" if calls else "the text before it")
             if unread:
                 yield f"{place(ref)}: this result would be dropped for want of a call, which may be in {unread}"
 
