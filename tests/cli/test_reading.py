@@ -18,6 +18,9 @@ LAYOUTS = {
     "no last newline": lines(CLEAN).rstrip(),
     "pretty": json.dumps(CLEAN, indent=4),
     "pretty lines": "\n".join(json.dumps(message, indent=2) for message in CLEAN),
+    "an envelope a line": lines({"at": 1, "message": m} for m in CLEAN),
+    "envelopes like Claude Code's": lines({"type": m["role"], "message": m} for m in CLEAN),
+    "beside people's roles": json.dumps({"role": "support", "team": [{"role": "admin"}], "chat": {"log": CLEAN}}),
     "unknown fields": lines({**m, "type": "message", "timestamp": "soon", "x": {"y": [1]}} for m in CLEAN),
 }
 BAD = {
@@ -167,3 +170,10 @@ def test_a_log_of_a_graphs_updates_is_one_conversation_that_repair_leaves_alone(
 def test_a_threads_history_is_read_despite_its_empty_first_state(ctxmw, write, wrap):
     path = write([wrap({"messages": messages}) for messages in (CLEAN, [user("a")], [])])
     assert ctxmw("inspect", path).exit_code == 0 and open_source(path).names() == ["1", "2"]
+
+
+def test_langchains_names_for_the_roles_are_read_and_repaired(ctxmw, write):
+    renamed = [{**m, "role": {"user": "human", "assistant": "ai"}.get(m["role"], m["role"])} for m in CLEAN]
+    assert [m.text for m in messages_of(write(renamed))] == [m.text for m in messages_of(write(CLEAN))]
+    path = write([*renamed, {**call("open"), "role": "ai"}])
+    assert ctxmw("repair", path, "--in-place").exit_code == 0 == ctxmw("inspect", path).exit_code

@@ -19,7 +19,8 @@ _MADE_UP = "<synthetic>"
 
 
 def is_log(file: JsonFile) -> bool:
-    return any(_is_message(entry) and entry.get("type") == entry["message"]["role"] for entry in file.values)
+    has_envelope = any(_is_message(entry) and entry.get("type") == entry["message"]["role"] for entry in file.values)
+    return has_envelope and not any(find(entry, "message.toolCalls") for entry in file.values)  # those are OpenAI's
 
 
 def conversations(file: JsonFile) -> dict[str, Callable[[], Transcript]]:

@@ -38,7 +38,7 @@ def from_dumps(records: list[Any], place: Callable[[int], str] = numbered) -> Tr
     stored = {id(unit): record for unit, record in zip(units, records, strict=True)}
 
     def replace(refs: Sequence[int], new: list[Any], was_cut: bool) -> None:
-        sample = next(filter(is_dumped, records))
+        sample: dict[str, Any] = next(filter(is_dumped, records), {})
         dump = dumpd if "lc" in sample else message_to_dict if "data" in sample else lambda unit: unit.model_dump()
         # A changed message keeps the fields that LangChain does not know.
         kept: list[Any] = [records[ref] if ref >= 0 and is_dumped(records[ref]) else {} for ref in refs]

@@ -62,7 +62,7 @@ def read(records: list[Any], body: Json, place: Callable[[int], str] = numbered)
     for position, record in enumerate(records):
         if not isinstance(record, dict):
             raise BadInput(f"{place(position)}: it is not a JSON object")
-    if any(map(langchain.is_dumped, records)):
+    if any(langchain.is_dumped(record) or record.get("role") in ("human", "ai") for record in records):
         transcript = langchain.from_dumps(records, place)
     elif dialect := dialects.dialect_of(records):
         transcript = _converted(dialect, records, place)

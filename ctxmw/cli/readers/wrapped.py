@@ -11,6 +11,7 @@ from ctxmw.cli.readers.json_file import JsonFile
 from ctxmw.cli.readers.misreading import READS
 from ctxmw.cli.transcript import Transcript
 from ctxmw.engine.message import strings_in
+from ctxmw.formats.openai_chat import ROLES
 
 _LIST_KEYS = ("messages", "input", "contents")
 """Where a request's body has its messages."""
@@ -24,7 +25,8 @@ def conversations(file: JsonFile) -> dict[str, Callable[[], Transcript]]:
         return {"1": functools.partial(message_list.read, values, {}, lambda ref: f"line {file.lines[ref]}")}
     found = [list(lists_in(value)) for value in values]
     if values and not any(found):
-        _refuse()
+        said = [entry["message"] for entry in file.as_entries().values if is_message(find(entry, "message"))]
+        return {"1": functools.partial(_joined, [said])} if said else _refuse()
     pieces = [[record for _, records, _ in lists for record in records] for lists in found if lists]
     if any(map(_answers, pieces, pieces[1:])):
         return {"1": functools.partial(_joined, pieces)}
@@ -47,7 +49,7 @@ def _answers(earlier: list[Any], later: list[Any]) -> bool:
 def _joined(pieces: list[list[Any]]) -> Transcript:
     transcript = message_list.read([record for records in pieces for record in records], {})
     if original := transcript.original:
-        transcript.original = original._replace(doubt="its messages are spread among a graph's other updates")
+        transcript.original = original._replace(doubt="its messages are spread among a log's other entries")
     return transcript
 
 
@@ -82,7 +84,8 @@ def is_message(value: object) -> bool:
         return False
     is_item = isinstance(value.get("type"), str) and ("call_id" in value or value["type"] == "reasoning")
     is_dumped = langchain.is_dumped(value) and not value.keys().isdisjoint(("content", "data", "kwargs"))
-    return is_item or is_dumped or "role" in value or "parts" in value
+    has_role = "role" in value and ("content" in value or value["role"] in (*ROLES, "user"))  # people have roles too
+    return is_item or is_dumped or has_role or "parts" in value
 
 
 def _starts_with_message(value: object) -> bool:
