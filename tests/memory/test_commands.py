@@ -141,6 +141,7 @@ def test_different_notes_with_one_id_are_all_imported_once(run, memory):
         '{"notes": [{"Text": "Has a dog.", "situation": null, "durable": "false", "updated": "1767225600"}]}',
         '{"results": [{"id": "0b1c", "memory": "Has a dog.", "created_at": "2025-12-31T16:00:00-08:00"}], "tags": []}',
         '[{"memory_id": "m1", "memory": "Has a dog.", "topics": ["pets"], "user_id": "a", "updated_at": 1767225600}]',
+        '{"results": [{"memory": "Has a dog.", "role": "user", "created_at": "2026-01-01"}], "relations": [{"a": 1}]}',
         '{"text": "Has a dog.", "created": "2026-01-01"}',
         '{"text": "Has a dog.", "updated": 1767225600000}',
     ],

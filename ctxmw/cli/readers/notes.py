@@ -18,7 +18,6 @@ _OTHER_NAMES = {
     "user": ("user_id",),
 }
 """What other tools, such as Agno and mem0, call our fields."""
-_TEXT_KEYS = {"text", *_OTHER_NAMES["text"]}
 
 
 def read_notes(stream: BinaryIO) -> list[Note]:
@@ -38,9 +37,10 @@ def read_notes(stream: BinaryIO) -> list[Note]:
 
 def _entries(value: Any) -> Iterator[tuple[int, Any]]:
     """Each note with its number in a list, or 0. The list may be wrapped, as in {"notes": [...]}."""
-    if isinstance(value, dict) and not _TEXT_KEYS & _fields(value).keys():
-        lists = [item for item in value.values() if isinstance(item, list) and any(isinstance(i, dict) for i in item)]
-        lists = lists or [item for item in value.values() if isinstance(item, list) and len(value) == 1]
+    if isinstance(value, dict) and "text" not in _fields(value):
+        lists = [item for item in value.values() if isinstance(item, list)]
+        with_text = [item for item in lists if any(isinstance(i, dict) and "text" in _fields(i) for i in item)]
+        lists = with_text or lists * (len(value) == 1)
         value = lists[0] if len(lists) == 1 else value
     return enumerate(value, 1) if isinstance(value, list) else iter([(0, value)])
 
@@ -58,7 +58,7 @@ def _fields(entry: Any) -> dict[str, Any]:
 
 
 def _note(fields: dict[str, Any]) -> Note:
-    if "role" in fields:
+    if "role" in fields and "memory" not in fields:  # mem0 records who said it
         raise ValueError("it is a message of a conversation, not a note")
     if isinstance(fields.get("id"), int):
         fields["id"] = str(fields["id"])
