@@ -39,8 +39,9 @@ def measure(kind: MediaKind, data: str | bytes | None) -> Media:
     start = prefix.end() if prefix else 0
     if _BASE64.fullmatch(data, start, start + 256) and not _FILE_ID.fullmatch(data):
         return Media(kind, _tokens(kind, Blob(data, start)), len(data))
-    is_inline_text = kind == "document" and (prefix or " " in data[:256])
-    return Media(kind, estimate(data) if is_inline_text else _UNSEEN_TOKENS[kind], len(data))
+    if kind == "document" and (prefix or " " in data[:256]):
+        return Media(kind, estimate(data), len(data))
+    return Media(kind, _UNSEEN_TOKENS[kind], len(data) if prefix else 0)  # the file behind an address may be any size
 
 
 def recognise(text: str) -> Media | None:

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from ctxmw.engine.effects import Usage
 from ctxmw.engine.message import Call, Media, Message
+from ctxmw.formats.media import measure
 from tests.engine.agent import Agent
 
 _MEGABYTE = 2**20
@@ -26,6 +27,24 @@ def test_one_step_with_many_screenshots_keeps_as_many_as_halving_allows():
     agent.messages += [Message("assistant", calls=calls), *(Message("tool", call_id=c.id, media=shot) for c in calls)]
     agent.call_model()
     assert 5 <= sum(len(message.media) for message in agent.sent) <= 10
+
+
+class Fetching(Agent):
+    """It fetches files by their address, and finds each too large."""
+
+    def send(self, request, messages):
+        if any(message.media for message in messages):
+            raise ValueError("Error code: 400 - The file is too large. The maximum size is 20MB.")
+        return (yield from super().send(request, messages))
+
+
+def test_a_file_that_is_too_large_at_its_address_costs_no_history():
+    agent = Fetching()
+    agent.say("Go through the logs.")
+    agent.work(20, 500)
+    agent.messages.append(Message("user", "What is this?", media=(measure("image", "https://example.com/a.png"),)))
+    agent.call_model()
+    assert not agent.summaries and [m.text for m in agent.sent[:41]] == [m.text for m in agent.messages[:41]]
 
 
 class Counting(Agent):

@@ -62,10 +62,10 @@ def test_bytes_are_those_on_the_wire():
 
 @pytest.mark.parametrize("kind", ["image", "document", "audio", "video"])
 @pytest.mark.parametrize("reference", [None, "https://example.com/a", "gs://bucket/a", "file-abc123"])
-def test_content_kept_elsewhere_costs_tokens_but_hardly_any_bytes(kind, reference):
+def test_content_kept_elsewhere_costs_tokens_but_no_bytes(kind, reference):
     media = measure(kind, reference)
     assert media.tokens == measure(kind, None).tokens > 1_000
-    assert media.bytes == len(reference or "")
+    assert not media.bytes
 
 
 @pytest.mark.parametrize("pages", [1, 7, 60])
