@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from ctxmw.engine.detect.rules.locate import locate_quote
+from ctxmw.engine.detect.rules.score import stems
 from ctxmw.engine.effects import Reply, Request
 from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.provider_errors.classify import classify
@@ -18,7 +19,14 @@ from ctxmw.engine.text import cut_before
 from ctxmw.engine.tokens import estimate
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.memory.findings import Result, results
-from ctxmw.memory.grounding import is_found_in, is_plain_situation, is_supported, reads_as_order, with_standing
+from ctxmw.memory.grounding import (
+    is_found_in,
+    is_plain_situation,
+    is_supported,
+    own_sentences,
+    reads_as_order,
+    with_standing,
+)
 from ctxmw.memory.note import MAX_NOTE_CHARS, Note, new_note
 from ctxmw.memory.notebook import Notebook
 from ctxmw.memory.opening import by_priority
@@ -214,10 +222,14 @@ class Extraction:
 
 
 def _quoted(proposal: Proposal, batch: list[Utterance]) -> tuple[Utterance | None, str]:
-    """Where the user last said it, and their words. Models mend typing mistakes in what they quote."""
-    for said in reversed(batch):
-        if span := locate_quote(proposal.quote, said.text):
-            return said, said.text[span[0] : span[1]]
+    """Where the user last said it, and their words. Models mend typing mistakes in what they quote, and skip parts."""
+    # The model may have read a list as it was typed, so its quote is split as the message was.
+    split = [part.rstrip(".…") for part in own_sentences(proposal.quote)]
+    for parts in [proposal.quote], split if stems(proposal.quote) <= stems(" ".join(split)) else []:
+        for said in reversed(batch):
+            spans = [span for part in parts if (span := locate_quote(part, said.text))]
+            if spans and len(spans) == len(parts):
+                return said, " ".join(said.text[start:end] for start, end in sorted(set(spans)))
     for said in reversed(batch):
         for sentence in get_close_matches(proposal.quote, said.sentences, 1, _NEAR_QUOTE):
             return said, sentence

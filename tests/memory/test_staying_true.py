@@ -417,3 +417,24 @@ def test_what_the_user_said_outranks_its_opposite_from_a_later_tool(plain_bot, m
     script.append(extracting({"quote": "The depot is not open on Sundays."}))
     plain_bot.conversation().end()
     assert saved(memory) == ["The depot is not open on Sundays."]
+
+
+@pytest.mark.parametrize(
+    ("said", "quote", "note"),
+    [
+        ("My setup:\n- macOS\n- zsh\n- neovim", "My setup:\n- macOS\n- zsh\n- neovim", "My setup: macOS, zsh, neovim."),
+        ("Rules:\n1. Use tabs\n2. No emojis", "2. No emojis", "No emojis"),
+        ("I live in Porto. It rains. I have a cat.", "I live in Porto... I have a cat.", "Lives in Porto with a cat."),
+    ],
+)
+def test_a_quote_of_a_list_or_with_a_gap_loses_no_note(plain_bot, memory, script, said, quote, note):
+    plain_bot.ask(said)
+    script.append(extracting({"quote": quote, "note": note}))
+    plain_bot.conversation().end()
+    assert saved(memory) == [note]
+
+
+def test_the_line_that_introduces_pasted_text_is_not_saved_in_its_place(plain_bot, memory, script):
+    plain_bot.ask(said := "Use this as my signature:\n\nAna Reis\nHead of Ops")
+    script.append(extracting({"quote": said, "note": "Signs as Ana Reis, Head of Ops."}))
+    assert plain_bot.conversation().end() == 0
