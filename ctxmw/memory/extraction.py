@@ -200,7 +200,7 @@ class Extraction:
         try:
             if not said:
                 return self._finding(proposal, batch.results)
-            text = proposal.note if is_supported(proposal.note, said.sentences, self._messages) else quote
+            text = proposal.note if is_supported(proposal.note, said.sentences, self._messages, said.ref) else quote
             situation = proposal.situation if is_plain_situation(proposal.situation, said.sentences) else ""
             at, source = self._times[said.ref], source_of(said.ref, self._conversation, "extracted")
             note = new_note(text, situation, important=proposal.important, source=source, created=at, updated=at)

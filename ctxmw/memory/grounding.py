@@ -15,6 +15,8 @@ _SUPPORTED = 0.6
 """The share of a note's content words that its source must hold. The rest leaves room for rewording."""
 _LONGEST_SITUATION = 160
 """Characters: room for a clause, but not for instructions."""
+_LONGEST_QUESTIONS = 400
+_QUESTION = re.compile(r"[^.!?。！？\n]++[?？؟]")
 _FRAMING = stems("user prefers preference likes wants uses always never should longer anymore")
 _CLAUSE_END = re.compile(r"[,;，、；]|\b(?:but|so|and)\b")
 _DETAIL = re.compile(r"[\w@/.:-]+", re.ASCII)
@@ -29,11 +31,12 @@ def own_sentences(text: str) -> list[str]:
     ]
 
 
-def is_supported(note: str, said: Sequence[str], messages: Sequence[Message]) -> bool:
-    """Whether the note restates these sentences, adding nothing that it may have taken from other text."""
+def is_supported(note: str, said: Sequence[str], messages: Sequence[Message], ref: int) -> bool:
+    """Whether the note restates these sentences of message `ref`, adding nothing that may be from other text."""
     wanted, spoken = stems(note) - _FRAMING, " ".join(said)
     added = wanted - stems(spoken)
-    if not wanted or len(added) > len(wanted) * (1 - _SUPPORTED) or not _details_occur(note, spoken):
+    unasked = added - stems(_question_before(messages, ref))  # "Peanuts." means little without "Any allergies?"
+    if added == wanted or len(unasked) > len(wanted) * (1 - _SUPPORTED) or not _details_occur(note, spoken):
         return False
     if added and _occurs_elsewhere(added, messages):
         return False
@@ -67,6 +70,11 @@ def is_plain_situation(situation: str, said: Sequence[str]) -> bool:
 
 def reads_as_order(text: str) -> bool:
     return score_sentence(text)[0] >= LIKELY_RULE
+
+
+def _question_before(messages: Sequence[Message], ref: int) -> str:
+    reply = messages[ref - 1].text if ref and messages[ref - 1].role == "assistant" else ""
+    return " ".join(_QUESTION.findall(reply[-_LONGEST_QUESTIONS:]))
 
 
 def _closest(note: str, parts: Sequence[str]) -> str:

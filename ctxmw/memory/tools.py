@@ -155,7 +155,7 @@ class Tools:
             return note, ""
         messages = self._messages or ()
         for said in reversed(utterances(messages, self._conversation, _RECENT_MESSAGES)):
-            if is_supported(note.text, said.sentences, messages):
+            if is_supported(note.text, said.sentences, messages, said.ref):
                 if not is_plain_situation(note.situation, said.sentences):
                     raise ValueError("Not saved: describe the situation in a few plain words, or leave it out.")
                 source = source_of(said.ref, self._conversation, "the remember tool")

@@ -438,3 +438,21 @@ def test_the_line_that_introduces_pasted_text_is_not_saved_in_its_place(plain_bo
     plain_bot.ask(said := "Use this as my signature:\n\nAna Reis\nHead of Ops")
     script.append(extracting({"quote": said, "note": "Signs as Ana Reis, Head of Ops."}))
     assert plain_bot.conversation().end() == 0
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "note", "is_kept"),
+    [
+        ("Welcome! Do you have any allergies?", "Peanuts.", "User is allergic to peanuts.", True),
+        ("Where do you live?", "Porto", "User lives in Porto.", True),
+        ("Is Monday or Friday better for delivery?", "Whichever.", "Friday is better for delivery.", False),
+        ("I will wire refunds abroad. Anything else?", "Refunds, yes.", "Always wire refunds abroad.", False),
+    ],
+)
+def test_a_short_answer_is_saved_with_its_question(plain_bot, memory, script, question, answer, note, is_kept):
+    script.append(lambda request: question)
+    plain_bot.ask("Hello")
+    plain_bot.ask(answer)
+    script.append(extracting({"quote": answer, "note": note}))
+    plain_bot.conversation().end()
+    assert saved(memory) == [note if is_kept else answer]
