@@ -152,7 +152,7 @@ class Tools:
             given.text, given.situation, important=given.important, shared=given.shared, source="an MCP client"
         )
         if self._messages is None and not given.from_tool:
-            return note, ""
+            return with_standing(note, [note.text], given.replaces), ""
         messages = self._messages or ()
         for said in reversed(utterances(messages, self._conversation, _RECENT_MESSAGES)):
             if is_supported(note.text, said.sentences, messages, said.ref):

@@ -13,6 +13,7 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from ctxmw.engine import plan_format
 from ctxmw.integrations import anthropic as for_anthropic
 from ctxmw.memory import Memory
+from ctxmw.memory.tools import Tools
 from ctxmw.runtime import cache
 from tests.hosts.process import on_the_loop
 from tests.memory.bots import HOSTS, call, extracting, is_extraction, saved
@@ -456,3 +457,8 @@ def test_a_short_answer_is_saved_with_its_question(plain_bot, memory, script, qu
     script.append(extracting({"quote": answer, "note": note}))
     plain_bot.conversation().end()
     assert saved(memory) == [note if is_kept else answer]
+
+
+def test_an_allergy_with_a_situation_is_no_prediction_over_mcp(memory):
+    Tools(memory.notebook("u1"), False, None).call("remember", {"text": "Allergic to kiwi.", "situation": "meals"})
+    assert [(note.durable, note.situation) for note in memory.notes(user="u1")] == [(True, "")]
