@@ -44,9 +44,8 @@ class SdkHost(Host[Any]):
         given = past.history + self._given if past else self._given
         self.mirror = Mirror.of(api, self.scope, given)
         self._history, units, has_references = self.mirror.follow(given)
-        self.is_malformed = not (
-            units and (self._given or self.outgoing.is_probe)
-        )  # a handle on a chain needs no new turn
+        # A handle on a chain needs no new turn.
+        self.is_malformed = not (units and (self._given or self.outgoing.is_probe))
         self.is_manageable = not (self.is_malformed or has_references or body.get(api.conversation_key))
         self._prompts = list(takewhile(is_prompt, units))
         self.messages = units[len(self._prompts) :] if self._prompts else units
