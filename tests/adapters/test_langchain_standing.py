@@ -3,14 +3,17 @@
 import functools
 
 import pytest
-from langchain.agents import middleware
+from langchain.agents import create_agent, middleware
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain.tools import ToolRuntime
 from langchain_core import messages
 from langchain_core.tools import StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
+from ctxmw.testing import Reply, ToolCall
 from tests.adapters import standing
 from tests.adapters.langchain_bots import THREAD, ask, bot, context, model
 from tests.adapters.playing import answers, calling, filler, page, summaries
@@ -244,3 +247,26 @@ def test_the_call_that_answers_a_single_task_through_a_tool_buys_no_notes():
 
     first_due = next(steps for steps in range(10, 40) if notes_bought(calling("source", number=0), steps))
     assert not notes_bought(calling("Respond", text="Done."), first_due)
+
+
+@tool(return_direct=True)
+def transfer(runtime: ToolRuntime) -> Command:
+    """Hand the conversation to the writer."""
+    result = messages.ToolMessage("Transferred.", name="transfer", tool_call_id=runtime.tool_call_id)
+    return Command(goto="writer", graph=Command.PARENT, update={"messages": [*runtime.state["messages"], result]})
+
+
+@pytest.mark.parametrize(
+    "step",
+    [calling("transfer"), Reply(calls=[ToolCall("Respond", {"text": "One moment."}), ToolCall("page", {"number": 1})])],
+    ids=["handoff", "beside another call"],
+)
+def test_a_direct_tool_that_the_model_goes_on_from_keeps_the_evidence(step):
+    reading = [calling("source", number=number) for number in range(standing.PAGES)]
+    with standing.playing(*reading, step, calling("page", number=20), window=standing.LARGE_WINDOW) as provider:
+        graph = StateGraph(MessagesState).add_edge(START, "reader")
+        for name in "reader", "writer":
+            managed, tools = ours(context_limit=standing.LARGE_WINDOW), [standing.source, page, transfer, respond]
+            graph.add_node(name, create_agent(model(provider), tools, middleware=[managed]))
+        graph.compile().invoke({"messages": ["Compare the sources."]})
+    assert standing.has_all_findings(provider)

@@ -1,6 +1,6 @@
 """What the application and its framework state about their tools. It comes before any guess."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from enum import Flag, auto
 
 from msgspec import Struct
@@ -17,8 +17,12 @@ AGENT = "assistant"
 """The speaker of a tool result that the framework gave the user as the run's answer. It is dialogue, not output."""
 
 
-def ends_turn(message: Message) -> bool:
-    return message.is_answer or (message.speaker == AGENT and message.role == "tool")
+def ends_turn(messages: Sequence[Message], ref: int) -> bool:
+    """An answering tool ends none if a model goes on from its result, as after a handoff or beside another call."""
+    if messages[ref].role != "tool" or messages[ref].speaker != AGENT:
+        return messages[ref].is_answer
+    later = (messages[at] for at in range(ref + 1, len(messages)))
+    return next((message.role != "assistant" for message in later if not message.is_output), False)
 
 
 class ToolKind(Flag):

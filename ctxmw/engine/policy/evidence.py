@@ -5,7 +5,7 @@ from collections.abc import Container
 from msgspec import Struct
 
 from ctxmw.engine.detect.conventions import list_file
-from ctxmw.engine.detect.declarations import Declarations, ToolKind, ends_turn
+from ctxmw.engine.detect.declarations import AGENT, Declarations, ToolKind, ends_turn
 from ctxmw.engine.detect.side_effects import command_of, is_known_write
 from ctxmw.engine.history import History
 from ctxmw.engine.message import Call
@@ -25,7 +25,7 @@ class _Turn(Struct):
 def evidence_from(history: History, declared: Declarations) -> int:
     """The ref of the first result that is evidence, or that would be."""
     releasing, ref = releasing_steps(history, declared), len(history)
-    while ref and not (ref - 1 in releasing or ends_turn(history.messages[ref - 1])):
+    while ref and not (ref - 1 in releasing or ends_turn(history.messages, ref - 1)):
         ref -= 1
     return ref + len(history.messages[ref - 1].calls) if ref else 0
 
@@ -38,7 +38,7 @@ def releasing_steps(history: History, declared: Declarations) -> Container[int]:
     releasing, progress = history.cache((releasing_steps, declared)), history.cache((is_known_write, declared))
     last, turn = progress.popitem() if progress else (_last_answer(history), _Turn())
     for ref in range(last + 1, len(history)):
-        if ends_turn(message := history.messages[ref]):
+        if (message := history.messages[ref]).is_answer or message.speaker == AGENT:  # what follows is not known yet
             turn = _Turn()
         elif not message.calls:
             continue
@@ -59,4 +59,4 @@ def _is_action(call: Call, declared: Declarations) -> bool:
 
 
 def _last_answer(history: History) -> int:
-    return next((ref for ref in reversed(range(len(history))) if ends_turn(history.messages[ref])), -1)
+    return next((ref for ref in reversed(range(len(history))) if ends_turn(history.messages, ref)), -1)

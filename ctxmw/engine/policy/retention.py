@@ -22,7 +22,7 @@ from msgspec import Struct
 from ctxmw.engine import stubs
 from ctxmw.engine.budget import SUMMARISE_AT, RetentionPolicy
 from ctxmw.engine.context import Context
-from ctxmw.engine.detect.declarations import AGENT
+from ctxmw.engine.detect.declarations import AGENT, ends_turn
 from ctxmw.engine.history import CALL_FRAMING
 from ctxmw.engine.message import OURS
 from ctxmw.engine.places import Place
@@ -169,7 +169,7 @@ def _calls_since_spent(context: Context, policy: RetentionPolicy) -> dict[int, i
             calls += 1
             if releasing is None or ref in releasing or not message.calls:
                 age = calls
-        elif ref != OURS and message.speaker == AGENT:
+        elif ref != OURS and message.speaker == AGENT and ends_turn(history.messages, ref):
             age = calls + 1
         ages[ref] = age
     return ages

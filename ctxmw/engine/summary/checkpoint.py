@@ -146,10 +146,9 @@ def _open_requests(history: History, checkpoint: Checkpoint, current: int | None
     """
     messages, refs = history.messages, []
     for ref in range(history.ref(checkpoint.cut) - 1, -1, -1):
-        message = messages[ref]
-        if ends_turn(message):
+        if ends_turn(messages, ref):
             break
-        if message.is_request:
+        if messages[ref].is_request:
             refs.append(ref)
     shown = {} if current is None else {current: messages[current]}
     left = checkpoint.token_budget // _OPEN_DIVISOR - sum(history.tokens[ref] for ref in shown)

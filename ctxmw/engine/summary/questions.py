@@ -6,7 +6,7 @@ An offer needs no question mark, so a reply is also known by how little it says.
 import re
 from collections.abc import Sequence
 
-from ctxmw.engine.detect.declarations import ends_turn
+from ctxmw.engine.detect.declarations import AGENT
 from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.detect.labels import has_question, is_question
 from ctxmw.engine.detect.rules.changes import statements_in
@@ -56,7 +56,7 @@ def words_before(messages: Sequence[Message], ref: int, budget: int) -> str:
         return ""
     earlier = (messages[at] for at in range(ref - 1, -1, -1))
     before = next((message for message in earlier if not message.injected and message.role != "system"), None)
-    if not before or not (before.role == "assistant" or ends_turn(before)):
+    if not before or not (before.role == "assistant" or (before.role == "tool" and before.speaker == AGENT)):
         return ""
     least, most = _QUESTION_CHARACTERS
     return _abridged(before.text.strip(), own_words(messages[ref].text), max(least, min(budget // 2, most)))
