@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxmw.engine.message import Message
+from ctxmw.engine.detect.declarations import AGENT
+from ctxmw.engine.message import Call, Message
 from ctxmw.engine.summary.selection import UserExcerpt
 from ctxmw.engine.summary.user_words import user_words
 from ctxmw.engine.tokens import estimate
@@ -301,3 +302,9 @@ def test_a_short_new_request_takes_no_room_for_the_answer_before_it(request_):
     history = [FIRST, Message("assistant", WORKINGS), request_]
     last = kept(history, verbatim_budget=600, budget=600)[-1]
     assert (last.text, last.question) == (request_, "")
+
+
+def test_a_bare_reply_keeps_a_question_that_was_asked_through_a_tool_with_a_mere_receipt():
+    asking = Message("assistant", calls=(Call("a", "respond", {"text": "Route A or route B?"}),))
+    history = [FIRST, asking, Message("tool", "Sent.", call_id="a", speaker=AGENT), "B"]
+    assert "Route A or route B?" in kept(history, verbatim_budget=200)[-1].question

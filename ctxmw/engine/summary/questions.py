@@ -12,7 +12,7 @@ from ctxmw.engine.detect.labels import has_question, is_question
 from ctxmw.engine.detect.rules.changes import statements_in
 from ctxmw.engine.detect.rules.find import points_elsewhere
 from ctxmw.engine.detect.rules.score import LIKELY_RULE, has_known_words, stems
-from ctxmw.engine.message import Message
+from ctxmw.engine.message import Message, strings_in
 from ctxmw.engine.ranges import Range, trimmed
 from ctxmw.engine.text import MOST_CHARS_A_TOKEN, cached_by_text, head_of, tail_of
 from ctxmw.engine.tokens import estimate
@@ -58,8 +58,13 @@ def words_before(messages: Sequence[Message], ref: int, budget: int) -> str:
     before = next((message for message in earlier if not message.injected and message.role != "system"), None)
     if not before or not (before.role == "assistant" or (before.role == "tool" and before.speaker == AGENT)):
         return ""
+    text = before.text
+    if before.role == "tool":  # the result may be a mere receipt for words that are in the call
+        calls = next((message.calls for message in earlier if message.calls), ())
+        said = "\n".join(strings_in([call.arguments for call in calls if before.call_id in (call.id, call.alias)]))
+        text = f"{said}\n{text}" if _size(text) <= _BARE_TOKENS else text
     least, most = _QUESTION_CHARACTERS
-    return _abridged(before.text.strip(), own_words(messages[ref].text), max(least, min(budget // 2, most)))
+    return _abridged(text.strip(), own_words(messages[ref].text), max(least, min(budget // 2, most)))
 
 
 def question_before(messages: Sequence[Message], ref: int, budget: int, *, sure: bool = False) -> str:
