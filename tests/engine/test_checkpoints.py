@@ -269,3 +269,12 @@ def test_a_summary_says_after_which_of_the_following_steps_it_was_written():
     last = agent.messages[-2].calls[0].arguments["command"]
     agent.work(1)
     assert f'I wrote them just after my call shell("{last}") below' in agent.text
+
+
+def test_a_task_stays_whole_behind_the_reports_that_workers_add_in_the_users_role():
+    agent = Agent(10_000)
+    for subject in "roads", "ports":
+        agent.say(task := f"Now survey the {subject}. {page(subject, 200)}")
+        for number in range(50):
+            agent.say(f"Number {number} is open. " * 40, speaker="researcher")
+            assert task in agent.text

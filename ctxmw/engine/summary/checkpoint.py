@@ -152,7 +152,10 @@ def _open_requests(history: History, checkpoint: Checkpoint, current: int | None
             refs.append(ref)
     shown = {} if current is None else {current: messages[current]}
     left = checkpoint.token_budget // _OPEN_DIVISOR - sum(history.tokens[ref] for ref in shown)
-    for ref in sorted({*refs[: _MOST_OPEN - 1], *refs[-1:]} - shown.keys(), key=lambda ref: (history.tokens[ref], ref)):
+    # A graph's workers may report in the user's role, under their names. That must not push out the task.
+    last_of_each = sorted({messages[ref].speaker: ref for ref in reversed(refs)}.values())[-_MOST_OPEN:]
+    chosen = {*refs[: _MOST_OPEN - 1], *refs[-1:], *last_of_each}
+    for ref in sorted(chosen - shown.keys(), key=lambda ref: (history.tokens[ref], ref)):
         message, size = messages[ref], history.tokens[ref]
         if message.media and history.places[ref] < checkpoint.dropped_before:
             message, size = stubs.without_media(message), size - message.media_tokens
