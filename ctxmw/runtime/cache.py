@@ -10,6 +10,7 @@ from cachetools import TTLCache
 from msgspec import Struct, field
 
 from ctxmw.engine.cache_stats import CacheStats
+from ctxmw.engine.places import Place
 from ctxmw.engine.plan import EMPTY, Plan
 from ctxmw.runtime.background import Job
 from ctxmw.runtime.reader import Reader
@@ -61,6 +62,8 @@ class Branch(Struct):
     row: str = ""
     """Its name among the branches of its id."""
     is_in_store: bool = False
+    first_reply: Place | None = None
+    """Its place. No edit moves that, but a critic that reads the conversation with the roles swapped has another."""
 
 
 class _PoolEntry(Struct):

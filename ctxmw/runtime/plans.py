@@ -94,6 +94,7 @@ class PlanRepository:
             earlier = branch.ancestors if self._descends else ()
             branch.plan, branch.ancestors = plan, [dumped, self._stored, *earlier][:_ANCESTORS]
             if self.has_id:
+                branch.first_reply = _first_reply(history)
                 others = [b for b in cache.branches.get(self.key, []) if b.row not in (branch.row, *self._ended)]
                 cache.branches.put(self.key, [branch, *others])
             else:
@@ -140,7 +141,7 @@ class PlanRepository:
             self._stored, self._descends = rows[best.row], plan is best.plan
         else:
             plan = self._newest(history)
-        if not _continues(history, plans[best.row]):
+        if not _continues(history, plans[best.row], best):
             # When no row is free, the branch used longest ago makes way, unless it is the longest.
             longest = max(plans, key=lambda row: plans[row].sent.prefix.end)
             spare = [row for row in _ROWS if row not in plans] or [row for row in reversed(plans) if row != longest]
@@ -320,9 +321,16 @@ def _matched(history: History, plan: Plan) -> Place:
     return _longest(history, [plan.sent.prefix]) or _longest(history, [*_edit_anchors(plan), plan.sent.opening])
 
 
-def _continues(history: History, plan: Plan) -> bool:
+def _first_reply(history: History) -> Place | None:
+    return history.places[history.replies[0]] if history.replies else None
+
+
+def _continues(history: History, plan: Plan, branch: Branch) -> bool:
     """A history that begins alike and is no shorter is this branch, edited. What was removed must not stay stored."""
-    return history.starts_with(_tip(plan)) or (history.end >= _tip(plan).end and _matched(history, plan) > START)
+    if history.starts_with(_tip(plan)):
+        return True
+    has_same_roles = branch.first_reply in (None, _first_reply(history))
+    return has_same_roles and history.end >= _tip(plan).end and _matched(history, plan) > START
 
 
 def _has_edits_for(history: History, plan: Plan) -> bool:

@@ -136,3 +136,16 @@ def test_a_pin_of_one_conversation_outlasts_a_change_of_pinned():
         repin(agent, f"The tier is {tier}.")
         agent.chat(1, 50)
         assert "euros" in agent.text and tier in agent.text
+
+
+def test_a_critic_that_reads_the_conversation_with_its_roles_swapped_keeps_its_own_summary():
+    writer, critic = unstored(Agent(10_000), ID), unstored(Agent(10_000), ID)
+    writer.say("Write an essay.")
+    critic.messages.append(writer.messages[0])
+    for turn in range(20):
+        writer.answer(draft := page(f"draft{turn}", 700))
+        critic.say(draft)
+        critic.answer(remarks := page(f"remarks{turn}", 200))
+        writer.say(remarks)
+    assert NOTES in writer.text and NOTES in critic.text
+    assert len(writer.summaries) + len(critic.summaries) <= 10
