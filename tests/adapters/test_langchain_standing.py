@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from ctxmw.testing import Reply, ToolCall
+from ctxmw.testing import FakeProvider, Reply, ToolCall
 from tests.adapters import standing
 from tests.adapters.langchain_bots import THREAD, ask, bot, context, model
 from tests.adapters.playing import answers, calling, filler, page, summaries
@@ -270,3 +270,16 @@ def test_a_direct_tool_that_the_model_goes_on_from_keeps_the_evidence(step):
             graph.add_node(name, create_agent(model(provider), tools, middleware=[managed]))
         graph.compile().invoke({"messages": ["Compare the sources."]})
     assert standing.has_all_findings(provider)
+
+
+def test_a_draft_that_deepagents_grader_sends_back_keeps_the_evidence():
+    rubric = pytest.importorskip("deepagents.middleware.rubric")
+    criterion = {"name": "Cites its sources.", "passed": False, "gap": "It cites none."}
+    verdict = calling("GraderResponse", result="needs_revision", explanation="Cite them.", criteria=[criterion])
+    reading = [calling("source", number=number) for number in range(standing.PAGES)]
+    provider = playing(*reading, "A draft.", calling("page", number=20), window=standing.LARGE_WINDOW)
+    with provider, FakeProvider(lambda request: verdict, window=standing.LARGE_WINDOW) as grader:
+        grading = rubric.RubricMiddleware(model=model(grader), max_iterations=2)
+        agent = bot(provider, grading, ours(context_limit=standing.LARGE_WINDOW), tools=[standing.source, page])
+        agent.invoke({"messages": ["Compare the sources."], "rubric": "Cites its sources."}, THREAD)
+    assert "Page 1." in answers(provider)[-1].text and standing.has_all_findings(provider)

@@ -415,3 +415,13 @@ def test_a_question_about_a_file_is_no_action():
         agent.use("ask_document", page(f"terms{n}", 3_000), file_path=f"{n}.pdf", text="What is the notice period?")
     agent.come_back()
     assert agent.sent == agent.messages
+
+
+def test_a_loop_of_legacy_function_calls_is_pruned():
+    agent = Agent()
+    agent.chat(1, 50)
+    agent.say("Fix the build.")
+    for step in range(40):
+        agent.messages.append(Message("assistant", opaque=20))
+        agent.say(page(f"log{step}", 2_000), injected=True)
+    assert not agent.shows("log0")

@@ -18,11 +18,14 @@ AGENT = "assistant"
 
 
 def ends_turn(messages: Sequence[Message], ref: int) -> bool:
-    """An answering tool ends none if a model goes on from its result, as after a handoff or beside another call."""
-    if messages[ref].role != "tool" or messages[ref].speaker != AGENT:
-        return messages[ref].is_answer
+    """Whether it is an answer that stood. A grader may send one back, and a model may go on from a handoff."""
+    message = messages[ref]
+    is_draft = message.is_answer and not message.opaque  # a legacy function call is opaque, and its result injected
+    is_followed_up = is_draft and ref + 1 < len(messages) and messages[ref + 1].injected
+    if not (is_followed_up or (message.role == "tool" and message.speaker == AGENT)):
+        return message.is_answer
     later = (messages[at] for at in range(ref + 1, len(messages)))
-    return next((message.role != "assistant" for message in later if not message.is_output), False)
+    return next((other.role != "assistant" for other in later if not other.is_output), False)
 
 
 class ToolKind(Flag):
