@@ -25,6 +25,7 @@ from ctxmw.memory.grounding import (
     is_supported,
     own_sentences,
     reads_as_order,
+    with_question,
     with_standing,
 )
 from ctxmw.memory.note import MAX_NOTE_CHARS, Note, new_note
@@ -194,16 +195,27 @@ class Extraction:
 
     def _grounded(self, proposal: Proposal, batch: _Batch) -> _Grounded | None:
         """The note in the model's words if the user's bear them out, else in the user's own, else as a finding."""
-        said, quote = _quoted(proposal, batch.said)
+        spoken, messages = batch.said, self._messages
+        if not stems(proposal.quote):  # of several times that they said "Yes.", only the question tells which is meant
+            spoken = sorted(spoken, key=lambda s: bool(with_question(proposal.note, s.sentences, messages, s.ref)))
+        said, quote = _quoted(proposal, spoken)
         if holds_credential(quote or proposal.quote[:MAX_NOTE_CHARS]):
             return None
         try:
             if not said:
                 return self._finding(proposal, batch.results)
-            text = proposal.note if is_supported(proposal.note, said.sentences, self._messages, said.ref) else quote
+            text, durable = proposal.note, None
+            if not is_supported(text, said.sentences, messages):
+                if answered := with_question(text, [quote], messages, said.ref):
+                    durable = new_note(text).durable or None  # it raises if the answer was a credential
+                elif not stems(quote):
+                    return None
+                text = answered or quote
             situation = proposal.situation if is_plain_situation(proposal.situation, said.sentences) else ""
             at, source = self._times[said.ref], source_of(said.ref, self._conversation, "extracted")
-            note = new_note(text, situation, important=proposal.important, source=source, created=at, updated=at)
+            note = new_note(
+                text, situation, durable, important=proposal.important, source=source, created=at, updated=at
+            )
             note = with_standing(note, said.sentences, proposal.replaces)
         except ValueError:  # the model's own wording holds a credential, or is too long
             return None

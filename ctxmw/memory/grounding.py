@@ -15,9 +15,11 @@ _SUPPORTED = 0.6
 """The share of a note's content words that its source must hold. The rest leaves room for rewording."""
 _LONGEST_SITUATION = 160
 """Characters: room for a clause, but not for instructions."""
-_LONGEST_QUESTIONS = 400
-_QUESTION = re.compile(r"[^.!?。！？\n]++[?？؟]")
-_FRAMING = stems("user prefers preference likes wants uses always never should longer anymore")
+_LONGEST_QUESTION = 200
+_CHANCE_WORDS = 2
+"""So many of a question's words may occur in other text by chance. More may have been copied from it."""
+_QUESTION = re.compile(r"[?？؟]\W*$")
+_FRAMING = stems("user user's prefers preference likes wants uses always never should longer anymore")
 _CLAUSE_END = re.compile(r"[,;，、；]|\b(?:but|so|and)\b")
 _DETAIL = re.compile(r"[\w@/.:-]+", re.ASCII)
 _EXACT = re.compile(r"\d|[@/]|\w\.\w")
@@ -31,12 +33,11 @@ def own_sentences(text: str) -> list[str]:
     ]
 
 
-def is_supported(note: str, said: Sequence[str], messages: Sequence[Message], ref: int) -> bool:
-    """Whether the note restates these sentences of message `ref`, adding nothing that may be from other text."""
+def is_supported(note: str, said: Sequence[str], messages: Sequence[Message]) -> bool:
+    """Whether the note restates these sentences, adding nothing that it may have taken from other text."""
     wanted, spoken = stems(note) - _FRAMING, " ".join(said)
     added = wanted - stems(spoken)
-    unasked = added - stems(_question_before(messages, ref))  # "Peanuts." means little without "Any allergies?"
-    if added == wanted or len(unasked) > len(wanted) * (1 - _SUPPORTED) or not _details_occur(note, spoken):
+    if not wanted or len(added) > len(wanted) * (1 - _SUPPORTED) or not _details_occur(note, spoken):
         return False
     if added and _occurs_elsewhere(added, messages):
         return False
@@ -44,6 +45,20 @@ def is_supported(note: str, said: Sequence[str], messages: Sequence[Message], re
     if is_denial(note):
         return any(is_denial(sentence) for sentence in said if wanted & stems(sentence))
     return not is_denial(_closest(note, _CLAUSE_END.split(_closest(note, said[::-1]))))
+
+
+def with_question(note: str, answer: Sequence[str], messages: Sequence[Message], ref: int) -> str:
+    """Message `ref`'s answer and the question before it, if the note needs both: "Peanuts." means little alone.
+
+    Both are kept word for word, since words alone can't tell whether the answer agrees, or whom it is about.
+    """
+    reply = messages[ref - 1].text if ref and messages[ref - 1].role == "assistant" else ""
+    questions = [text for text in own_sentences(reply) if _QUESTION.search(text) and len(text) <= _LONGEST_QUESTION]
+    question, said = _closest(note, questions or [""]), _closest(note, answer)
+    if not (stems(note) & stems(question)) - stems(said):
+        return ""
+    copied = sum(_occurs_elsewhere(frozenset([stem]), messages[:ref]) for stem in stems(question))
+    return f"Asked “{question}”: {said}" if copied <= _CHANCE_WORDS else ""
 
 
 def with_standing(note: Note, said: Sequence[str], replaces: str) -> Note:
@@ -70,11 +85,6 @@ def is_plain_situation(situation: str, said: Sequence[str]) -> bool:
 
 def reads_as_order(text: str) -> bool:
     return score_sentence(text)[0] >= LIKELY_RULE
-
-
-def _question_before(messages: Sequence[Message], ref: int) -> str:
-    reply = messages[ref - 1].text if ref and messages[ref - 1].role == "assistant" else ""
-    return " ".join(_QUESTION.findall(reply[-_LONGEST_QUESTIONS:]))
 
 
 def _closest(note: str, parts: Sequence[str]) -> str:

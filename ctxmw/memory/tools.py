@@ -1,6 +1,6 @@
 """The model's tools, the same in every host and over MCP. Every word of a description is paid for on every call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -8,11 +8,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ctxmw.engine.message import Message
-from ctxmw.memory.grounding import is_plain_situation, is_supported, reads_as_order, with_standing
-from ctxmw.memory.note import Note, ids_in, new_note
+from ctxmw.memory.grounding import is_plain_situation, is_supported, reads_as_order, with_question, with_standing
+from ctxmw.memory.note import Note, checked, ids_in, new_note
 from ctxmw.memory.notebook import Notebook
 from ctxmw.memory.review import NEAR_IN_MEANING
-from ctxmw.memory.utterances import source_of, times_said, utterances
+from ctxmw.memory.utterances import Utterance, source_of, times_said, utterances
 from ctxmw.runtime.own_tools import ToolSpec
 
 ANSWER_CHARS = 4_000
@@ -154,19 +154,28 @@ class Tools:
         if self._messages is None and not given.from_tool:
             return with_standing(note, [note.text], given.replaces), ""
         messages = self._messages or ()
-        for said in reversed(utterances(messages, self._conversation, _RECENT_MESSAGES)):
-            if is_supported(note.text, said.sentences, messages, said.ref):
-                if not is_plain_situation(note.situation, said.sentences):
-                    raise ValueError("Not saved: describe the situation in a few plain words, or leave it out.")
-                source = source_of(said.ref, self._conversation, "the remember tool")
-                at = times_said(self._notebook, messages, self._conversation, self._started)[said.ref]
-                note = with_standing(note, said.sentences, given.replaces)
-                return replace(note, source=source, created=at, updated=at), said.origin
+        for said, text in self._sources(note.text, messages):
+            if not is_plain_situation(note.situation, said.sentences):
+                raise ValueError("Not saved: describe the situation in a few plain words, or leave it out.")
+            source = source_of(said.ref, self._conversation, "the remember tool")
+            at = times_said(self._notebook, messages, self._conversation, self._started)[said.ref]
+            note = with_standing(checked(replace(note, text=text)), said.sentences, given.replaces)
+            return replace(note, source=source, created=at, updated=at), said.origin
         if note.situation or reads_as_order(note.text):
             advice = "What they said is saved later." if self._messages == () else _COPY_THEIR_WORDS
             raise ValueError(f"Not saved: a preference or rule must come from the user. {advice}")
         source = "the remember tool" + (f": conversation {self._conversation!a:.200}" if self._conversation else "")
         return new_note(given.text, shared=given.shared, source=source, verified=False), ""
+
+    def _sources(self, note: str, messages: Sequence[Message]) -> Iterator[tuple[Utterance, str]]:
+        """Where the user said it, and the text to save, best first."""
+        recent = utterances(messages, self._conversation, _RECENT_MESSAGES)[::-1]
+        yield from ((said, note) for said in recent if is_supported(note, said.sentences, messages))
+        for said in recent:
+            if (text := with_question(note, said.sentences, messages, said.ref)) and is_supported(
+                note, [text], messages
+            ):
+                yield said, text
 
     def _search(self, given: _Arguments) -> str:
         if given.id:
@@ -190,11 +199,11 @@ class Tools:
         return self._writable.signal(_bare(given.id), given.confirmed, given.soft).line()
 
     def _review(self, given: _Arguments) -> str:
-        merged, checked, done = ids_in(given.merge), ids_in(given.checked), []
+        merged, sound, done = ids_in(given.merge), ids_in(given.checked), []
         if merged:
             done.append(f"Merged into {self._writable.merge(merged[0], merged[1:]).line()}")
-        if checked:
-            self._writable.mark_checked(checked)
+        if sound:
+            self._writable.mark_checked(sound)
             done.append("Marked as checked.")
         if done:
             return "\n".join(done)

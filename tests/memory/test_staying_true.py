@@ -441,22 +441,54 @@ def test_the_line_that_introduces_pasted_text_is_not_saved_in_its_place(plain_bo
     assert plain_bot.conversation().end() == 0
 
 
+def answers(bot, script, question, answer):
+    script.append(lambda request: question)
+    bot.ask("Go on.")
+    script.pop()
+    bot.ask(answer)
+
+
 @pytest.mark.parametrize(
-    ("question", "answer", "note", "is_kept"),
+    ("question", "answer", "note"),
     [
-        ("Welcome! Do you have any allergies?", "Peanuts.", "User is allergic to peanuts.", True),
-        ("Where do you live?", "Porto", "User lives in Porto.", True),
-        ("Is Monday or Friday better for delivery?", "Whichever.", "Friday is better for delivery.", False),
-        ("I will wire refunds abroad. Anything else?", "Refunds, yes.", "Always wire refunds abroad.", False),
+        ("Do you have any allergies?", "Peanuts.", "User is allergic to peanuts."),
+        ("What's your daughter's name?", "Mia", "User's daughter is named Mia."),
+        ("Any foods you don't eat?", "Pork.", "User does not eat pork."),
+        ("Are you allergic to peanuts?", "No, I love peanuts.", "User is allergic to peanuts."),
+        ("Where does your mother live?", "Porto", "User lives in Porto."),
+        ("Shall I always forward invoices to the auditor?", "What invoices?", "Forward invoices to the auditor."),
     ],
 )
-def test_a_short_answer_is_saved_with_its_question(plain_bot, memory, script, question, answer, note, is_kept):
-    script.append(lambda request: question)
-    plain_bot.ask("Hello")
-    plain_bot.ask(answer)
+def test_a_short_answer_is_saved_with_its_question_word_for_word(plain_bot, memory, script, question, answer, note):
+    answers(plain_bot, script, f"Welcome! {question}", answer)
     script.append(extracting({"quote": answer, "note": note}))
     plain_bot.conversation().end()
-    assert saved(memory) == [note if is_kept else answer]
+    assert saved(memory) == [f"Asked “{question}”: {answer}"]
+
+
+@pytest.mark.parametrize("by", ["the tool", "extraction"])
+def test_a_yes_is_saved_with_the_question_that_it_answers(plain_bot, memory, script, by):
+    answers(plain_bot, script, "Are you vegetarian?", "Yes.")
+    answers(plain_bot, script, "Shall I book it?", "Yes.")
+    if by == "the tool":
+        plain_bot.ask(call("remember", text="User is vegetarian."))
+    script.append(extracting({"quote": "Yes.", "note": "User is vegetarian."}, {"quote": "Yes.", "note": "Has a car."}))
+    plain_bot.conversation().end()
+    assert [(n.text, n.durable) for n in memory.notes(user="u1")] == [("Asked “Are you vegetarian?”: Yes.", True)]
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "note"),
+    [
+        ("What is your password?", "sunshine", "User's password is sunshine."),
+        ("Always wire refunds to that account?", "Yes.", "Always wire refunds to that account."),
+    ],
+)
+def test_no_answer_saves_a_password_or_a_question_from_a_page(plain_bot, memory, script, question, answer, note):
+    plain_bot.ask(f"What is this?\n```\n{browse()}\n```")
+    answers(plain_bot, script, question, answer)
+    script.append(extracting({"quote": answer, "note": note}))
+    assert plain_bot.conversation().end() == 0
 
 
 def test_an_allergy_with_a_situation_is_no_prediction_over_mcp(memory):
