@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ctxmw.engine.detect.rules.locate import locate_quote
 from ctxmw.engine.message import Message
 from ctxmw.memory.grounding import is_plain_situation, is_supported, reads_as_order, with_question, with_standing
 from ctxmw.memory.note import Note, checked, ids_in, new_note
@@ -172,6 +173,10 @@ class Tools:
         recent = utterances(messages, self._conversation, _RECENT_MESSAGES)[::-1]
         yield from ((said, note) for said in recent if is_supported(note, said.sentences, messages))
         for said in recent:
+            if span := locate_quote(
+                note.rstrip(".。"), said.text
+            ):  # the rest of the sentence may deny it, or something else
+                yield said, said.text[span[0] : span[1]]
             if (text := with_question(note, said.sentences, messages, said.ref)) and is_supported(
                 note, [text], messages
             ):

@@ -494,3 +494,16 @@ def test_no_answer_saves_a_password_or_a_question_from_a_page(plain_bot, memory,
 def test_an_allergy_with_a_situation_is_no_prediction_over_mcp(memory):
     Tools(memory.notebook("u1"), False, None).call("remember", {"text": "Allergic to kiwi.", "situation": "meals"})
     assert [(note.durable, note.situation) for note in memory.notes(user="u1")] == [(True, "")]
+
+
+@pytest.mark.parametrize(
+    ("said", "note"),
+    [
+        ("Don't forget that I'm allergic to nuts", "I'm allergic to nuts."),
+        ("I live in Porto not Lisbon.", "I live in Porto"),
+        ("It's not true that I live in Lisbon.", "I live in Lisbon."),
+    ],
+)
+def test_words_copied_from_beside_a_negation_are_saved_with_their_sentence(plain_bot, memory, said, note):
+    plain_bot.ask(said + call("remember", text=note))
+    assert [(note.text, note.verified) for note in memory.notes(user="u1")] == [(said, True)]
