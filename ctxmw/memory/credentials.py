@@ -31,9 +31,10 @@ _PASSWORD = (
     r"pass(?:words?|wd|phrase|code|wort)|(?<![a-z])pwd?|(?:seed|recovery) phrase|security answer|"
     r"mot de passe|contraseña|senha|пароль|kennwort|mi clave|wachtwoord|hasło|lösenord|kata sandi|mật khẩu"
 )
+_LOCK = "(?:door|alarm|gate|safe|garage|locker)"
 _KEY = (
     r"(?<![a-z])(?:pin(?: code| number)?|cvv|secret|token|credentials?|login)"
-    r"|(?:backup|door|alarm|gate|safe) (?:codes?|combination)"
+    rf"|(?:backup|{_LOCK}) (?:codes?|combination)|(?:code|combination)(?: \S+){{1,3}} {_LOCK}"
     r"|(?:api|access|account|secret|private|licen[cs]e|recovery|wi-?fi)[ _-]?(?:key|code)"
 )
 _WHOSE = r"(?: (?:for|to|of|on|at|de|del|du|do|da|di|für|voor|от|для|của)(?: \S+){1,4}?| saya)?"
@@ -43,6 +44,8 @@ _NAME_THEN_VALUE = re.compile(
     rf"(?P<link>{_LINK}|[\"']? ?[:=は是는]|) ?[\"'`]?(?:\w+ / )?(?P<value>[^\s\"'`]+)",
     re.IGNORECASE,
 )
+_PIN = re.compile(r"\bPIN\b[^.;\d]{0,40}\b\d{4,8}\b(?<!\b(?:19|20)\d\d)")
+"""In any language. What may be a year needs the grammar above."""
 _VALUE_THEN_NAME = re.compile(
     rf"^(?!(?:th|wh|it|her)\w{{0,3}} )\S{{3,}} is (?:my|our|the) (?:\S+ )?(?:{_PASSWORD})\W*$", re.IGNORECASE
 )
@@ -98,7 +101,7 @@ def holds_credential(text: str) -> bool:
     text = " ".join(text.split())
     if not text.isascii() and _CJK_PASSWORD.search(text := unicodedata.normalize("NFKC", text)):
         return True
-    if _BY_SHAPE.search(text) or _RANDOM.search(text) or any(map(_is_card, _CARD.findall(text))):
+    if _BY_SHAPE.search(text) or _PIN.search(text) or _RANDOM.search(text) or any(map(_is_card, _CARD.findall(text))):
         return True
     if _VALUE_THEN_NAME.match(text) or _STRONG.search(text) or any(map(_may_give_value, after_password_name(text))):
         return True
