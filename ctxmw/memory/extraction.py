@@ -20,6 +20,7 @@ from ctxmw.engine.tokens import estimate
 from ctxmw.memory.credentials import holds_credential
 from ctxmw.memory.findings import Result, results
 from ctxmw.memory.grounding import (
+    is_continued,
     is_found_in,
     is_plain_situation,
     is_supported,
@@ -204,8 +205,10 @@ class Extraction:
         try:
             if not said:
                 return self._finding(proposal, batch.results)
-            text, durable = proposal.note, None
-            if not is_supported(text, said.sentences, messages):
+            text, durable, old = proposal.note, None, self._notebook.get(proposal.replaces)
+            if not (
+                is_supported(text, said.sentences, messages) or is_continued(text, [quote], messages, said.ref, old)
+            ):
                 if answered := with_question(text, [quote], messages, said.ref):
                     durable = new_note(text).durable or None  # it raises if the answer was a credential
                 elif not stems(quote):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -15,6 +16,8 @@ _SUPPORTED = 0.6
 """The share of a note's content words that its source must hold. The rest leaves room for rewording."""
 _LONGEST_SITUATION = 160
 """Characters: room for a clause, but not for instructions."""
+_EARLIER_MESSAGES = 3
+"""How far back "she" or "I meant" may refer."""
 _LONGEST_QUESTION = 200
 _CHANCE_WORDS = 2
 """So many of a question's words may occur in other text by chance. More may have been copied from it."""
@@ -39,12 +42,23 @@ def is_supported(note: str, said: Sequence[str], messages: Sequence[Message]) ->
     added = wanted - stems(spoken)
     if not wanted or len(added) > len(wanted) * (1 - _SUPPORTED) or not _details_occur(note, spoken):
         return False
-    if added and _occurs_elsewhere(added, messages):
+    # "See" in the user's own "seeing" is not from elsewhere.
+    if _occurs_elsewhere(frozenset(stem for stem in added if stem not in spoken.lower()), messages):
         return False
 
     if is_denial(note):
         return any(is_denial(sentence) for sentence in said if wanted & stems(sentence))
     return not is_denial(_closest(note, _CLAUSE_END.split(_closest(note, said[::-1]))))
+
+
+def is_continued(note: str, said: Sequence[str], messages: Sequence[Message], ref: int, old: Note | None) -> bool:
+    """Whether it restates message `ref` with what that refers to: their last messages, or the note that it corrects."""
+    requests = [message for message in messages[:ref] if message.is_request][-_EARLIER_MESSAGES:]
+    parts = [own_sentences(message.text) for message in requests]
+    earlier = [*([old.text] if old and old.verified else []), *chain.from_iterable(parts)]
+    if not is_supported(note, [*earlier, *said], messages) or any(is_supported(note, each, messages) for each in parts):
+        return False  # an earlier statement must not be dated as this one
+    return bool(stems(note) & stems(" ".join(said))) or not is_supported(note, earlier, messages)
 
 
 def with_question(note: str, answer: Sequence[str], messages: Sequence[Message], ref: int) -> str:
@@ -100,4 +114,4 @@ def _details_occur(text: str, spoken: str) -> bool:
 
 def _occurs_elsewhere(stems: frozenset[str], messages: Sequence[Message]) -> bool:
     texts = (message.text.lower() for message in reversed(messages) if message.role in ("tool", "user"))
-    return any(stem in text for text in texts for stem in stems)
+    return bool(stems) and any(stem in text for text in texts for stem in stems)

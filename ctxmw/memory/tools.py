@@ -9,7 +9,14 @@ from msgspec.structs import replace
 
 from ctxmw.engine.detect.rules.locate import locate_quote
 from ctxmw.engine.message import Message
-from ctxmw.memory.grounding import is_plain_situation, is_supported, reads_as_order, with_question, with_standing
+from ctxmw.memory.grounding import (
+    is_continued,
+    is_plain_situation,
+    is_supported,
+    reads_as_order,
+    with_question,
+    with_standing,
+)
 from ctxmw.memory.note import Note, checked, ids_in, new_note
 from ctxmw.memory.notebook import Notebook
 from ctxmw.memory.review import NEAR_IN_MEANING
@@ -155,7 +162,7 @@ class Tools:
         if self._messages is None and not given.from_tool:
             return with_standing(note, [note.text], given.replaces), ""
         messages = self._messages or ()
-        for said, text in self._sources(note.text, messages):
+        for said, text in self._sources(note.text, messages, self._writable.get(_bare(given.replaces))):
             if not is_plain_situation(note.situation, said.sentences):
                 raise ValueError("Not saved: describe the situation in a few plain words, or leave it out.")
             source = source_of(said.ref, self._conversation, "the remember tool")
@@ -168,11 +175,13 @@ class Tools:
         source = "the remember tool" + (f": conversation {self._conversation!a:.200}" if self._conversation else "")
         return new_note(given.text, shared=given.shared, source=source, verified=False), ""
 
-    def _sources(self, note: str, messages: Sequence[Message]) -> Iterator[tuple[Utterance, str]]:
+    def _sources(self, note: str, messages: Sequence[Message], old: Note | None) -> Iterator[tuple[Utterance, str]]:
         """Where the user said it, and the text to save, best first."""
         recent = utterances(messages, self._conversation, _RECENT_MESSAGES)[::-1]
         yield from ((said, note) for said in recent if is_supported(note, said.sentences, messages))
         for said in recent:
+            if is_continued(note, said.sentences, messages, said.ref, old):
+                yield said, note
             if span := locate_quote(
                 note.rstrip(".。"), said.text
             ):  # the rest of the sentence may deny it, or something else

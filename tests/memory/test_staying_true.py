@@ -507,3 +507,37 @@ def test_an_allergy_with_a_situation_is_no_prediction_over_mcp(memory):
 def test_words_copied_from_beside_a_negation_are_saved_with_their_sentence(plain_bot, memory, said, note):
     plain_bot.ask(said + call("remember", text=note))
     assert [(note.text, note.verified) for note in memory.notes(user="u1")] == [(said, True)]
+
+
+def proposes(bot, script, by, said, note, **more):
+    bot.ask(said + call("remember", text=note, **more) * (by == "the tool"))
+    if by == "extraction":
+        script.append(extracting({"quote": said, "note": note, **more}))
+        bot.conversation().end()
+
+
+@pytest.mark.parametrize("by", ["the tool", "extraction"])
+def test_a_note_names_the_person_whom_an_earlier_message_named(plain_bot, memory, script, by):
+    plain_bot.ask("My daughter Mia starts school soon.")
+    proposes(plain_bot, script, by, "She is allergic to peanuts.", note := "My daughter Mia is allergic to peanuts.")
+    assert [(each.text, each.durable) for each in memory.notes(user="u1")] == [(note, True)]
+
+
+@pytest.mark.parametrize("by", ["the tool", "extraction"])
+def test_a_short_correction_keeps_the_subject_of_the_old_note(plain_bot, memory, script, by):
+    old = memory.remember("My wife's birthday is March 3.", user="u1")
+    proposes(
+        plain_bot, script, by, "Sorry, it is the 14th.", note := "My wife's birthday is March 14.", replaces=old.id
+    )
+    assert saved(memory) == [note]
+
+
+def test_the_old_note_alone_does_not_bear_out_its_replacement(plain_bot, memory):
+    old = memory.remember("I am allergic to nuts and kiwi.", user="u1")
+    plain_bot.ask("Any good recipes?" + call("remember", text="I am allergic to kiwi.", replaces=old.id))
+    assert saved(memory) == [old.text]
+
+
+def test_another_form_of_the_users_own_word_leaves_a_note_verified(plain_bot, memory):
+    plain_bot.ask("I'm seeing a therapist on Tuesdays.")
+    assert "unverified" not in plain_bot.ask(call("remember", text="User sees a therapist on Tuesdays."))
