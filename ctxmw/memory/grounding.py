@@ -46,9 +46,13 @@ def is_supported(note: str, said: Sequence[str], messages: Sequence[Message]) ->
     if _occurs_elsewhere(frozenset(stem for stem in added if stem not in spoken.lower()), messages):
         return False
 
+    sentence = _closest(note, said[::-1])
+    is_asked = _QUESTION.search(_closest(note, re.split("[,;，；]", sentence))) and not is_lasting(sentence)
+    if is_asked and any(is_found_in(note, message.text) for message in messages if message.role == "tool"):
+        return False  # the user only asked, and a tool answered
     if is_denial(note):
         return any(is_denial(sentence) for sentence in said if wanted & stems(sentence))
-    return not is_denial(_closest(note, _CLAUSE_END.split(_closest(note, said[::-1]))))
+    return not is_denial(_closest(note, _CLAUSE_END.split(sentence)))
 
 
 def is_continued(note: str, said: Sequence[str], messages: Sequence[Message], ref: int, old: Note | None) -> bool:

@@ -541,3 +541,17 @@ def test_the_old_note_alone_does_not_bear_out_its_replacement(plain_bot, memory)
 def test_another_form_of_the_users_own_word_leaves_a_note_verified(plain_bot, memory):
     plain_bot.ask("I'm seeing a therapist on Tuesdays.")
     assert "unverified" not in plain_bot.ask(call("remember", text="User sees a therapist on Tuesdays."))
+
+
+@pytest.mark.parametrize(
+    ("said", "note", "verified"),
+    [
+        ("Does the Leith depot close at 18:30 on weekdays?", "The Leith depot closes at 18:30 on weekdays.", False),
+        ("I use the Leith depot, when does it close?", "I use the Leith depot.", True),
+    ],
+)
+def test_a_tools_answer_to_the_users_question_is_not_their_word(provider, memory, said, note, verified):
+    bot = HOSTS["chat"](provider.openai_url, [browse], memory=memory)
+    bot.ask(said + call("browse"))
+    bot.ask(call("remember", text=note))
+    assert [(each.text, each.verified) for each in memory.notes(user="u1")] == [(note, verified)]
