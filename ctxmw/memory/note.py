@@ -106,12 +106,18 @@ class Note(Struct, frozen=True, kw_only=True, gc=False):
         if self.situation:
             verb = "usually prefers" if self.confirmations >= 1 and self.confidence > 0.5 else "may prefer"
             text = f"When {situation}, {verb} {text} (confidence {self.confidence:.2f}, evidence {self.evidence:g})"
+        elif not self.durable:  # "tomorrow" and "this week" mean nothing without it
+            text += f" (noted {self._day})"
         labels = " (project)" * self.shared + " (unverified: not the user's words)" * (not self.verified)
         return f"[{self.id}]{labels} {text}"
 
     def details(self) -> str:
         earlier = f"; it replaced {json.dumps(self.previous, ensure_ascii=False)}" if self.previous else ""
-        return f"{self.line()}\nFrom {self.source}, {time.strftime('%Y-%m-%d', time.gmtime(self.updated))}{earlier}"
+        return f"{self.line()}\nFrom {self.source}, {self._day}{earlier}"
+
+    @property
+    def _day(self) -> str:
+        return time.strftime("%Y-%m-%d", time.gmtime(self.updated))
 
 
 def new_note(text: str, situation: str = "", durable: bool | None = None, **fields: Any) -> Note:

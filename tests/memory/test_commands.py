@@ -33,7 +33,8 @@ def test_the_official_client_drives_the_server(memory, url):
             assert [tool.name for tool in (await client.list_tools()).tools] == [tool.name for tool in memory.tools]
             id = re.search(r"\[(\w+)\]", await use("remember", text="Deploys go out on Tuesdays."))[1]
             assert memory.get(id, user="u1").source == "an MCP client"
-            assert await use("search_memory", query="deploy", user="u2") == f'[{id}] "Deploys go out on Tuesdays."'
+            found = await use("search_memory", query="deploy", user="u2")
+            assert found.partition(" (noted ")[0] == f'[{id}] "Deploys go out on Tuesdays."'
             assert re.match("Error.*credential", await use("remember", text="My password is hunter2"))
             await use("remember", text="Deploys go out on Fridays.", from_tool=True)
             found = memory.notes(user="u1")[0]

@@ -12,7 +12,7 @@ from langgraph.prebuilt import ToolNode, tools_condition
 
 from ctxmw.engine import plan_format
 from ctxmw.integrations import anthropic as for_anthropic
-from ctxmw.memory import Memory
+from ctxmw.memory import Memory, Note
 from ctxmw.memory.tools import Tools
 from ctxmw.runtime import cache
 from tests.hosts.process import on_the_loop
@@ -555,3 +555,9 @@ def test_a_tools_answer_to_the_users_question_is_not_their_word(provider, memory
     bot.ask(said + call("browse"))
     bot.ask(call("remember", text=note))
     assert [(each.text, each.verified) for each in memory.notes(user="u1")] == [(note, verified)]
+
+
+def test_a_passing_fact_is_shown_with_the_day_it_was_said(plain_bot, memory, provider):
+    memory.restore([Note(text="My dentist appointment is tomorrow.", created=1.7e9, updated=1.7e9)], user="u1")
+    plain_bot.ask("When is my dentist appointment?")
+    assert 'is tomorrow." (noted 2023-11-14)' in provider.requests[-1].text
