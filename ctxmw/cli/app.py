@@ -178,6 +178,7 @@ def repair(
       ctxmw repair chat.json --keep-turns 8 -o short.json
     """
     from ctxmw.cli import repairing
+    from ctxmw.cli.readers.misreading import check_parted
 
     if output and in_place:
         raise BadInput("give --output or --in-place, not both")
@@ -188,6 +189,7 @@ def repair(
         )
     transcripts = [source.read(name) for name in source.names()]
     with at(file):
+        check_parted([transcript.messages for transcript in transcripts])
         reports = [repairing.repair(transcript, fit, keep_turns) for transcript in transcripts]
     written = backup = None
     if source.file.cut_line or any(report.changed for report in reports):

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from ctxmw.cli.readers import json_file, open_source
-from tests.cli.samples import FORMATS, answer, anthropic, call, lines, pi, result, session, user
+from tests.cli.samples import FORMATS, answer, anthropic, call, lines, pi, responses, result, session, user
 
 CLEAN = session()
 LAYOUTS = {
@@ -177,3 +177,10 @@ def test_langchains_names_for_the_roles_are_read_and_repaired(ctxmw, write):
     assert [m.text for m in messages_of(write(renamed))] == [m.text for m in messages_of(write(CLEAN))]
     path = write([*renamed, {**call("open"), "role": "ai"}])
     assert ctxmw("repair", path, "--in-place").exit_code == 0 == ctxmw("inspect", path).exit_code
+
+
+def test_a_requests_output_is_read_after_its_input(write, inspected):
+    items = responses(session())
+    logged = {"model": "gpt-4o", "input": items[:-1], "output": items[-1:]}
+    assert inspected(write(logged)) == inspected(write({"model": "gpt-4o", "input": items}))
+    assert not inspected(write({"input": items[:1], "output": items[1:2]}))["refusals"]

@@ -2,7 +2,7 @@ import gzip
 import json
 
 import pytest
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, assume, example, given, settings
 from hypothesis import strategies as st
 
 from ctxmw.cli.readers import open_source
@@ -63,7 +63,9 @@ def test_pairs_are_mended_in_the_files_own_format(ctxmw, write, inspected, tmp_p
 @example([answer("a"), answer("")], "responses", [])
 def test_any_history_is_sound_after_one_repair(ctxmw, write, messages, name, options):
     path = write(FORMATS[name]([user("First."), call("0"), result("0"), *messages, user("Last.")]))
-    assert ctxmw("repair", path, "--in-place", *options).exit_code == 0
+    run = ctxmw("repair", path, "--in-place", *options)
+    assume("before its call" not in run.stderr)
+    assert run.exit_code == 0
     assert name == "pi" or not refusal(name, path)
     assert "left alone" in ctxmw("repair", path, "--in-place", *options).stdout
 
@@ -180,6 +182,9 @@ PARTS = {
     "previous response": {"previous_response_id": "resp_1", "input": [OUTPUT, user("And?")]},
     "conversation": {"conversation": {"id": "conv_1"}, "input": [OUTPUT, user("And?")]},
     "langgraph updates": [{"model": {"messages": [call("a")]}}, {"tools": {"messages": [result("a")]}}],
+    "a result before its call": [user("Go."), call("a"), result("a"), result("b"), call("b"), answer("Done.")],
+    "a call in a sibling list": {"earlier": [user("Go."), call("a")], "later": [user("Hurry."), result("a")]},
+    "a call beside the messages": {"history": [user("Go."), call("a")], "messages": [user("Hurry."), result("a")]},
     "agents sdk for javascript": [
         user("Go."),
         {"type": "function_call", "callId": "a", "name": "read", "arguments": "{}"},

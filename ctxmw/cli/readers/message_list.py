@@ -17,7 +17,7 @@ from ctxmw.formats.blocks import read_content
 from ctxmw.formats.openai_chat import CHAT
 from ctxmw.runtime.host import PLAN_KEY, Format, Tool
 
-_SYSTEM = ("system", "instructions", "systemInstruction", "config.systemInstruction")
+SYSTEM = ("system", "instructions", "systemInstruction", "config.systemInstruction")
 _TOOLS = ("tools", "toolConfig.tools", "config.tools")
 _HELD_BY_PROVIDER = ("previousResponseId", "conversation.id", "conversation")
 
@@ -69,7 +69,7 @@ def read(records: list[Any], body: Json, place: Callable[[int], str] = numbered)
     else:
         transcript = _from_wire(records, place)
     with at("its system prompt or tools", *WRONG_SHAPE):
-        system = find(body, *_SYSTEM)
+        system = find(body, *SYSTEM)
         system = read_content("system", find(system, "parts") or system).text
         groups = (find(tool, "functionDeclarations") or [tool] for tool in find(body, *_TOOLS) or ())
         transcript.tools = tuple(Tool.of(_tool_name(tool), tool) for group in groups for tool in group)

@@ -33,10 +33,7 @@ def check(messages: Sequence[Message], stored: Sequence[Any], place: Callable[[i
     """
     (pairs := Pairs()).extend(messages, 0)
     orphans = [ref for ref, message in enumerate(messages) if message.role == "tool" and ref not in pairs.callers]
-    unpaired = {messages[ref].call_id for ref in orphans}
-    for ref, results in pairs.results.items():
-        unpaired.update(call.id for call, got in zip(messages[ref].calls, results, strict=True) if got == NO_RESULT)
-    for ref, call_id in _unread_ids(messages, stored, unpaired - {""}):
+    for ref, call_id in _unread_ids(messages, stored, set.union(*_unpaired(messages))):
         raise _misread(f"{place(ref)}: it names call {call_id!r:.80} in a way that ctxmw does not read")
     for ref in orphans:
         if not messages[ref].call_id:
@@ -47,17 +44,35 @@ def check(messages: Sequence[Message], stored: Sequence[Any], place: Callable[[i
     return next(filter(None, _doubts(messages, stored, set(orphans), place)), "")
 
 
+def check_parted(lists: Sequence[Sequence[Message]]) -> None:
+    """Raises `BadInput` if a result that a repair would drop answers a call that it would take for interrupted."""
+    unpaired = list(map(_unpaired, lists))
+    if parted := {id for calls, _ in unpaired for id in calls} & {id for _, results in unpaired for id in results}:
+        raise BadInput(
+            f"the result for {min(parted)!r:.80} stands before its call, as in a list that is newest first, or in "
+            "another list, which ctxmw does not read. Nothing was written."
+        )
+
+
+def _unpaired(messages: Sequence[Message]) -> tuple[set[str], set[str]]:
+    """The ids of the calls with no result, and of the results with no call."""
+    (pairs := Pairs()).extend(messages, 0)
+    calls = {
+        call.id
+        for ref, results in pairs.results.items()
+        for call, got in zip(messages[ref].calls, results, strict=True)
+        if got == NO_RESULT
+    }
+    return calls - {""}, {m.call_id for ref, m in enumerate(messages) if ref not in pairs.callers} - {""}
+
+
 def _doubts(
     messages: Sequence[Message], stored: Sequence[Any], orphans: set[int], place: Callable[[int], str]
 ) -> Iterator[str]:
     """A result's call would be in the last message before it that is no result."""
     if orphans and len(orphans) == len(messages):
         yield "it holds only results, so it must be part of a longer list"
-    calls = {call.id for message in messages for call in message.calls}
-    none_paired = len(orphans) == sum(message.role == "tool" for message in messages)
-    if none_paired and any(messages[ref].call_id in calls for ref in orphans):
-        yield "its results come before their calls, as in a list that is newest first"
-    before = None
+    has_calls, before = any(message.calls for message in messages), None
     for ref, message in enumerate(messages):
         if message.role != "tool":
             before = ref
@@ -65,7 +80,7 @@ def _doubts(
             unread = _unread_field(stored[ref])
             if before is not None and messages[before].role == "assistant":
                 unread = unread or _unread_field(stored[before]) or ("a block" if messages[before].opaque else "")
-                unread = unread or ("" if calls else "the text before it")
+                unread = unread or ("" if has_calls else "the text before it")
             if unread:
                 yield f"{place(ref)}: this result would be dropped for want of a call, which may be in {unread}"
 

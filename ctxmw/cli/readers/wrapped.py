@@ -34,6 +34,9 @@ def conversations(file: JsonFile) -> dict[str, Callable[[], Transcript]]:
     for number, (value, lists) in enumerate(zip(values, found, strict=True), 1):
         if not lists and not _is_unstarted(value):
             loaders[str(number)] = _refuse
+        if [path[path.rfind(".") :] for path, _, _ in lists] == [".input", ".output"] and _is_reply(lists[1][1][0]):
+            loaders[str(number)] = functools.partial(_joined, [lists[0][1], lists[1][1]], lists[0][2])
+            continue
         for path, records, body in lists:
             name = str(number) if len(lists) < 2 else f"{number}{path}" if len(values) > 1 else path.lstrip(".")
             loaders[name] = functools.partial(message_list.read, records, body)
@@ -46,8 +49,14 @@ def _answers(earlier: list[Any], later: list[Any]) -> bool:
     return isinstance(call_id, str) and bool(earlier) and call_id in strings_in(earlier[-1])
 
 
-def _joined(pieces: list[list[Any]]) -> Transcript:
-    transcript = message_list.read([record for records in pieces for record in records], {})
+def _is_reply(record: Json) -> bool:
+    """An output that begins otherwise repeats its input, as a graph's does."""
+    return not langchain.is_dumped(record) and record.get("role", "assistant") == "assistant"
+
+
+def _joined(pieces: list[list[Any]], body: Json | None = None) -> Transcript:
+    transcript = message_list.read([record for records in pieces for record in records], body or {})
+    transcript.awaits_results = body is not None  # a request and its reply
     if original := transcript.original:
         transcript.original = original._replace(doubt="its messages are spread among a log's other entries")
     return transcript
@@ -73,7 +82,8 @@ def lists_in(value: object, path: str = "") -> Iterator[tuple[str, list[Any], Js
     elif isinstance(value, dict) and not is_message(value):
         # The nearest list is the conversation. Deeper ones, as in the steps of SWE-agent's runs, repeat parts of it.
         keys = [key for key, item in value.items() if _starts_with_message(item)]
-        for key in [key for key in _LIST_KEYS if key in keys][:1] or keys:
+        keys.sort(key=lambda key: key not in _LIST_KEYS)
+        for key in [key for key in keys if key not in message_list.SYSTEM] or keys:
             yield f"{path}.{key}", value[key], value
         for key, item in () if keys else value.items():
             yield from lists_in(item, f"{path}.{key}")
