@@ -52,7 +52,7 @@ def is_supported(note: str, said: Sequence[str], messages: Sequence[Message]) ->
         return False  # the user only asked, and a tool answered
     if is_denial(note):
         return any(is_denial(sentence) for sentence in said if wanted & stems(sentence))
-    return not is_denial(_closest(note, _CLAUSE_END.split(sentence)))
+    return not _is_denied(note, said)
 
 
 def is_continued(note: str, said: Sequence[str], messages: Sequence[Message], ref: int, old: Note | None) -> bool:
@@ -62,7 +62,9 @@ def is_continued(note: str, said: Sequence[str], messages: Sequence[Message], re
     earlier = [*([old.text] if old and old.verified else []), *chain.from_iterable(parts)]
     if not is_supported(note, [*earlier, *said], messages) or any(is_supported(note, each, messages) for each in parts):
         return False  # an earlier statement must not be dated as this one
-    return bool(stems(note) & stems(" ".join(said))) or not is_supported(note, earlier, messages)
+    if stems(note) & stems(" ".join(said)):
+        return not _is_denied(note, said)
+    return not is_supported(note, earlier, messages)
 
 
 def with_question(note: str, answer: Sequence[str], messages: Sequence[Message], ref: int) -> str:
@@ -103,6 +105,10 @@ def is_plain_situation(situation: str, said: Sequence[str]) -> bool:
 
 def reads_as_order(text: str) -> bool:
     return score_sentence(text)[0] >= LIKELY_RULE
+
+
+def _is_denied(note: str, said: Sequence[str]) -> bool:
+    return not is_denial(note) and is_denial(_closest(note, _CLAUSE_END.split(_closest(note, said[::-1]))))
 
 
 def _closest(note: str, parts: Sequence[str]) -> str:

@@ -561,3 +561,9 @@ def test_a_passing_fact_is_shown_with_the_day_it_was_said(plain_bot, memory, pro
     memory.restore([Note(text="My dentist appointment is tomorrow.", created=1.7e9, updated=1.7e9)], user="u1")
     plain_bot.ask("When is my dentist appointment?")
     assert 'is tomorrow." (noted 2023-11-14)' in provider.requests[-1].text
+
+
+def test_what_is_denied_of_one_person_is_not_taken_from_another(plain_bot, memory):
+    plain_bot.ask("My son is allergic to nuts.")
+    plain_bot.ask("My daughter is not." + call("remember", text="My daughter is allergic to nuts."))
+    assert not saved(memory)
