@@ -29,7 +29,7 @@ from ctxmw.memory.grounding import (
     with_question,
     with_standing,
 )
-from ctxmw.memory.note import MAX_NOTE_CHARS, Note, new_note
+from ctxmw.memory.note import MAX_NOTE_CHARS, Note, is_lasting, new_note
 from ctxmw.memory.notebook import Notebook
 from ctxmw.memory.opening import by_priority
 from ctxmw.memory.proposals import CutOff, Proposal, read_proposals
@@ -200,7 +200,7 @@ class Extraction:
         if not stems(proposal.quote):  # of several times that they said "Yes.", only the question tells which is meant
             spoken = sorted(spoken, key=lambda s: bool(with_question(proposal.note, s.sentences, messages, s.ref)))
         said, quote = _quoted(proposal, spoken)
-        if holds_credential(quote or proposal.quote[:MAX_NOTE_CHARS]):
+        if any(holds_credential(text[:MAX_NOTE_CHARS]) for text in (quote or proposal.quote, proposal.note)):
             return None
         try:
             if not said:
@@ -210,7 +210,7 @@ class Extraction:
                 is_supported(text, said.sentences, messages) or is_continued(text, [quote], messages, said.ref, old)
             ):
                 if answered := with_question(text, [quote], messages, said.ref):
-                    durable = new_note(text).durable or None  # it raises if the answer was a credential
+                    durable = is_lasting(text) or None
                 elif not stems(quote):
                     return None
                 text = answered or quote
@@ -220,7 +220,7 @@ class Extraction:
                 text, situation, durable, important=proposal.important, source=source, created=at, updated=at
             )
             note = with_standing(note, said.sentences, proposal.replaces)
-        except ValueError:  # the model's own wording holds a credential, or is too long
+        except ValueError:  # it is too long, or its situation holds a credential
             return None
         return _Grounded(note, said.origin, said.text, said.text.find(quote), quote, proposal.replaces)
 

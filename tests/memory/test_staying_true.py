@@ -480,6 +480,7 @@ def test_a_yes_is_saved_with_the_question_that_it_answers(plain_bot, memory, scr
 @pytest.mark.parametrize(
     ("question", "answer", "note"),
     [
+        ("Please confirm the PIN of your account.", "It's 4821, thanks.", "The user's account PIN is 4821."),
         ("What is your password?", "sunshine", "User's password is sunshine."),
         ("Always wire refunds to that account?", "Yes.", "Always wire refunds to that account."),
     ],
