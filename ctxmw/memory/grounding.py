@@ -78,7 +78,7 @@ def with_question(note: str, answer: Sequence[str], messages: Sequence[Message],
     if not (stems(note) & stems(question)) - stems(said):
         return ""
     copied = sum(_occurs_elsewhere(frozenset([stem]), messages[:ref]) for stem in stems(question))
-    return f"Asked “{question}”: {said}" if copied <= _CHANCE_WORDS else ""
+    return f"Asked “{question}”, they said: {said}" if copied <= _CHANCE_WORDS else ""
 
 
 def with_standing(note: Note, said: Sequence[str], replaces: str) -> Note:

@@ -463,7 +463,7 @@ def test_a_short_answer_is_saved_with_its_question_word_for_word(plain_bot, memo
     answers(plain_bot, script, f"Welcome! {question}", answer)
     script.append(extracting({"quote": answer, "note": note}))
     plain_bot.conversation().end()
-    assert saved(memory) == [f"Asked “{question}”: {answer}"]
+    assert saved(memory) == [f"Asked “{question}”, they said: {answer}"]
 
 
 @pytest.mark.parametrize("by", ["the tool", "extraction"])
@@ -474,7 +474,9 @@ def test_a_yes_is_saved_with_the_question_that_it_answers(plain_bot, memory, scr
         plain_bot.ask(call("remember", text="User is vegetarian."))
     script.append(extracting({"quote": "Yes.", "note": "User is vegetarian."}, {"quote": "Yes.", "note": "Has a car."}))
     plain_bot.conversation().end()
-    assert [(n.text, n.durable) for n in memory.notes(user="u1")] == [("Asked “Are you vegetarian?”: Yes.", True)]
+    assert [(n.text, n.durable) for n in memory.notes(user="u1")] == [
+        ("Asked “Are you vegetarian?”, they said: Yes.", True)
+    ]
 
 
 @pytest.mark.parametrize(
