@@ -1,5 +1,6 @@
 """What is retained across a checkpoint: standing text, and the results that are still in use."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from ctxmw.engine.budget import RetentionPolicy
@@ -46,9 +47,15 @@ def choose(context: Context, cut: int, policy: RetentionPolicy, shrink: int) -> 
         if size <= left and not _shares_server_work(history, callers[ref][0]):
             left -= size
             chosen.append(ref)
-    missing = [ref for ref in compacted if ref not in chosen][-_MOST_NAMED:]
-    named = (f"{history.tool_of(ref) or 'instructions'} ref={ref}" for ref in missing)
-    return Retained(tuple(sorted({*(history.places[ref] for ref in chosen), *after})), ", ".join(named))
+    places = {*(history.places[ref] for ref in chosen), *after}
+    return Retained(tuple(sorted(places)), unshown(context, cut, places))
+
+
+def unshown(context: Context, cut: int, kept: Container[Place]) -> str:
+    """Names the standing text before a cut that is not retained."""
+    history = context.history
+    missing = [ref for ref in standing.current(context) if ref < cut and history.places[ref] not in kept]
+    return ", ".join(f"{history.tool_of(ref) or 'instructions'} ref={ref}" for ref in missing[-_MOST_NAMED:])
 
 
 def changed_since(context: Context, kept: tuple[Place, ...], cut: int) -> str:

@@ -14,6 +14,7 @@ from ctxmw.engine.edit_kinds import without_placeholders
 from ctxmw.engine.message import OURS
 from ctxmw.engine.places import Place, before
 from ctxmw.engine.plan import Notes
+from ctxmw.engine.policy import retained
 from ctxmw.engine.policy.retention import Batch, Candidate, find_batch, gentlest_batch
 from ctxmw.engine.stages.truncate import NO_ROOM
 from ctxmw.engine.state import Edit
@@ -45,8 +46,12 @@ def prune(context: Context, batch: Batch, reason: str) -> Edit | None:
             noted = max(noted, ready.prefix.end)
         still_shown = tuple(place for place in ready.places if place not in gone)
         ready = Notes(ready.prefix, "", still_shown) if still_shown else None
+    checkpoint, cut = edits.checkpoint, context.view.cut
+    if checkpoint and any(item.ref < cut for item in batch.going):  # what it had retained leaves no stub
+        checkpoint = replace(checkpoint, unshown=retained.unshown(context, cut, batch.kept))
     pruned = replace(
         without_placeholders(edits, gone),
+        checkpoint=checkpoint,
         cleared=batch.cleared,
         small_cleared=batch.cleared if batch.clears_small else edits.small_cleared,
         kept=tuple(sorted(batch.kept)),
