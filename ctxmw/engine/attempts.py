@@ -135,6 +135,8 @@ class Attempts:
             return True
         if edit := mend.mend_form(context, error) or defer.learn_tool_cap(context, error):
             self._state.apply(edit)
+            if self._fallback:
+                self._state.apply(withhold.acquit(self._state.context, self._fallback.removed))
             return True
         return verdict.kind not in ABOUT_SIZE and self._falls_back(error)
 

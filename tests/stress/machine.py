@@ -393,8 +393,8 @@ class World:
         except (ProviderFailure, ContextOverflowError, promises.Cancelled) as raised:
             error = raised
         promises.check(promises.Attempt(self, call, before, self.provider.requests[seen:], reply, error, sought))
+        self.branch.last = None if error or promises.fell_back(self) else self.provider.requests[-1]
         self.events.clear()
-        self.branch.last = None if error else self.provider.requests[-1]
         if not error:  # a failed call loses the host's update
             self._keep(host)
         return response

@@ -83,7 +83,8 @@ def check(attempt):
     it_fits(attempt)
     errors_pass_unchanged(attempt)
     nothing_leaks(attempt)
-    note_lack_of_room(attempt)
+    if hasattr(attempt.call, "state"):  # it may have been cancelled before it had read the history
+        note_lack_of_room(attempt)
     if not attempt.error:
         the_stored_plan_gives_the_same_view(attempt)
     if not (attempt.error or attempt.world.provider_compacted):  # then the provider chooses what the model sees
@@ -118,7 +119,7 @@ def nothing_is_out_of_reach(attempt):
     lasting = [ref for ref, m in enumerate(history.messages) if m.role in ("user", "assistant") and not m.injected]
     texts = {ref: history.messages[ref].text for ref in [*lasting, *history.pairs.callers]}
     hidden = [ref for ref, text in texts.items() if text.strip() and (ref not in shown or _end(text) not in sent.text)]
-    if hidden and world.setup.recall:
+    if hidden and world.setup.recall and not fell_back(world):
         assert "recall" in sent.tools, "something is hidden and recall is not offered"
         ref = hidden[world.calls % len(hidden)]
         assert texts[ref][:30] in attempt.call.recall({"ref": ref}), "a hidden message can't be read back"
@@ -126,6 +127,11 @@ def nothing_is_out_of_reach(attempt):
         assert attempt.sought in history.messages[-1].text, "a search did not find a message by its name"
     if attempt.is_roomy and not attempt.call.context.plan.totals.compactions and not world.disturbed:
         assert not hidden, "something is hidden in a short conversation"
+
+
+def fell_back(world):
+    """The call passed without ctxmw's optional changes, so they come back on the next."""
+    return any("took it without" in event.reason for event in world.events)
 
 
 def _end(text):
@@ -227,5 +233,7 @@ def the_stored_plan_gives_the_same_view(attempt):
     reader = Reader(host.format, None)
     reader.sync(host.messages, answer_budget(context.config.context_limit or 128_000), None)
     assert reader.history.starts_with(plan.edits.prefix), "the plan does not match its own history"
-    view = View(reader.history, plan.edits, context.recall_tool, context.declared)
+    # After a fallback the context already has recall back, for the next call.
+    tool = "" if fell_back(attempt.world) and not host.request.offer_recall else context.recall_tool
+    view = View(reader.history, plan.edits, tool, context.declared)
     assert (view.refs, view.messages) == (host.request.refs, host.request.messages), "a fresh view differs"

@@ -287,3 +287,33 @@ def test_reasoning_that_the_provider_skips_beside_its_own_tool_is_no_sign_of_a_c
     before = len(world.provider.requests)
     world.call()
     assert len(world.provider.requests) == before + 1
+
+
+def test_retained_standing_text_that_a_newer_piece_pushes_out_is_named():
+    world = World(window=100_000, density=0.8, max_output=4_000)
+    world.stand(kind="answer", size=0.01)
+    world.stand(kind="answer", size=0.01)
+    world.go_on(turns=4)
+    world.stand(kind="AGENTS.md", size=0.3)
+    world.chat(turns=1, size=0.3)
+    world.work(size=0.3, arguments="body")
+    world.call()
+    world.stand(kind="answer", size=0.3)
+    world.call()
+    assert "instructions ref=" in sent(world).text
+
+
+def test_recall_comes_back_at_once_if_the_retry_without_it_was_rejected_too():
+    world = World(wire="messages", window=64_000, storage="id only")
+    world.call(thinking=0.01)
+    world.edit_in_place(where=0.7)
+    world.query()
+    world.call(thinking=0.2)
+    world.query(times=5, size=0.3)
+    world.call()
+    world.work(width=40)
+    world.fork(where=0.6)
+    world.call()
+    assert "recall" not in sent(world).tools
+    world.call()
+    assert "recall" in sent(world).tools

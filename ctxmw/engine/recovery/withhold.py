@@ -77,6 +77,12 @@ def without_extras(
     return combined(before, apply(context, edit)), tuple(extra for extra in _NAMES if extra in removed)
 
 
+def acquit(context: Context, removed: Collection[Extra]) -> Edit:
+    """The retry was rejected too, which proves nothing against these. They come back on the next call."""
+    known = _known(context)
+    return Edit(plan=_storing(context, replace(known, calls={**known.calls, **dict.fromkeys(removed, 1)})))
+
+
 def report(removed: Collection[Extra]) -> Edit:
     names = ", ".join(_NAMES[extra] for extra in removed)
     return Edit("recovery", f"the provider refused the request, and took it without: {names}")
