@@ -566,6 +566,13 @@ def test_a_passing_fact_is_shown_with_the_day_it_was_said(plain_bot, memory, pro
     assert 'is tomorrow." (noted 2023-11-14)' in provider.requests[-1].text
 
 
+@pytest.mark.parametrize("said", ["I moved to Porto.", "We've just moved to Porto."])
+def test_a_move_opens_later_conversations_as_a_home_does(plain_bot, memory, provider, said):
+    memory.remember(said, user="u1")
+    plain_bot.ask("Any good bakeries nearby?")
+    assert said in provider.requests[-1].text
+
+
 def test_what_is_denied_of_one_person_is_not_taken_from_another(plain_bot, memory):
     plain_bot.ask("My son is allergic to nuts.")
     plain_bot.ask("My daughter is not." + call("remember", text="My daughter is allergic to nuts."))

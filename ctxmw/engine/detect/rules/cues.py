@@ -90,6 +90,7 @@ ENGLISH = Cues(
     colou?r-?blind|dyslexi\w+|screen reader|hard of hearing|disabilit\w+|medication|call me|address me|i go by
     (?:i'?m|i am|we'?re|we are) (?:an?|new to|based|from|located|\d+|not (?:an?|available)|unavailable|deaf|blind)
     (?:i|we) (?:live|work (?:as|at|for|in|from|nights|remotely)|speak|have (?:\w+ )?(?:kids|children|a dog|a cat))
+    (?:i|we)(?:'ve| have)? (?:just |recently )?(?:moved|relocated) to
     (?:my|our) (?:\w+ )?(?:name|pronoun|birthday|time ?zone|address|e-?mail|number|id|language)s? (?:is|are)
     my favou?rite
     my (?:wife|husband|partner|son|daughter|mother|mom|mum|father|dad|kids?|child|children|boss|manager|doctor)
