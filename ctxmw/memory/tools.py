@@ -182,13 +182,11 @@ class Tools:
         for said in recent:
             if is_continued(note, said.sentences, messages, said.ref, old):
                 yield said, note
-            if span := locate_quote(
-                note.rstrip(".。"), said.text
-            ):  # the rest of the sentence may deny it, or something else
+            # The whole sentence is saved, since the rest of it may deny the note or qualify it.
+            if span := locate_quote(note.rstrip(".。"), said.text):
                 yield said, said.text[span[0] : span[1]]
-            if (text := with_question(note, said.sentences, messages, said.ref)) and is_supported(
-                note, [text], messages
-            ):
+            text = with_question(note, said.sentences, messages, said.ref)
+            if text and is_supported(note, [text], messages):
                 yield said, text
 
     def _search(self, given: _Arguments) -> str:

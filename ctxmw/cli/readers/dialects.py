@@ -178,10 +178,8 @@ def _loose_chat(record: Json) -> Iterator[Part]:
     """Chat Completions, with the calls or their ids in other places."""
     content, role = record.get("content"), record["role"]
     blocks = [*(_list(content) or [_as_text(content)]), *(_media("image", data) for data in record.get("images") or ())]
-    if role == "tool" or role not in (
-        *ROLES,
-        "user",
-    ):  # Langfuse's JavaScript handler gives the tool's name as the role
+    # Langfuse's JavaScript handler gives the tool's name as the role.
+    if role == "tool" or role not in (*ROLES, "user"):
         ids = record.get("tool_call_ids") or [record.get("tool_call_id")]
         name = find(record, "toolName", "name") if role == "tool" else role
         yield _result(ids[0], name, blocks)
