@@ -39,7 +39,6 @@ def stopped(request: ToolCallRequest) -> ToolMessage | Command[Any] | None:
         return None
     result = ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error")
     if request.tool and request.tool.return_direct and len(reply.tool_calls) == 1:
-        return Command(
-            update={"messages": [result]}, goto=_private.MODEL_NODE
-        )  # or the run would end with this as its answer
+        # The run would otherwise end with the refusal as its answer.
+        return Command(update={"messages": [result]}, goto=_private.MODEL_NODE)
     return result
