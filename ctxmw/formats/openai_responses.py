@@ -23,6 +23,9 @@ _LATE = "ctxmw_late"
 """Marks an output that need not follow a call, and so is no result. It holds its asynchronous call, or None."""
 _MISSING = "ctxmw_missing"
 """Marks a result that ctxmw wrote. Its form depends on the kind of its call."""
+_TIED = "ctxmw_tied"
+"""Marks a call that may be of the answer before it, as where a loop stores each call beside its result. It holds the id
+of that answer's reasoning, without which the call's own id is refused."""
 _ONE_PIXEL = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
 )
@@ -44,7 +47,8 @@ def split(items: Iterable[Json], before: Iterable[Unit] = (), running: dict[obje
         elif units and isinstance(units[-1], list):
             units[-1].append(item)
         else:
-            units.append([item])
+            reasoning = kind in _FUNCTIONS and "id" in item and _last_reasoning(units)
+            units.append([{**item, _TIED: reasoning} if reasoning else item])
         if item.get("async"):
             running[item.get("call_id")] = item
     return units
@@ -52,10 +56,14 @@ def split(items: Iterable[Json], before: Iterable[Unit] = (), running: dict[obje
 
 def join(units: Iterable[Unit], before: Iterable[Json] = ()) -> list[Json]:
     """The items to send, after those `before`. It undoes `split`."""
-    items = list(before)
+    items, ids, known = list(before), set[object](), 0
     for unit in units:
         if isinstance(unit, list):
-            items += unit
+            for item in unit:
+                if reasoning := item.get(_TIED):
+                    ids.update(earlier.get("id") for earlier in items[known:])
+                    item, known = _without(item if reasoning in ids else _without(item, "id"), _TIED), len(items)
+                items.append(item)
         elif _MISSING in unit:
             items.append(_missing_result(_call_of(unit, items) or {}, unit["call_id"], unit["output"]))
         elif _LATE in unit:
@@ -116,6 +124,14 @@ def _is_message(item: Json) -> bool:
 
 def _awaits_result(item: Json) -> bool:
     return item.get("type") in _CALLS and not item.get("async")
+
+
+def _last_reasoning(units: list[Unit]) -> str | None:
+    """Its id, if the last answer has any and ends in a call."""
+    answer = next((unit for unit in reversed(units) if isinstance(unit, list)), None)
+    if not answer or answer[-1].get("type") not in _CALLS:
+        return None
+    return next((item.get("id") for item in reversed(answer) if item.get("type") == "reasoning"), answer[0].get(_TIED))
 
 
 def _call_of(result: Json, items: list[Json]) -> Json | None:

@@ -1,0 +1,49 @@
+"""Loops that store each call of a reply beside its result, so that one reply reads as several steps."""
+
+import json
+
+import openai
+
+from ctxmw.integrations.openai import manage, recall_tool
+from ctxmw.testing import FakeProvider, Reply, ToolCall
+from tests.conformance.world import prose
+
+WINDOW = 10_000
+READ = {"type": "function", "name": "read", "parameters": {"type": "object"}}
+
+
+def run(steps, calls, size):
+    """Returns the provider, and the results that the request after their call did not show."""
+    asked, missed = [], []
+
+    def play(request):
+        if request.messages[-1].text.startswith("[Context checkpoint]"):
+            return "## Notes\nThe pages so far are fine."
+        missed.extend(page for page in asked[-calls:] if f"Page {page}:" not in request.text)
+        if len(asked) == steps * calls:
+            return "Done."
+        asked.extend(range(len(asked), len(asked) + calls))
+        return Reply(calls=[ToolCall("read", {"page": page}) for page in asked[-calls:]], thinking="Read on.")
+
+    with FakeProvider.like("openai", play, window=WINDOW) as provider:
+        client = manage(
+            openai.OpenAI(base_url=provider.openai_url, api_key="x"), context_limit=WINDOW, background=False
+        )
+        items, tools = [{"role": "user", "content": "Read the book."}], [READ, recall_tool("responses")]
+        while not (response := client.responses.create(model="gpt-5-mini", input=items, tools=tools)).output_text:
+            for item in response.output:
+                items.append(item)
+                if item.type == "function_call":
+                    page = json.loads(item.arguments)["page"]
+                    output = f"Page {page}: {prose(page, size)}"
+                    items.append({"type": "function_call_output", "call_id": item.call_id, "output": output})
+    return provider, missed
+
+
+def test_a_call_loses_its_id_only_when_its_reasoning_is_compacted():
+    provider, _ = run(steps=20, calls=7, size=120)
+
+    early = [item for item in provider.requests[2].body["input"] if item.get("type") == "function_call"]
+    assert len(early) == 14 and all("id" in item for item in early)
+    assert "[Checkpoint" in provider.requests[-1].text and not provider.refused
+    assert not any("ctxmw_" in str(request.body) for request in provider.requests)
