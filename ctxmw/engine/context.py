@@ -12,6 +12,7 @@ from ctxmw.engine.events import Event
 from ctxmw.engine.history import History
 from ctxmw.engine.options import Options
 from ctxmw.engine.plan import Calibration, Edits, Extra, Plan
+from ctxmw.engine.repair import ASSISTANT_FILLER
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.view import View
 
@@ -46,6 +47,9 @@ class Context(Struct, frozen=True, kw_only=True):
     """The history has changed under some of the plan's edits, so those were dropped."""
     seen: int
     """How many messages the last request covered."""
+    parted: range
+    """Where a loop has stored each call of the last reply beside its result: the refs from its second part to its last.
+    They look like steps, but the model has read none of the results."""
     extends: bool
     """This request begins with the last one, unless it is edited."""
     cached: int
@@ -116,6 +120,16 @@ class Context(Struct, frozen=True, kw_only=True):
         """The tokens that even a short message is counted as, so that a token budget also keeps within that limit."""
         most = self.calibration.most_messages
         return self.token_budget // most if most else 0
+
+    @property
+    def unread(self) -> int:
+        """The position in the view after the assistant's last message: what follows, the model has not answered yet."""
+        view = self.view
+        for position in range(len(view.refs), 0, -1):
+            last = view.messages[position - 1]
+            if last.role == "assistant" and last is not ASSISTANT_FILLER and view.refs[position - 1] not in self.parted:
+                return position
+        return 0
 
     @property
     def saves_money(self) -> bool:

@@ -6,7 +6,6 @@ from ctxmw.engine.message import OURS
 from ctxmw.engine.policy.brake import policy_for_money
 from ctxmw.engine.policy.retention import frontier
 from ctxmw.engine.summary import checkpoint
-from ctxmw.engine.view import unread_from
 
 _USUAL_TAIL = Share(5)
 """The latest messages that stay after a checkpoint. A summary must also free as much to be worth asking for."""
@@ -72,7 +71,7 @@ def last_cut_before(context: Context, limit: int) -> int:
 def can_cut_at(context: Context, ref: int) -> bool:
     """A cut falls before a step of the assistant's, or before a request and what was injected with it."""
     messages = context.history.messages
-    if ref == OURS:
+    if ref == OURS or ref in context.parted:
         return False
     if messages[ref].role != "user":
         return messages[ref].role == "assistant" and not messages[ref].continues
@@ -98,7 +97,7 @@ def _what_is_asked(context: Context, *, with_answer: bool) -> int:
 
     A document and the question about it may be two messages, and "shorten that" means the answer before it.
     """
-    view, unread = context.view, max(unread_from(context.view), context.view.tail)
+    view, unread = context.view, max(context.unread, context.view.tail)
     if any(message.role == "tool" for message in view.messages[unread:]) or unread == len(view.refs):
         return 0
     asked = _size_from(context, unread)

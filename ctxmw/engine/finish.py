@@ -45,6 +45,7 @@ def finish(state: State, attempt: Attempt, reply: Reply) -> Finished:
         extras=attempt.extras,
         deferred_tools=plan.sent.deferred_tools,
         deferred_tokens=plan.sent.deferred_tokens,
+        parallel_calls=len(reply.calls) if len(reply.calls) > 1 else 0,
     )
     cache, observation = prompt_cache.after_call(context, request, reply.usage)
     plan = replace(plan, sent=sent, cache=cache, totals=costs.after_call(context, reply.usage))

@@ -205,6 +205,8 @@ class Sent(_Part, frozen=True):
     """How much smaller it was for that."""
     edited_since: bool = False
     """The view has changed since, perhaps for a call that then failed."""
+    parallel_calls: int = 0
+    """How many calls its reply made, if several."""
 
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]

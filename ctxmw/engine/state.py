@@ -83,6 +83,7 @@ def begin(history: History, stored: Plan, config: CallConfig, options: Options, 
         unedited=view,
         lost_edits=plan.edits is not stored.edits,
         seen=seen,
+        parted=_later_parts(history, seen, sent.parallel_calls),
         extends=is_alike and bool(seen),
         cached=cached,
         cold=has_expired or not (is_alike and cached),
@@ -131,6 +132,14 @@ def as_last_sent(context: Context, edits: Edits) -> Context:
     """Give the edits back text that storage left out. The provider has seen this view, so it counts as unedited."""
     context = apply(context, Edit(plan=replace(context.plan, edits=edits)))
     return replace(context, unedited=context.view)
+
+
+def _later_parts(history: History, seen: int, calls: int) -> range:
+    """Another worker may have had the steps since `seen`, so they count as one reply only if its calls add up."""
+    parts = history.replies_since(seen)
+    refs = history.replies[-parts:] if seen and 1 < parts <= calls + 1 else []  # its text may be a part too
+    made = [len(history.messages[ref].calls) for ref in refs]
+    return range(refs[1], refs[-1] + 1) if made and made[-1] and sum(made) == calls else range(0)
 
 
 def _derived(history: History, plan: Plan, config: CallConfig, options: Options) -> dict[str, Any]:

@@ -265,11 +265,3 @@ def _shows_sources(shown: Message, whole: Message) -> bool:
     """A result of search results may hold nothing else, so any change turns it into plain text."""
     has_text = shown.text == whole.text if shown.role == "tool" else whole.text in shown.text
     return shown.media == whole.media and (has_text or shown.role == "assistant")
-
-
-def unread_from(view: View) -> int:
-    """The position after the assistant's last message: what follows, the model has not answered yet."""
-    position = len(view.messages)
-    while position and ((last := view.messages[position - 1]).role != "assistant" or last is repair.ASSISTANT_FILLER):
-        position -= 1
-    return position

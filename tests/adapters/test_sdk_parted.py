@@ -47,3 +47,9 @@ def test_a_call_loses_its_id_only_when_its_reasoning_is_compacted():
     assert len(early) == 14 and all("id" in item for item in early)
     assert "[Checkpoint" in provider.requests[-1].text and not provider.refused
     assert not any("ctxmw_" in str(request.body) for request in provider.requests)
+
+
+def test_no_result_is_hidden_before_the_model_has_read_it():
+    provider, missed = run(steps=6, calls=8, size=800)
+
+    assert not missed and not provider.refused

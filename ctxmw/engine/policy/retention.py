@@ -29,7 +29,6 @@ from ctxmw.engine.places import Place
 from ctxmw.engine.policy import evidence, standing
 from ctxmw.engine.policy.superseded import superseded_by
 from ctxmw.engine.policy.working_set import steps_left
-from ctxmw.engine.view import unread_from
 
 _SHORT_ARGUMENTS = CALL_FRAMING + 50
 """Tokens of a call whose arguments have been shortened."""
@@ -110,7 +109,7 @@ def frontier(context: Context, policy: RetentionPolicy, before: int | None = Non
 
 def find_superseded(context: Context, policy: RetentionPolicy) -> list[Candidate]:
     """The results that a later one shows again, whatever else would keep them."""
-    history, read = context.history, unread_from(context.view)
+    history, read = context.history, context.unread
     replaced = dict(context.plan.edits.superseded)
     items = [item for item in _candidates(context, policy) if history.places[item.ref] not in replaced]
     if not (later := superseded_by(history, [item.ref for item in items])):
@@ -146,7 +145,7 @@ def _staying(context: Context, policy: RetentionPolicy) -> set[Place]:
 
 def _newest_from(context: Context, policy: RetentionPolicy) -> int:
     """The ref from which everything stays: the unread step, and the newest results."""
-    view, unread = context.view, unread_from(context.view)
+    view, unread = context.view, context.unread
     frontier, tail = max(view.refs[unread - 1] if unread else 0, view.cut), 0
     for position in range(len(view.refs) - 1, view.tail - 1, -1):
         message = view.messages[position]

@@ -8,7 +8,6 @@ from ctxmw.engine.message import OURS, Message
 from ctxmw.engine.stages.truncate import NO_ROOM, drop_media, has_seen_media, is_cut_last, share_out
 from ctxmw.engine.state import Edit, apply, combined
 from ctxmw.engine.tokens import estimate
-from ctxmw.engine.view import unread_from
 
 SEND_IT: Final = "send it"
 """A stage's answer that the request should be tried as it is, though it seems too large."""
@@ -35,7 +34,7 @@ def try_message_whole(context: Context) -> Literal["send it"] | None:
     A rejection costs one round trip. An answer to part of a document is wrong, and the user is never told.
     """
     view, latest = context.view, context.history.requests[-1:]
-    asked = sum(view.sizes[p] for p in range(unread_from(view), len(view.refs)) if view.refs[p] in latest)
+    asked = sum(view.sizes[p] for p in range(context.unread, len(view.refs)) if view.refs[p] in latest)
     is_large = asked > context.token_budget * _LARGE_MESSAGE
     return SEND_IT if is_large and context.size <= _largest_worth_trying(context) else None
 

@@ -9,7 +9,6 @@ from ctxmw.engine.detect.standing import parts_of, topic_of
 from ctxmw.engine.state import Edit, apply, combined
 from ctxmw.engine.tokens import estimate
 from ctxmw.engine.truncation import longest_value
-from ctxmw.engine.view import unread_from
 
 NO_ROOM = "the request would not fit otherwise"
 LARGEST_UNREAD = 50_000
@@ -41,7 +40,7 @@ _LEAST_TEXT = 1 / 4
 def new_results(before: Context) -> Edit | None:
     """Cut a result that is too large to be worth its price, then the step as a whole unless it fits with ease."""
     context, view = before, before.view
-    unread = range(unread_from(view), len(view.refs))
+    unread = range(context.unread, len(view.refs))
     step = [at for at in unread if view.refs[at] >= before.seen and view.messages[at].is_output]
     if not before.options.cap or _size_of(before, step) <= min(LARGEST_UNREAD, int(before.token_budget * _SMALL_STEP)):
         return None
@@ -66,7 +65,7 @@ def answered_request(context: Context) -> Edit | None:
     truncations = dict(context.plan.edits.truncations)
     if not (context.recall_tool and requests and context.history.places[requests[-1]] in truncations):
         return None
-    read = [position for position in range(unread_from(view)) if view.refs[position] == requests[-1]]
+    read = [position for position in range(context.unread) if view.refs[position] == requests[-1]]
     if not read or view.sizes[read[0]] <= context.token_budget * _MOST_OF_REQUEST:
         return None
     return share_out(context, read, int(context.token_budget * _STEP_OF_ALL), NO_ROOM)
@@ -77,7 +76,7 @@ def drop_media(context: Context, reason: str, *, sparing: bool = False) -> Edit 
 
     `sparing` is for a caller that can try again at no cost: it takes the unseen ones a message at a time.
     """
-    view, unread, edits = context.view, unread_from(context.view), context.plan.edits
+    view, unread, edits = context.view, context.unread, context.plan.edits
     held = [
         (position >= unread, -sum(item.bytes + 1 for item in message.media), ref)
         for position, (ref, message) in enumerate(zip(view.refs, view.messages, strict=True))
@@ -135,7 +134,7 @@ def is_cut_last(context: Context, ref: int) -> bool:
 
 
 def has_seen_media(context: Context) -> bool:
-    return any(message.media for message in context.view.messages[: unread_from(context.view)])
+    return any(message.media for message in context.view.messages[: context.unread])
 
 
 def _size_of(context: Context, positions: Sequence[int]) -> int:
