@@ -15,7 +15,8 @@ Unit = Json | list[Json]
 """A message or a result, or the items of one answer. An item of an unknown kind stays with the answer beside it."""
 
 _FUNCTIONS = {"function_call", "custom_tool_call"}
-_CALLS = {*_FUNCTIONS, "computer_call", "local_shell_call", "shell_call", "apply_patch_call"}
+_ID_OPTIONAL = {*_FUNCTIONS, "shell_call", "apply_patch_call"}
+_CALLS = {*_ID_OPTIONAL, "computer_call", "local_shell_call"}
 _RESULTS = {f"{kind}_output" for kind in _CALLS}
 _SETTINGS = {"additional_tools", "configuration_update"}
 """They hold from there on, as a system message does."""
@@ -47,7 +48,7 @@ def split(items: Iterable[Json], before: Iterable[Unit] = (), running: dict[obje
         elif units and isinstance(units[-1], list):
             units[-1].append(item)
         else:
-            reasoning = kind in _FUNCTIONS and "id" in item and _last_reasoning(units)
+            reasoning = kind in _ID_OPTIONAL and "id" in item and _last_reasoning(units)
             units.append([{**item, _TIED: reasoning} if reasoning else item])
         if item.get("async"):
             running[item.get("call_id")] = item
@@ -218,10 +219,12 @@ def _rewrite_answer(items: list[Json], was: Message, wanted: Message) -> list[Js
 
 
 def _rewrite_call(item: Json, old: Call, new: Call, unlinked: bool) -> Json:
-    if item["type"] not in _FUNCTIONS:  # the API requires these to have their id
-        return {**item, "call_id": new.id}
-    (item,) = rewrite_content([item], Message("assistant", calls=(old,)), Message("assistant", calls=(new,)))
-    return _without(item, "id") if unlinked or new.id != old.id else item
+    if item["type"] in _FUNCTIONS:
+        (item,) = rewrite_content([item], Message("assistant", calls=(old,)), Message("assistant", calls=(new,)))
+        unlinked |= new.id != old.id
+    else:
+        item = {**item, "call_id": new.id}
+    return _without(item, "id") if unlinked and item["type"] in _ID_OPTIONAL else item
 
 
 def _said(item: Json, text: str) -> Json:

@@ -3,6 +3,7 @@
 import json
 
 import openai
+import pytest
 
 from ctxmw.integrations.openai import manage, recall_tool
 from ctxmw.testing import FakeProvider, Reply, ToolCall
@@ -53,3 +54,45 @@ def test_no_result_is_hidden_before_the_model_has_read_it():
     provider, missed = run(steps=6, calls=8, size=800)
 
     assert not missed and not provider.refused
+
+
+@pytest.mark.parametrize(
+    ("kind", "asks", "answers"),
+    [
+        (
+            "shell",
+            {"action": {"commands": ["ls"]}},
+            lambda text: {"output": [{"stdout": text, "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}]},
+        ),
+        (
+            "apply_patch",
+            {"operation": {"type": "delete_file", "path": "a.txt"}},
+            lambda text: {"status": "completed", "output": text},
+        ),
+    ],
+)
+def test_built_in_calls_outlive_the_checkpoint_that_takes_their_reasoning(kind, asks, answers):
+    steps = iter(range(20))
+
+    def play(request):
+        if request.messages[-1].text.startswith("[Context checkpoint]"):
+            return "## Notes\nThe files so far are fine."
+        if (step := next(steps, None)) is None:
+            return "Done."
+        call = {"type": f"{kind}_call", "status": "completed", **asks}
+        calls = [{**call, "id": f"item_{step}_{n}", "call_id": f"call_{step}_{n}"} for n in range(7)]
+        return Reply(blocks=calls, thinking="Go on.")
+
+    with FakeProvider.like("openai", play, window=WINDOW) as provider:
+        client = manage(
+            openai.OpenAI(base_url=provider.openai_url, api_key="x"), context_limit=WINDOW, background=False
+        )
+        items, tools = [{"role": "user", "content": "Tidy the folder."}], [{"type": kind}, recall_tool("responses")]
+        while not (response := client.responses.create(model="gpt-5-mini", input=items, tools=tools)).output_text:
+            for item in response.output:
+                items.append(item)
+                if item.type == f"{kind}_call":
+                    result = {"type": f"{kind}_call_output", "call_id": item.call_id}
+                    items.append(result | answers(prose(len(items), 100)))
+
+    assert "[Checkpoint" in provider.requests[-1].text and not provider.refused
