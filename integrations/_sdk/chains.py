@@ -39,7 +39,14 @@ class Past(NamedTuple):
     def shared_with(self, items: list[Json]) -> int | None:
         """How many of these items the server has already. None if it has others, so that the chain can't go on."""
         held = self.on_server
-        return len(held) if held is not None and items[: len(held)] == held else None
+        if held is None or len(items) < len(held):
+            return None
+        return len(held) if items[: len(held)] == held or all(map(_is_held_as, items, held)) else None
+
+
+def _is_held_as(item: Json, held: Json) -> bool:
+    """A view leaves out an id that might be refused. The server has taken this one, and the model never sees it."""
+    return item == held or {**item, "id": held.get("id")} == held
 
 
 def _bounded(most: int) -> LRUCache[_Chain, _Chain]:

@@ -1,6 +1,7 @@
 """Loops that store each call of a reply beside its result, so that one reply reads as several steps."""
 
 import json
+from itertools import pairwise
 
 import openai
 import pytest
@@ -96,3 +97,27 @@ def test_built_in_calls_outlive_the_checkpoint_that_takes_their_reasoning(kind, 
                     items.append(result | answers(prose(len(items), 100)))
 
     assert "[Checkpoint" in provider.requests[-1].text and not provider.refused
+
+
+def test_a_chain_goes_on_after_a_checkpoint_though_the_model_has_stopped_reasoning():
+    steps, pages = [], 70
+
+    def play(request):
+        if request.messages[-1].text.startswith("[Context checkpoint]"):
+            return "## Notes\nThe pages so far are fine."
+        steps.append(request)
+        thinking = "Plan." if len(steps) == 1 else ""
+        return Reply(calls=[ToolCall("read", {"page": len(steps)})], thinking=thinking)
+
+    with FakeProvider.like("openai", play, window=WINDOW) as provider:
+        client = manage(
+            openai.OpenAI(base_url=provider.openai_url, api_key="x"), context_limit=WINDOW, background=False
+        )
+        turn = {"input": "Read the book."}
+        for page in range(pages):
+            response = client.responses.create(model="gpt-5-mini", tools=[READ, recall_tool("responses")], **turn)
+            result = {"type": "function_call_output", "call_id": response.output[-1].call_id}
+            turn = {"input": [result | {"output": prose(page, 150)}], "previous_response_id": response.id}
+
+    assert "[Checkpoint" in steps[-1].text and not provider.refused
+    assert all("previous_response_id" in later.body for step, later in pairwise(steps) if later.extends(step))
