@@ -113,7 +113,7 @@ def _from_wire(records: list[Any], place: Callable[[int], str]) -> Transcript:
     positions = {id(record): position for position, record in enumerate(records)}
 
     def place_of_unit(ref: int) -> str:
-        return place(positions[id(fields[ref])]) if id(fields[ref]) in positions else f"the result at ref {ref}"
+        return place(positions[id(fields[ref])]) if id(fields[ref]) in positions else f"the item at ref {ref}"
 
     def replace(refs: Sequence[int], new: list[Any], was_cut: bool) -> None:
         records[:] = wire.join(new)
