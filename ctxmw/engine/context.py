@@ -48,8 +48,8 @@ class Context(Struct, frozen=True, kw_only=True):
     seen: int
     """How many messages the last request covered."""
     parted: range
-    """Where a loop has stored each call of the last reply beside its result: the refs from its second part to its last.
-    They look like steps, but the model has read none of the results."""
+    """Refs that look like steps after the last reply, though the model has read none of its results. A loop may store
+    each call beside its result, or add a message of its own in the assistant's role."""
     extends: bool
     """This request begins with the last one, unless it is edited."""
     cached: int

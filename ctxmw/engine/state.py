@@ -25,6 +25,7 @@ from ctxmw.engine.options import Options
 from ctxmw.engine.places import after
 from ctxmw.engine.plan import Calibration, Edits, Extra, Plan
 from ctxmw.engine.rebase import forget_old_limits, rebase
+from ctxmw.engine.stubs import SMALL_RESULT
 from ctxmw.engine.view import View
 
 _UNCALIBRATED = Calibration()
@@ -134,12 +135,18 @@ def as_last_sent(context: Context, edits: Edits) -> Context:
     return replace(context, unedited=context.view)
 
 
-def _later_parts(history: History, seen: int, calls: int) -> range:
-    """Another worker may have had the steps since `seen`, so they count as one reply only if its calls add up."""
-    parts = history.replies_since(seen)
-    refs = history.replies[-parts:] if seen and 1 < parts <= calls + 1 else []  # its text may be a part too
-    made = [len(history.messages[ref].calls) for ref in refs]
-    return range(refs[1], refs[-1] + 1) if made and made[-1] and sum(made) == calls else range(0)
+def _later_parts(history: History, seen: int, parallel_calls: int) -> range:
+    """What has come since the last request is one step, unless it is more than its reply can account for.
+
+    If it is more, another worker has had some steps, and their results have been read.
+    """
+    calls, parts = max(parallel_calls, 1), history.replies_since(seen)
+    if not (seen and 1 < parts <= calls + 1):  # the reply's text, a note or a handoff may be a part too
+        return range(0)
+    refs, since = history.replies[-parts:], range(seen, len(history))
+    results = sum(history.messages[ref].role == "tool" and history.tokens[ref] > SMALL_RESULT for ref in since)
+    is_one_turn = history.request_before(refs[0]) == history.request_before(refs[-1])
+    return range(refs[1], refs[-1] + 1) if is_one_turn and results <= calls else range(0)
 
 
 def _derived(history: History, plan: Plan, config: CallConfig, options: Options) -> dict[str, Any]:

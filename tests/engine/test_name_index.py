@@ -84,6 +84,7 @@ def test_names_are_listed_though_the_last_thing_hidden_is_a_frameworks_note():
     agent.say(page("references", 500), injected=True)
     with agent.earlier():
         agent.use("shell", "Fine.")
+        agent.use("shell", "Still fine.")  # one step with a tiny result could be a handoff, which no model has read
     agent.come_back()
     assert not agent.shows("references") and "parse_header" in agent.text
 
