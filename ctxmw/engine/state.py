@@ -28,6 +28,8 @@ from ctxmw.engine.rebase import forget_old_limits, rebase
 from ctxmw.engine.stubs import SMALL_RESULT
 from ctxmw.engine.view import View
 
+_MOST_OF_PARTS = 1 / 2
+"""Of the token budget. A larger reply leaves its results too little room, so it is better cut between its parts."""
 _UNCALIBRATED = Calibration()
 
 
@@ -84,7 +86,7 @@ def begin(history: History, stored: Plan, config: CallConfig, options: Options, 
         unedited=view,
         lost_edits=plan.edits is not stored.edits,
         seen=seen,
-        parted=_later_parts(history, seen, sent.parallel_calls),
+        parted=_later_parts(history, seen, sent.parallel_calls, derived["token_budget"]),
         extends=is_alike and bool(seen),
         cached=cached,
         cold=has_expired or not (is_alike and cached),
@@ -135,7 +137,7 @@ def as_last_sent(context: Context, edits: Edits) -> Context:
     return replace(context, unedited=context.view)
 
 
-def _later_parts(history: History, seen: int, parallel_calls: int) -> range:
+def _later_parts(history: History, seen: int, parallel_calls: int, token_budget: int) -> range:
     """What has come since the last request is one step, unless it is more than its reply can account for.
 
     If it is more, another worker has had some steps, and their results have been read.
@@ -144,6 +146,8 @@ def _later_parts(history: History, seen: int, parallel_calls: int) -> range:
     if not (seen and 1 < parts <= calls + 1):  # the reply's text, a note or a handoff may be a part too
         return range(0)
     refs, since = history.replies[-parts:], range(seen, len(history))
+    if sum(history.tokens[ref] for ref in refs) > token_budget * _MOST_OF_PARTS:
+        return range(0)
     results = sum(history.messages[ref].role == "tool" and history.tokens[ref] > SMALL_RESULT for ref in since)
     is_one_turn = history.request_before(refs[0]) == history.request_before(refs[-1])
     return range(refs[1], refs[-1] + 1) if is_one_turn and results <= calls else range(0)

@@ -317,3 +317,11 @@ def test_recall_comes_back_at_once_if_the_retry_without_it_was_rejected_too():
     assert "recall" not in sent(world).tools
     world.call()
     assert "recall" in sent(world).tools
+
+
+def test_a_skill_that_the_application_loads_after_a_reply_too_large_to_send_stays_whole():
+    world = World(wire="responses")
+    world.call(width=3, size=0.1, thinking=1.5, unknown=0.3)
+    world.stand(kind="skill", size=0.03)
+    world.call()
+    assert "point number" in sent(world).text and "characters cut" not in sent(world).text
