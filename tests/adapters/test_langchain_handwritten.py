@@ -8,7 +8,7 @@ from langchain_openai import ChatOpenAI
 
 from ctxmw.integrations.langchain_core import manage, recall_tool
 from ctxmw.testing import FakeProvider, Reply, ToolCall
-from tests.conformance.world import prose
+from tests.conformance.world import is_summary, prose
 
 WINDOW, STEPS, CALLS = 12_000, 6, 6
 
@@ -37,7 +37,7 @@ def test_results_stay_unread_though_the_application_has_spoken_since(stored):
     asked, missed = [], []
 
     def play(request):
-        if request.messages[-1].text.startswith("[Context checkpoint]"):
+        if is_summary(request):
             return "## Notes\nThe pages so far are fine."
         missed.extend(page for page in asked[-CALLS:] if f"Page {page}:" not in request.text)
         asked.extend(range(len(asked), len(asked) + CALLS))

@@ -8,10 +8,25 @@ import pytest
 
 from ctxmw.integrations.openai import manage, recall_tool
 from ctxmw.testing import FakeProvider, Reply, ToolCall
-from tests.conformance.world import prose
+from tests.conformance.world import is_summary, prose
 
 WINDOW = 10_000
 READ = {"type": "function", "name": "read", "parameters": {"type": "object"}}
+
+
+def client_of(provider):
+    return manage(openai.OpenAI(base_url=provider.openai_url, api_key="x"), context_limit=WINDOW, background=False)
+
+
+def loop(provider, task, tool, answer):
+    """`answer` takes a call and its result's position, and gives the result's own fields."""
+    client = client_of(provider)
+    items, tools = [{"role": "user", "content": task}], [tool, recall_tool("responses")]
+    while not (response := client.responses.create(model="gpt-5-mini", input=items, tools=tools)).output_text:
+        for item in response.output:
+            items.append(item)
+            if item.type == f"{tool['type']}_call":
+                items.append({"type": f"{item.type}_output", "call_id": item.call_id} | answer(item, len(items)))
 
 
 def run(steps, calls, size):
@@ -19,7 +34,7 @@ def run(steps, calls, size):
     asked, missed = [], []
 
     def play(request):
-        if request.messages[-1].text.startswith("[Context checkpoint]"):
+        if is_summary(request):
             return "## Notes\nThe pages so far are fine."
         missed.extend(page for page in asked[-calls:] if f"Page {page}:" not in request.text)
         if len(asked) == steps * calls:
@@ -27,18 +42,12 @@ def run(steps, calls, size):
         asked.extend(range(len(asked), len(asked) + calls))
         return Reply(calls=[ToolCall("read", {"page": page}) for page in asked[-calls:]], thinking="Read on.")
 
+    def answer(call, _):
+        page = json.loads(call.arguments)["page"]
+        return {"output": f"Page {page}: {prose(page, size)}"}
+
     with FakeProvider.like("openai", play, window=WINDOW) as provider:
-        client = manage(
-            openai.OpenAI(base_url=provider.openai_url, api_key="x"), context_limit=WINDOW, background=False
-        )
-        items, tools = [{"role": "user", "content": "Read the book."}], [READ, recall_tool("responses")]
-        while not (response := client.responses.create(model="gpt-5-mini", input=items, tools=tools)).output_text:
-            for item in response.output:
-                items.append(item)
-                if item.type == "function_call":
-                    page = json.loads(item.arguments)["page"]
-                    output = f"Page {page}: {prose(page, size)}"
-                    items.append({"type": "function_call_output", "call_id": item.call_id, "output": output})
+        loop(provider, "Read the book.", READ, answer)
     return provider, missed
 
 
@@ -76,7 +85,7 @@ def test_built_in_calls_outlive_the_checkpoint_that_takes_their_reasoning(kind, 
     steps = iter(range(20))
 
     def play(request):
-        if request.messages[-1].text.startswith("[Context checkpoint]"):
+        if is_summary(request):
             return "## Notes\nThe files so far are fine."
         if (step := next(steps, None)) is None:
             return "Done."
@@ -85,16 +94,7 @@ def test_built_in_calls_outlive_the_checkpoint_that_takes_their_reasoning(kind, 
         return Reply(blocks=calls, thinking="Go on.")
 
     with FakeProvider.like("openai", play, window=WINDOW) as provider:
-        client = manage(
-            openai.OpenAI(base_url=provider.openai_url, api_key="x"), context_limit=WINDOW, background=False
-        )
-        items, tools = [{"role": "user", "content": "Tidy the folder."}], [{"type": kind}, recall_tool("responses")]
-        while not (response := client.responses.create(model="gpt-5-mini", input=items, tools=tools)).output_text:
-            for item in response.output:
-                items.append(item)
-                if item.type == f"{kind}_call":
-                    result = {"type": f"{kind}_call_output", "call_id": item.call_id}
-                    items.append(result | answers(prose(len(items), 100)))
+        loop(provider, "Tidy the folder.", {"type": kind}, lambda _, position: answers(prose(position, 100)))
 
     assert "[Checkpoint" in provider.requests[-1].text and not provider.refused
 
@@ -103,17 +103,14 @@ def test_a_chain_goes_on_after_a_checkpoint_though_the_model_has_stopped_reasoni
     steps, pages = [], 70
 
     def play(request):
-        if request.messages[-1].text.startswith("[Context checkpoint]"):
+        if is_summary(request):
             return "## Notes\nThe pages so far are fine."
         steps.append(request)
         thinking = "Plan." if len(steps) == 1 else ""
         return Reply(calls=[ToolCall("read", {"page": len(steps)})], thinking=thinking)
 
     with FakeProvider.like("openai", play, window=WINDOW) as provider:
-        client = manage(
-            openai.OpenAI(base_url=provider.openai_url, api_key="x"), context_limit=WINDOW, background=False
-        )
-        turn = {"input": "Read the book."}
+        client, turn = client_of(provider), {"input": "Read the book."}
         for page in range(pages):
             response = client.responses.create(model="gpt-5-mini", tools=[READ, recall_tool("responses")], **turn)
             result = {"type": "function_call_output", "call_id": response.output[-1].call_id}
