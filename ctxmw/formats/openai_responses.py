@@ -57,13 +57,17 @@ def split(items: Iterable[Json], before: Iterable[Unit] = (), running: dict[obje
 
 def join(units: Iterable[Unit], before: Iterable[Json] = ()) -> list[Json]:
     """The items to send, after those `before`. It undoes `split`."""
-    items, ids, known = list(before), set[object](), 0
+    items = list(before)
+    ids, known = set[object](), 0  # the ids of `items[:known]`, gathered only once a tied call needs them
     for unit in units:
         if isinstance(unit, list):
             for item in unit:
                 if reasoning := item.get(_TIED):
                     ids.update(earlier.get("id") for earlier in items[known:])
-                    item, known = _without(item if reasoning in ids else _without(item, "id"), _TIED), len(items)
+                    known = len(items)
+                    item = _without(item, _TIED)
+                    if reasoning not in ids:
+                        item = _without(item, "id")
                 items.append(item)
         elif _MISSING in unit:
             items.append(_missing_result(_call_of(unit, items) or {}, unit["call_id"], unit["output"]))
