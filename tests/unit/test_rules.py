@@ -1,4 +1,5 @@
 import re
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -222,6 +223,17 @@ def test_only_the_ends_of_a_huge_message_are_parsed(separator):
     text = separator.join([rule, *["The van left the depot at noon."] * 50_000, ORDER])
     assert picked(text) == [rule, ORDER]
     assert sum(sentence.end - sentence.start for sentence in sentences(text)) < len(text) / 5
+
+
+def test_locating_a_quote_in_a_huge_message_needs_no_more_memory_than_a_copy():
+    text = f"```\n{'The van left the depot at noon. ' * 300_000}\n```\n{ORDER}"
+    list(sentences(text))  # the message is parsed once, but searched again for every quote
+    tracemalloc.start()
+    try:
+        assert located("send invoices", text) == ORDER
+        assert tracemalloc.get_traced_memory()[1] < 2 * len(text)
+    finally:
+        tracemalloc.stop()
 
 
 def test_the_end_of_a_huge_paste_is_still_not_the_users():

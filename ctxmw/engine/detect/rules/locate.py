@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from ctxmw.engine.detect.rules.find import context_of
 from ctxmw.engine.detect.sentences import QUOTATION, Sentence, sentences
-from ctxmw.engine.ranges import Range
+from ctxmw.engine.ranges import Range, near_ends
 
 _QUOTE_MARKS = "\"'`‘’‚“”„«»‹›「」『』"
 _IGNORED = re.compile(rf"[\s{_QUOTE_MARKS}]+")
@@ -19,11 +19,12 @@ _MOST_OCCURRENCES = 50
 def locate_quote(quote: str, text: str) -> Range | None:
     """The whole sentences of the user's own writing in which `quote` occurs, give or take spaces and quote marks."""
     wanted, keyword = _searchable(quote)
-    if not wanted or keyword not in text or wanted not in (squeezed := _IGNORED.sub("", text)):
+    if not wanted or keyword not in text:
         return None
-    written = list(sentences(text))
+    places = [place for part in near_ends(text, 0, len(text)) for place in _occurrences(wanted, text, *part)]
+    written = list(sentences(text)) if places else []
     starts, ends = [s.start for s in written], [s.end for s in written]
-    for start, end in _occurrences(wanted, squeezed, text):
+    for start, end in places:
         first, last = bisect_right(ends, start), bisect_left(starts, end) - 1
         if first <= last and _is_own(text, written[first : last + 1], start, end):
             context = context_of(text, written, first) or (starts[first], ends[last])
@@ -40,9 +41,11 @@ def _searchable(quote: str) -> tuple[str, str]:
     return _IGNORED.sub("", quote), longest[:-2]  # its end may have lost an apostrophe
 
 
-def _occurrences(wanted: str, squeezed: str, text: str) -> Iterator[Range]:
-    """Where in `text` the quote lies. `squeezed` is the text without spaces and quote marks."""
-    offsets = [character.start() for character in _SIGNIFICANT.finditer(text)]
+def _occurrences(wanted: str, text: str, start: int, end: int) -> Iterator[Range]:
+    """Where the quote lies in a range of the text, whose spaces and quote marks are passed over."""
+    if wanted not in (squeezed := _IGNORED.sub("", text[start:end])):
+        return
+    offsets = [character.start() for character in _SIGNIFICANT.finditer(text, start, end)]
     found = -1
     for _ in range(_MOST_OCCURRENCES):
         if (found := squeezed.find(wanted, found + 1)) < 0:
