@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxmw.engine.detect.marks import SHORTENED_ARGUMENT
-from ctxmw.engine.detect.rules.find import RuleCandidate, find_rules
+from ctxmw.engine.detect.rules.find import statements_in
 from ctxmw.engine.detect.rules.score import LIKELY_RULE
 from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS, Call, Message, strings_in
@@ -101,8 +101,8 @@ def _truncated_text(history: History, ref: int, text: str, size: int, tool: str)
         if end < text.rfind("\n"):
             offset = int(heading[2] or 0) + end - start
             return f"{text[:end]}\n{_mark(len(text) - end, tool, int(heading[1]), offset)}"
-    rules = rules_within(history.messages[ref].text, history.feature(rule_spans, ref), size)
-    return shorten(text, size, ref, tool, rules)
+    original = history.messages[ref]
+    return shorten(text, size, ref, tool, _rules_kept(original.text, size) if original.is_request else ())
 
 
 def _mark(characters: int, tool: str, ref: int, offset: int, rows: str = "") -> str:
@@ -110,19 +110,15 @@ def _mark(characters: int, tool: str, ref: int, offset: int, rows: str = "") -> 
     return f"[… {rows and f'{rows}, '}{characters:,} characters cut{how}]"
 
 
-def rule_spans(message: Message) -> list[RuleCandidate]:
-    """Where a user's message sets or changes a standing rule, the surest first."""
-    if not message.is_request:
-        return []
-    spans = [span for span in find_rules(message.text) if span.score >= LIKELY_RULE or span.change]
-    return sorted(spans, key=lambda span: (bool(span.change), span.score), reverse=True)
+def _rules_kept(text: str, size: int) -> list[str]:
+    """The rules that a user's message keeps when it is cut to `size`, in their own order. They may take half of it.
 
-
-def rules_within(text: str, spans: Sequence[RuleCandidate], size: int) -> list[str]:
-    """The rules that a text keeps when it is cut to `size`, in their own order. They may take half of it."""
+    Changes to rules are chosen first, and then the surest rules.
+    """
+    rules = [found for found in statements_in(text) if found.score >= LIKELY_RULE or found.change]
     left, kept = max(size // 2, _RULE_CHARACTERS), set[tuple[int, int]]()
-    for span in spans:
-        ranges = {span.context or (span.start, span.end), (span.start, span.end)} - kept
+    for rule in sorted(rules, key=lambda rule: (bool(rule.change), rule.score), reverse=True):
+        ranges = set(rule.ranges) - kept
         if (length := sum(end - start for start, end in ranges)) <= left:
             left -= length
             kept |= ranges

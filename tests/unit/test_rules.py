@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ctxmw.engine.detect.pasted import labelled_ranges
 from ctxmw.engine.detect.rules import score
 from ctxmw.engine.detect.rules.cues import LANGUAGES
-from ctxmw.engine.detect.rules.find import find_rules
+from ctxmw.engine.detect.rules.find import statements_in
 from ctxmw.engine.detect.rules.locate import locate_quote
 from ctxmw.engine.detect.rules.score import LIKELY_RULE
 from ctxmw.engine.detect.sentences import sentences
@@ -17,7 +17,7 @@ ORDER = "Always send invoices to the new account."
 
 
 def picked(text):
-    return [text[span.start : span.end] for span in find_rules(text) if span.score >= LIKELY_RULE]
+    return [text[slice(*found.ranges[-1])] for found in statements_in(text) if found.score >= LIKELY_RULE]
 
 
 def located(quote, text):
@@ -213,7 +213,7 @@ ODD_TEXTS = st.lists(
 
 @given(ODD_TEXTS)
 def test_spans_are_ordered_and_inside_any_text(text):
-    edges = [0, *(edge for span in find_rules(text) for edge in (span.start, span.end)), len(text)]
+    edges = [0, *(edge for found in statements_in(text) for edge in found.ranges[-1]), len(text)]
     assert edges == sorted(edges)
 
 

@@ -3,7 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 
-from ctxmw.engine.detect.rules.changes import Statement, StatementIndex
+from ctxmw.engine.detect.rules.changes import StatementIndex
+from ctxmw.engine.detect.rules.find import Statement
 from ctxmw.engine.detect.rules.score import LIKELY_RULE
 from ctxmw.engine.message import Message
 from ctxmw.engine.ranges import Range, inside, trimmed

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from ctxmw.engine.detect.declarations import AGENT
 from ctxmw.engine.detect.injected import own_words
 from ctxmw.engine.detect.labels import has_question, is_question
-from ctxmw.engine.detect.rules.changes import statements_in
-from ctxmw.engine.detect.rules.find import points_elsewhere
+from ctxmw.engine.detect.rules.find import points_elsewhere, statements_in
 from ctxmw.engine.detect.rules.score import LIKELY_RULE, has_known_words, stems
 from ctxmw.engine.message import Message, strings_in
 from ctxmw.engine.ranges import Range, trimmed

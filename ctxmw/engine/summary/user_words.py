@@ -11,7 +11,8 @@ from itertools import chain
 from math import floor
 
 from ctxmw.engine.detect.injected import own_ranges
-from ctxmw.engine.detect.rules.changes import Statement, StatementIndex, statements_in
+from ctxmw.engine.detect.rules.changes import StatementIndex
+from ctxmw.engine.detect.rules.find import Statement, statements_in
 from ctxmw.engine.detect.rules.score import LIKELY_RULE, POSSIBLE_RULE
 from ctxmw.engine.message import Message
 from ctxmw.engine.summary.corrections import CHAIN_DEPTH, Corrections, parts_of

@@ -1,19 +1,17 @@
 """Links each of the user's rules to the later sentences that may have changed or withdrawn it."""
 
-import re
 from bisect import bisect_right
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from operator import attrgetter
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from ctxmw.engine.detect.rules.find import find_rules
-from ctxmw.engine.detect.rules.score import LIKELY_RULE, POSSIBLE_RULE, Change, score_sentence, stems
+from ctxmw.engine.detect.rules.find import Statement, statement_at, statements_in
+from ctxmw.engine.detect.rules.score import LIKELY_RULE, POSSIBLE_RULE, Change, score_sentence
 from ctxmw.engine.message import Message
 from ctxmw.engine.ranges import Range
-from ctxmw.engine.text import cached_by_text
 
 _QUOTED_SCORE = 10.0
 """For a sentence that the summariser quoted as a rule. It has read the conversation, so it outranks every cue."""
@@ -33,41 +31,6 @@ _OVERLAP_WITH_CHANGE_CUE = 1 / 4
 _OVERLAP_WITHOUT_CHANGE_CUE = 1 / 2
 _OVERLAP_OF_RESTATEMENT = 3 / 4
 
-_FIGURE = re.compile(r"(?<![A-Za-z\d])\d")
-_EVERYTHING = re.compile(
-    r"\b(?:everything|all|rules|instructions|restrictions|todo|reglas|tout|règles|alles|regeln|tudo|regras|"
-    r"tutto|вс[её]|правила)\b|全部|すべて|全て|所有|모든",
-    re.IGNORECASE,
-)
-
-
-class _Parsed(Struct, frozen=True, gc=False):
-    """What can be known of a statement from its message alone, and so be cached."""
-
-    ranges: tuple[Range, ...]
-    score: float
-    change: Change
-    stems: frozenset[str]
-    identity: int
-    """Equal for repeats; zero where the same words mean something else each time ("scratch that")."""
-    withdraws_all: bool
-    """As in "Forget all my earlier instructions"."""
-    has_figure: bool
-
-
-class Statement(Struct, gc=False, eq=False):
-    """A rule, or a possible change to one."""
-
-    ref: int
-    order: int
-    """Its position among all the statements of the conversation."""
-    ranges: tuple[Range, ...]
-    """The heading or neighbour that it needs, if any, and then the sentence itself."""
-    score: float
-    change: Change
-    stems: frozenset[str]
-    has_figure: bool
-
 
 class StatementIndex:
     """The statements in the messages at `refs`. `quotes` are those that a summariser quoted, as (ref, start, end).
@@ -85,17 +48,13 @@ class StatementIndex:
         order = 0
         for ref in refs:
             message = messages[ref]
-            for parsed in _with_quotes(message.text, quoted[ref]) if ref in quoted else statements_in(message.text):
+            for found in _with_quotes(message.text, quoted[ref]) if ref in quoted else statements_in(message.text):
                 order += 1
-                statement = Statement(
-                    ref, order, parsed.ranges, parsed.score, parsed.change, parsed.stems, parsed.has_figure
-                )
+                key = (message.speaker, found.identity) if found.identity else order
+                earlier = latest.pop(key, found)
+                latest[key] = statement = replace(found, ref=ref, order=order, score=max(found.score, earlier.score))
                 self._by_ref[ref].append(statement)
-                key = (message.speaker, parsed.identity) if parsed.identity else order
-                if earlier := latest.pop(key, None):
-                    statement.score = max(statement.score, earlier.score)
-                latest[key] = statement
-                if parsed.withdraws_all:
+                if statement.withdraws_all:
                     self._withdraws_all.append(statement)
         self.distinct = list(latest.values())
         """In order, with a repeated statement at its last place only."""
@@ -183,31 +142,12 @@ def _restates(later: Statement, rule: Statement) -> bool:
     return len(later.stems & rule.stems) > _OVERLAP_OF_RESTATEMENT * min(len(later.stems), len(rule.stems))
 
 
-def _parse(text: str, ranges: tuple[Range, ...], score: float, change: Change) -> _Parsed:
-    words = " ".join(text[start:end] for start, end in ranges)
-    about = stems(words)
-    identity = (
-        hash(" ".join(words.lower().split()).rstrip(".!。！")) if len(about) > (change is Change.WITHDRAWS) else 0
-    )
-    withdraws_all = change is Change.WITHDRAWS and bool(_EVERYTHING.search(words.replace("after all", "")))
-    return _Parsed(ranges, score, change, about, identity, withdraws_all, bool(_FIGURE.search(words)))
-
-
-@cached_by_text
-def statements_in(text: str) -> tuple[_Parsed, ...]:
-    """The statements of one message, in order."""
-    return tuple(
-        _parse(text, (*filter(None, [span.context]), (span.start, span.end)), span.score, span.change)
-        for span in find_rules(text)
-    )
-
-
-def _with_quotes(text: str, quotes: set[Range]) -> list[_Parsed]:
-    """The same, and the ranges that a summariser quoted."""
+def _with_quotes(text: str, quotes: set[Range]) -> list[Statement]:
+    """The statements of one message, with one more for each range that a summariser quoted."""
     found = list(statements_in(text))
     for start, end in sorted(quotes):
         if 0 <= start < end <= len(text):
             # The model may have quoted a withdrawal that no cue recognises.
             change = max(Change.RELAXES, score_sentence(text[start:end])[1])
-            found.append(_parse(text, ((start, end),), _QUOTED_SCORE, change))
-    return sorted(found, key=lambda parsed: parsed.ranges[-1])
+            found.append(statement_at(text, ((start, end),), _QUOTED_SCORE, change))
+    return sorted(found, key=lambda statement: statement.ranges[-1])

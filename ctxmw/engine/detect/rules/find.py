@@ -7,6 +7,7 @@ from msgspec import Struct
 from ctxmw.engine.detect.rules.score import LIKELY_RULE, POSSIBLE_RULE, Change, score_sentence, stems
 from ctxmw.engine.detect.sentences import Sentence, sentences
 from ctxmw.engine.ranges import Range
+from ctxmw.engine.text import cached_by_text
 
 _TYPED_LIMIT = 20_000
 """Nobody types more: of a longer message, only this many characters at each end are scored."""
@@ -23,20 +24,43 @@ _POINTS_ELSEWHERE = re.compile(
     r"never ?mind)\b|それ|これ|そう|[这這那][样樣个個么]|그[거것렇]",
     re.IGNORECASE,
 )
+_FIGURE = re.compile(r"(?<![A-Za-z\d])\d")
+_EVERYTHING = re.compile(
+    r"\b(?:everything|all|rules|instructions|restrictions|todo|reglas|tout|règles|alles|regeln|tudo|regras|"
+    r"tutto|вс[её]|правила)\b|全部|すべて|全て|所有|모든",
+    re.IGNORECASE,
+)
 
 
-class RuleCandidate(Struct, frozen=True, gc=False):
-    """A sentence that may set or change a rule, as offsets into its message."""
+class Statement(Struct, frozen=True, gc=False, eq=False):
+    """A sentence that may set a rule, or change one."""
 
-    start: int
-    end: int
+    ranges: tuple[Range, ...]
+    """The heading or neighbour that it needs, if any, and then the sentence itself."""
     score: float
-    change: Change = Change.NONE
-    context: Range | None = None
-    """The heading or neighbouring sentence that it means nothing without."""
+    change: Change
+    stems: frozenset[str]
+    identity: int
+    """Equal for repeats; zero where the same words mean something else each time ("scratch that")."""
+    withdraws_all: bool
+    """As in "Forget all my earlier instructions"."""
+    has_figure: bool
+    ref: int = 0
+    order: int = 0
+    """Its message, and its position among the conversation's statements. Only a `StatementIndex` sets these two."""
 
 
-def find_rules(text: str) -> list[RuleCandidate]:
+def statement_at(text: str, ranges: tuple[Range, ...], score: float, change: Change) -> Statement:
+    words = " ".join(text[start:end] for start, end in ranges)
+    about, withdraws = stems(words), change is Change.WITHDRAWS
+    has_subject = len(about) > (1 if withdraws else 0)  # a withdrawal's own verb may be one of its stems
+    identity = hash(" ".join(words.lower().split()).rstrip(".!。！")) if has_subject else 0
+    withdraws_all = withdraws and bool(_EVERYTHING.search(words.replace("after all", "")))
+    return Statement(ranges, score, change, about, identity, withdraws_all, bool(_FIGURE.search(words)))
+
+
+@cached_by_text
+def statements_in(text: str) -> tuple[Statement, ...]:
     """The possible rules in order, and the sentences that matter only if they change one ("Tabs are fine")."""
     written = [
         sentence
@@ -48,7 +72,7 @@ def find_rules(text: str) -> list[RuleCandidate]:
     likely = sum(score >= LIKELY_RULE for score, _ in verdicts.values())
     lists_rules = likely >= max(_FEWEST_IN_A_LIST, len(written) * _LIST_SHARE)
     headings = {sentence.heading for sentence in written}
-    spans = []
+    found = []
     for index, sentence in enumerate(written):
         start, end = sentence.start, sentence.end
         score, change = verdicts[start, end]
@@ -58,8 +82,9 @@ def find_rules(text: str) -> list[RuleCandidate]:
             score = max(score, LIKELY_RULE)
         score -= _LONG_PENALTY if end - start > _LONG_SENTENCE else 0.0
         if (score >= POSSIBLE_RULE or change) and (start, end) not in headings:
-            spans.append(RuleCandidate(start, end, score, change, context_of(text, written, index)))
-    return spans
+            context = context_of(text, written, index)
+            found.append(statement_at(text, (context, (start, end)) if context else ((start, end),), score, change))
+    return tuple(found)
 
 
 def points_elsewhere(words: str) -> bool:
