@@ -56,9 +56,11 @@ def own_tokens(text: str) -> int:
 @cached_by_text
 def typed_ranges(text: str) -> list[Range]:
     """The user's own words, less any that may be retrieved."""
-    return (
-        outside(text, own_ranges(text), labelled_ranges(text)) if own_tokens(text) > LONGEST_TYPED else own_ranges(text)
-    )
+    return outside(text, own_ranges(text), _retrieved(text))
+
+
+def _retrieved(text: str) -> Sequence[Range]:
+    return labelled_ranges(text) if own_tokens(text) > LONGEST_TYPED else ()
 
 
 def label_of(text: str) -> str:
@@ -82,40 +84,33 @@ class Selection:
         self._costs: dict[int, int] = {}
         self._repeats = Counter(message.text for message in messages if message.role == "user")
 
-    def add(self, limit: int, parts: Iterable[Part] = (), whole: int | None = None) -> bool:
-        """Choose the `parts`, and the message at the ref `whole`. If the total would pass `limit`, choose none."""
+    def add(self, limit: int, parts: Iterable[Part]) -> bool:
+        """Choose all of the `parts`, or none if the total would pass `limit`."""
         ranges: dict[int, list[Range]] = {}
         costs: dict[int, int] = {}
         total = self.total
-
-        def take(ref: int, taken: list[Range], cost: int) -> int:
-            before = costs.get(ref, self._costs.get(ref, 0))
-            ranges[ref], costs[ref] = taken, cost
-            return cost - before
-
-        def take_whole(ref: int) -> int:
-            text = self.messages[ref].text
-            return take(ref, own_ranges(text), self._overhead(ref) + own_tokens(text))
-
-        if whole is not None:
-            total += take_whole(whole)
         for ref, (start, end) in parts:
             if total > limit:
                 break
             if self.holds(ref, start, end, ranges.get(ref)):
                 continue
             text, held = self.messages[ref].text, ranges.get(ref) or self._ranges.get(ref, [])
+            paid = costs.get(ref, self._costs.get(ref, 0))
             if (start, end) == (0, len(text)) or stays_whole(text):
-                total += take_whole(ref)
-                continue
-            cost = costs.get(ref, self._costs.get(ref, 0)) + estimate(_GAP) + 1 if held else self._overhead(ref)
-            total += take(ref, [*held, (start, end)], cost + estimate(text[start:end]))
+                ranges[ref], costs[ref] = own_ranges(text), self._overhead(ref) + own_tokens(text)
+            else:
+                before = paid + estimate(_GAP) + 1 if held else self._overhead(ref)
+                ranges[ref], costs[ref] = [*held, (start, end)], before + estimate(text[start:end])
+            total += costs[ref] - paid
         if total > limit:
             return False
         self._ranges.update(ranges)
         self._costs.update(costs)
         self.total = total
         return True
+
+    def add_whole(self, limit: int, ref: int) -> bool:
+        return self.add(limit, [(ref, (0, len(self.messages[ref].text)))])
 
     def holds(self, ref: int, start: int, end: int, ranges: list[Range] | None = None) -> bool:
         """Whether a range has been chosen already, or lies in `ranges` if those are given."""
@@ -161,7 +156,7 @@ def _excerpt(ref: int, message: Message, ranges: list[Range], question: str) -> 
             merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
         else:
             merged.append((start, end))
-    labelled = labelled_ranges(text) if own_tokens(text) > LONGEST_TYPED else ()
+    labelled = _retrieved(text)
     own = (trimmed(text, *part) for part in own_ranges(text))
     if not labelled and all(any(first <= start and end <= last for first, last in merged) for start, end in own):
         return UserExcerpt(ref, message.speaker, own_words(text), True, question)

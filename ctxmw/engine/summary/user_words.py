@@ -46,7 +46,7 @@ def user_words(
     refs = [ref for ref in spoken if ref not in skip]
     verbatim_budget = min(verbatim_budget, budget)
     kept = Selection(messages, budget)
-    if all(kept.add(verbatim_budget, whole=ref) for ref in refs):
+    if all(kept.add_whole(verbatim_budget, ref) for ref in refs):
         return kept.excerpts()
 
     kept = Selection(messages, budget)
@@ -79,7 +79,7 @@ def _keep_first_request(kept: Selection, ref: int, corrections: Corrections, bud
     Returns the later sentences that merely share words with it. The caller adds them after the likely rules.
     """
     statements = corrections.statements
-    if not kept.add(int(budget * _WHOLE_FIRST_REQUEST), whole=ref):
+    if not kept.add_whole(int(budget * _WHOLE_FIRST_REQUEST), ref):
         text = kept.messages[ref].text
         own = own_ranges(text)
         head = head_range(text, own[0], int(budget * _FIRST_REQUEST_HEAD))
