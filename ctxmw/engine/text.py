@@ -60,13 +60,8 @@ def roughly(number: int) -> int:
     return round(number, 2 - len(str(number)))
 
 
-def cut_before(text: str, start: int, limit: int, *, whole_sentences: bool = False) -> int:
-    """Where a piece that begins at `start` should end, at or before `limit`.
-
-    That is at the best of `BOUNDARIES`, or with `whole_sentences` after the last sentence that ends in its second half.
-    """
-    if whole_sentences:
-        return max((found.end() for found in SENTENCE_END.finditer(text, (start + limit) // 2, limit)), default=limit)
+def cut_before(text: str, start: int, limit: int) -> int:
+    """Where a piece that begins at `start` should end: at the best of `BOUNDARIES`, at or before `limit`."""
     if limit >= len(text):
         return len(text)
     for earliest in ((start + limit) // 2, start):

@@ -11,7 +11,7 @@ from ctxmw.engine.detect.pasted import labelled_ranges
 from ctxmw.engine.message import Message
 from ctxmw.engine.ranges import Range, inside, outside, trimmed
 from ctxmw.engine.summary.questions import is_bare, question_before
-from ctxmw.engine.text import SENTENCE_END, cached_by_text, cut_before
+from ctxmw.engine.text import SENTENCE_END, cached_by_text
 from ctxmw.engine.tokens import estimate
 
 SHORT_MESSAGE = 40
@@ -176,10 +176,11 @@ def _fitting_length(text: str, tokens: int) -> int:
 
 
 def head_range(text: str, within: Range, tokens: int) -> Range:
-    """The first `tokens` or so of a range, ending with a sentence if possible."""
+    """The first `tokens` or so of a range, ending with a sentence if one ends in their second half."""
     start = within[0]
     end = start + _fitting_length(text[start : within[1]], tokens)
-    return trimmed(text, start, cut_before(text, start, end, whole_sentences=True))
+    stops = (found.end() for found in SENTENCE_END.finditer(text, (start + end) // 2, end))
+    return trimmed(text, start, max(stops, default=end))
 
 
 def tail_range(text: str, within: Range, tokens: int) -> Range:
