@@ -91,9 +91,9 @@ def _compact(text: str) -> str:
     except json.JSONDecodeError as error:
         end, closing = _last_whole_record(text, error.pos)
         value = _parse(text[:end] + closing)
-    tables: list[object] = []
-    body = _encode(_with_tables(value, tables, len(closing))).decode()
-    return (TABLES if tables else "") + body[: len(body) - len(closing)] + text[end:]
+    body = _encode(_with_tables(value, len(closing))).decode()
+    has_tables = "\n" in body  # compact JSON has no line break of its own
+    return (TABLES if has_tables else "") + body[: len(body) - len(closing)] + text[end:]
 
 
 def _last_whole_record(text: str, broken_at: int) -> tuple[int, str]:
@@ -122,24 +122,21 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _with_tables(value: Any, tables: list[object], unclosed: int = 0) -> Any:
-    """The value with each list of like records as a table, which is also added to `tables`.
+def _with_tables(value: Any, unclosed: int = 0) -> Any:
+    """The value with each list of like records as a table.
 
     `unclosed` counts the brackets at its end that were supplied to parse a text that broke off.
     """
     if not isinstance(value, dict | list):
         return value
     children = list(value.values() if isinstance(value, dict) else value)
-    items = [_with_tables(item, tables, (unclosed - 1) * (n == len(children))) for n, item in enumerate(children, 1)]
+    items = [_with_tables(item, (unclosed - 1) * (n == len(children))) for n, item in enumerate(children, 1)]
     if isinstance(value, dict):
         return dict(zip(value, items, strict=True))
     # A record that breaks off must stay as it is, since its text goes on after it.
     if unclosed > 1 or len(items) < _FEWEST_ROWS or not all(isinstance(item, dict) for item in items):
         return items
-    if (table := _table(items)) is None:
-        return items
-    tables.append(value)
-    return msgspec.Raw(table)
+    return msgspec.Raw(table) if (table := _table(items)) else items
 
 
 def _table(records: list[dict[str, Any]]) -> bytes | None:
