@@ -161,7 +161,8 @@ def _are_prices(value: Any) -> bool:
     if not isinstance(value, Prices):
         return False
     numbers = (value.cache_read, value.cache_write, value.output, value.cache_seconds, value.tier_factor)
-    return all(isinstance(number, int | float) and number >= 0 for number in numbers)
+    optional = (value.tier_tokens or 0, value.usd_per_million or 0)
+    return all(isinstance(number, int | float) and number >= 0 for number in numbers + optional)
 
 
 def _is_plain_function(value: Any) -> bool:
@@ -206,7 +207,7 @@ _RULES: list[tuple[tuple[str, ...], Callable[[Any], bool], str]] = [
     (
         ("prices",),
         _by_model(_are_prices),
-        "give ctxmw.Prices with no negative number, or a mapping of them by model id",
+        "give ctxmw.Prices with numbers from 0 up, or a mapping of them by model id",
     ),
     (("store",), lambda value: isinstance(value, str | None), 'give a URL such as "sqlite:///ctxmw.db"'),
 ]

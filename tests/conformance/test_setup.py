@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from ctxmw import Prices
 from tests.conformance.world import WINDOW, chat, last, prose
 
 
@@ -17,6 +18,8 @@ from tests.conformance.world import WINDOW, chat, last, prose
         ({"protected_tools": "read"}, "protected_tools='read' .* a list"),
         ({"economy": "cheap"}, "economy='cheap' .* \"thrifty\""),
         ({"prune": "no"}, "prune='no' .* True or False"),
+        ({"prices": Prices(usd_per_million="3")}, "usd_per_million='3'.* numbers from 0 up"),
+        ({"prices": Prices(tier_tokens=-1)}, "tier_tokens=-1.* numbers from 0 up"),
         ({"on_event": 3}, "on_event=3"),
         ({"summary_model": 3}, "summary_model"),
         ({"store": "plans.db"}, "sqlite:///"),
