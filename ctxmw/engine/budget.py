@@ -7,7 +7,7 @@ from ctxmw.engine.model import Prices
 from ctxmw.engine.options import Economy
 
 Purpose = Literal["room", "money"]
-"""What a checkpoint is for. One that only saves money can keep more in view."""
+"""Why a checkpoint is made: to make room in the window, or only to save money, which lets it keep more in view."""
 
 DEFAULT_LIMIT = 128_000
 """Assumed for a model that nothing is known of."""
@@ -20,7 +20,7 @@ LEAST_BUDGET = 1 / 20
 
 # Shares of the token budget of the messages.
 CRAMPED = 0.6
-"""An edit that is made above this counts as made for room, and so is lifted under a far higher limit."""
+"""An edit to a view fuller than this counts as forced by the limit, and is undone if the limit later grows a lot."""
 SUMMARISE_AT = 0.72
 """Early enough that a slow summary is ready before the view stops fitting."""
 PRUNE_AT = 0.88
@@ -59,7 +59,7 @@ _LEDGER = Share(25, 500)
 _NAMES = Share(16, 3_500)
 _USERS_MESSAGES = Share(12, 20_000)
 _KEPT_UNDER_PRESSURE = Share(4)
-"""Each for the newest results, those in use and standing text, which leaves a quarter for the next step."""
+"""The newest results, those in use and standing text each get this, which leaves a quarter for the next step."""
 _LONGEST_PATIENCE = 60
 """Model calls. Under pressure the budget is what limits the results in use, not their age."""
 
@@ -106,7 +106,9 @@ class RetentionPolicy(NamedTuple):
     standing: int = 30_000
     """Tokens of standing text."""
     keeps_evidence: bool = True
+    """Whether what the agent has read since it last acted or answered stays."""
     clears_small: bool = False
+    """Whether results under `stubs.SMALL_RESULT` tokens may go too."""
 
     @classmethod
     def under_pressure(cls, token_budget: int) -> "RetentionPolicy":
@@ -123,7 +125,7 @@ class RetentionPolicy(NamedTuple):
 
     @classmethod
     def for_money(cls, economy: Economy, token_budget: int, prices: Prices, ease: float = 1.0) -> "RetentionPolicy":
-        """What a setting of `economy` keeps, `ease` times over, but never more than there is room for."""
+        """The policy for a setting of `economy`, its amounts multiplied by `ease`, up to those of `under_pressure`."""
         if prices.cache_read:
             # Spent text normally stays a while, until an edit pays. With cheap edits it goes at once, so keep more.
             wait = max(0.0, prices.cache_write - prices.cache_read) / prices.cache_read

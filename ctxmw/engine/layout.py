@@ -45,7 +45,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 def may_gain(result: Message) -> bool:
-    """A quick test that most results fail."""
+    """Whether the result may have a shorter layout. This is a quick test, which most results fail."""
     text = result.text
     return len(text) >= _SHORTEST and bool(_OPENS.match(text) or _PADDING.search(text, 0, _LONGEST_HEADER))
 

@@ -103,7 +103,7 @@ def _shown(value: object) -> str:
 
 
 def taking(make: Callable[P, OptionsT]) -> Callable[[Callable[[T, OptionsT], R]], Callable[Concatenate[T, P], R]]:
-    """`takes_options` for a subclass of `Options`, in which a host has options of its own."""
+    """Make a decorator like `takes_options` below, for `Options` or for a host's subclass with options of its own."""
     known = inspect.signature(make).parameters
 
     def decorate(function: Callable[[T, OptionsT], R]) -> Callable[Concatenate[T, P], R]:

@@ -24,7 +24,10 @@ def whole_number(value: object) -> int | None:
 
 
 def recalled_media(history: History, call: Call, result: int, answer: Message) -> tuple[Message, Message | None]:
-    """The answer, with the media if a result had them; and a message to follow it if one in the user's role had."""
+    """Recall's answer as it is sent, and a message to follow it, if any.
+
+    The media of a recalled tool result go in the answer. Those of a user-role message go in the one that follows.
+    """
     ref = ref_recalled(call)
     if ref is None or ref >= result:
         return answer, None

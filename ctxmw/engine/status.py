@@ -16,7 +16,7 @@ from ctxmw.engine.history import History
 from ctxmw.engine.message import OURS
 from ctxmw.engine.repair import NO_RESULT
 
-RECKONING = (
+_HOW_ESTIMATED = (
     "The saving is an estimate: each call is priced again with the whole history, no window limit and a prompt "
     "cache that no edit spoils. Summaries and recall count against ctxmw."
 )
@@ -77,7 +77,7 @@ class Status:
         lines = [self._headline()]
         for name, tokens, share in self._parts():
             lines.append(f"  {name:<11}{tokens:>10,}  {'#' * round(_BAR * share):.<{_BAR}} {share:>4.0%}")
-        return "\n".join([*lines, *(f"{name:<14}{value}" for name, value in self._facts()), RECKONING])
+        return "\n".join([*lines, *(f"{name:<14}{value}" for name, value in self._facts()), _HOW_ESTIMATED])
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
@@ -87,7 +87,7 @@ class Status:
         bar = '<progress value="{:.3f}"></progress> {:,}'
         rows = [row.format(name, bar.format(share, tokens)) for name, tokens, share in self._parts()]
         rows += [row.format(name, html.escape(value)) for name, value in self._facts()]
-        return f"<b>{html.escape(self._headline())}</b><table>{''.join(rows)}</table><small>{RECKONING}</small>"
+        return f"<b>{html.escape(self._headline())}</b><table>{''.join(rows)}</table><small>{_HOW_ESTIMATED}</small>"
 
     def _headline(self) -> str:
         return f"{_printable(self.model)}: {self.used:,} of {self.limit:,} tokens ({self.used / self.limit:.0%})"

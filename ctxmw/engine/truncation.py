@@ -25,7 +25,7 @@ _LONGEST_TAIL = 8_000
 _TAIL_DIVISOR = 3
 """The tail gets this fraction of a cut text. The head gets more, since it says what the text is."""
 _LONG_ARGUMENT, _ARGUMENT_HEAD = 160, 60
-"""When an old call is pruned, a string of more characters than the first keeps the second, to show what it was."""
+"""Characters. In a pruned call, a string over `_LONG_ARGUMENT` is cut to `_ARGUMENT_HEAD`, to show what it was."""
 _ITEMS_KEPT, _KEYS_KEPT, _DEPTH_KEPT = 3, 16, 4
 """Lists, objects and nesting up to these sizes keep their shape. Larger ones are data, and are cut like long text."""
 _CHARS_A_TOKEN = 4
@@ -63,7 +63,10 @@ def shorten_to_tokens(text: str, tokens: int) -> str:
 
 
 def longest_value(call: Call) -> int:
-    """The `size` above which `shorten_arguments` cuts next to nothing. Numbers and keys count as one more value."""
+    """The characters of the call's longest string, or of all its numbers and keys together if that is more.
+
+    With a larger `size`, `shorten_arguments` cuts next to nothing.
+    """
     texts = [len(text) for text in strings_in(call.arguments)]
     return max([*texts, _CHARS_A_TOKEN * (estimate_json(call.arguments) - sum(texts))])
 

@@ -14,7 +14,7 @@ _LISTINGS_KEPT = 16
 
 
 class ToolCatalog(ABC):
-    """It is made once for a list of definitions, and shared by every conversation that has that list."""
+    """The sizes and names of a request's tools. Every conversation with the same definitions shares one catalog."""
 
     sizes: Mapping[str, int]
     """The tokens of each definition that may be deferred, by name."""
@@ -52,7 +52,7 @@ class ToolCatalog(ABC):
 
 
 def server_of(name: str) -> str:
-    """A tool whose name shows no server is taken to have one of its own."""
+    """The MCP server's prefix in a tool's name. A name without one is its own server."""
     return match[0] if (match := _SERVER.match(name)) else name
 
 

@@ -21,7 +21,7 @@ from ctxmw.engine.message import OURS, strings_in
 from ctxmw.engine.plan import Deferral
 
 FIND_TOOLS_TOKENS = 90
-"""Its definition, without the list of names."""
+"""The size of the definition of `find_tools`, without the list of names."""
 _FOR_NAMES, _FOR_LOADED = 4, 6
 """The names may take a quarter of the token budget and the loaded tools a sixth, which leaves most for messages."""
 _SMALL_SERVER = 2_500
@@ -29,7 +29,7 @@ _SMALL_SERVER = 2_500
 _FEW = 2
 """A search that loads more tools than this brings no others of their servers."""
 _SPARE_SLOTS = 4
-"""Under a provider's cap on their number: for `find_tools`, `recall`, a forced tool and an output schema."""
+"""Kept free under a provider's cap on tools: for `find_tools`, `recall`, a forced tool and an output schema."""
 _MOST_LOADED = 20_000
 """Tokens, on any window: about a hundred tools, past which models choose among them worse."""
 
@@ -49,24 +49,25 @@ class ToolChoices(Struct, frozen=True):
     find_tool: str
     """The name under which the model can be given `find_tools`, or "" if it can't."""
     how_to_offer: str = ""
-    """What the application must do if it can't."""
+    """Advice for the application on how to offer `find_tools`, if `find_tool` is empty."""
     forced: tuple[str, ...] = ()
     takes_references: bool = False
     """The provider can load a tool by a reference in a result, which leaves the prompt cache whole."""
     most_tools: int = 0
-    """A cap on their number that another conversation has met."""
+    """The provider's cap on the number of tools, if another conversation has run into it."""
 
 
 class Toolset(Struct, frozen=True):
-    """Beside these, a request has the tools that the catalog always keeps."""
+    """The deferrable tools that one request carries. It also has those that the catalog always keeps."""
 
     catalog: ToolCatalog
     listing_budget: int
     loaded: tuple[str, ...] = ()
     """Sent as ordinary tools."""
     references: Mapping[int, tuple[str, ...]] = {}
-    """Sent for the provider to load, by the ref of the answer that is to be shown as references to them."""
+    """Tools that the provider loads itself, by the ref of the `find_tools` answer that will hold references to them."""
     flags_all: bool = False
+    """Every tool that is not `loaded` is sent with `defer_loading`, and not only those in `references`."""
     unloads: int = 0
     """How often the budget has been passed."""
     whole_up_to: _Budget = _Budget(0, 0)
@@ -119,7 +120,10 @@ class Toolset(Struct, frozen=True):
 
 
 def select(history: History, choices: ToolChoices, deferral: Deferral, cut: int, *, by_hand: bool) -> Toolset:
-    """`cut` is the ref at which the checkpoint ends. Of the tools from before it, only those that were called stay."""
+    """The tools to send. `by_hand` says that the application set `defer_tools=True`.
+
+    `cut` is the ref at which the checkpoint ends. Of the tools loaded before it, only those that were called stay.
+    """
     slots = deferral.most_tools - len(choices.catalog.kept) - _SPARE_SLOTS if deferral.most_tools else sys.maxsize
     # A load by reference costs no cache, so nothing is gained by loading more than was asked for.
     budget = _Budget(
@@ -150,6 +154,8 @@ class _Use(NamedTuple):
 
 
 class _Replay:
+    """Reads the history in order, and tracks which tools are loaded at each point."""
+
     def __init__(self, catalog: ToolCatalog, find_tool: str, budget: _Budget) -> None:
         self.catalog, self.find_tool, self.budget = catalog, find_tool, budget
         self.uses: dict[str, _Use] = {}
@@ -193,7 +199,7 @@ class _Replay:
         return [name for name in names if name not in self.uses] if is_small and has_slots else []
 
     def _keep_within_budget(self, step: int) -> None:
-        """Unload down to half of it, so that the next loads fit. What this step asked for may take up to twice."""
+        """Past the budget, unload down to half of it, so that the next loads fit. This step's tools may take double."""
         catalog, budget = self.catalog, self.budget
         if len(self.uses) <= budget.slots and catalog.tokens_of(self.uses) <= budget.tokens:
             return

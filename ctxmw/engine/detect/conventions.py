@@ -45,7 +45,7 @@ _PROPOSES = word_set("submit propose present exit approve approval review confir
 REWRITES = word_set("write update set save create make revise replace manage")
 """Verbs of a tool that is given the whole list."""
 REMARK_KEYS = word_set("description explanation reason reasoning thought justification timeout yield_time_ms merge")
-"""Arguments that differ between two calls for the same thing."""
+"""Arguments that only comment on a call or tune it, and so may differ between two calls for the same thing."""
 _CLAUDE_TASKS = word_set("TaskCreate TaskUpdate TaskList")
 _STATUS_KEYS = word_set("id task_id taskId todo_id index status state done completed")
 _PROSE_FILE = re.compile(r"(?:[^\n]*[/\\])?([^/\\\n]+)\.(?:md|txt)", re.IGNORECASE)
@@ -69,11 +69,11 @@ class ListFile(NamedTuple):
 
     path: str
     rewrites: bool
-    """It gives the whole text. Any other call edits or reads the file, or may."""
+    """The call replaces the file's whole text. False for an edit or a read, and in doubt."""
 
 
 def list_file(call: Call) -> ListFile | None:
-    """The file that the call writes or shows, if that is named as a tool for to-dos would be: todo.md, task_plan.md."""
+    """The file that the call writes or shows, if its name suggests a to-do list or a plan: todo.md, task_plan.md."""
     if command := command_of(call):
         return next(filter(None, map(_list_file_in, steps_of(command))), None)
     arguments = call.arguments
@@ -104,7 +104,7 @@ def _is_list_file(path: object) -> bool:
 
 
 def list_keys(arguments: Mapping[str, object]) -> list[str]:
-    """The arguments that hold items in words. A list of ids and statuses only updates an earlier one."""
+    """The arguments that hold the text of a list's items. Mere ids and statuses only update an earlier list."""
     return sorted(key for key, value in arguments.items() if _holds_items(value))
 
 
@@ -135,7 +135,7 @@ def _question_kind(call: Call, words: set[str]) -> ToolKind:
         words & {"request", "ask"} and "approval" in words
     ):
         return ToolKind.CONSULTS
-    # The answer may be "no, because", which the next proposal must not replace.
+    # A plan that is put to the user is a question: their "no, because ..." must outlast the next proposal.
     proposes = words & _PLANS and words & _PROPOSES and ("mode" in words or list_keys(call.arguments))
     return ToolKind.QUESTION if proposes else NO_KIND
 

@@ -18,7 +18,11 @@ AGENT = "assistant"
 
 
 def ends_turn(messages: Sequence[Message], ref: int) -> bool:
-    """Whether it is an answer that stood. A grader may send one back, and a model may go on from a handoff."""
+    """Whether the message is the final answer of its turn.
+
+    A reply is not final if the framework sent it back, as a grader does, and the model replied again. Nor is an answer
+    through a tool if the model went on from it, as after a handoff.
+    """
     message = messages[ref]
     is_draft = message.is_answer and not message.opaque  # a legacy function call is opaque, and its result injected
     is_followed_up = is_draft and ref + 1 < len(messages) and messages[ref + 1].injected

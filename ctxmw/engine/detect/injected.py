@@ -31,7 +31,7 @@ _TAGS = (
 
 
 def _line_opening(words: str) -> str:
-    """As `^words`, but with a plain first character."""
+    """A pattern equal to `^words`. It starts with a literal character, which `re` searches for far faster."""
     return f"{re.escape(words)}(?<=^{re.escape(words)})"
 
 

@@ -34,13 +34,13 @@ NAMES_OWN = re.compile(
     r"|ルール|条件|制約|守って|禁止|规则|要求|不要|记住|규칙",
     re.IGNORECASE,
 )
-"""After "Follow these rules:" or under "## Requirements", the user goes on speaking."""
+"""Words which show that the text under a label is the user's own, as in "Follow these rules:" or "## Requirements"."""
 NAMES_MATERIAL = re.compile(
     r"(?<![a-z])(?:[ck]ontext[eo]?s?|sources|documents|references|passages?|excerpts|snippets|chunks|retrieved|"
     r"knowledge|observation|search[ _]results?|(?:document|source)(?= ?[#\d:]))(?![a-z])",
     re.IGNORECASE,
 )
-"""What templates call retrieved text."""
+"""Words with which prompt templates label retrieved text, such as "Context" or "Sources"."""
 _CLOSING_TAG = re.compile(r"^</\w{1,30}>$", re.MULTILINE)
 _FIRST_WORD = re.compile(r"[^\W\d]+")
 _QUESTION_MARKS = ("?", "？", "؟")

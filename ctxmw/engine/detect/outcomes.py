@@ -13,8 +13,7 @@ from ctxmw.engine.message import Message
 from ctxmw.engine.provider_errors.failure import parsed
 
 _SHORT = 300
-"""Characters. A verdict stands this near the start or the end, and only a result this short can be a bare "Sorry, ...".
-"""
+"""Characters at each end that are searched for a failure. Only a result this short can be a bare "Sorry, ..."."""
 _FOOTER = 120
 """Characters in which a runner gives the exit code, with a line or two about time after it."""
 _LONGEST_OBJECT = 20_000

@@ -86,7 +86,7 @@ _LONGEST_MARK = 20
 _LONGEST_SUBJECT = 12
 """Characters before "said" that are searched for "I" or "I already": users who quote themselves paste nothing."""
 _PASTES_PER_LINE = 10
-"""A line with more is data, and reading on after each would take quadratic time."""
+"""A line with more pastes than this is data, and reading on after each would take quadratic time."""
 
 
 def written_lines(text: str) -> tuple[Range, ...]:
@@ -101,7 +101,7 @@ def labelled_ranges(text: str) -> tuple[Range, ...]:
 
 @cached_by_text
 def _scan(text: str) -> tuple[tuple[Range, ...], tuple[Range, ...]]:
-    """Both of those, which one pass finds."""
+    """The `written_lines` and the `labelled_ranges`, found in one pass."""
     written, labelled = list[Range](), list[Range]()
     for start, end in own_ranges(text):
         # What follows a slash command is its template, which the harness pasted.
@@ -123,13 +123,16 @@ def _scan(text: str) -> tuple[tuple[Range, ...], tuple[Range, ...]]:
 
 
 def _is_mostly_prose(text: str, part: Range, lines: list[Range]) -> bool:
-    """Whether it would otherwise pass for typed. Code or a log that the user asks about is a paste already."""
+    """Whether a part is long, and over half of it is in the typed `lines`. Code or a log is known as pasted already."""
     size = sum(last - first for first, last in near_ends(text, *part))
     return is_long(text, *part) and 2 * sum(last - first for first, last in inside(text, lines, [part])) > size
 
 
 def _lines(text: str, position: int, end: int, labelled: list[Range]) -> Iterator[Range]:
-    """The typed lines of one range. A line that opens a paste moves `position` to the end of that paste."""
+    """The typed lines of one range. Long text that may be retrieved is added to `labelled` on the way.
+
+    A line that opens a paste moves `position` to the end of that paste.
+    """
     margin = _margin(text, position, end)
     previous, previous_end = "", position
     line_end = pastes = 0
@@ -232,7 +235,7 @@ def _last_sentence(line: str) -> str:
 
 
 def _opens_document(line: str, previous: str, set_apart: bool) -> bool:
-    """Whether an unfenced paste starts at this line. Before it is the line `previous`, and if `set_apart` a gap."""
+    """Whether an unfenced paste starts at this line. `set_apart` says that a blank line follows the `previous` one."""
     if _MAIL_HEADER.match(line):
         return True
     if not (set_apart or previous.endswith((":", "：")) or line.startswith("# ") or _RULER.match(line)):

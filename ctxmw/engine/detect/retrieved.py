@@ -1,7 +1,7 @@
 """Finds retrieved text that an application set beside the user's question, under a heading or with no mark at all.
 
-A person's own brief has headings and ends in a question too. So a template must show itself by its slots, such as
-"Question:" and an empty "Answer:", or else the text must read like nobody's own message.
+A person's own brief has headings and ends in a question too. So text counts as retrieved only if it is impersonal, or
+if the message has a prompt template's slots: labels or headings such as "Question:" and an empty "Answer:".
 """
 
 import re
@@ -29,7 +29,7 @@ _FIRST_PERSON = re.compile(
 )
 _WE = re.compile(r"\b(?:we|our|us)\b", re.IGNORECASE)
 _CHARACTERS_A_PRONOUN, _CHARACTERS_A_RULE = 2_000, 600
-"""A text is the user's own if it says "I" or "my" this often, or has more words such as "never" than this."""
+"""A text is the user's own if it has an "I" or "my", or else a word such as "never", once in this many characters."""
 _ENDS = 1_000
 """Characters at each end in which a question is looked for."""
 _SAMPLE = 20_000

@@ -83,7 +83,7 @@ def _is_from_person(result: Message, kind: ToolKind) -> bool:
 
 
 def _instructions_topic(call: Call, result: Message) -> str:
-    """Each page of a file has other arguments, and so its own topic."""
+    """The topic of a skill or a file of instructions. Each page of a file has other arguments, and so its own topic."""
     # A failed read replaces nothing, but stays: `cat SKILL.md missing.md` fails after showing the skill.
     stands_apart = len(result.text) < _NOTICE or has_failed(result)
     return _topic_key("instructions", call.name, _subject(call, ()), result.text if stands_apart else "")

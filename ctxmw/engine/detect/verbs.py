@@ -65,7 +65,7 @@ def words_of(name: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)
 def effect_of_name(name: str) -> SideEffect | None:
-    """None if the name has no word that we know."""
+    """The side effect that a tool's or a program's name suggests. None if it has no word that we know."""
     words = words_of(name)
     effects = [VERBS[word] for word in words if word in VERBS]
     external = not _EXTERNAL_NOUNS.isdisjoint(words)

@@ -58,13 +58,13 @@ _THROTTLED = _any(
     r"(?:tokens?|requests?) ?(?:per|/) ?(?:min|hour|day|sec|month)|per[ -](?:minute|hour|day)",
     r"(?:daily|weekly|monthly|hourly|usage|concurrency) (?:token )?limit|wait before|限流|频率|每分钟|[额配][度额]",
 )
-# These yield to a statement that the window is full, to which a gateway may add its usual advice.
+# Weaker signs of a rate limit. A stated overflow outranks them, since a gateway may add "retry in 5s" to any error.
 _PACED = _any(
     r"time ?frame|billing (?:period|cycle)|(?:retry|try again) (?:after|in) \d|too many tokens processed",
     r"(?:parallel|concurrent) requests|sent too many messages|messages? limit.{0,40}\b(?:plan|tier|account)",
 )
 _OVERFLOW_CODE = re.compile(r"^context length exceeded$", re.MULTILINE)
-# These speak of tokens and limits too.
+# Errors that are no overflow, though they speak of tokens and limits too.
 _LOOKALIKES = _any(
     r"\bcredits?\b|\bafford|insufficient (?:balance|funds)|余额",
     r"\btime(?:d )?out\b|out of memory|(?:access|auth\w*|bearer|api|security) token\b",
@@ -162,7 +162,7 @@ def classify(error: BaseException) -> Verdict:
     """
     if not isinstance(error, BaseException):
         raise TypeError(f"classify takes the exception that a model call raised, not a {type(error).__name__}.")
-    # The innermost account is the provider's own; wrappers replace its status and drop its code.
+    # The innermost exception is the provider's own; wrappers replace its status and drop its code.
     verdicts = map(_judge, reversed(complaints(error)))
     return next((verdict for verdict in verdicts if verdict.kind != "other"), Verdict("other"))
 

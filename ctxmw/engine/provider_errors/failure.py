@@ -40,7 +40,7 @@ class ProviderFailure(Exception):
 
 
 class Complaint(Struct, frozen=True):
-    """One exception's account of a failure."""
+    """The HTTP status and the error text of one exception in a chain."""
 
     status: int | None
     text: str
@@ -51,11 +51,12 @@ class Complaint(Struct, frozen=True):
 
 
 def complaints(error: BaseException) -> list[Complaint]:
-    """The accounts of `error` and of the exceptions it wraps, the outermost first."""
+    """One for `error` and one for each exception that it wraps, the outermost first."""
     return [_complaint(link) for link in islice(_chain(error), _MAX_CHAIN)]
 
 
 def says(error: BaseException, pattern: re.Pattern[str]) -> bool:
+    """Whether the pattern occurs in the respelled text of the error, or of any that it wraps."""
     return any(pattern.search(complaint.text) for complaint in complaints(error))
 
 

@@ -21,6 +21,8 @@ _FORMULAS = tuple(
         r"(?P<input>\d+)(?: ?/ ?| of )(?P<limit>\d+) tokens",
     )
 )
+# What a number is, by the first of these that matches beside it. A "part" is one addend of the input, a "total" is the
+# input plus the output, and "counted" is a weaker sign of the input. An "other" is no count of tokens.
 _ROLE_BY_WORDS_AFTER = {
     "other": re.compile(r" ?(?:tokens )?(?:char|byte|[kmg]i?b\b|sec|ms\b|draft|status|bad request|over\b|too many|%)"),
     "output": re.compile(

@@ -18,7 +18,7 @@ _REWRITES = tuple(
         (r"[ \t]+", " "),
     )
 )
-# Only what says that something is too much, and what that something is.
+# Translates into English only the words that `classify` needs: that something is too much, and what it is.
 _GLOSSARY = {
     "per minute": r"(?:pro|par|por|al) (?:minut[eo]|stunde|tag|heure|jour|hora|d[ií]a)\b|в (?:минуту|час|день|сутки)"
     r"|[分時日]間?あたり|분당",

@@ -47,11 +47,11 @@ _GAP = "[…]"
 _CARRY_ON = Message("user", "Carry on with my request from where you left off, in the language I used or asked for.")
 
 Shown = tuple[int, Message]
-"""A message of the view, after the ref that it is made from."""
+"""The ref that a message of the view is made from, and that message."""
 
 
 class _Entry(NamedTuple):
-    """A message of the checkpoint. It is sorted by the ref `at`, and is made from the message at `ref`, or is ours."""
+    """A message of the checkpoint. `at` is the ref that it sorts by. `ref` is its source, or `OURS` if we wrote it."""
 
     at: int
     ref: int
@@ -100,7 +100,7 @@ def is_mid_turn(history: History, cut: Place) -> bool:
 
 
 def pins(texts: Sequence[str]) -> str:
-    """What goes in front of the first user message of the view."""
+    """The `pinned` option as text, which goes in front of the first user message of the view."""
     return "[Standing notes from the application]\n" + "\n".join(texts) + "\n[End of notes]\n\n" if texts else ""
 
 
@@ -250,7 +250,10 @@ def _when_written(history: History, edits: Edits, cut: int) -> str:
 def _notes(
     compacted: Sequence[Message], edits: Edits, checkpoint: Checkpoint, tool: str, calls: str, asked: str, later: str
 ) -> str:
-    """The assistant's closing message: the summary, the ledger of `calls` and the index of names."""
+    """The assistant's closing message: the summary, the ledger of `calls` and the index of names.
+
+    `asked` is the question that the next message answers, and `later` the line from `_when_written`.
+    """
     shares = CheckpointBudget.of(checkpoint.token_budget)
     reach = f" `{tool}` finds and reads any of them." if tool else ""
     parts = [f"[Checkpoint: my notes replace the messages left out. I carry on without redoing work.{reach}]"]

@@ -70,11 +70,11 @@ def ledger(
     if len(totals) == len(entries):
         return "\n".join(entry.line() for entry in entries)
     # The last line then counts the calls that are left out, and needs some of the budget.
-    budget -= estimate(_overflow(entries, recall_tool)) + 1
+    budget -= estimate(_left_out_line(entries, recall_tool)) + 1
     fitting = bisect_right(totals, budget)
     lines = [entries[index].line() for index in sorted(order[:fitting])]
     if budget >= 0:
-        lines.append(_overflow([entries[index] for index in order[fitting:]], recall_tool))
+        lines.append(_left_out_line([entries[index] for index in order[fitting:]], recall_tool))
     return "\n".join(lines)
 
 
@@ -84,7 +84,7 @@ def describe_call(call: Call) -> str:
     return f"{_value(real.name)}({_target(real, SideEffect.NONE)})"
 
 
-def _overflow(entries: list[_Entry], recall_tool: str) -> str:
+def _left_out_line(entries: list[_Entry], recall_tool: str) -> str:
     calls = sum(entry.count for entry in entries)
     changes = sum(entry.count for entry in entries if entry.effect)
     hint = f"; {recall_tool} finds them" if recall_tool else ""

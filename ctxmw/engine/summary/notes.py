@@ -99,7 +99,7 @@ def _from_cache(job: NotesRequest) -> Request | None:
 
 
 def _from_copy(job: NotesRequest) -> Request:
-    """The current request and the results, each cut only as far as it takes to show them all."""
+    """A prompt that quotes the user's request and the results, each cut only as far as it takes to show them all."""
     history, left = job.history, min(job.window // 2, _LARGEST_COPY)
     sources = [(ref, "The user's request") for ref in history.requests[-1:]]
     sources += [(ref, f"Result of {describe_call(call)}" if call else "Framework note") for ref, call in job.results]

@@ -17,7 +17,7 @@ from ctxmw.engine.text import MOST_CHARS_A_TOKEN, cached_by_text, head_of, tail_
 from ctxmw.engine.tokens import estimate
 
 _BARE_TOKENS, _BARE_WORDS = 10, 6
-"""A message within either says too little to stand alone. Words count too, since some scripts take many tokens."""
+"""A message within either limit says too little to stand alone. Words count too, as some scripts take many tokens."""
 _BARE_STEMS = 3
 """So does one with no more content words than this, however many other words it has."""
 _TERSE_ANSWER = 5
@@ -77,7 +77,7 @@ def question_before(messages: Sequence[Message], ref: int, budget: int, *, sure:
 
 
 def _leans_on_earlier_words(text: str) -> bool:
-    """As "Yes, do that" does. In a language that the cues can't read, any bare message may."""
+    """Whether it refers back, as "Yes, do that" does. In a language without cues, any bare message is taken to."""
     words = own_words(text)
     return is_bare(text) and (len(stems(words)) <= 1 or points_elsewhere(words) or not has_known_words(words))
 

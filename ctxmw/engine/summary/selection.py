@@ -27,7 +27,7 @@ _QUESTION_LABEL_TOKENS = 16
 _LIKELY_ANSWERS = 4
 """Of the messages that only may be answers, this many keep the assistant's words before them."""
 _HABITUAL = 8
-"""The same words this often, such as "go on", answer nothing unless a question came before them."""
+"""A message that is repeated this often, such as "go on", counts as an answer only after a question."""
 
 Part = tuple[int, Range]
 """A message's ref, and a range of its text."""

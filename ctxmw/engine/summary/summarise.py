@@ -32,7 +32,7 @@ _MOST_QUOTES = 300
 
 # A part's request, as divisors and shares of the summariser's window.
 _PART_PERCENT, _LARGEST_PART = 70, 150_000
-"""The whole prompt, and its most tokens. The rest is for the reply, and for error in the estimate."""
+"""The prompt's share, and its cap in tokens. The rest is for the reply, and for error in the estimate."""
 _SUMMARY_DIVISOR = 5
 """The summary so far, which each part's prompt repeats."""
 _SMALLEST_PART_DIVISOR = 8
@@ -45,7 +45,7 @@ _SHORTEST_ENTRY = 60
 _ENTRY_SLACK = 20
 """Tokens beyond a message's own size, for the wording of its calls and media."""
 _COLLAPSE_DIVISOR, _SHORT_SUMMARY = 5, 100
-"""A summary this many times shorter than the one before has lost it, unless that had no more than these tokens."""
+"""A summary this many times shorter than the last is refused, unless the last had at most `_SHORT_SUMMARY` tokens."""
 
 
 class SummaryRequest(Struct, frozen=True, kw_only=True):

@@ -18,7 +18,7 @@ _QUOTED_SCORE = 10.0
 _COMMON_STEM = 12
 """A stem in more later statements than this is too common to show that two of them are about the same thing."""
 _LOOK_BACK, _MOST_RESTATEMENTS = 500, 2
-"""For such a stem, this many of the latest statements are searched, for this many that restate the rule."""
+"""For such a stem, the latest `_LOOK_BACK` statements give up to `_MOST_RESTATEMENTS` that restate the rule."""
 _LOOK_BACK_UNCUED = 50
 """How many of the latest sentences without a cue are searched, for each stem of a rule."""
 _NEARBY_RULES = 3
@@ -62,9 +62,9 @@ class StatementIndex:
         self._new_figures = [s for s in self.distinct if s.change and s.has_figure and len(s.stems) <= _TERSE]
         self._links: dict[Statement, list[Statement]] = {}
         self._by_stem: dict[str, list[Statement]] = defaultdict(list)
-        self._doubtful_by_stem: dict[str, list[Statement]] = defaultdict(list)
+        self._uncued_by_stem: dict[str, list[Statement]] = defaultdict(list)
         for statement in self.distinct:
-            index = self._by_stem if statement.change or statement.score >= LIKELY_RULE else self._doubtful_by_stem
+            index = self._by_stem if statement.change or statement.score >= LIKELY_RULE else self._uncued_by_stem
             for stem in statement.stems:
                 index[stem].append(statement)
 
@@ -116,7 +116,7 @@ class StatementIndex:
         """The last sentence in much the same words: "Write the notes in German" needs no cue to replace English."""
         shared: Counter[Statement] = Counter()
         for stem in rule.stems:
-            others = self._doubtful_by_stem.get(stem, [])
+            others = self._uncued_by_stem.get(stem, [])
             shared.update(others[max(_first_after(others, rule), len(others) - _LOOK_BACK_UNCUED) :])
         alike = (
             later

@@ -12,7 +12,7 @@ from ctxmw.engine.text import cached_by_text
 _TYPED_LIMIT = 20_000
 """Nobody types more: of a longer message, only this many characters at each end are scored."""
 _FEWEST_IN_A_LIST, _LIST_SHARE = 2, 1 / 3
-"""With this many likely rules, and this share of its sentences, a message lists rules, and the possible ones count."""
+"""A message with this number and share of likely rules is a list of rules, so its possible rules count as likely."""
 _LONG_SENTENCE, _LONG_PENALTY = 300, 0.5
 """A sentence of more characters loses this much of its score: it costs more to keep, and meets cues by chance."""
 _LONGEST_SENTENCE = 1_500
@@ -88,6 +88,7 @@ def statements_in(text: str) -> tuple[Statement, ...]:
 
 
 def points_elsewhere(words: str) -> bool:
+    """Whether it has a word such as "that" or "it", which refers to something outside it."""
     return _POINTS_ELSEWHERE.search(words) is not None
 
 
