@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import time
 import uuid
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,12 +10,12 @@ from unittest import mock
 import anthropic
 import openai
 
+from benchmarks.harness.replay import instruction_in, wait_for_summaries
 from benchmarks.harness.settings import Settings
 from benchmarks.harness.tables import table
 from ctxmw import Prices
 from ctxmw.integrations import anthropic as for_anthropic
 from ctxmw.integrations import openai as for_openai
-from ctxmw.runtime import background
 from ctxmw.testing import FakeProvider, Reply, Request, ToolCall
 
 MOST_EXTRA = 0.03
@@ -125,8 +124,7 @@ class Game:
             while goes_on:
                 clock = f"The time is {self.now:.0f}.\n" if self.bot.has_clock else ""
                 goes_on = step(clock + prose("system", _SYSTEM_TOKENS), messages)
-                while background.pending():
-                    time.sleep(0.002)
+                wait_for_summaries()
                 self.now += _SECONDS_A_CALL
 
     def _on_chat(self, managed: bool, recall: bool) -> Callable[[str, list[Any]], bool]:
@@ -163,8 +161,7 @@ class Game:
         return step
 
     def _reply(self, request: Request) -> Reply | str:
-        asked = request.messages[-1].text
-        if asked.startswith("[Context checkpoint]"):
+        if asked := instruction_in(request):
             heading, tokens = ("Notes", _NOTES_TOKENS) if "## Notes" in asked else ("Findings", _SUMMARY_TOKENS)
             self._output += tokens
             return f"## {heading}\n{prose(heading, tokens)}"

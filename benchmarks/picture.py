@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from openai import OpenAI
 
+from benchmarks.harness.replay import instruction_in
 from benchmarks.harness.settings import Settings
 from benchmarks.harness.tables import table
 from ctxmw.engine.tokens import estimate
@@ -47,8 +48,7 @@ def _play(*, managed: bool) -> Request:
     script = _replies()
 
     def model(request: Request) -> Reply | str:
-        asked = request.messages[-1].text
-        if asked.startswith("[Context checkpoint]"):
+        if asked := instruction_in(request):
             return _NOTES if "## Notes" in asked else _SUMMARY
         return next(script)
 

@@ -18,6 +18,7 @@ from langchain.agents import create_agent
 from langchain_core.messages import convert_to_messages
 from langchain_openai import ChatOpenAI
 
+from benchmarks.harness.replay import instruction_in
 from benchmarks.harness.settings import Settings
 from benchmarks.harness.tables import table
 from ctxmw.engine.detect.declarations import NOTHING_DECLARED
@@ -95,7 +96,7 @@ def last_request(turns: list[list[dict]], settled: int, rules: list[Rule], summa
     compactions = 0
 
     def model(request):
-        if "[Context checkpoint]" not in request.messages[-1].text:
+        if not instruction_in(request):
             return "Done."
         quotes = [f"> {text}" for text in sentences if summariser == "quoting" and text in request.text]
         return "\n".join(["## Goal", "Some work was done.", "## Rules", *quotes])

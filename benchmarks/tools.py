@@ -23,6 +23,7 @@ from langchain_core.tools import StructuredTool
 from langchain_openai import ChatOpenAI
 
 from benchmarks.bots import CACHES, prose
+from benchmarks.harness.replay import instruction_in, wait_for_summaries
 from benchmarks.harness.settings import Settings
 from benchmarks.harness.tables import millions, share, table
 from benchmarks.harness.tokens import cached_o200k
@@ -30,7 +31,6 @@ from ctxmw import LocalEmbedder
 from ctxmw.engine.deferral import answers
 from ctxmw.integrations._langchain_models import measure_tool
 from ctxmw.integrations.langchain import ContextMiddleware
-from ctxmw.runtime import background
 from ctxmw.runtime.search.tools import SearchableCatalog
 from ctxmw.testing import FakeProvider, Reply, Request, ToolCall
 
@@ -143,8 +143,7 @@ class Game:
             ask(task.request)
         except Exception:
             return None
-        while background.pending():
-            time.sleep(0.002)
+        wait_for_summaries()
         prices, requests = CACHES[self.cache].prices, self.provider.accepted
         cached, written = sum(r.cached_tokens for r in requests), sum(r.cache_write_tokens for r in requests)
         plain = sum(r.tokens for r in requests) - cached - written
@@ -186,7 +185,7 @@ class Game:
                 messages += [{"role": "tool", "tool_call_id": call["id"], "content": _result()} for call in calls]
 
     def _reply(self, request: Request) -> Reply | str:
-        if not self._todo or request.messages[-1].text.startswith("[Context checkpoint]"):
+        if not self._todo or instruction_in(request):
             self._output += _TEXT_TOKENS
             return f"## Notes\n{prose('text', _TEXT_TOKENS)}"
         self._output += _CALL_TOKENS

@@ -3,6 +3,7 @@
 import json
 
 from ctxmw.testing import Reply, ToolCall
+from tests.conformance.world import is_summary
 
 THINGS = ("invoice", "ticket", "parcel", "contact", "meeting", "album", "recipe", "flight", "lesson", "garden")
 VERBS = ("create", "show", "rename", "archive")
@@ -33,7 +34,7 @@ class Worker:
         self.steps, self._asked = list(steps), None
 
     def __call__(self, request):
-        if request.messages[-1].text.startswith("[Context checkpoint]"):
+        if is_summary(request):
             return "## Findings\nThe work is under way, and all has gone well so far."
         if not self.steps:
             return "Done."

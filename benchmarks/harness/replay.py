@@ -26,15 +26,16 @@ Bot = Callable[["Replay"], Ask]
 
 def asks_for_summary(request: Request) -> bool:
     """Or for notes. The peers send no tools with theirs. ctxmw does, to keep the cache."""
-    return not request.tools or bool(_instruction(request))
+    return not request.tools or bool(instruction_in(request))
 
 
 def tokens_asked_for(request: Request) -> int:
     """The peers state no length, so any that their requests hold is the conversation's and not theirs."""
-    return summary_tokens(_instruction(request))
+    return summary_tokens(instruction_in(request))
 
 
-def _instruction(request: Request) -> str:
+def instruction_in(request: Request) -> str:
+    """What ctxmw asks for, if this is its own request for a summary or notes."""
     last = request.messages[-1]
     return last.text if last.role == "user" and last.text.startswith("[Context checkpoint]") else ""
 

@@ -3,6 +3,7 @@
 import re
 
 from ctxmw.testing import Reply, ToolCall
+from tests.conformance.world import is_summary
 
 NOTES = "## NOTES-OF-THE-MODEL"
 
@@ -19,10 +20,6 @@ def filler(seed, words):
 def chatter(turn):
     """A user's message of about 600 tokens."""
     return f"Turn {turn}: {filler(turn, 600)}"
-
-
-def is_summary(request):
-    return "[Context checkpoint]" in request.messages[-1].text
 
 
 def summaries(provider):

@@ -3,7 +3,8 @@
 from itertools import chain, count, islice
 
 from ctxmw.testing import FakeProvider
-from tests.adapters.playing import answers, calling, filler, is_summary, reader
+from tests.adapters.playing import answers, calling, filler, reader
+from tests.conformance.world import is_summary
 
 RULE = "Label every crate before it leaves the yard."
 WORDS = f"{filler(1, 200)} {RULE} {filler(2, 200)}"

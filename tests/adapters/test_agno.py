@@ -27,7 +27,8 @@ from pydantic import BaseModel
 from ctxmw.integrations.agno import conversation, manage
 from ctxmw.testing import Failure, FakeProvider, Reply
 from tests.adapters.agno_bots import OPTIONS, WINDOW, chat, database, model, plain, remembering, run
-from tests.adapters.playing import NOTES, answers, calling, chatter, filler, is_summary, page, reader, summaries
+from tests.adapters.playing import NOTES, answers, calling, chatter, filler, page, reader, summaries
+from tests.conformance.world import is_summary
 from tests.hosts.process import finish_background_work
 
 LONG = "read 12"

@@ -10,7 +10,8 @@ from fastapi.testclient import TestClient
 from ctxmw.integrations.agno import conversation, manage
 from ctxmw.testing import FakeProvider
 from tests.adapters.agno_bots import OPTIONS, WINDOW, chat, database, model, plain, run, stored
-from tests.adapters.playing import NOTES, answers, calling, chatter, is_summary, reader, summaries
+from tests.adapters.playing import NOTES, answers, calling, chatter, reader, summaries
+from tests.conformance.world import is_summary
 from tests.hosts.process import finish_background_work, forget_everything
 
 LONG = "read 12"

@@ -9,7 +9,8 @@ import pytest
 from openai import BadRequestError
 
 from ctxmw.testing import FakeProvider
-from tests.adapters.playing import NOTES, calling, is_summary, page
+from tests.adapters.playing import NOTES, calling, page
+from tests.conformance.world import is_summary
 from tests.environment import point_clients_at
 from tests.hosts.process import finish_background_work, forget_everything
 

@@ -17,7 +17,8 @@ from ctxmw.integrations.langchain import ContextMiddleware, conversation
 from ctxmw.integrations.langchain_core import manage
 from ctxmw.testing import FakeProvider
 from tests.adapters.langchain_bots import THREAD, WINDOW, ask, bot, chat, context, model
-from tests.adapters.playing import NOTES, answers, calling, is_summary, page, reader, summaries
+from tests.adapters.playing import NOTES, answers, calling, page, reader, summaries
+from tests.conformance.world import is_summary
 from tests.hosts.process import forget_everything, on_the_loop
 
 LONG = "read 12"

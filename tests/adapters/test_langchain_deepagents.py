@@ -8,7 +8,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from ctxmw.integrations.langchain import conversation
 from ctxmw.testing import FakeProvider, Reply, ToolCall
 from tests.adapters.langchain_bots import THREAD, ask, chat, context, model
-from tests.adapters.playing import NOTES, is_summary, page, reader, summaries
+from tests.adapters.playing import NOTES, page, reader, summaries
+from tests.conformance.world import is_summary
 
 deepagents = pytest.importorskip("deepagents")
 

@@ -23,7 +23,8 @@ from langgraph.types import Command
 
 from ctxmw.testing import Failure, FakeProvider
 from tests.adapters.langchain_bots import THREAD, WINDOW, ask, bot, chat, context, model
-from tests.adapters.playing import NOTES, answers, calling, is_summary, page, reader, summaries
+from tests.adapters.playing import NOTES, answers, calling, page, reader, summaries
+from tests.conformance.world import is_summary
 from tests.hosts.process import finish_background_work, forget_everything
 
 LONG = "read 12"

@@ -3,7 +3,7 @@
 import pytest
 
 from ctxmw import Prices
-from tests.conformance.world import chat, summaries
+from tests.conformance.world import chat, is_summary, summaries
 
 PRICES = Prices(cache_read=1, cache_write=1, output=4, usd_per_million=2)
 
@@ -14,7 +14,7 @@ def test_each_model_call_is_in_one_event_at_most(make_bot, provider, events, usa
     bot.add(chat(28))
     bot.ask("read doc x6")
     bot.ask("Thank you.")
-    calls = provider.accepted if usage_events else [r for r in provider.accepted if "[Context checkpoint]" in r.text]
+    calls = provider.accepted if usage_events else list(filter(is_summary, provider.accepted))
     sent, written = (sum(getattr(event, name) for event in events) for name in ("input_tokens", "output_tokens"))
     assert summaries(provider) and written and sent == sum(request.tokens for request in calls)
     assert sum(event.usd for event in events) == pytest.approx((sent + 4 * written) * 2 / 1e6)

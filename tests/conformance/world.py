@@ -25,7 +25,7 @@ def prose(seed, tokens):
 
 def is_summary(request):
     """Whether ctxmw asks for a summary, or for notes."""
-    return request.messages[-1].role == "user" and request.messages[-1].text.startswith("[Context checkpoint]")
+    return any(last.role == "user" and last.text.startswith("[Context checkpoint]") for last in request.messages[-1:])
 
 
 def is_for_notes(request):

@@ -23,6 +23,7 @@ from ctxmw.integrations.langchain import ContextMiddleware
 from ctxmw.memory import ExtractionError, Memory
 from ctxmw.runtime import cache
 from ctxmw.testing import Failure, Reply, ToolCall
+from tests.conformance.world import is_summary
 from tests.memory.bots import BOTS, LangChainBot, call, check_fifty_users, extracting, is_extraction, saved
 
 DEPLOYS = "Deploys go out on Tuesdays."
@@ -315,7 +316,7 @@ def test_compaction_saves_first_and_brings_the_durable_notes_back(make_bot, memo
     opening = provider.requests[-1].messages[0].text
     assert '"I prefer tea."' in opening and '"I prefer trains."' in opening
     assert not provider.refused and not any(
-        "[Memory" in r.messages[-1].text for r in provider.requests if "[Context" in r.messages[-1].text
+        "[Memory" in r.messages[-1].text for r in provider.requests if is_summary(r)
     )
 
 

@@ -22,6 +22,7 @@ from ctxmw.runtime.host import Scope
 from ctxmw.runtime.manager import Manager
 from ctxmw.runtime.own_tools import DEFERRED
 from ctxmw.testing import Failure, FakeProvider, Reply, ToolCall
+from tests.conformance.world import is_summary
 from tests.hosts.process import forget_everything
 from tests.stress import promises
 from tests.stress.texts import RULE, STYLES, TAG, counter, filler, table
@@ -421,7 +422,7 @@ class World:
                 answer = yield wanted
 
     def _model(self, request):
-        if not promises.is_summary(request):
+        if not is_summary(request):
             return self.reply
         if self.summaries in _BAD_SUMMARIES:
             return _BAD_SUMMARIES[self.summaries]

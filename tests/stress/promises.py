@@ -14,6 +14,7 @@ from ctxmw.engine.view import View
 from ctxmw.runtime.own_tools import answer_budget
 from ctxmw.runtime.reader import Reader
 from ctxmw.testing import Failure
+from tests.conformance.world import is_summary
 from tests.stress.texts import RULE, TAG
 
 _EDITS = ("cap", "prune", "checkpoint", "fallback", "recovery")
@@ -71,10 +72,6 @@ class Attempt:
             return False
         text = json.dumps(self.history_before)
         return len(text) + self.world.setup.image_tokens * text.count("base64") + 400 < self.window // 2
-
-
-def is_summary(request):
-    return request.parts[-1].text.startswith("[Context checkpoint]") if request.parts else False
 
 
 def check(attempt):

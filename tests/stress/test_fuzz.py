@@ -19,8 +19,8 @@ from ctxmw.runtime.call import ManagedCall
 from ctxmw.runtime.drivers import run
 from ctxmw.runtime.search.recall import Recall
 from ctxmw.testing import Reply
+from tests.conformance.world import is_summary
 from tests.hosts.process import forget_everything
-from tests.stress import promises
 from tests.stress.conftest import cases
 from tests.stress.machine import World, copied
 from tests.stress.texts import IMITATIONS
@@ -115,7 +115,7 @@ def test_any_error_body_gets_a_verdict(status, body):
 @given(texts, wires)
 def test_any_summary_can_be_stored_and_sent(summary, wire):
     world = World(wire=wire)
-    world.provider.model = lambda request: Reply(summary) if promises.is_summary(request) else world.reply
+    world.provider.model = lambda request: Reply(summary) if is_summary(request) else world.reply
     world.say(rule=True)
     world.chat(8, 0.1)
     world.call()

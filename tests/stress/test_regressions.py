@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.conformance.world import is_summary
 from tests.stress.machine import World
-from tests.stress.promises import is_summary
 from tests.stress.texts import filler
 from tests.stress.wires import WIRES
 
