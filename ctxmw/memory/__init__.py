@@ -13,7 +13,7 @@ from ctxmw.runtime.extras import needs
 with needs("memory"):
     from ctxmw.memory.memory import Memory, Scope
     from ctxmw.memory.note import Note
+    from ctxmw.memory.proposals import ExtractionError
     from ctxmw.memory.review import Review
-    from ctxmw.runtime.memory_protocol import ExtractionError
 
 __all__ = ["ExtractionError", "Memory", "Note", "Review", "Scope"]

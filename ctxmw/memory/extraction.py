@@ -32,11 +32,10 @@ from ctxmw.memory.grounding import (
 from ctxmw.memory.note import MAX_NOTE_CHARS, Note, is_lasting, new_note
 from ctxmw.memory.notebook import Notebook
 from ctxmw.memory.opening import by_priority
-from ctxmw.memory.proposals import CutOff, Proposal, read_proposals
+from ctxmw.memory.proposals import CutOff, ExtractionError, Proposal, read_proposals
 from ctxmw.memory.store import Writer
 from ctxmw.memory.utterances import Utterance, name_of, source_of, times_said, utterances
 from ctxmw.runtime.drivers import Blocking
-from ctxmw.runtime.memory_protocol import ExtractionError
 
 MARKER = "[Memory]"
 

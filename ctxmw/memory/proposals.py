@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 from ctxmw.engine.effects import Reply
 from ctxmw.memory.note import ids_in
-from ctxmw.runtime.memory_protocol import ExtractionError
 
 _OBJECT_START = re.compile(r'\{\s*"')
 _EMPTY_LIST = re.compile(r"\[\s*\]")
 _MOST_OBJECTS = 500
 """A model that loops could otherwise make us parse its reply once for every brace."""
 _decode = json.JSONDecoder(strict=False).raw_decode
+
+
+class ExtractionError(Exception):
+    """Not all of a conversation could be read into memory. What was left is read at the next attempt."""
 
 
 class CutOff(ExtractionError):

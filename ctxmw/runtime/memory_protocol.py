@@ -9,10 +9,6 @@ from ctxmw.runtime.drivers import Blocking
 from ctxmw.runtime.own_tools import ToolSpec
 
 
-class ExtractionError(Exception):
-    """Not all of a conversation could be read into memory. What was left is read at the next attempt."""
-
-
 class MemorySessionLike(Protocol):
     """One conversation's access to memory. Any method may block, or raise if the store fails. Budgets are tokens."""
 
