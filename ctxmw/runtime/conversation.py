@@ -44,6 +44,16 @@ class SummaryError(Exception):
     """A summary that the application asked for could not be had. Nothing was changed."""
 
 
+class Probe(BaseException):
+    """An `Opener` may start a run to get the next call's host. This ends that run at the call, and carries the host.
+
+    It is no `Exception`, so that no retry or fallback catches it.
+    """
+
+    def __init__(self, manager: Manager, host: Host[Any]) -> None:
+        self.manager, self.host = manager, host
+
+
 class Conversation:
     """Get one from your adapter's `conversation()`. Each method has a twin for async hosts, named with an `a`."""
 

@@ -5,13 +5,13 @@ from typing import Any, cast
 from ctxmw.engine.effects import Reply
 from ctxmw.engine.events import Event
 from ctxmw.engine.provider_errors.failure import ProviderFailure
-from ctxmw.integrations._probe import Probe
 from ctxmw.integrations.agno import message_storage, usage
 from ctxmw.integrations.agno.host import AgnoHost
 from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.integrations.agno.tools import reply_id
 from ctxmw.runtime import awaiting, cache
 from ctxmw.runtime.call import ManagedCall
+from ctxmw.runtime.conversation import Probe
 from ctxmw.runtime.drivers import Steps
 
 

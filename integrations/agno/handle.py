@@ -13,13 +13,12 @@ from agno.models.message import Message
 from agno.run.base import RunStatus
 from agno.team import Team
 
-from ctxmw.integrations._probe import Probe
 from ctxmw.integrations.agno import _private, message_storage, settings
 from ctxmw.integrations.agno.agents import setup_of
 from ctxmw.integrations.agno.binding import Setup
 from ctxmw.integrations.agno.host import PROBE, AgnoHost
 from ctxmw.integrations.agno.session_storage import SessionPlans
-from ctxmw.runtime.conversation import Conversation
+from ctxmw.runtime.conversation import Conversation, Probe
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Host
 from ctxmw.runtime.manager import Manager

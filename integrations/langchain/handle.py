@@ -8,11 +8,10 @@ from langchain.tools import ToolRuntime
 from langchain_core.runnables import RunnableConfig
 
 from ctxmw.integrations._langchain_host import configured
-from ctxmw.integrations._probe import Probe
 from ctxmw.integrations.langchain import _private, state
 from ctxmw.integrations.langchain.config import PROBE_KEY
 from ctxmw.integrations.langchain.host import AgentHost
-from ctxmw.runtime.conversation import Conversation
+from ctxmw.runtime.conversation import Conversation, Probe
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import PLAN_KEY, Host
 from ctxmw.runtime.manager import Manager

@@ -18,7 +18,6 @@ from langgraph.types import Command
 from ctxmw.engine.events import Event
 from ctxmw.engine.options import Options, takes_options
 from ctxmw.integrations._langchain_messages import FORMAT, last_reply, split_prompt
-from ctxmw.integrations._probe import Probe
 from ctxmw.integrations.langchain import _private, call_limits, deferral, state
 from ctxmw.integrations.langchain.blocking import Block, RecallFiltered
 from ctxmw.integrations.langchain.callbacks import InnerCaching
@@ -29,6 +28,7 @@ from ctxmw.integrations.langchain.request_reading import RequestReading
 from ctxmw.integrations.langchain.state import ContextState
 from ctxmw.runtime import awaiting
 from ctxmw.runtime.call import ManagedCall
+from ctxmw.runtime.conversation import Probe
 from ctxmw.runtime.drivers import Steps, arun, run
 from ctxmw.runtime.host import PLAN_KEY
 from ctxmw.runtime.manager import Manager
