@@ -14,7 +14,7 @@ from ctxmw.engine.effects import ContextOverflowError, Reply, Request
 from ctxmw.integrations._plans import last_request
 from ctxmw.integrations._summary_request import constrains_answer, for_summary
 from ctxmw.integrations._tools import measure_schema
-from ctxmw.integrations.agno import _private, caching, deferral, features, parameters, usage
+from ctxmw.integrations.agno import _private, caching, deferral, parameters, usage
 from ctxmw.integrations.agno.binding import Binding, name_of_db, run_options
 from ctxmw.integrations.agno.loop import Loop
 from ctxmw.integrations.agno.messages import format_for
@@ -126,7 +126,7 @@ class AgnoHost(Host[AgnoMessage]):
         self._own_tools, self._with_recall, self._recall, self.tools = [], [], [], []
         self.tool_choice, setup = self.keywords.get("tool_choice"), self.binding.setup
         self.constrains_answer = constrains_answer(self.keywords)
-        may_add = not features.drops_functions(self._model)
+        may_add = not parameters.drops_functions(self._model)
         kinds = setup.tool_kinds.of_run(self.run.run_id, self.loop.context) if self.run else {}
         for schema in schemas:
             _, tool, recall_name = measure_schema(schema)
@@ -143,7 +143,7 @@ class AgnoHost(Host[AgnoMessage]):
         if setup.manager.memory:
             self.memory_tools = sum(map(self._is_for_memory, self._own_tools))
         if len(self.tools) == self.memory_tools:
-            self.features = tuple(features.features_of(self._model, self.keywords))
+            self.features = tuple(parameters.features_of(self._model, self.keywords))
 
     def _is_for_memory(self, schema: dict[str, Any]) -> bool:
         """By description, since a tool of the application's may have the same name."""

@@ -1,16 +1,20 @@
 """What can be told from an Agno model's fields, and how to adjust them for a call. Each provider has its own."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 from agno.models.base import Model
 
 from ctxmw.engine.effects import Request
+from ctxmw.engine.model import Feature
 from ctxmw.integrations.agno import _private
 from ctxmw.runtime.host import Target
 
 _ALLOWANCES = ("max_completion_tokens", "max_tokens", "max_output_tokens")
-# What we, or Agno, change on a copy.
+_RAW_PARAMETERS = ("extra_body", "generation_config", "generative_model_kwargs")
+_GEMINI_TOOLS = ("search", "grounding", "url_context", "vertexai_search", "parallel_search", "file_search_store_names")
+# What ctxmw or Agno changes on a copy of a model, and that has no bearing on its client.
 _NOT_FOR_THE_CLIENT = {
     *(*_ALLOWANCES, "request_params", "cache_system_prompt", "use_previous_response_id", "store", "model_type"),
     *("extended_cache_time", "get_client", "get_async_client", _private.FORMAT_MESSAGES, "_ctxmw", "_ctxmw_original"),
@@ -46,6 +50,23 @@ def target_of(model: Model) -> Target:
     )
 
 
+def features_of(model: Model, keywords: dict[str, Any]) -> Iterator[Feature]:
+    """What the call uses that some providers don't combine with functions. One that is missed shows in a rejection."""
+    if keywords.get("response_format"):
+        yield "json_mode"
+    if _is_a(model, "OpenAIChat") and vars(model).get("reasoning_effort") != "none":
+        yield "chat_completions"
+
+
+def drops_functions(model: Model) -> bool:
+    """Whether ours can't be added: Agno sends either its functions, or a model's raw or Gemini's built-in tools."""
+    field, extra = vars(model).get, extra_of(model)
+    raw = extra, extra.get("extra_body"), *map(field, _RAW_PARAMETERS)
+    if any(dict(given or ()).get("tools") is not None for given in raw):
+        return True
+    return bool(any(map(field, _GEMINI_TOOLS)) or extra.get("config")) and _is_a(model, "Gemini")
+
+
 def adjusted(model: Model, request: Request) -> Any:
     """The model with this request's allowance. It is a copy, with its own parameters, if anything is to change."""
     if not (request.max_output or request.breakpoints or request.cache_key):
@@ -77,3 +98,8 @@ def connects_alike(copied: Model, original: Model) -> bool:
     theirs = vars(original).get
     changed = {name for name, value in vars(copied).items() if value is not None and value is not theirs(name)}
     return changed <= _NOT_FOR_THE_CLIENT
+
+
+def _is_a(model: Model, name: str) -> bool:
+    """By name, since importing a model's class needs its provider's SDK."""
+    return any(each.__name__ == name for each in type(model).__mro__)
