@@ -10,14 +10,9 @@ from agno.models.message import Message
 from ctxmw.engine.deferral.toolset import Toolset
 from ctxmw.integrations._deferral import arranged, deferring
 from ctxmw.integrations.agno import parameters
-from ctxmw.runtime.host import Tool
-from ctxmw.runtime.own_tools import FIND_TOOLS, with_listing
+from ctxmw.runtime.own_tools import with_listing
 
 _FOR_APPLICATIONS = ("agno.tools.", "agno.utils.mcp")
-
-
-def is_finder(tool: Tool) -> bool:
-    return tool.name in FIND_TOOLS.names and FIND_TOOLS.description in (tool.text or "")
 
 
 def offered(toolset: Toolset, schemas: Sequence[Any], finder: dict[str, Any]) -> list[Any]:

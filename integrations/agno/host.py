@@ -22,6 +22,7 @@ from ctxmw.integrations.agno.replies import ResponseTap
 from ctxmw.integrations.agno.session_ids import is_made_up
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import Host, Scope, Tool, digest
+from ctxmw.runtime.search.tools import is_find_tools
 from ctxmw.runtime.streams import Opened
 
 PROBE = "ctxmw-probe-"
@@ -130,7 +131,7 @@ class AgnoHost(Host[AgnoMessage]):
         kinds = setup.tool_kinds.of_run(self.run.run_id, self.loop.context) if self.run else {}
         for schema in schemas:
             _, tool, recall_name = measure_schema(schema)
-            if deferral.is_finder(tool):
+            if is_find_tools(tool):
                 self._finder, self.find_tool = schema, tool.name if may_add else ""
                 continue
             self._with_recall.append(schema)

@@ -49,7 +49,7 @@ class SearchableCatalog(ToolCatalog):
         """Of the definitions that may be deferred. Of two with one name the later counts, as in a dict of functions."""
         kept, self._duplicate = [], ""
         for position, tool in enumerate(tools):
-            if tool.name in FIND_TOOLS.names and tool.text and FIND_TOOLS.description in tool.text:
+            if is_find_tools(tool):
                 self.find_position = position
             elif tool.text is None or tool.name in always_sent or tool.kind & _ALWAYS_SENT:
                 kept.append(position)
@@ -136,6 +136,11 @@ class SearchableCatalog(ToolCatalog):
 
 catalog_of = functools.lru_cache(maxsize=_CATALOGS_KEPT)(SearchableCatalog)
 """For the process, since many applications build their bot anew for each request."""
+
+
+def is_find_tools(tool: Tool) -> bool:
+    """By its description too, since the application may have a tool of the same name."""
+    return tool.name in FIND_TOOLS.names and FIND_TOOLS.description in (tool.text or "")
 
 
 def catalog_in(holder: Toolset | ToolChoices) -> SearchableCatalog:
