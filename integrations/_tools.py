@@ -1,13 +1,11 @@
 """The tools and the output schema of a request in any provider's wire form."""
 
-import threading
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from cachetools import FIFOCache
-
 from ctxmw.engine.budget import RECALL_TOKENS
 from ctxmw.engine.detect.declarations import NO_KIND, ToolKind
+from ctxmw.runtime import cache
 from ctxmw.runtime.host import Tool
 from ctxmw.runtime.own_tools import RECALL
 from ctxmw.runtime.snapshot import freeze
@@ -25,9 +23,8 @@ class Measured(NamedTuple):
     """Empty unless it is our recall."""
 
 
-_by_name: FIFOCache[str, Measured] = FIFOCache(_MOST_SCHEMAS)
+_by_name = cache.Latest[str, Measured](_MOST_SCHEMAS)
 """Hosts make their schemas anew for each call, and comparing one is far cheaper than measuring it."""
-_lock = threading.Lock()
 
 
 def measure_schema(schema: Any) -> Measured:
@@ -36,11 +33,8 @@ def measure_schema(schema: Any) -> Measured:
         if "cache_control" in schema:
             schema = {key: value for key, value in schema.items() if key != "cache_control"}
         name = str((schema.get("function") or schema.get("toolSpec") or schema).get("name") or "")
-    try:
-        if (known := _by_name[name]).schema == schema:  # to read this cache changes nothing, so it needs no lock
-            return known
-    except KeyError:
-        pass
+    if (known := _by_name.get(name)) and known.schema == schema:  # reading changes nothing, so it needs no lock
+        return known
     printed = repr(schema)  # providers nest a tool in many ways
     recall_name = (name or RECALL.names[RECALL.names[1] in printed]) if RECALL.description in printed else ""
     # A deferred tool is not in the prompt until the model has searched for it.
@@ -50,8 +44,8 @@ def measure_schema(schema: Any) -> Measured:
     if isinstance(schema, dict) and schema.get("type") == "apply_patch":  # OpenAI's own, whose calls have no arguments
         tool = tool._replace(name="apply_patch", kind=ToolKind.MAY_WRITE)
     measured = Measured(freeze(schema), tool, recall_name)
-    with _lock:
-        _by_name[name] = measured
+    with cache.lock:
+        _by_name.put(name, measured)
     return measured
 
 

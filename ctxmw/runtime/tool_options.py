@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
@@ -57,25 +58,20 @@ def _selector(option: str, tools: Tools) -> Selector:
     return _Guarded(option, tools) if callable(tools) else frozenset(tools)
 
 
+@dataclass(frozen=True)
 class _Guarded:
-    """The application's function, made safe to call."""
+    """The application's function, made safe to call. It is part of cache keys, though the function may have no hash."""
 
-    def __init__(self, option: str, function: Callable[[Call], object]) -> None:
-        self._option, self._function = option, function
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Guarded) and self._function == other._function
-
-    def __hash__(self) -> int:
-        return hash(self._option)
+    option: str
+    function: Callable[[Call], object] = field(hash=False)
 
     def __call__(self, call: Call) -> bool | None:
         try:
-            return bool(self._function(call))
+            return bool(self.function(call))
         except Exception as error:
             # Only the error's type is logged, since its text may quote the conversation.
             say_once(
-                f"The function given as {self._option} raised {type(error).__name__}. ctxmw keeps more in view for "
+                f"The function given as {self.option} raised {type(error).__name__}. ctxmw keeps more in view for "
                 "such a call. The function is asked about every tool, so have it check the call's name first."
             )
             return None
