@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from langchain.tools import ToolRuntime
 from langchain_core.runnables import RunnableConfig
@@ -15,8 +15,6 @@ from ctxmw.runtime.conversation import Conversation, Probe
 from ctxmw.runtime.drivers import Steps
 from ctxmw.runtime.host import PLAN_KEY, Host
 from ctxmw.runtime.manager import Manager
-
-T = TypeVar("T")
 
 
 def conversation(
@@ -41,13 +39,7 @@ def conversation(
     own = {k: v for k, v in given.items() if not (inside_run and k.startswith(("__", "checkpoint")))}
     callbacks = (config or {}).get("callbacks")
     thread = _Thread(agent, {"configurable": own}, messages, context, callbacks)
-    return Conversation(lambda is_async: _apart(thread.open(is_async)), thread.save)
-
-
-def _apart(steps: Steps[T]) -> Steps[T]:
-    """Called from a tool, these steps must not become a part of its run."""
-    with configured(None):
-        return (yield from steps)
+    return Conversation(thread.open, thread.save)
 
 
 def _calling(runtime: ToolRuntime[Any, Any], is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
@@ -73,6 +65,10 @@ class _Thread:
     state: Any = None
 
     def open(self, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
+        with configured(None):  # if a tool is calling, this must not become a part of its run
+            return (yield from self._probe(is_async))
+
+    def _probe(self, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
         """Run a copy of the agent that stores nothing, as far as our middleware.
 
         That is the only way to get the request as the other middleware shapes it, redactions included.
