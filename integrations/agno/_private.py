@@ -1,4 +1,4 @@
-"""All that ctxmw uses of Agno beyond its documented API. `manage` checks it, since a lost hook would fail silently."""
+"""What ctxmw uses of Agno beyond its documented API. `manage` checks it, since a renamed hook would fail silently."""
 
 import sys
 from traceback import walk_stack
@@ -37,7 +37,7 @@ _RUN_LOCALS = (("agent", "team"), ("run_context",), ("session", "agent_session",
 def runs_on_stack() -> list[tuple[Any, ...]]:
     """The agent or team, the context and the session of each run that led to this call, the outermost first.
 
-    A team that continues a run hands its session to no method that could be overridden.
+    They are read off the stack because a team that continues a run passes its session to no method that we can hook.
     """
     frames = [frame for frame, _ in walk_stack(sys._getframe()) if frame.f_globals.get("__name__") in _RUN_MODULES]
     found = [tuple(next(filter(None, map(f.f_locals.get, names)), None) for names in _RUN_LOCALS) for f in frames]

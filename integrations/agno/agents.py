@@ -52,7 +52,7 @@ def manage(target: A, options: AgnoOptions) -> A:
         raise ValueError(f"full_history={options.full_history!r} is not valid: give True or False.")
     if not isinstance(options.summary_model, Model | str | None):
         raise ValueError(f"summary_model takes an Agno model or its name, not {type(options.summary_model).__name__}.")
-    _adopt(target, Setup(Manager(options), get_model(options.summary_model), options.full_history))
+    _manage_in_place(target, Setup(Manager(options), get_model(options.summary_model), options.full_history))
     return target
 
 
@@ -60,7 +60,7 @@ def setup_of(target: object) -> Setup | None:
     return getattr(type(target), "_ctxmw", None)
 
 
-def _adopt(target: Any, setup: Setup) -> None:
+def _manage_in_place(target: Any, setup: Setup) -> None:
     settings.refuse_conflicts(target)
     earlier = setup_of(target)
     setup.name = earlier.name if earlier else target.id or target.name or ""
@@ -98,7 +98,7 @@ def _at_start(initialize: Callable[..., None]) -> Callable[..., None]:
 
 
 def _after_pre_hooks(method: Callable[..., Any]) -> Callable[..., Any]:
-    """A pre-hook may have switched the model, and by now a team's factory has made its members."""
+    """Refresh again: a pre-hook may have switched the model, and by now a team's factory has made its members."""
 
     def refresh_and_go_on(self: Any, *args: Any, **keywords: Any) -> Any:
         if (context := keywords.get("run_context")) and (session := keywords.get("session")):
@@ -109,13 +109,13 @@ def _after_pre_hooks(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _begin(target: Any, context: Any, session: Any) -> None:
-    saved = target._ctxmw.start_run(context, session, target.db, settings.is_member(target))
+    session, db_name = target._ctxmw.start_run(context, session, target.db, settings.is_member(target))
     for part in _refresh(target, context):
-        part._ctxmw.join(*saved)
+        part._ctxmw.join_team_run(session, db_name)
 
 
 def _refresh(target: Any, context: object = None) -> list[Any]:
-    """Returns its members and steps."""
+    """Manage the models, members and steps that it has now. Returns the members and steps."""
     setup: Setup = target._ctxmw
     run_members = getattr(context, "members", None)
     if not _is_workflow(target):
@@ -126,8 +126,8 @@ def _refresh(target: Any, context: object = None) -> list[Any]:
     parts = list(_agents_in([run_members, *(getattr(target, name, None) for name in _PARTS if name in vars(target))]))
     for part in parts:
         own = setup_of(part)
-        if not own or (own.nested and own.manager is not setup.manager):  # its own manage() call comes first
-            _adopt(part, Setup(setup.manager, setup.summary_model, setup.full_history, nested=True))
+        if not own or (own.nested and own.manager is not setup.manager):  # one given to manage() keeps its options
+            _manage_in_place(part, Setup(setup.manager, setup.summary_model, setup.full_history, nested=True))
     return parts
 
 
@@ -145,7 +145,7 @@ def _agents_in(part: Any) -> Iterator[Any]:
 
 def _manage_models(agent: Any, binding: Binding) -> None:
     agent.model = managed(agent.model, binding)
-    agent.output_model = managed(agent.output_model, replace(binding, writes_output=True))
+    agent.output_model = managed(agent.output_model, replace(binding, is_output_model=True))
     if fallbacks := getattr(agent, "fallback_config", None):
         agent.fallback_config = copy.copy(fallbacks)  # other agents may have the same one
         for name in _FALLBACKS:

@@ -18,7 +18,7 @@ from ctxmw.runtime.manager import Manager
 
 @dataclass(eq=False)
 class Setup:
-    """One agent's share of a `manage` call. Its copies, which AgentOS makes for each request, have the same one."""
+    """What ctxmw keeps for one managed agent. The agent's copies, which AgentOS makes for each request, share it."""
 
     manager: Manager
     summary_model: Model | None
@@ -28,36 +28,36 @@ class Setup:
     nested: bool = False
     """It is managed as a member of a team or a step of a workflow."""
     stand_in_db: InMemoryDb | None = None
+    """For `full_history=True` on an agent that has no db."""
     tool_kinds: ToolKinds = field(default_factory=ToolKinds)
     built_in_tools: set[str] = field(default_factory=set)
     sessions: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
     """By run id, the session objects that Agno saves as the current runs end. A member's is its team's."""
-    uncleared: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
-    """Those whose earlier runs have yet to be searched for old copies of the plan."""
+    with_old_plans: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
+    """The same sessions, until their earlier runs have been searched for old copies of the plan."""
     team_sessions: WeakValueDictionary[str, Any] = field(default_factory=WeakValueDictionary)
-    """Those that this member may be called in, by session id."""
-    team_db: str | None = None
-    """Where those are stored. Empty once there have been two places, since a session id may then be in both."""
+    """For a member: its team's current sessions, by session id."""
+    team_db_name: str | None = None
+    """Where `team_sessions` are stored. Empty once there have been two dbs, since a session id may then be in both."""
     contexts: WeakValueDictionary[object, Any] = field(default_factory=WeakValueDictionary)
-    """Their `RunContext`s, by run id. Some hooks get only the messages, so also by `id()` of the run's request."""
+    """The current `RunContext`s, by run id. Some hooks get only messages, so also by `id()` of the user's message."""
     calls: WeakValueDictionary[str, ManagedCall[Any]] = field(default_factory=WeakValueDictionary)
-    """The calls whose tools are running, by session id."""
+    """The model calls whose tools are running, by session id."""
 
     def start_run(self, context: Any, own_session: Any, db: Any, is_member: bool) -> tuple[Any, str]:
         """Returns the session that will be saved, if there is one, and its db's name."""
         self.contexts[context.run_id] = context
         if is_member:
-            session, place = self.team_sessions.get(context.session_id), self.name and self.team_db
+            session, db_name = self.team_sessions.get(context.session_id), self.name and self.team_db_name
         else:
-            session, place = own_session, db and name_of_db(db)
-        if not (session and place):
+            session, db_name = own_session, db and name_of_db(db)
+        if not (session and db_name):
             return None, ""
-        self.sessions[context.run_id] = self.uncleared[context.run_id] = session
-        return session, place
+        self.sessions[context.run_id] = self.with_old_plans[context.run_id] = session
+        return session, db_name
 
-    def join(self, session: Any, place: str) -> None:
-        """Its team has started a run."""
-        self.team_db = place if self.team_db in (None, place) else ""
+    def join_team_run(self, session: Any, db_name: str) -> None:
+        self.team_db_name = db_name if self.team_db_name in (None, db_name) else ""
         if session:
             self.team_sessions[session.session_id] = session
 
@@ -68,7 +68,7 @@ class Setup:
         return next(filter(None, map(self.contexts.get, map(id, own))), None)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        """The rest belongs to runs that are going on."""
+        """For `pickle`. The other fields belong to runs that are going on."""
         return self.manager, self.summary_model, self.full_history, self.name, self.nested, self.stand_in_db
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -88,8 +88,8 @@ class Binding:
     examples: int = 0
     """How many messages of `additional_input` follow the system prompt."""
     prompt_role: str = "system"
-    writes_output: bool = False
-    """It is an `output_model`, which is called without the run and must leave the main model's plan alone."""
+    is_output_model: bool = False
+    """Agno calls an `output_model` without the run, and it must leave the main model's plan alone."""
 
     def __deepcopy__(self, memo: object) -> "Binding":
         return self

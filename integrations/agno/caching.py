@@ -1,7 +1,7 @@
 """How each of Agno's models takes cache breakpoints and a routing key.
 
-Content that is a string stays one until Agno has formatted it. The application's own `invoke` comes before that, and
-one that redacts strings would let a list of blocks through.
+A breakpoint turns a string into a list of blocks, so it is set only as Agno formats the message. The application may
+have patched `invoke`, which runs before that, to redact strings, and such a patch would let a list of blocks through.
 """
 
 import functools
@@ -24,19 +24,19 @@ from ctxmw.integrations.agno.parameters import extra_of, is_claude
 from ctxmw.runtime.host import Host
 
 _Wire = Literal["messages", "converse", "chat", "responses", "other"]
-_Place = tuple[object, int]
-"""A block, by its result's call id or its text's role, and by how many later blocks have the same."""
+_BlockId = tuple[object, int]
+"""Names a formatted block: a result's call id or a text's role, and how many later blocks have that id or role."""
 _STYLES: dict[_Wire, Caching] = {"converse": "cache_point", "chat": "breakpoints", "responses": "top_level"}
 
 
 def describe(host: Host[AgnoMessage], model: Model) -> None:
-    """State the host's facts."""
+    """Tell the host how this model's prompt cache is switched on, and what the application has asked of it."""
     wire, fields, extra = _wire_of(model), vars(model), extra_of(model)
     host.opt_in_cache, host.cache_style = wire == "messages", _STYLES.get(wire)
-    # These are the usual places. The whole history is searched only when we are about to add ours.
+    # The application's breakpoints are usually here. The whole history is searched only before we add ours.
     given = {"extra_body": fields["extra_body"], **extra} if fields.get("extra_body") else extra
     marks = own_breakpoints(given, extra.get("system"), [message.content for message in host.messages[-4:]])
-    host.arranged_cache = bool(marks) or (host.opt_in_cache and _count_own(model) >= caching.MOST_BREAKPOINTS)
+    host.arranged_cache = bool(marks) or (host.opt_in_cache and _breakpoints_in(model) >= caching.MOST_BREAKPOINTS)
     if (asked := caching.lifetime(given, marks)).seconds:
         host.target = host.target._replace(cache_seconds=asked.seconds, cache_write=asked.write_price)
 
@@ -85,8 +85,8 @@ def _add(model: Any, parameter: str, name: str, value: object) -> None:
     model.request_params = {**extra, parameter: {**given, name: value}}
 
 
-def _count_own(claude: Any) -> int:
-    """The breakpoints that the model's own fields ask for. They precede the messages, so any lifetime is allowed."""
+def _breakpoints_in(claude: Any) -> int:
+    """How many the model's own fields ask for. They precede the messages, so any lifetime is allowed."""
     blocks = getattr(claude, "system_prompt_blocks", None) or ()
     if callable(blocks):  # it may return others each time, and is taken to leave room for one
         return caching.MOST_BREAKPOINTS - 1
@@ -95,7 +95,7 @@ def _count_own(claude: Any) -> int:
 
 
 class _Marked(AgnoMessage):
-    """It gains its breakpoint as it is formatted."""
+    """A message that gains its breakpoint when Agno formats it."""
 
     def get_content(self, *args: Any, **keywords: Any) -> Any:
         content = super().get_content(*args, **keywords)
@@ -103,7 +103,7 @@ class _Marked(AgnoMessage):
 
 
 def _marked(message: AgnoMessage) -> AgnoMessage | None:
-    """Agno would format a message's media in place of the blocks."""
+    """None if it can't take a breakpoint. Agno would format a message's media in place of our blocks."""
     if has_media(message) or not with_breakpoint(message.content):
         return None
     marked = message.model_copy()
@@ -117,19 +117,19 @@ def _format_as_blocks(format_all: Any, messages: list[AgnoMessage], *args: Any, 
 
 
 def _for_claude(model: Any, request: Request, messages: list[AgnoMessage]) -> None:
-    own = _count_own(model)
+    own = _breakpoints_in(model)
     counts = [count for count in request.all_breakpoints if count][own - caching.MOST_BREAKPOINTS :]
     if not (own or getattr(model, "system_prompt_blocks", None)):
         model.cache_system_prompt, model.extended_cache_time = True, False
     if request.caches_end and model.provider == "Anthropic":  # the clouds don't take the top-level setting
         _add(model, "extra_body", "cache_control", CACHE_CONTROL)
         counts.pop()
-    places: set[_Place] = set()
+    block_ids: set[_BlockId] = set()
 
     def mark(message: AgnoMessage) -> AgnoMessage | None:
         data = message.provider_data or {}
         if message.role == "tool":
-            places.add((message.tool_call_id, 0))
+            block_ids.add((message.tool_call_id, 0))
             return message
         if message.role == "assistant" and data.get(BLOCKS):
             blocks = with_breakpoint(data[BLOCKS], ["tool_use"])
@@ -137,45 +137,45 @@ def _for_claude(model: Any, request: Request, messages: list[AgnoMessage]) -> No
         blocks = with_breakpoint(message.content) if message.role in ("user", "assistant") else None
         if blocks and isinstance(message.content, str):
             later = takewhile(lambda other: other is not message, reversed(messages))
-            places.add((message.role, sum(_count_texts(other) for other in later if other.role == message.role)))
+            block_ids.add((message.role, sum(_count_texts(other) for other in later if other.role == message.role)))
             return message
         return message.model_copy(update={"content": blocks}) if blocks else None
 
     add_breakpoints(messages, counts, mark)
-    for getter in ("get_client", "get_async_client") if places else ():
-        setattr(model, getter, functools.partial(_MarkingClient.of, getattr(model, getter), places))
+    for getter in ("get_client", "get_async_client") if block_ids else ():
+        setattr(model, getter, functools.partial(_MarkingClient.of, getattr(model, getter), block_ids))
 
 
 def _count_texts(message: AgnoMessage) -> int:
-    """The blocks of text that Agno makes of it for Claude."""
+    """How many blocks of text Agno makes of this message for Claude."""
     content = (message.provider_data or {}).get(BLOCKS) or message.content
     return list(map(kind_of, content)).count("text") if isinstance(content, list) else bool(content)
 
 
 class _MarkingClient:
-    """Anthropic's client, marking some of the blocks that Agno has made."""
+    """Wraps Anthropic's client, to set breakpoints on blocks that exist only once Agno has formatted the request."""
 
-    def __init__(self, inner: Any, places: Collection[_Place]) -> None:
-        self._inner, self._places = inner, places
+    def __init__(self, inner: Any, block_ids: Collection[_BlockId]) -> None:
+        self._inner, self._block_ids = inner, block_ids
 
     @classmethod
-    def of(cls, get_client: Any, places: Collection[_Place]) -> "_MarkingClient":
-        return cls(get_client(), places)
+    def of(cls, get_client: Any, block_ids: Collection[_BlockId]) -> "_MarkingClient":
+        return cls(get_client(), block_ids)
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._inner, name)
         if name in ("beta", "messages"):
-            return _MarkingClient(member, self._places)
+            return _MarkingClient(member, self._block_ids)
         return functools.partial(self._send, member) if name in ("create", "stream") else member
 
     def _send(self, method: Any, **keywords: Any) -> Any:
-        left, later = set(self._places), Counter[object]()  # some models repeat an id
+        left, later = set(self._block_ids), Counter[object]()  # some models repeat an id
         for message in takewhile(lambda _: left, reversed(keywords["messages"])):
             for position, block in reversed(list(enumerate(message["content"]))):
                 fields = block if type(block) is dict else getattr(block, "__dict__", {})
                 name = message["role"] if fields.get("type") == "text" else fields.get("tool_use_id")
-                if name and (place := (name, later[name])) in left:
-                    left.remove(place)
+                if name and (block_id := (name, later[name])) in left:
+                    left.remove(block_id)
                     plain = block if fields is block else block.model_dump(exclude_unset=True)
                     message["content"] = blocks = message["content"][:]  # it may be the application's list
                     blocks[position] = {**plain, "cache_control": CACHE_CONTROL}
@@ -186,7 +186,7 @@ class _MarkingClient:
 def _for_converse(model: Any, counts: Collection[int], messages: list[AgnoMessage]) -> None:
     """Agno has no way to add a cache point, so they go into what it has formatted."""
     format_messages, is_nova = getattr(model, _private.FORMAT_MESSAGES), "nova" in model.id
-    # Each message makes one turn, but for results that follow one another, and the system's.
+    # Each message becomes one turn, except that consecutive results share one, and a system message has none.
     turns = [
         message.role != "system" and not (message.role == "tool" == before.role and before is not message)
         for before, message in zip([*messages[:1], *messages], messages, strict=False)

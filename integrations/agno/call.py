@@ -32,7 +32,7 @@ class AgnoCall(ManagedCall[Any]):
     def start(self) -> Steps[Reply]:
         try:
             return (yield from super().start())
-        except ProviderFailure:  # it came as an event, which Agno takes for an empty answer, as it would without us
+        except ProviderFailure:  # it came as an event of the stream: as without us, Agno sees an empty answer
             self._has_failed = True
             return cast(ResponseTap, self.host.tap).reply
 
@@ -41,7 +41,7 @@ class AgnoCall(ManagedCall[Any]):
             return
         yield from super().finish(reply)
         host, binding, run = self.host, self.host.binding, self.host.run
-        if run is None or binding.writes_output:
+        if run is None or binding.is_output_model:
             return
         if cache.bills:
             usage.pay_all(run, host.session)
@@ -50,9 +50,9 @@ class AgnoCall(ManagedCall[Any]):
             binding.setup.calls[run.session_id] = self
         else:
             host.loop.end(starts_afresh=host.scope.by_content)
-        if binding.db and (session := binding.setup.uncleared.pop(run.run_id, None)):
+        if binding.db and (session := binding.setup.with_old_plans.pop(run.run_id, None)):
             try:
-                yield from message_storage.blank_older(
+                yield from message_storage.drop_old_quotes(
                     binding.db, session, run.run_id, keep_last=not host.history_changed
                 )
             except Exception as error:

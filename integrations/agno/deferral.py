@@ -12,7 +12,7 @@ from ctxmw.integrations._deferral import arranged, deferring
 from ctxmw.integrations.agno import parameters
 from ctxmw.runtime.own_tools import with_listing
 
-_FOR_APPLICATIONS = ("agno.tools.", "agno.utils.mcp")
+_TOOLKIT_MODULES = ("agno.tools.", "agno.utils.mcp")
 
 
 def offered(toolset: Toolset, schemas: Sequence[Any], finder: dict[str, Any]) -> list[Any]:
@@ -22,16 +22,16 @@ def offered(toolset: Toolset, schemas: Sequence[Any], finder: dict[str, Any]) ->
 def built_in(tools: Iterable[Any]) -> set[str]:
     """The tools that Agno itself adds, such as a team's for delegating. Its system prompt counts on them."""
     modules = ((tool, str(getattr(getattr(tool, "entrypoint", None), "__module__", ""))) for tool in tools)
-    return {tool.name for tool, name in modules if name.startswith("agno.") and not name.startswith(_FOR_APPLICATIONS)}
+    return {tool.name for tool, name in modules if name.startswith("agno.") and not name.startswith(_TOOLKIT_MODULES)}
 
 
 def takes_references(model: Model) -> bool:
-    return parameters.is_claude(model) and _passes_blocks()
+    return parameters.is_claude(model) and _passes_result_blocks()
 
 
 @functools.cache
-def _passes_blocks() -> bool:
-    """Older versions turn every result into a string."""
+def _passes_result_blocks() -> bool:
+    """Whether a result can hold references to tools. Older versions of Agno turn every result into a string."""
     from agno.utils.models.claude import format_messages
 
     blocks = [{"type": "tool_reference", "tool_name": "any"}]
@@ -40,7 +40,7 @@ def _passes_blocks() -> bool:
 
 
 def _deferring(schema: dict[str, Any]) -> dict[str, Any]:
-    """In Anthropic's own form, which Agno passes on untouched. From its usual form it would drop the flag."""
+    """The tool with `defer_loading`, in Anthropic's own form. Converting its usual form, Agno would drop the flag."""
     from agno.utils.models.claude import format_tools_for_model
 
     return deferring((format_tools_for_model([schema]) or [schema])[0])

@@ -16,7 +16,7 @@ def one_result_each(messages: list[Message]) -> list[Message]:
 
 
 def for_model(model: Model, messages: list[Message]) -> list[Message]:
-    """The view, with results as this version's Gemini class would have added them. It knows a result by its name."""
+    """The view, with results as the installed Agno would store them. Gemini matches them to calls by tool name."""
     written: list[Message] = []
     for are_results, run in groupby(messages, lambda message: message.role == "tool"):
         if are_results:

@@ -60,29 +60,29 @@ class _Session(Conversation):
         self._agent, self._setup, self._given, self._messages = agent, setup, given, messages
 
     def end(self) -> int:
-        return sum(part.end() for part in self._everything())
+        return sum(part.end() for part in self._whole_session())
 
     async def aend(self) -> int:
-        return sum([await part.aend() for part in self._everything()])
+        return sum([await part.aend() for part in self._whole_session()])
 
     def _open(self, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
-        if host := self._running():
+        if host := self._running_host():
             return self._setup.manager, host.for_tool(is_async)
-        return (yield from self._probe(self._quiet_copy(), is_async))
+        return (yield from self._probe(self._copy_without_side_effects(), is_async))
 
-    def _everything(self) -> list[Conversation]:
+    def _whole_session(self) -> list[Conversation]:
         """Handles that between them reach all of the session, though the agent may replay only its end."""
         usual = Conversation(self._open, self._save)
         if self._messages is not None or self._agent.db is None or settings.replays_everything(self._agent):
             return [usual]
-        copied = self._quiet_copy()
+        copied = self._copy_without_side_effects()
         settings.replay_everything(copied, self._setup)
-        save = functools.partial(self._save, keeps_plan=False)  # that plan is not the agent's
+        save = functools.partial(self._save, keeps_plan=False)  # the agent's own plan is for fewer runs
         stored = Conversation(functools.partial(self._probe, copied), save)
-        return [stored, usual] if self._running() else [stored]
+        return [stored, usual] if self._running_host() else [stored]
 
     def _save(self, host: Host[Any], is_async: bool, keeps_plan: bool = True) -> Steps[None]:
-        """Store the plan and what it cost. A run that is going on has both already."""
+        """Store the plan and the usage of ctxmw's calls. During a run there is no need, since the run stores both."""
         agent, host = self._agent, cast(AgnoHost, host)
         last = next((m for m in reversed(host.messages) if m.role == "user" and m.from_history), None)
         if not (host.is_probe and last and (session := (yield self._get_session(is_async)))):
@@ -96,13 +96,13 @@ class _Session(Conversation):
             yield from _add_metrics(agent.db, session, spent)
         yield agent.db.upsert_session(session)
         if keeps_plan and host.history_changed:
-            yield from message_storage.blank_older(agent.db, session, "", keep_last=False)
+            yield from message_storage.drop_old_quotes(agent.db, session, "", keep_last=False)
 
     def _get_session(self, is_async: bool) -> Any:
         return (self._agent.aget_session if is_async else self._agent.get_session)(self._given["session_id"])
 
     def _probe(self, copied: Any, is_async: bool) -> Steps[tuple[Manager, Host[Any]]]:
-        """Only a run makes the system prompt and the tools, so a quiet copy runs as far as its model call."""
+        """Only a run makes the system prompt and the tools, so a copy of the agent is run as far as its model call."""
         if isinstance(copied.db, AsyncBaseDb) and not is_async:
             raise TypeError("The db is async, so use the method that begins with an a, such as astatus().")
         given = [Message.model_validate(message) for message in self._messages or ()]
@@ -116,7 +116,7 @@ class _Session(Conversation):
             return probe.manager, probe.host
         raise LookupError(f"The run never reached its model call: {run.content}")
 
-    def _running(self) -> AgnoHost | None:
+    def _running_host(self) -> AgnoHost | None:
         call = self._setup.calls.get(self._given["session_id"] or "")
         host = cast(AgnoHost, call.host) if call and self._messages is None else None
         is_running = (
@@ -124,7 +124,7 @@ class _Session(Conversation):
         )
         return host if is_running else None
 
-    def _quiet_copy(self) -> Any:
+    def _copy_without_side_effects(self) -> Any:
         agent = self._agent
         (agent.initialize_team if isinstance(agent, Team) else agent.initialize_agent)()
         if agent.model._ctxmw.is_member:

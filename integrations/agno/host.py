@@ -26,14 +26,14 @@ from ctxmw.runtime.search.tools import is_find_tools
 from ctxmw.runtime.streams import Opened
 
 PROBE = "ctxmw-probe-"
-"""How the id begins of a run that is to stop at its model call."""
+"""The start of a run's id, if a handle started that run and wants it stopped at its model call."""
 _digest = functools.lru_cache(maxsize=256)(digest)
 
 
 class AgnoHost(Host[AgnoMessage]):
     tools: list[Tool]
     tap: ResponseTap | None = None
-    """On the last attempt at the agent's own request."""
+    """Reads the reply to the latest attempt at the agent's own request."""
 
     def __init__(
         self, model: Any, method: Callable[..., Any], keywords: dict[str, Any], is_async: bool, streams: bool
@@ -49,10 +49,10 @@ class AgnoHost(Host[AgnoMessage]):
         self._read_model(model)
 
     def send(self, request: Request, messages: list[AgnoMessage]) -> Steps[Reply]:
-        model = parameters.adjusted(self._model, request)
+        model = parameters.for_request(self._model, request)
         prompts = self.loop.prompts[:]
         caching.apply(model, request, prompts, messages)
-        tools = self._with_recall if request.offer_recall else self._own_tools
+        tools = self._tools_and_recall if request.offer_recall else self._own_tools
         if request.toolset:
             tools = (
                 deferral.offered(request.toolset, self._own_tools, self._finder) + self._recall * request.offer_recall
@@ -60,7 +60,7 @@ class AgnoHost(Host[AgnoMessage]):
         if self.memory_tools and not request.offer_memory:
             tools = [schema for schema in tools or () if not self._is_for_memory(schema)]
         if tools and hasattr(model, _private.FORMAT_TOOLS):
-            tools = list(map(_expendable, tools))
+            tools = list(map(_editable_copy, tools))
         keywords = {
             **self.keywords,
             "messages": prompts + self.loop.for_model(model, request.messages, messages),
@@ -84,11 +84,11 @@ class AgnoHost(Host[AgnoMessage]):
 
     def keep(self, plan: dict[str, Any]) -> None:
         self.plan = plan
-        if not (self.is_probe or self.binding.writes_output):
+        if not (self.is_probe or self.binding.is_output_model):
             self.loop.keep(plan, self.history_changed)
 
     def for_tool(self, is_async: bool) -> "AgnoHost":
-        """This host as a tool can use it: an async run may have sync tools."""
+        """A copy for a handle that is used inside a tool. An async run may have sync tools."""
         host = copy.copy(self)
         host._is_async = is_async
         return host
@@ -105,26 +105,26 @@ class AgnoHost(Host[AgnoMessage]):
 
     @property
     def session(self) -> object:
-        """The same for a team and its members, and different for two dbs' sessions of one id."""
+        """The key for `usage`: the same for a team and its members, and different for one session id in two dbs."""
         db, setup = self.binding.db, self.binding.setup
-        return self.run.session_id, self.run.user_id, name_of_db(db) if db else setup.team_db or setup.manager
+        return self.run.session_id, self.run.user_id, name_of_db(db) if db else setup.team_db_name or setup.manager
 
     def overflow(self, error: ContextOverflowError) -> ContextOverflowError:
         return AgnoOverflowError(error, self._model)
 
     def _read_messages(self, binding: Binding, given: list[AgnoMessage]) -> None:
         last: Any = self.run and binding.setup.calls.get(self.run.session_id)
-        goes_on = last and last.host.loop.goes_on(binding, given, self.run)
+        goes_on = last and last.host.loop.try_extend(binding, given, self.run)
         self.loop: Loop = last.host.loop if goes_on else Loop(binding, given, self.run)
         self.binding, self.messages, self.storable = binding, self.loop.messages, self.loop.storable
         self.system = "\n".join([message.get_content_string() for message in self.loop.prompts])
         self.run_options = run_options(self.loop.context)
-        if not binding.writes_output:
+        if not binding.is_output_model:
             self.stored = self.loop.stored_plan()
             self.persistent = self.loop.replays_history and not binding.is_member
 
     def _read_tools(self, schemas: list[dict[str, Any]]) -> None:
-        self._own_tools, self._with_recall, self._recall, self.tools = [], [], [], []
+        self._own_tools, self._tools_and_recall, self._recall, self.tools = [], [], [], []
         self.tool_choice, setup = self.keywords.get("tool_choice"), self.binding.setup
         self.constrains_answer = constrains_answer(self.keywords)
         may_add = not parameters.drops_functions(self._model)
@@ -134,7 +134,7 @@ class AgnoHost(Host[AgnoMessage]):
             if is_find_tools(tool):
                 self._finder, self.find_tool = schema, tool.name if may_add else ""
                 continue
-            self._with_recall.append(schema)
+            self._tools_and_recall.append(schema)
             if not recall_name:
                 self._own_tools.append(schema)
                 tool = tool._replace(text=None) if tool.name in setup.built_in_tools else tool
@@ -190,7 +190,7 @@ class AgnoOverflowError(ContextOverflowError, ModelProviderError):
 
 def _scope(run: Any, loop: Loop, credentials: str) -> Scope:
     binding = loop.binding
-    if run is None or binding.writes_output:
+    if run is None or binding.is_output_model:
         return Scope(credentials=credentials)
     setup, db = binding.setup, binding.db
     session = "" if not loop.replays_history and is_made_up(run.session_id) else run.session_id
@@ -202,8 +202,8 @@ def _scope(run: Any, loop: Loop, credentials: str) -> Scope:
     return Scope(session, run.user_id or "", agent, credentials, starts_afresh, binding.is_member)
 
 
-def _expendable(schema: Any) -> Any:
-    """A copy for the Responses class, which edits schemas in place. The next call would take that for new tools."""
+def _editable_copy(schema: Any) -> Any:
+    """Agno's Responses class edits schemas in place, and the next call would take the edited ones for new tools."""
     if not (isinstance(schema, dict) and isinstance(function := schema.get("function"), dict)):
         return schema
     function = dict(function)

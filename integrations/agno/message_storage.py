@@ -1,7 +1,7 @@
 """The plan on a user message, in `provider_data`, which is never sent to the provider.
 
 That is its place where there is no session to hold it: in a history passed as a list, and in a workflow's steps.
-Version 1 kept it there in every run.
+The first version of ctxmw kept it there in every run.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -32,7 +32,7 @@ def remove(message: Message) -> None:
 
 
 def carrier(messages: Sequence[Message]) -> int | None:
-    """Where the current run's plan goes: to the message that has it already, or else the user's last."""
+    """The position of the current run's message that carries the plan: one that has it, or else the user's last."""
     last = None
     for position in reversed(range(len(messages))):
         message = messages[position]
@@ -45,12 +45,12 @@ def carrier(messages: Sequence[Message]) -> int | None:
     return last
 
 
-def blank(message: Message) -> None:
+def drop_quotes(message: Message) -> None:
     if quotes(plan := read(message)):
         write(message, without_quotes(plan))
 
 
-def blank_older(db: Any, session: Any, run_id: str, keep_last: bool) -> Steps[None]:
+def drop_old_quotes(db: Any, session: Any, run_id: str, keep_last: bool) -> Steps[None]:
     """Take the summaries out of earlier runs' plans, so that they neither pile up nor outlive a deleted message.
 
     With `keep_last`, each agent's last good run keeps its own, since the current run may yet fail.
@@ -63,7 +63,7 @@ def blank_older(db: Any, session: Any, run_id: str, keep_last: bool) -> Steps[No
         if keep_last and run.status == RunStatus.completed and agent not in kept:
             kept.add(agent)
         elif any(quotes(read(message)) for message in _user_messages(run)):
-            yield from rewrite_run(db, session, run, _blank_run)
+            yield from rewrite_run(db, session, run, _drop_quotes_in_run)
 
 
 def rewrite_run(db: Any, session: Any, run: Any, change: Callable[[Any], None]) -> Steps[None]:
@@ -77,9 +77,9 @@ def rewrite_run(db: Any, session: Any, run: Any, change: Callable[[Any], None]) 
         yield db.upsert_run(stored, session_id=session.session_id, user_id=session.user_id)
 
 
-def _blank_run(run: Any) -> None:
+def _drop_quotes_in_run(run: Any) -> None:
     for message in _user_messages(run):
-        blank(message)
+        drop_quotes(message)
 
 
 def _user_messages(run: Any) -> Iterator[Message]:

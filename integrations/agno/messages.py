@@ -80,15 +80,18 @@ FORMAT, _WITH_REASONING = AgnoFormat(), AgnoFormat(resends_reasoning=True)
 
 
 def format_for(model: Model) -> AgnoFormat:
-    """The model is asked, since applications write their own classes to send reasoning back."""
+    """Format a sample to see whether the model sends reasoning back, since applications write classes that do."""
     try:
         return _WITH_REASONING if "reasoning_content" in getattr(model, _private.FORMAT_MESSAGE)(_REASONED) else FORMAT
     except Exception:  # it formats its messages in some other way
         return FORMAT
 
 
-def unlinked(shown: Sequence[Message], messages: list[AgnoMessage]) -> list[AgnoMessage]:
-    """On Responses, a call's item id demands its reasoning. Agno insists on some id, so it gets one nobody knows."""
+def with_new_item_ids(shown: Sequence[Message], messages: list[AgnoMessage]) -> list[AgnoMessage]:
+    """The Responses API rejects a call's item id without the reasoning that came with it.
+
+    Agno insists on some id, so a call whose reasoning is hidden gets one that the server doesn't know.
+    """
     bare = (call for message in shown if message.signed and not message.thinking for call in message.calls)
     ids = {call.id: f"fc_{digest(call.id)}" for call in bare if call.alias}
 

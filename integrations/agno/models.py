@@ -45,9 +45,9 @@ def managed(given: Model | str | None, binding: Binding) -> Model | None:
     result = copy.copy(model)
     result.__class__, result._ctxmw = _managed_class(plain), binding
     vars(result).setdefault("_ctxmw_original", model)
-    parameters.unchain(result)
+    parameters.disable_server_history(result)
     if any("invoke" in name for name in vars(model)):  # a patched `invoke` still calls the original object
-        parameters.unchain(model)
+        parameters.disable_server_history(model)
     return result  # type: ignore[no-any-return]
 
 
@@ -58,7 +58,7 @@ def _managed_class(plain: Any) -> type:
         **dict.fromkeys(_private.LOOPS, _adding_tools),
         **dict.fromkeys(_private.PARSERS, _annotating),
         **dict.fromkeys(_CLIENT_GETTERS, _sharing_client),
-        _private.CACHE_KEY: _telling_apart,
+        _private.CACHE_KEY: _extending_cache_key,
         _private.CALLS_TO_RUN: _guarding,
     }
     return picklable(overriding(plain, methods, _ctxmw_plain=plain, _ctxmw_user=None), _managed_class, plain)
@@ -71,8 +71,8 @@ def _managing(method: Any) -> Any:
 
     def manage_or_pass(self: Any, **keywords: Any) -> Any:
         # Agno's own side calls, for memories, session summaries and parsing, come without the run.
-        is_side_call = keywords.get("run_response") is None and not self._ctxmw.writes_output
-        # With guidance, Agno is repeating a call of ours, whose messages are the view already.
+        is_side_call = keywords.get("run_response") is None and not self._ctxmw.is_output_model
+        # With `retry_with_guidance`, Agno is repeating a call of ours, whose messages are the view already.
         if is_side_call or keywords.get("retry_with_guidance"):
             return method(self, **keywords)
         return drive(AgnoCall(AgnoHost(self, method, keywords, is_async, streams)))
@@ -82,7 +82,7 @@ def _managing(method: Any) -> Any:
 
 def _adding_tools(loop: Any) -> Any:
     def add_tools_and_loop(self: Any, *args: Any, **keywords: Any) -> Any:
-        if (messages := keywords.get("messages")) and keywords.get("run_response") and not self._ctxmw.writes_output:
+        if (messages := keywords.get("messages")) and keywords.get("run_response") and not self._ctxmw.is_output_model:
             context = _context_of(keywords["run_response"], self._ctxmw.setup)
             if (position := message_storage.carrier(messages)) is not None:  # it may be the caller's own object
                 messages[position] = messages[position].model_copy()
@@ -91,7 +91,7 @@ def _adding_tools(loop: Any) -> Any:
             self._ctxmw.setup.built_in_tools.update(deferral.built_in(keywords.get("tools") or ()))
             keywords["tools"] = with_our_tools(self._ctxmw, keywords)
             if self.cache_response and self._ctxmw.setup.manager.memory:
-                self = copy.copy(self)  # the key is made without the run, and other users' runs share this model
+                self = copy.copy(self)  # Agno's cache key can't see the run, and other users share this model
                 self._ctxmw_user = keywords["run_response"].user_id
         return loop(self, *args, **keywords)
 
@@ -99,14 +99,17 @@ def _adding_tools(loop: Any) -> Any:
 
 
 def _context_of(run: Any, setup: Setup) -> Any:
-    """A run that is continued may have begun unseen, or under the id of the run that it forks. So may its team's."""
-    is_unseen, its = False, None
+    """The run's `RunContext`. A continued run, or its team's, is registered here if the agent's hooks missed it.
+
+    They may not have run at all, or have seen only the id of the run that this one forks.
+    """
+    is_unseen, innermost = False, None
     for target, context, session in _private.runs_on_stack():
-        if not (its := getattr(target, "_ctxmw", None)):
+        if not (innermost := getattr(target, "_ctxmw", None)):
             continue
-        if is_unseen := is_unseen or its.contexts.get(context.run_id) is not context:
+        if is_unseen := is_unseen or innermost.contexts.get(context.run_id) is not context:
             target._ctxmw_begin(context, session)
-    if its is setup:  # the innermost run may be another agent's, which only borrows the model
+    if innermost is setup:  # that run may be another agent's, which only borrows the model
         setup.contexts[run.run_id] = context
     return setup.contexts.get(run.run_id)
 
@@ -121,7 +124,7 @@ def _guarding(get_calls: Any) -> Any:
     return get_sound_calls
 
 
-def _telling_apart(cache_key: Any) -> Any:
+def _extending_cache_key(cache_key: Any) -> Any:
     """Agno caches an answer by the stored messages, but the model is also shown pins and the user's notes."""
 
     def with_what_we_add(self: Any, messages: Any, *args: Any, **keywords: Any) -> str:
@@ -148,7 +151,7 @@ def _sharing_client(getter: Any) -> Any:
     """A model makes its client on first use. Left to itself, each agent's copy would open connections of its own."""
 
     def get_shared_client(self: Any, *args: Any, **keywords: Any) -> Any:
-        if parameters.connects_alike(self, self._ctxmw_original):
+        if parameters.can_share_client(self, self._ctxmw_original):
             return getattr(self._ctxmw_original, getter.__name__)(*args, **keywords)
         return getter(self, *args, **keywords)
 

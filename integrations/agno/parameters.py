@@ -11,18 +11,18 @@ from ctxmw.engine.model import Feature
 from ctxmw.integrations.agno import _private
 from ctxmw.runtime.host import Target
 
-_ALLOWANCES = ("max_completion_tokens", "max_tokens", "max_output_tokens")
+_OUTPUT_LIMITS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 _RAW_PARAMETERS = ("extra_body", "generation_config", "generative_model_kwargs")
 _GEMINI_TOOLS = ("search", "grounding", "url_context", "vertexai_search", "parallel_search", "file_search_store_names")
 # What ctxmw or Agno changes on a copy of a model, and that has no bearing on its client.
 _NOT_FOR_THE_CLIENT = {
-    *(*_ALLOWANCES, "request_params", "cache_system_prompt", "use_previous_response_id", "store", "model_type"),
+    *(*_OUTPUT_LIMITS, "request_params", "cache_system_prompt", "use_previous_response_id", "store", "model_type"),
     *("extended_cache_time", "get_client", "get_async_client", _private.FORMAT_MESSAGES, "_ctxmw", "_ctxmw_original"),
 }
 
 
 def is_claude(model: Model) -> bool:
-    """On any cloud."""
+    """Whether it is one of Agno's classes for Anthropic's API, on any cloud."""
     return hasattr(model, "cache_system_prompt")
 
 
@@ -46,7 +46,7 @@ def target_of(model: Model) -> Target:
         provider=type(model).__name__ if model.provider in (None, "OpenAI") else model.provider or "",
         base_url=str(url or ""),
         loaded_limit=options.get("num_ctx") if isinstance(options, dict) else None,
-        max_output=next(filter(None, [extra.get(name) or field(name) for name in _ALLOWANCES]), None),
+        max_output=next(filter(None, [extra.get(name) or field(name) for name in _OUTPUT_LIMITS]), None),
     )
 
 
@@ -67,13 +67,13 @@ def drops_functions(model: Model) -> bool:
     return bool(any(map(field, _GEMINI_TOOLS)) or extra.get("config")) and _is_a(model, "Gemini")
 
 
-def adjusted(model: Model, request: Request) -> Any:
-    """The model with this request's allowance. It is a copy, with its own parameters, if anything is to change."""
+def for_request(model: Model, request: Request) -> Any:
+    """The model with this request's max output. It is a copy if that, or the caching, is to be changed."""
     if not (request.max_output or request.breakpoints or request.cache_key):
         return model
     result: Any = copy.copy(model)
     result._ctxmw_original, extra = model, dict(extra_of(model))
-    for name in _ALLOWANCES if request.max_output else ():
+    for name in _OUTPUT_LIMITS if request.max_output else ():
         if extra.get(name):
             extra[name] = request.max_output
         if getattr(model, name, None):
@@ -83,7 +83,7 @@ def adjusted(model: Model, request: Request) -> Any:
     return result
 
 
-def unchain(model: Any) -> None:
+def disable_server_history(model: Any) -> None:
     """Make the model resend the history. With the server's copy in use, no edit would have any effect."""
     if hasattr(model, "use_previous_response_id"):
         model.use_previous_response_id = False
@@ -93,7 +93,7 @@ def unchain(model: Any) -> None:
         model.store = False
 
 
-def connects_alike(copied: Model, original: Model) -> bool:
+def can_share_client(copied: Model, original: Model) -> bool:
     """Whether a copy may use the original's client. What the copy lacks, the original may have filled in since."""
     theirs = vars(original).get
     changed = {name for name, value in vars(copied).items() if value is not None and value is not theirs(name)}

@@ -23,7 +23,7 @@ class ResponseTap:
     def __init__(self, model: Model) -> None:
         self.reply: Reply = GuardedReply()
         self.metrics: Any = None
-        # Agno passes on each provider's raw figure, and these two count the cache apart from it.
+        # Agno passes on each provider's own count of input, and these two leave cached tokens out of it.
         self._cache_apart = is_claude(model) or model.provider == "AwsBedrock"
 
     def see(self, response: ModelResponse) -> bool:
@@ -32,9 +32,8 @@ class ResponseTap:
             raise ProviderFailure(200, fields[_FAILURE])
         if _STOP in fields:
             note_stop(reply, fields[_STOP])
-        if (
-            isinstance(response.content, str) and not reply.delivered
-        ):  # the rest of the caller's stream is not ours to keep
+        # Once the caller is getting the stream, its text is no longer collected.
+        if isinstance(response.content, str) and not reply.delivered:
             reply.text += response.content
         reply.calls += response.tool_calls or ()
         if usage := response.response_usage:
@@ -71,7 +70,7 @@ def annotate(parsed: Any, raw: Any) -> None:
 
 
 def _read_usage(body: dict[str, Any]) -> Usage | None:
-    """Agno's figures don't tell a sum from a prompt, and it has none for a stream that ends incomplete."""
+    """Agno's count may be a sum over the server's own tool steps, and a stream that ends incomplete has none."""
     if not hasattr(body["usage"], "model_dump"):
         return None
     usage = body["usage"].model_dump(warnings=False)

@@ -1,4 +1,4 @@
-"""Tell a session that the application named from one that only stands in for none.
+"""Tell a session id that the application chose from one that was made up because it gave none.
 
 Given no session, Agno makes up an id and keeps it on the agent, where it looks like one that was assigned. But all the
 users of that agent share it. So ctxmw makes it up first: a UUID like Agno's, whose last group is a hash of the others.

@@ -25,7 +25,7 @@ class SessionPlans(NamedTuple):
         return plan_in(self.session.session_data, self.member, messages)
 
     def write(self, plan: dict[str, Any], request: Message, messages: Sequence[Message] = ()) -> list[Message]:
-        """The plan of an earlier run among `messages` is kept beside this one. Returns the messages of the two."""
+        """Store the plan, beside that of an earlier run among `messages`. Returns the user messages of those runs."""
         for entry in self._entries:
             if (earlier := _message_of(entry, messages)) and earlier.from_history:
                 self._set([{"message": request.id, "plan": plan}, entry])
@@ -39,14 +39,14 @@ class SessionPlans(NamedTuple):
         runs = [run for run in self.session.runs or () if run.status == RunStatus.completed]
         return any(_message_of(entry, run.messages or ()) for entry in others for run in runs)
 
-    def drop_spare(self) -> None:
+    def drop_previous(self) -> None:
         """Once a run has its answer, the plan from before it is of use only if it gives another view."""
         entries = self._entries
         if len(entries) > 1 and _edits(entries[0].get("plan")) == _edits(entries[1].get("plan")):
             self._set(entries[:1])
 
     def clear(self) -> None:
-        """A summary must not outlive a deleted run. That of a team's leader had its members' runs in it."""
+        """A summary must not outlive a deleted run. A team's history holds its members' runs, so theirs go too."""
         if self.member:
             self._set([])
         elif self.session.session_data:

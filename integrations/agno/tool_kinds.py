@@ -22,7 +22,7 @@ _OWN_TOOLKITS = {
 
 
 class ToolKinds:
-    """One agent's, by name. They are read at a run's first model call, since MCP servers connect as it starts."""
+    """The kinds of one agent's tools. They are read at a run's first model call, once MCP servers have connected."""
 
     def __init__(self) -> None:
         self._tools: object = None
@@ -58,7 +58,7 @@ def _kinds(tools: object) -> Iterator[tuple[str, ToolKind]]:
 
 def _kind(function: Function) -> ToolKind:
     kind = annotated_kind(getattr(function, "annotations", None) or _mcp_annotations(function.entrypoint))
-    # A refusal's note is stored as the tool's error, with nothing to tell the two apart.
+    # A person's reason for refusing a call is stored as the tool's error, with nothing to tell the two apart.
     if function.requires_confirmation:
         kind |= ToolKind.NEEDS_APPROVAL
     return kind | ToolKind.CONSULTS if function.requires_user_input else kind

@@ -21,7 +21,7 @@ _SMALL_ANSWER = answer_budget(8_000)
 
 
 def with_our_tools(binding: Binding, keywords: dict[str, Any]) -> list[Any]:
-    """The tools of a model's loop, plus ours. One of the application's keeps its name."""
+    """The tools of a model's loop, plus ours. Where two have the same name, ours is renamed or left out."""
     manager = binding.setup.manager
     messages, tools = keywords["messages"], list(keywords.get("tools") or ())
     taken = {getattr(tool, "name", "") for tool in tools}
@@ -60,7 +60,7 @@ def without_placeholders(
 
 
 def reply_id(messages: list[Message]) -> str:
-    """Of the last reply. Agno makes a random one for each message."""
+    """The id of the last reply. Agno makes a random one for each message, so it is a safe key for `awaiting`."""
     return next((message.id for message in reversed(messages) if message.role in ("assistant", "model")), "")
 
 
@@ -68,7 +68,7 @@ def _recall(binding: Binding, name: str, messages: list[Message]) -> Function:
     def recall(**arguments: Any) -> str:
         if call := awaiting.find(reply := reply_id(messages)):
             return call.recall(arguments)
-        # A slow tool has outlasted the call's entry. Agno stores this result, so it must not be the placeholder.
+        # A slow tool has outlasted the entry in `awaiting`. Agno stores this result, so it must be a real answer.
         handed = list(takewhile(lambda message: message.id != reply, Loop(binding, messages).messages))
         return awaiting.recall_after_pause(FORMAT, handed, arguments, _SMALL_ANSWER, name)
 

@@ -1,7 +1,7 @@
 """The usage of ctxmw's own calls, until a run's metrics have it.
 
-A background call is billed by the call that adopts its result. That may never come: a member starts each task afresh,
-or gets no other. So any call in the same session bills it too, whichever is first.
+A background call is billed to the run that adopts its result. There may be none, since a member may start each task
+afresh or get no other task. So the bill is also left under the session, and whichever run comes first pays it.
 """
 
 from typing import Any
