@@ -29,7 +29,7 @@ def arranged(toolset: Toolset, definitions: Sequence[T], finder: T, defer: Calla
 
 
 def bound_schemas(toolset: Toolset, schemas: Sequence[Any]) -> list[Any]:
-    """For an application that binds its own tools, `find_tools` among them."""
+    """The definitions to send for an application that binds its own tools, `find_tools` among them."""
     position = catalog_in(toolset).find_position
     assert position is not None
     sent = arranged(toolset, schemas, with_listing(schemas[position], toolset.listing), deferring)

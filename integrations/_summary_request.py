@@ -12,7 +12,7 @@ _SHAPE_THE_ANSWER = (
     *("n", "prediction", "audio", "modalities", "logit_bias"),
 )
 _HOLD_A_SCHEMA = ("output_config", "text")
-"""Their `format` is one, and their other settings are part of the cache's key."""
+"""Their `format` is an output schema. Their other settings must stay, as part of the prompt cache's key."""
 _ABOUT_TOOLS = (
     *("tools", "functions", "tool_choice", "parallel_tool_calls", "max_tool_calls", "strict"),
     *("toolConfig", "tool_config", "mcp_servers", "container", "prompt"),
@@ -22,7 +22,7 @@ _ABOUT_TOOLS = (
 def for_summary(parameters: Mapping[str, Any], *, bare: bool, without: Collection[str] = ()) -> dict[str, Any]:
     """With `bare`, the request has no tools. `without` names what else the host leaves out."""
     dropped = {*_SHAPE_THE_ANSWER, *(_ABOUT_TOOLS if bare else ()), *without}
-    if not _lets_it_write(parameters.get("tool_choice")):
+    if not _allows_text(parameters.get("tool_choice")):
         dropped.add("tool_choice")
     result = {key: value for key, value in parameters.items() if key not in dropped}
     for holder in _HOLD_A_SCHEMA:
@@ -35,8 +35,8 @@ def constrains_answer(parameters: Mapping[str, Any]) -> bool:
     """Whether the call has a schema or a forced tool. Providers cache those with the prompt, and a summary has none."""
     choice = parameters.get("tool_choice")
     held = [holder.get("format") for holder in map(parameters.get, _HOLD_A_SCHEMA) if isinstance(holder, Mapping)]
-    return any(map(parameters.get, _SCHEMAS)) or any(held) or bool(choice and not _lets_it_write(choice))
+    return any(map(parameters.get, _SCHEMAS)) or any(held) or bool(choice and not _allows_text(choice))
 
 
-def _lets_it_write(tool_choice: object) -> bool:
+def _allows_text(tool_choice: object) -> bool:
     return (tool_choice.get("type") if isinstance(tool_choice, Mapping) else tool_choice) in ("auto", "none")

@@ -12,7 +12,7 @@ from ctxmw.runtime.snapshot import freeze
 
 _MOST_SCHEMAS = 16_384
 _SEARCHED_CHARS = 2_000
-"""What follows in a description is examples, and more than an embedder reads."""
+"""Of a tool's description. The rest is mostly examples, and more than an embedder reads."""
 _FREE_CHOICES: tuple[object, ...] = (None, False, True, "auto", "any", "required", {"auto": {}}, {"any": {}})
 
 

@@ -147,7 +147,8 @@ def _status(call: ManagedCall[Any]) -> Steps[Status]:
 
 
 def _view(call: ManagedCall[Any]) -> Steps[list[Any]]:
-    if call.host.scope.user or not call.context.plan.memory.user:  # or the onlooker would count as a second user
+    # A handle that names no user must not be taken for a second one.
+    if call.host.scope.user or not call.context.plan.memory.user:
         yield from call.memory.show()
     yield from answering(call.prepare(), _unwritten)
     return call.reader.writer.write(Request(call.context.view.refs, call.context.view.messages))

@@ -41,13 +41,14 @@ _EXTRACTION_TOKENS = 2_000
 
 _SLOW_SECONDS = 2
 _REST_SECONDS = 30
-# A store that hangs may hold up one turn, but not every turn.
+# After a slow failure a memory is not asked for a while, so that a store that hangs doesn't hold up every turn.
 _resting_until: WeakKeyDictionary[MemoryLike, float] = WeakKeyDictionary()
 
-# The epoch changes whenever a note goes. Memory never gives these two values, so they force a check of every note.
+# Memory's epoch changes whenever a note is removed, and the plan records the epoch at which its notes were checked.
+# Memory never gives these two values, so they force a check of every note.
 _UNCHECKED = "?"
-_INCOMPLETE = "!"
-"""The opening block has lost a note, and is to be chosen again."""
+_OPENING_STALE = "!"
+"""The durable notes at the start of the conversation have lost one, and are to be chosen again."""
 
 _NO_USER = "Memory is off here, since the user is not known."
 
@@ -57,7 +58,7 @@ _awaiting: TTLCache[tuple[MemoryLike, str, str], "MemoryHook"] = TTLCache(_MOST_
 _lock = threading.Lock()
 
 
-class _Filled(NamedTuple):
+class _NoteTexts(NamedTuple):
     epoch: str
     blocks: list[tuple[str, str]]
     """The opening block and then the hints, as `MemorySessionLike.filled` gives them. Empty if none has changed."""
@@ -66,15 +67,15 @@ class _Filled(NamedTuple):
 class MemoryHook:
     """Puts notes into one call's view: durable ones at the start of a conversation, and a hint with each message.
 
-    A stored plan has only the ids of those notes, so `open` asks memory for their words. Then `show` runs before the
+    A stored plan has only the ids of those notes, so `open` asks memory for their text. Then `show` runs before the
     stages, and `show_after_stages` after them.
     """
 
     def __init__(self, memory: MemoryLike | None, scope: Scope, state: State, warn: Callable[[str], None]) -> None:
         self._memory, self._scope, self._state, self._warn = memory, scope, state, warn
         context, messages = state.context, state.context.history.messages
-        self._several = bool(memory) and (_has_others(context.plan.memory, scope.user) or _has_two_speakers(context))
-        private, started = not self._several, context.plan.totals.started
+        self._is_group = bool(memory) and (_has_others(context.plan.memory, scope.user) or _has_two_speakers(context))
+        private, started = not self._is_group, context.plan.totals.started
         self._session = (
             memory.session(scope.user, scope.conversation, private=private, started=started) if memory else None
         )
@@ -86,56 +87,55 @@ class MemoryHook:
         return self._state.context
 
     def open(self, is_call: bool) -> Steps[None]:
-        """Give the notes in view their words, and take out those that are gone. `is_call` is False for a handle."""
+        """Fetch the text of the notes in view, and take out those that are gone. `is_call` is False for a handle."""
         edits, self._is_call = self._context.plan.edits, is_call
         if not (edits.memory_notes or edits.hints):
             return
-        found = yield from self._guarded(self._filled, "its notes are left out")
+        found = yield from self._attempt(self._note_texts, "its notes are left out")
         if found is None:
-            self._hide()
-            self._record(epoch=_INCOMPLETE)
+            self._hide_notes()
+            self._record(epoch=_OPENING_STALE)
         elif found.blocks:
-            places, (opening, *hints) = [place for place, _ in edits.hints], found.blocks
-            as_shown = replace(
-                edits, memory_notes=opening[0], hints=tuple(zip(places, [h[0] for h in hints], strict=True))
-            )
+            places = [place for place, _ in edits.hints]
+            shown, current = zip(*found.blocks, strict=True)
+            as_shown = replace(edits, memory_notes=shown[0], hints=tuple(zip(places, shown[1:], strict=True)))
             if as_shown != edits:
                 self._state.context = as_last_sent(self._context, as_shown)
-            self._set(opening[1], dict(zip(places, [hint[1] for hint in hints], strict=True)))
-            self._record(epoch=found.epoch if opening[0] == opening[1] else _INCOMPLETE)
+            self._set_notes(current[0], dict(zip(places, current[1:], strict=True)))
+            self._record(epoch=found.epoch if shown[0] == current[0] else _OPENING_STALE)
 
     def follow_erasure(self) -> Steps[bool]:
         """True if the summary or notes on results were dropped, since they may repeat a note that is now erased."""
         plan = self._context.plan
         if not (self._memory and (plan.edits.summary or plan.edits.step_notes or plan.ready_notes)):
             return False
-        erased = yield from self._guarded(
+        erased = yield from self._attempt(
             lambda: (session := self._owners_session()) and session.erased_at(), "an erasure may be noticed late"
         )
         if not erased or erased <= max(plan.memory.erased, plan.totals.started):
             return False
         self._drop_what_may_quote_notes()
-        self._record(epoch=_INCOMPLETE, erased=erased)
+        self._record(epoch=_OPENING_STALE, erased=erased)
         return True
 
     def show(self) -> Steps[None]:
         """Before the stages run: bring the view's notes up to date, changing nothing that was sent without need."""
-        context, known = self._context, self._context.plan.memory
+        context, recorded = self._context, self._context.plan.memory
         if not self._memory:
-            if known.epoch:  # it has been turned off since
+            if recorded.epoch:  # it has been turned off since
                 self._record(epoch="")
             return
-        if self._several and not known.several and known.epoch:
+        if self._is_group and not recorded.several and recorded.epoch:
             self._drop_what_may_quote_notes()
             self._record(epoch="")
-        self._record(user=known.user or _tag(self._scope.user), several=self._several)
+        self._record(user=recorded.user or _user_hash(self._scope.user), several=self._is_group)
         requests = context.history.requests
         is_new_turn = bool(requests) and requests[-1] >= context.seen
-        if is_new_turn or context.lost_edits or self._has_compacted or known.epoch == _INCOMPLETE:
+        if is_new_turn or context.lost_edits or self._has_compacted or recorded.epoch == _OPENING_STALE:
             yield from self._refresh(is_new_turn)
         if is_new_turn and self._is_call and (session := self._session):
             messages = self._trusted(context.history.messages)
-            yield from self._guarded(lambda: session.record_times(messages), "the time of this message is not recorded")
+            yield from self._attempt(lambda: session.record_times(messages), "the time of this message is not recorded")
 
     def await_tools(self) -> None:
         """Let a memory tool that is told only the ids find this model call, through `answer_by_ids`."""
@@ -143,15 +143,15 @@ class MemoryHook:
             key = self._memory, self._scope.user, self._scope.conversation
             with _lock:
                 # With no id, a group's chat can't be told from a private one, and must not be answered as that.
-                if self._scope.conversation or not ((other := _awaiting.get(key)) and other._several):
+                if self._scope.conversation or not ((other := _awaiting.get(key)) and other._is_group):
                     _awaiting[key] = self
 
     def show_after_stages(self) -> Steps[None]:
-        """A compaction has rewritten the prefix anyway, so the notes can be renewed for nothing."""
+        """A compaction has rewritten the prefix anyway, so renewing the notes costs no cache miss."""
         if self._has_compacted:
             yield from self._refresh(False)
         if not self._context.fits:
-            self._hide()
+            self._hide_notes()
 
     def answer(self, name: str, arguments: Mapping[str, Any]) -> str:
         messages, count = self._handed
@@ -179,20 +179,20 @@ class MemoryHook:
         return plan.memory.compactions != plan.totals.compactions
 
     def _drop_what_may_quote_notes(self) -> None:
-        """Whatever the model wrote for us with notes in view. It is written anew when it is needed."""
+        """Drop whatever the model wrote for ctxmw while it could see notes. That is written anew when it is needed."""
         plan = self._context.plan
         plan = replace(plan, edits=needing_only(plan.edits), digest=None, ready_notes=None)
         self._state.apply(Edit(plan=plan, drops_thinking=True))
 
-    def _hide(self) -> None:
-        self._set("", {})
+    def _hide_notes(self) -> None:
+        self._set_notes("", {})
 
     def _trusted(self, messages: Sequence[Message]) -> Sequence[Message]:
-        """A sub-agent's "user" is another model, which may be repeating what a tool told it."""
+        """Those that memory may learn from. A sub-agent's "user" is another model, which may be repeating a tool."""
         return () if self._scope.delegated else messages
 
-    def _guarded(self, work: Callable[[], T], loss: str) -> Steps[T | None]:
-        """None if memory is off or failing. `loss` says what that costs."""
+    def _attempt(self, work: Callable[[], T], loss: str) -> Steps[T | None]:
+        """The result of `work`, or None if memory is off or failing. `loss` ends the warning about a failure."""
         started = time.monotonic()
         if not self._memory or self._failed:
             return None
@@ -210,47 +210,46 @@ class MemoryHook:
         return None
 
     def _owners_session(self) -> MemorySessionLike | None:
-        """A handle need not name the user, and shows the conversation as its user has it."""
-        known = self._context.plan.memory
-        if self._is_call or self._scope.user or not (self._memory and known.user):
+        """The session of the conversation's user. A handle may not name them, and then the plan tells who it is."""
+        recorded = self._context.plan.memory
+        if self._is_call or self._scope.user or not (self._memory and recorded.user):
             return self._session
-        owner = next((user for user in self._memory.users() if _tag(user) == known.user), "")
-        return self._memory.session(owner or known.user, "", private=bool(owner) and not known.several)
+        owner = next((user for user in self._memory.users() if _user_hash(user) == recorded.user), "")
+        return self._memory.session(owner or recorded.user, "", private=bool(owner) and not recorded.several)
 
-    def _filled(self) -> _Filled | None:
-        known, edits = self._context.plan.memory, self._context.plan.edits
+    def _note_texts(self) -> _NoteTexts | None:
+        recorded, edits = self._context.plan.memory, self._context.plan.edits
         if not (session := self._owners_session()):
             return None
         blocks, epoch = [edits.memory_notes, *(text for _, text in edits.hints)], session.epoch()
-        is_current = epoch == known.epoch and not any(map(lacks_note_text, blocks))
-        return _Filled(
-            known.epoch if known.epoch == _INCOMPLETE else epoch, [] if is_current else session.filled(blocks)
-        )
+        is_current = epoch == recorded.epoch and not any(map(lacks_note_text, blocks))
+        texts = [] if is_current else session.filled(blocks)
+        return _NoteTexts(_OPENING_STALE if recorded.epoch == _OPENING_STALE else epoch, texts)
 
     def _refresh(self, is_new_turn: bool) -> Steps[None]:
         if session := self._session:
-            found = yield from self._guarded(lambda: self._look_up(session, is_new_turn), "this message has no hint")
+            found = yield from self._attempt(lambda: self._look_up(session, is_new_turn), "this message has no hint")
             if found:
                 notes, hints, epoch = found
                 self._record(epoch=epoch, compactions=self._context.plan.totals.compactions)
-                self._set(notes, hints)
+                self._set_notes(notes, hints)
 
     def _look_up(self, session: MemorySessionLike, is_new_turn: bool) -> tuple[str, dict[Place, str], str]:
-        context, history, known = self._context, self._context.history, self._context.plan.memory
+        context, history, recorded = self._context, self._context.history, self._context.plan.memory
         notes, hints = context.plan.edits.memory_notes, dict(context.plan.edits.hints)
         # An unchanged epoch proves that no note in view has gone, but only if it was read before they were.
-        epoch = known.epoch if notes or hints else session.epoch()
-        # Where the prefix has changed anyway, the notes are renewed for nothing.
-        if known.epoch in ("", _INCOMPLETE) or not context.seen or context.lost_edits or self._has_compacted:
+        epoch = recorded.epoch if notes or hints else session.epoch()
+        # Where the prefix has changed anyway, renewing the notes costs no cache miss.
+        if recorded.epoch in ("", _OPENING_STALE) or not context.seen or context.lost_edits or self._has_compacted:
             notes = session.durable(min(DURABLE_TOKENS, context.token_budget // _WINDOW_PARTS))
         if is_new_turn and (place := history.places[history.requests[-1]]) not in hints:
             text = own_words(history.messages[history.requests[-1]].text)
             hints[place] = session.hint(
                 text, [notes, *hints.values()], min(HINT_TOKENS, context.token_budget // _WINDOW_PARTS)
             )
-        return notes, hints, _UNCHECKED if epoch in ("", _INCOMPLETE) else epoch
+        return notes, hints, _UNCHECKED if epoch in ("", _OPENING_STALE) else epoch
 
-    def _set(self, notes: str, hints: Mapping[Place, str]) -> None:
+    def _set_notes(self, notes: str, hints: Mapping[Place, str]) -> None:
         edits, placed = self._context.plan.edits, tuple((place, text) for place, text in hints.items() if text)
         if (notes, placed) != (edits.memory_notes, edits.hints):
             self._state.apply(Edit(edits=replace(edits, memory_notes=notes, hints=placed)))
@@ -269,7 +268,7 @@ def tools_for(memory: MemoryLike | None, user: str) -> Sequence[ToolSpec]:
 
 
 def answer_by_ids(memory: MemoryLike, user: str, conversation: str, name: str, arguments: Mapping[str, Any]) -> str:
-    """For a tool that the application bound, and that is handed no messages."""
+    """Run a memory tool that the application bound. It is handed no messages, so the ids find its model call."""
     with _lock:
         call = _awaiting.get((memory, user, conversation))
     if call:
@@ -277,12 +276,12 @@ def answer_by_ids(memory: MemoryLike, user: str, conversation: str, name: str, a
     say_once("A memory tool found no model call to answer. Give it the same memory, user and conversation as the call.")
     if not memory.session(user, "", private=True):
         return _NO_USER
-    # Only the model's call shows who else is in the conversation, and the next one passes through this process.
+    # Only a model call shows whether this is a group's chat. The next will be made in this process, and so be found.
     return "Memory was not ready, and nothing was done. Call this tool once more."
 
 
 def answer_after_pause(memory: MemoryLike, user: str, stored: object, name: str, arguments: Mapping[str, Any]) -> str:
-    """For a run that was loaded anew between a call and its tools: the messages that ctxmw was handed are gone."""
+    """Run a memory tool of a run that was paused and reloaded, so that its model call and its messages are gone."""
     private = False
     with suppress(ValueError, TypeError):
         private = not _has_others(plan_format.load(stored).memory, user)
@@ -302,7 +301,7 @@ def _answer(
 
 
 def _has_two_speakers(context: Context) -> bool:
-    """The plan answers for what memory has seen, so only a new request can make a difference."""
+    """The plan records the answer for earlier requests, so only new ones are compared, with the first speaker."""
     messages, requests = context.history.messages, context.history.requests
     start = bisect_left(requests, context.seen) if context.plan.memory.epoch else 0
     speakers = {messages[ref].speaker for ref in requests[start:]} - {""}
@@ -311,9 +310,9 @@ def _has_two_speakers(context: Context) -> bool:
     return len(speakers) > 1
 
 
-def _has_others(known: MemoryState, user: str) -> bool:
-    return known.several or known.user not in ("", _tag(user))
+def _has_others(recorded: MemoryState, user: str) -> bool:
+    return recorded.several or recorded.user not in ("", _user_hash(user))
 
 
-def _tag(user: str) -> str:
+def _user_hash(user: str) -> str:
     return user and digest(user)

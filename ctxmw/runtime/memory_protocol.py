@@ -28,9 +28,9 @@ class MemorySessionLike(Protocol):
         """Record that the user's unanswered messages were said now."""
 
     def filled(self, blocks: Sequence[str]) -> list[tuple[str, str]]:
-        """Put the notes' words back into earlier answers of `durable` and `hint`, as a stored plan has them.
+        """Put the notes' text back into earlier answers of `durable` and `hint`, which a stored plan has without it.
 
-        Gives each block as it was shown, but for the words of notes that are gone, and then without their lines.
+        Gives two forms of each block: as it was shown, less the text of removed notes, and without their lines at all.
         """
 
     def call(self, name: str, arguments: Mapping[str, Any], messages: Sequence[Message]) -> str:
@@ -39,7 +39,7 @@ class MemorySessionLike(Protocol):
     def extract(
         self, messages: Sequence[Message], cached: Request | None, limit: int
     ) -> Generator[Request | Blocking, Any, int]:
-        """Save what is worth keeping, going on from `cached` if it can. Returns the number of new notes."""
+        """Save what is worth keeping, and count the new notes. If it can, it extends `cached`, an earlier request."""
 
 
 @runtime_checkable

@@ -1,4 +1,4 @@
-"""Pins that a handle sets belong to the id, whatever the branch, the prompt or `pinned=`.
+"""Pins that a handle sets. They belong to the conversation's id, whatever its branch, its prompt or `pinned=`.
 
 A run that is going on has its own copy of the plan, so a change waits in the cache until a call has put it in storage.
 """
@@ -21,12 +21,12 @@ def newer(plan: Plan, pins: tuple[str, ...], changes: int) -> Plan:
 
 
 def waiting(bot: str, userless: str) -> NewPins | None:
-    """`userless` is where a handle that named no user would have left them."""
+    """The change that is not yet stored. `userless` is the key that a handle which named no user would have used."""
     with cache.lock:
         if userless in cache.pins:
             cache.pins.put(bot, cache.pins.pop(userless))
         if pins := cache.pins.get(bot):
-            cache.pins.put(bot, pins)  # without storage this is their only copy
+            cache.pins.put(bot, pins)  # keep them from being evicted: without storage this is their only copy
         return pins
 
 

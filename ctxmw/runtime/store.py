@@ -20,14 +20,15 @@ _SAVES_PER_SWEEP = 200
 _ROWS_PER_SWEEP = 2_000
 
 _log = logging.getLogger("ctxmw")
-# Sweeps come by chance, as a store may be too short-lived to count saves. The application's seed stays untouched.
+# Saves remove expired plans at random, as a store may be too short-lived to count them. This leaves `random` alone.
 _chance = random.SystemRandom()
 
 
 class PlanStore:
-    """Plans by scope and anchor. Any number of threads and processes can share one database.
+    """Plans by scope, which says whose they are, and anchor, which tells the plans of one scope apart.
 
-    A plan expires `keep_days` after it was last saved. Ids are stored only as digests.
+    Any number of threads and processes can share one database. A plan expires `keep_days` after it was last saved.
+    Ids are stored only as digests.
     """
 
     def __init__(self, url: str, *, keep_days: float = 90) -> None:

@@ -1,6 +1,6 @@
 """Keep a call that holds a placeholder out of a stream, where the application runs the tools.
 
-Text passes at once. From the first call on, the stream is held back until it ends. If its calls are sound it is then
+Text passes at once. From the first call on, the stream is held back until it ends. If no call has one, it is then
 released as it came. If not, the model is asked again, and the new reply takes the place of whatever was held.
 """
 
@@ -30,7 +30,7 @@ class StreamGuard(ABC, Generic[C]):
         self._call, self._reply, self._finish = call, reply, finish
         self._sent: list[C] = []
         self._held: list[C] = []
-        self._has_call = self._is_sound = False
+        self._has_call = self._has_passed = False
 
     @abstractmethod
     def source(self, reply: Reply) -> Opened[C]: ...
@@ -44,7 +44,7 @@ class StreamGuard(ABC, Generic[C]):
 
     @abstractmethod
     def continuation(self, sent: Sequence[C], held: Sequence[C], again: Sequence[C]) -> list[C]:
-        """Chunks that go on from those `sent` with the calls of the reply `again`, or with its text if it has none."""
+        """The chunks to follow those `sent`: the calls of the new reply `again`, or its text if it has no calls."""
 
     def split(self, chunk: C) -> list[C]:
         """A chunk as the smallest parts that can be held back."""
@@ -55,13 +55,13 @@ class StreamGuard(ABC, Generic[C]):
         return []
 
     def relay(self) -> Iterator[C]:
-        with closing(self.source(self._reply).relay(self._judge)) as chunks:  # type: ignore[type-var]
+        with closing(self.source(self._reply).relay(self._check_calls)) as chunks:  # type: ignore[type-var]
             for chunk in chunks:
                 yield from self._admit(chunk)
         yield from run(self._end())
 
     async def arelay(self) -> AsyncIterator[C]:
-        async with aclosing(self.source(self._reply).arelay(self._judge)) as chunks:  # type: ignore[type-var]
+        async with aclosing(self.source(self._reply).arelay(self._check_calls)) as chunks:  # type: ignore[type-var]
             async for chunk in chunks:
                 for admitted in self._admit(chunk):
                     yield admitted
@@ -78,7 +78,7 @@ class StreamGuard(ABC, Generic[C]):
                 self._has_call = kind == "call"
                 if kind == "content" or (self._sent and not self._has_call):
                     self._release()
-        if self._is_sound:
+        if self._has_passed:
             self._release()
         return self._sent[start:]
 
@@ -86,15 +86,15 @@ class StreamGuard(ABC, Generic[C]):
         self._sent += self._held
         self._held.clear()
 
-    def _judge(self, reply: Reply) -> Steps[None]:
+    def _check_calls(self, reply: Reply) -> Steps[None]:
         self.complete(reply, self._held)
         if not placeholders.copied_in(self._call.context, reply):
-            self._is_sound = True
+            self._has_passed = True
             yield from self._finish(reply)
 
     def _end(self) -> Steps[list[C]]:
         self._held += self.remainder()
-        if self._is_sound:
+        if self._has_passed:
             return self._held
         call, edits = self._call, self._call.context.plan.edits
         try:
@@ -107,12 +107,12 @@ class StreamGuard(ABC, Generic[C]):
             if context.binds_thinking and edits.summary == context.plan.edits.summary:
                 # The caller keeps the first reply's thinking, which is valid only after the view that it was made for.
                 call.state.apply(Edit(plan=replace(context.plan, edits=edits)))
-                reply.delivered = False  # its count is of the other view, so nothing may be learned from it
+                reply.delivered = False  # its token count is of the other view, so nothing may be learned from it
         yield from self._finish(reply)
         return again
 
     def _ask_again(self) -> Steps[tuple[Reply, list[C]]]:
-        """The replies are read whole and never passed on."""
+        """Ask until a reply has no placeholder. Each is read to its end before the caller gets any of it."""
         call, reply, chunks = self._call, self._reply, list[C]()
         while placeholders.copied_in(call.context, reply):
             reply = yield from call.ask_again(reply)

@@ -47,7 +47,7 @@ class Opened(Generic[C]):
         return reply
 
     def drain(self) -> Steps[Reply]:
-        """Read it all, for a call of our own."""
+        """Read to the end and keep only the reply, for one of ctxmw's own calls."""
         try:
             while (chunk := (yield self._next())) is not _END:
                 self.tap.see(chunk)
@@ -57,7 +57,7 @@ class Opened(Generic[C]):
         return self.tap.reply
 
     def rest(self) -> Steps[list[C]]:
-        """Read all that the caller would have got."""
+        """Read to the end, and return every chunk that `relay` would have given."""
         try:
             while (chunk := self._seen((yield self._next()))) is not _END:
                 self.held.append(chunk)
@@ -65,7 +65,7 @@ class Opened(Generic[C]):
             yield from self._close()
         return list(self.held)
 
-    # These two run for every chunk, so they go without a driver.
+    # These two pass the chunks to the caller. They are written twice because a driver would slow down every chunk.
 
     def relay(self, finish: Callable[[Reply], Steps[None]]) -> Iterator[C]:
         try:
@@ -100,7 +100,7 @@ class Opened(Generic[C]):
         return chunk
 
     def _completes(self, chunk: C) -> bool:
-        """True once."""
+        """Whether the reply ends with this chunk. It is true only once, so that the call is finished only once."""
         if self._finished:
             return False
         self._finished = chunk is _END or self._ended()

@@ -129,7 +129,7 @@ class Summariser(Generic[M]):
     def _write(
         self, wanted: SummaryRequest, send: _Send, on_part: Callable[[SummaryResult], object] | None = None
     ) -> Steps[SummaryResult]:
-        """`on_part` is given by a caller that is waiting for it."""
+        """A long history is summarised in parts, which `on_part` gets. It is None in the background."""
         with Compaction(self._report, self.state.context.size, self.state.context.view, wanted.end) as compaction:
             try:
                 if wanted.compacts:
@@ -165,7 +165,7 @@ class Summariser(Generic[M]):
     def _send(self, job: Job, writer: Writer[M], context: Context, request: Request) -> Steps[Reply]:
         host = self.host
         other = host.summary_target if request.bare else None
-        # A bare request is what we fall back on, so it has nothing of ours that a provider could reject.
+        # A bare request is the fallback, so it gets no cache key or tool of ours that a provider could reject.
         if not request.bare:
             key = prompt_cache.routing_key(context)
             request = replace(request, cache_key=key, offer_memory=context.offers_memory, toolset=context.toolset)
@@ -189,7 +189,7 @@ class Summariser(Generic[M]):
 
 
 def _warm_caches(history: History, *, gives_way: bool) -> None:
-    """Spare the call that adopts the summary the reading of the user's messages."""
+    """Parse the user's messages now, so that the agent's call which adopts the summary doesn't have to."""
     started = paused = time.perf_counter()
     for ref in history.requests:
         warm_caches(history.messages[ref].text)

@@ -18,7 +18,7 @@ from ctxmw.runtime.host import Format, M
 def refusal(arguments: object, format: Format[M], messages: Sequence[M], stored: object, system: str = "") -> str:
     """The error result to give in place of running a call, or "" if it may run. `stored` is the plan."""
     if (marks := marks_in(arguments)) and _hides_nothing(stored):
-        marks = [mark for mark in marks if mark.is_table]  # these are shown without any edit
+        marks = [mark for mark in marks if mark.is_table]  # a table's marks appear even in an unedited view
     if not marks:
         return ""
     history = History(map(format.read, messages))  # slow, but only a call that looks suspect gets this far
@@ -27,7 +27,7 @@ def refusal(arguments: object, format: Format[M], messages: Sequence[M], stored:
 
 
 def _hides_nothing(stored: object) -> bool:
-    """Every edit of a message moves the prefix hash. A plan that is lost or elsewhere may have hidden anything."""
+    """Any edit of a message sets `edits.prefix`. A plan that is damaged, or only a pointer, may hide anything."""
     if pointers.place_of(stored):
         return False
     with suppress(ValueError, msgspec.DecodeError):

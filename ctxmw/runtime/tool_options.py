@@ -26,7 +26,7 @@ class Declarer:
         )
 
     def declarations(self, tools: Sequence[Tool]) -> Declarations:
-        """The same object for as long as the facts are the same, since judgements are cached by it."""
+        """The same object for as long as the tools' kinds are, since the engine's caches have it in their keys."""
         kinds = {tool.name: tool.kind for tool in tools if tool.kind is not NO_KIND}
         if kinds != (declared := self._last).kinds:
             declared = self._last = replace(declared, kinds=kinds)

@@ -20,7 +20,7 @@ _PAGE, _PAGES = 8, 8
 
 
 def earlier_plans(config: RunnableConfig, checkpointer: Any, is_async: bool) -> Steps[list[object]]:
-    """Those of the latest step of the parent that left any."""
+    """The subgraph's plans from the latest step of its parent in which it left any."""
     thread = config["configurable"]["thread_id"]
     path = parents_of(config)
 

@@ -1,4 +1,4 @@
-"""What an agent's model call uses that may not combine with the first function tool, which would be ours."""
+"""What may go wrong if ctxmw adds its tools to a model call that has none."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +14,7 @@ from ctxmw.integrations._langchain_models import ModelReading
 
 
 def features_of(request: ModelRequest[Any], reading: ModelReading) -> Iterator[Feature]:
-    """Where this can't tell, the provider's refusal will."""
+    """What the call uses that some providers don't combine with functions. One that is missed shows in a rejection."""
     fields = reading.fields
     asks_for_json = fields.get("response_format") or fields.get("response_mime_type") == "application/json"
     if asks_for_json or isinstance(request.response_format, ProviderStrategy):

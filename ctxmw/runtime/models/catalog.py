@@ -40,7 +40,7 @@ def _facts(model_id: str, hint: str, base_url: str) -> ModelFacts:
     address, hinted = Address(base_url), named_in(hint)
     server, model_id = _server(model_id, hinted, address)
     if server == LOCAL or (server == OLLAMA and not _in_ollama_cloud(model_id, address)):
-        return _with(ModelFacts(prices=Prices(cache_write=1.0)), table.look_up(server, [model_id]))
+        return _overridden(ModelFacts(prices=Prices(cache_write=1.0)), table.look_up(server, [model_id]))
 
     names = listings.spellings(model_id)
     maker = listings.maker_of(names)
@@ -64,10 +64,10 @@ def _facts(model_id: str, hint: str, base_url: str) -> ModelFacts:
         prices=_prices(found[0]) if found else Prices(),
         hosted=is_listed and known.get("refuses_overflow", False),
     )
-    return _with(published, known)
+    return _overridden(published, known)
 
 
-def _with(facts: ModelFacts, known: table.Facts) -> ModelFacts:
+def _overridden(facts: ModelFacts, known: table.Facts) -> ModelFacts:
     prices = replace(facts.prices, cache_seconds=known.get("cache_seconds", facts.prices.cache_seconds))
     return replace(facts, prices=prices, **{name: value for name, value in known.items() if hasattr(facts, name)})
 
@@ -88,7 +88,7 @@ def _server(model_id: str, hinted: str, address: Address) -> tuple[str, str]:
 
 
 def _recipient(hinted: str, address: Address, addressed: str) -> str:
-    """Who reads the request's own fields. A prefix or a path says only where a gateway sends it next."""
+    """Who receives the request first, and so reads its fields. A prefix or a path says where a gateway sends it on."""
     if LITELLM in (hinted, named_in(address.host)):
         return LITELLM
     return addressed or ("" if address.host and is_generic(hinted) else hinted)

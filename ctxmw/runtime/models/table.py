@@ -16,9 +16,9 @@ class Facts(TypedDict, total=False):
     """Those without a description are fields of `ModelFacts`."""
 
     window: int
-    """It overrides the listed one."""
+    """It overrides the window that genai-prices lists."""
     unlisted_window: int
-    """It counts only where none is listed."""
+    """It counts only where genai-prices lists none."""
     window_is_input: bool
     """The output has room of its own."""
     input_caps: Mapping[int, int]
@@ -59,7 +59,7 @@ _OPENAI_SDK = "openai/types/chat/completion_create_params.py"
 _OPENROUTER = "openrouter.ai/docs/guides/best-practices/prompt-caching"
 _BEDROCK = "docs.aws.amazon.com/bedrock/latest/userguide/prompt-caching.html"
 _UNCONFIRMED = "unconfirmed"
-"""Only for windows, which a rejection corrects."""
+"""A source that is allowed only for windows, since the provider's rejection corrects a wrong one."""
 _GATEWAYS = f"openrouter litellm {UNKNOWN}"
 """They most likely pass a maker's own id on to the maker, whose cache then serves it."""
 _CLAUDE = r"claude-(?!instant|v?[12]\b)"
@@ -139,11 +139,7 @@ ROWS = (
     ),
     Row({"unlisted_window": 8_192}, _UNCONFIRMED, "llama3-.*8192|gemma2-9b-it"),
     Row({"most_tools": 128}, "groq/types/chat/completion_create_params.py", at="groq"),
-    Row(
-        {"no_functions_with": ("json_mode",)},
-        "its error: json mode cannot be combined with tool",
-        at="groq",
-    ),
+    Row({"no_functions_with": ("json_mode",)}, "its error: json mode cannot be combined with tool", at="groq"),
     # xAI
     Row(
         {"caching": "automatic", "cache_key_header": "x-grok-conv-id"},

@@ -20,8 +20,8 @@ Embed = Callable[[list[str]], Any]
 
 logger = logging.getLogger("ctxmw")
 
-# After a failure that took longer than the first, the embedder is not called for the second. A service that is down
-# costs its client's retries and timeouts each time, and one turn asks several times.
+# After a slow failure the embedder is not called for a while. A service that is down costs its client's retries and
+# timeouts each time, and one turn asks several times.
 _SLOW_SECONDS = 0.5
 _REST_SECONDS = 30
 

@@ -1,6 +1,6 @@
 """Exact search: which parts of a query to match as written, and how to find and show them where JSON has escaped them.
 
-The stored text is never decoded as a whole, so every offset counts its own characters, as those of a cut's mark do.
+The stored text is never decoded as a whole, so offsets count its characters, as in the mark of a truncation.
 """
 
 import re
@@ -72,15 +72,15 @@ class Literal:
 
     def __init__(self, text: str, *, whole: bool) -> None:
         self._text, self._whole = text, whole
-        self._anchor = max(_NEVER_ESCAPED.findall(text), key=len, default="")
-        # What a text must hold for the slower pattern to find more than the plain one.
-        self._sign = "\\" if text.isascii() or not _NEVER_ESCAPED.sub("", text).isalpha() else "\\u"
+        self._plain_part = max(_NEVER_ESCAPED.findall(text), key=len, default="")
+        # A text without this holds no escape that could match, so the faster, plain pattern will do.
+        self._escape_start = "\\" if text.isascii() or not _NEVER_ESCAPED.sub("", text).isalpha() else "\\u"
 
     def pattern_for(self, text: str) -> re.Pattern[str] | None:
         """None if a quick look rules a match out, as it does for most messages."""
-        if self._anchor not in text:
+        if self._plain_part not in text:
             return None
-        if self._anchor != self._text and self._sign in text:
+        if self._plain_part != self._text and self._escape_start in text:
             return self._escaped
         return self._plain if self._text in text else None
 

@@ -40,7 +40,7 @@ class SearchableCatalog(ToolCatalog):
     """Safe to share among threads. Its indexes are built at the first search."""
 
     def __init__(self, tools: Sequence[Tool], always_sent: frozenset[str], embedder_name: str = "") -> None:
-        """It keeps one embedder's vectors, but not the embedder, whose credentials may be one tenant's."""
+        """It keeps the named embedder's vectors, but not the embedder, whose credentials may be one tenant's."""
         super().__init__()
         self.tools, self._always_sent, self._embedder_name = tools, always_sent, embedder_name
         self.find_position: int | None = None
@@ -69,7 +69,7 @@ class SearchableCatalog(ToolCatalog):
         return self if len(tools) == len(self.tools) else catalog_of(tools, self._always_sent, self._embedder_name)
 
     def answer(self, arguments: Mapping[str, Any], embedder: Embedder | None = None) -> str:
-        """For the model, whatever it put in `arguments`."""
+        """The result of `find_tools`, whatever the model put in `arguments`."""
         if not (query := " ".join(strings_in(dict(arguments))).strip()[:MAX_QUERY_CHARS]):
             return answers.USAGE
         tokens = _TOKEN.findall(query)
@@ -135,7 +135,7 @@ class SearchableCatalog(ToolCatalog):
 
 
 catalog_of = functools.lru_cache(maxsize=_CATALOGS_KEPT)(SearchableCatalog)
-"""For the process, since many applications build their bot anew for each request."""
+"""Cached for the whole process, since many applications build their bot anew for each request."""
 
 
 def is_find_tools(tool: Tool) -> bool:
@@ -144,5 +144,5 @@ def is_find_tools(tool: Tool) -> bool:
 
 
 def catalog_in(holder: Toolset | ToolChoices) -> SearchableCatalog:
-    """The engine hands back the catalog that it was given."""
+    """The engine knows a catalog only by its base class, but hands back the one that it was given."""
     return cast(SearchableCatalog, holder.catalog)
