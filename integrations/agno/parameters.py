@@ -17,7 +17,8 @@ _GEMINI_TOOLS = ("search", "grounding", "url_context", "vertexai_search", "paral
 # What ctxmw or Agno changes on a copy of a model, and that has no bearing on its client.
 _NOT_FOR_THE_CLIENT = {
     *(*_OUTPUT_LIMITS, "request_params", "cache_system_prompt", "use_previous_response_id", "store", "model_type"),
-    *("extended_cache_time", "get_client", "get_async_client", _private.FORMAT_MESSAGES, "_ctxmw", "_ctxmw_original"),
+    *("extended_cache_time", "get_client", "get_async_client", _private.FORMAT_MESSAGES),
+    *("_ctxmw", "_ctxmw_original", "_ctxmw_user"),
 }
 
 

@@ -1,7 +1,10 @@
 """Agno's `cache_response` knows an answer by the stored messages, which lack what ctxmw adds to a request."""
 
+from unittest.mock import Mock
+
 import pytest
 from agno.db.in_memory import InMemoryDb
+from openai import OpenAI
 
 from ctxmw.integrations.agno import conversation, manage
 from ctxmw.memory import Memory
@@ -40,3 +43,12 @@ def test_an_answer_that_drew_on_memory_is_not_given_to_another_user(make_agent, 
     agent = make_agent(memory=memory)
     assert "4711" in run(agent, "What is my account number?", session_id="first", user_id="ada").content
     assert "4711" not in run(agent, "What is my account number?", session_id="second", user_id="bob").content
+
+
+def test_runs_with_memory_share_one_client(make_agent, tmp_path, monkeypatch):
+    made = Mock(wraps=OpenAI)
+    monkeypatch.setattr("agno.models.openai.chat.OpenAIClient", made)
+    agent = make_agent(memory=Memory(f"sqlite:///{tmp_path}/memory.db"))
+    for user in "ada", "bob":
+        run(agent, "Hello.", session_id=user, user_id=user)
+    assert (len(make_agent.provider.requests), made.call_count) == (2, 1)
