@@ -1,6 +1,6 @@
 """Keep a `History` in step with a host's messages, reading only what is new or changed, and write views back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import is_
 from typing import Any, Generic
 
@@ -20,10 +20,12 @@ from ctxmw.runtime.own_tools import DEFERRED, FIND_TOOLS, RECALL
 from ctxmw.runtime.search.embedding import Embedder
 from ctxmw.runtime.search.recall import Recall
 from ctxmw.runtime.search.tools import SearchableCatalog
-from ctxmw.runtime.snapshot import Snapshot
+from ctxmw.runtime.snapshot import snapshot_for
 
 _BYTES_A_TOKEN = 8
 _BYTES_A_MESSAGE = 2_500
+_WRAPPED_PLACEHOLDER = 2 * len(DEFERRED) + 80
+"""Characters. A hand-written loop may have wrapped our tools' placeholder in JSON."""
 
 
 class Writer(Generic[M]):
@@ -104,7 +106,7 @@ class Reader(Generic[M]):
         """The tools of the call that is being read."""
         self.writer = Writer(format, [], [])
         self._is_injected: Callable[[Any], bool] | None = None
-        self._snapshot = Snapshot(format.watched)
+        self._snapshot = snapshot_for(format.watched)
         self._media_bytes = 0
         self.prunings = 0
         """How often something else has removed old text from this history."""
@@ -126,14 +128,13 @@ class Reader(Generic[M]):
         if len(messages) < known or not self._snapshot.matches(self.writer.sources, messages):
             known = self._start_again(messages)
         added = messages[known:]
-        read = list(map(self._read, added))
+        read = list(self._read(added))
         self._snapshot.extend(added)
         self.writer.readings += read
         self._media_bytes += _encoded_size(read)
         start = 0
         for position, message in enumerate(read):
-            # A hand-written loop may have wrapped it in JSON.
-            if message.role == "tool" and len(message.text) < 2 * len(DEFERRED) + 80 and DEFERRED in message.text:
+            if message.role == "tool" and len(message.text) < _WRAPPED_PLACEHOLDER and DEFERRED in message.text:
                 self.history.extend(read[start : position + 1])
                 yield Blocking(lambda: self._supply_answer(recall_budget))
                 start = position + 1
@@ -148,7 +149,8 @@ class Reader(Generic[M]):
         known = messages[: len(readings)]
         # A caller that moves its cache breakpoint changes a message or two on every call.
         suspects = self._snapshot.suspects(known)
-        same = next((at for at in suspects if self._read(known[at]) != readings[at]), len(known))
+        again = self._read(map(known.__getitem__, suspects))
+        same = next((at for at, read in zip(suspects, again, strict=True) if read != readings[at]), len(known))
         if same < len(readings):
             self._media_bytes -= _encoded_size(readings[same:])
             self.history.truncate(same)
@@ -157,13 +159,14 @@ class Reader(Generic[M]):
         self._snapshot.retake(known[:same], suspects)
         return same
 
-    def _read(self, source: M) -> Message:
-        message = self.format.read(source)
-        if message.role == "user" and not message.injected:
-            wrapped = message.text and not own_words(message.text) and not message.text.isspace()
-            if wrapped or (self._is_injected and self._is_injected(source)):
-                return replace(message, injected=True)
-        return message
+    def _read(self, sources: Iterable[M]) -> Iterator[Message]:
+        for source in sources:
+            message = self.format.read(source)
+            if message.role == "user" and not message.injected:
+                wrapped = message.text and not own_words(message.text) and not message.text.isspace()
+                if wrapped or (self._is_injected and self._is_injected(source)):
+                    message = replace(message, injected=True)
+            yield message
 
     def _supply_answer(self, budget: int) -> None:
         """The last message is our tools' placeholder. Recall answers from those before it, as they were handed over."""

@@ -5,58 +5,98 @@ whatever is the same object.
 """
 
 from collections.abc import Callable, Sequence
+from gc import get_referents
 from itertools import compress
 from operator import itemgetter, ne
 from typing import Any
 
 from msgspec import to_builtins
 
+_NESTED = frozenset({dict, list})
+_SLICE = 512
+"""Messages compared at a time. So few stay in the processor's cache, which saves a third of the time."""
 
-class Snapshot:
-    def __init__(self, watched: tuple[str, ...] | None) -> None:
-        """`watched` are the attributes to look at, the content first. With none, messages are compared whole."""
-        self._whole: list[Any] = []
-        self._freeze: Callable[[Any], Any] = (lambda unchanging: unchanging) if watched is None else freeze
-        self._columns: dict[str, tuple[list[dict[str, Any]], list[Any]]] = {key: ([], []) for key in watched or ()}
+
+def snapshot_for(watched: tuple[str, ...] | None) -> "ObjectSnapshot | DataSnapshot":
+    """`watched` is a format's."""
+    return ObjectSnapshot(watched) if watched else DataSnapshot(freeze if watched == () else lambda fixed: fixed)
+
+
+class ObjectSnapshot:
+    """Of a framework's message objects. It copies nothing, but notes what each field, list and dict held.
+
+    Copies would be as many new objects, which on a long history set off the garbage collector. Only values
+    are noted, so a key that is renamed in place may be missed. That changes no text, and so hardly any size.
+    """
+
+    def __init__(self, watched: tuple[str, ...]) -> None:
+        """The first field is the content. The others are watched only in messages that have them filled."""
+        self._watched = watched
+        self.retake((), ())
 
     def extend(self, messages: Sequence[Any]) -> None:
-        if not self._columns:
-            self._whole += self._freeze(list(messages))
-            return
         owners: list[Any] = list(map(vars, messages))
-        for number, (key, (known, frozen)) in enumerate(self._columns.items()):
+        values: list[Any] = []
+        for number, (key, (known, held)) in enumerate(self._columns.items()):
             filled = [owner for owner in owners if owner.get(key)] if number else owners
             known += filled
-            frozen += freeze(list(map(itemgetter(key), filled)))
+            held += (added := list(map(itemgetter(key), filled)))
+            values += added
+        seen: set[int] = set()  # an application's data may contain itself
+        while containers := [value for value in values if type(value) in _NESTED and id(value) not in seen]:
+            seen.update(map(id, containers))
+            values = get_referents(*containers)  # the lists' items and the dicts' values, in one call
+            self._containers += containers
+            self._contents += values
 
     def suspects(self, messages: Sequence[Any]) -> Sequence[int]:
-        """The positions at which a known message may have changed. Only whole messages can be cleared one by one."""
-        positions = range(len(messages))
-        return positions if self._columns else list(compress(positions, map(ne, self._whole, messages)))
+        """The positions at which a known message may have changed."""
+        return range(len(messages))
 
     def retake(self, messages: Sequence[Any], suspects: Sequence[int]) -> None:
         """Make it a snapshot of these messages, of which all but the suspects are as they were."""
-        if self._columns:
-            self._columns = {key: ([], []) for key in self._columns}
-            self.extend(messages)
-            return
-        del self._whole[len(messages) :]
-        for position in suspects:
-            if position < len(messages):
-                self._whole[position] = self._freeze(messages[position])
+        self._columns: dict[str, tuple[list[dict[str, Any]], list[Any]]] = {key: ([], []) for key in self._watched}
+        self._containers: list[Any] = []
+        self._contents: list[Any] = []
+        self.extend(messages)
 
     def matches(self, sources: list[Any], messages: Sequence[Any]) -> bool:
         """Whether `messages` begin with what `sources` were. If so, `sources` is brought up to date with them."""
         known = len(sources)
-        if not self._columns:
-            sources[:] = messages
-            return sources[:known] == self._whole
         # Objects loaded anew compare more slowly than they read.
         if known and not (sources[0] is messages[0] and sources[known // 2] is messages[known // 2]):
             return False
         sources += messages[known:]
-        columns = self._columns.items()
-        return sources == messages and all(list(map(itemgetter(key), each)) == was for key, (each, was) in columns)
+        for key, (owners, held) in self._columns.items():
+            for start in range(0, len(held), _SLICE):
+                if held[start : start + _SLICE] != list(map(itemgetter(key), owners[start : start + _SLICE])):
+                    return False
+        return sources == messages and get_referents(*self._containers) == self._contents
+
+
+class DataSnapshot:
+    """Of plain data, with the same methods. It is compared by value, so one message can be cleared without the rest."""
+
+    def __init__(self, copy: Callable[[Any], Any]) -> None:
+        self._copy = copy
+        self._messages: list[Any] = []
+
+    def extend(self, messages: Sequence[Any]) -> None:
+        self._messages += self._copy(list(messages))
+
+    def suspects(self, messages: Sequence[Any]) -> Sequence[int]:
+        return list(compress(range(len(messages)), map(ne, self._messages, messages)))
+
+    def retake(self, messages: Sequence[Any], suspects: Sequence[int]) -> None:
+        del self._messages[len(messages) :]
+        for position in suspects:
+            if position < len(messages):
+                self._messages[position] = self._copy(messages[position])
+
+    def matches(self, sources: list[Any], messages: Sequence[Any]) -> bool:
+        known = len(sources)
+        sources[:] = messages
+        return sources[:known] == self._messages
 
 
 def freeze(value: Any) -> Any:

@@ -35,10 +35,10 @@ class Objects(Plain):
 
 
 class Mutable(Agent):
-    def __init__(self, format):
-        super().__init__(10_000, compact=False)
+    def __init__(self, format, limit=10_000, length=10):
+        super().__init__(limit, compact=False)
         self.format = format
-        for number in range(10):
+        for number in range(length):
             self.add("assistant" if number % 2 else "user", f"Message {number}.")
 
     def add(self, role, text):
@@ -92,6 +92,46 @@ def test_a_message_that_grows_in_place_is_measured_again(agent, field, odd):
     parts.append(page("appendix", 12_000))
     agent.turn()
     assert agent.size < 10_000
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda block, text: block.update(text=text),
+        lambda block, text: block.update(more=text),
+        lambda block, text: block["rows"][0].append(text),
+        lambda block, text: block["rows"].__setitem__(0, [text]),
+    ],
+    ids=["value", "key", "item", "list"],
+)
+@pytest.mark.parametrize("was_copied", [False, True])
+def test_an_edit_deep_inside_a_message_is_noticed(agent, edit, was_copied):
+    parts = agent.format.fields(agent.messages[3])["parts"]
+    parts.append({"text": "Short.", "rows": [[1]]})
+    agent.turn()
+    if was_copied:
+        parts[-1] = copy.deepcopy(parts[-1])
+        assert agent.turn() == 2
+    edit(parts[-1], page("appendix", 12_000))
+    agent.turn()
+    assert agent.size < 10_000
+
+
+@pytest.mark.parametrize("position", [511, 512, 1_099])
+def test_a_field_that_is_set_anywhere_in_a_long_history_is_noticed(position):
+    agent = Mutable(Objects(), 30_000, length=1_100)
+    agent.turn()
+    agent.messages[position].parts = [page("appendix", 40_000)]
+    agent.turn()
+    assert agent.size < 30_000
+
+
+def test_a_message_that_contains_itself_is_read():
+    agent = Mutable(Objects())
+    agent.messages[3].parts.append(tree := {"children": []})
+    tree["children"] += [{"parent": tree} for _ in range(5)]
+    agent.turn()
+    assert agent.turn() == 2
 
 
 @pytest.mark.parametrize("position", [0, 3, 5, 10])
