@@ -8,7 +8,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.language_models import FakeListChatModel, ParrotFakeChatModel
 from langchain_core.load import dumpd
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import ConfigurableField
@@ -291,6 +291,19 @@ def test_a_message_removed_from_a_graph_leaves_no_copy_in_its_state(provider, mo
     agent.invoke({"messages": ["More."]}, THREAD)
 
     assert "PELICAN" not in repr(agent.get_state(THREAD).values)
+
+
+def test_the_plan_is_found_after_a_message_is_inserted_before_it(provider):
+    bot = ChatModelBot(provider, options=OPTIONS)
+    bot.add(chat(28))
+    for _ in range(4):
+        bot.ask("More.")
+    written = len(summaries(provider))
+
+    bot.stored.insert(1, SystemMessage("The time is noon."))
+    bot.ask("More.")
+
+    assert len(summaries(provider)) == written > 0
 
 
 def test_a_call_on_an_excerpt_costs_the_history_no_summary(provider):
