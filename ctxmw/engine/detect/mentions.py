@@ -1,12 +1,13 @@
 """Which files, lines and records a call or a message is about. The working set is built from these."""
 
 import re
+from itertools import filterfalse
 
 from ctxmw.engine.message import Call, Message, has_body, strings_in
 from ctxmw.engine.paths import FILE_NAME, is_path
 
 _ID = re.compile(r"(?<![\w@.-])(?=[\w.-]{0,80}[\d@])\w[\w@.-]{2,80}\w")
-_FIELD = re.compile(r"""[^"',;|\t\n\\]+""")
+_FIELD_SEPARATORS = "\"',;|\t\\"
 _LINE_PREFIX = "0123456789→:|+- \t"
 _FIELD_LENGTHS = range(4, 80)
 """A shorter value matches by chance, and a longer one is prose and not a key."""
@@ -63,4 +64,9 @@ def keys_in_calls(message: Message) -> frozenset[int]:
 def keys_in_result(result: Message) -> frozenset[int]:
     """Hashes of a result's ids, addresses and table cells, to match with `keys_in_calls`."""
     text = result.text[:_SCANNED_RESULT]
-    return frozenset(map(hash, [*_ID.findall(text), *map(str.strip, _FIELD.findall(text))]))
+    for separator in _FIELD_SEPARATORS:
+        text = text.replace(separator, "\n")
+    fields = set(text.split("\n"))
+    # The search for ids is slow, so it is spared repeats and plain words, which are most of any text.
+    words = filterfalse(str.isalpha, set(" ".join(fields).split()))
+    return frozenset(map(hash, [*_ID.findall(" ".join(words)), *map(str.strip, fields)]))
