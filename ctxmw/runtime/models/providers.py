@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 OLLAMA = "ollama"
@@ -51,6 +52,7 @@ _CLIENTS_FOR_ANYONE = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE
 _PREFIX = re.compile(r"([a-z_-]+)[:/](.+)")
 
 
+@lru_cache(maxsize=512)
 def named_in(hint: str) -> str:
     """The provider that a class name or a prefix names, or an empty string."""
     letters = re.sub(r"[^a-z]", "", hint.lower())
