@@ -7,6 +7,8 @@ Range = tuple[int, int]
 
 READ_AT_EACH_END = 100_000
 """Characters of a user's message that are parsed. In a longer one, what was typed stands before or after a paste."""
+_PIECE = 1_024
+"""Characters that are trimmed at a time, so that a range of megabytes is never copied."""
 
 
 def near_ends(text: str, start: int, end: int) -> list[Range]:
@@ -19,11 +21,18 @@ def near_ends(text: str, start: int, end: int) -> list[Range]:
 
 def trimmed(text: str, start: int, end: int) -> Range:
     """The range without the whitespace at its ends."""
-    if start < end <= len(text) and not (text[start].isspace() or text[end - 1].isspace()):
-        return start, end  # without copying what may be megabytes
-    part = text[start:end].lstrip()
-    start = end - len(part)
-    return start, start + len(part.rstrip())
+    while start < end and text[start].isspace():
+        piece = text[start : min(end, start + _PIECE)]
+        start += len(piece) - len(piece.lstrip())
+    return min(start, end), trimmed_end(text, start, end)
+
+
+def trimmed_end(text: str, start: int, end: int) -> int:
+    """Where the range ends without its trailing whitespace."""
+    while start < end and text[end - 1].isspace():
+        piece = text[max(start, end - _PIECE) : end]
+        end -= len(piece) - len(piece.rstrip())
+    return end
 
 
 def inside(text: str, ranges: Iterable[Range], bounds: Sequence[Range]) -> list[Range]:

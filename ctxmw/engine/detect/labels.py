@@ -7,7 +7,7 @@ be in any language. A user's own long text under a label looks the same, and so 
 import re
 from itertools import pairwise
 
-from ctxmw.engine.ranges import Range, near_ends, trimmed
+from ctxmw.engine.ranges import Range, near_ends, trimmed, trimmed_end
 from ctxmw.engine.text import MOST_CHARS_A_TOKEN
 from ctxmw.engine.tokens import estimate
 
@@ -43,6 +43,7 @@ NAMES_MATERIAL = re.compile(
 """Words with which prompt templates label retrieved text, such as "Context" or "Sources"."""
 _CLOSING_TAG = re.compile(r"^</\w{1,30}>$", re.MULTILINE)
 _FIRST_WORD = re.compile(r"[^\W\d]+")
+_COLONS = (":", "：")
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
@@ -63,19 +64,22 @@ def under_label(text: str, start: int, end: int) -> Range | None:
     read = near_ends(text, start + 1, end)
     labels = [start, *(found.start(1) for part in read for found in _LABELLED_LINE.finditer(text, *part))]
     names = [found[0] if (found := _FIRST_WORD.search(text, at)) else "" for at in labels]
-    sections = [text[first:last] for first, last in pairwise([*labels, end])]
-    if len(sections) > 1 and sections[-1].rstrip().endswith((":", "：")):  # an empty "Answer:" for the model to fill
+    sections = [(first, trimmed_end(text, first, last)) for first, last in pairwise([*labels, end])]
+    if len(sections) > 1 and text.endswith(_COLONS, *sections[-1]):  # an empty "Answer:" for the model to fill
         del sections[-1]
 
     def may_be_typed(index: int) -> bool:
         """Whether a section is short and has a label of its own. "Document 1:" and "Document 2:" head a list."""
-        section = sections[index].rstrip()
-        is_brief = "\n\n" not in section and not is_long(section, 0, len(section))
-        return len(sections) > 1 and is_brief and names.count(names[index]) == 1 and not section.endswith((":", "："))
+        section = sections[index]
+        is_brief = not is_long(text, *section) and text.find("\n\n", *section) < 0
+        return (
+            len(sections) > 1 and is_brief and names.count(names[index]) == 1 and not text.endswith(_COLONS, *section)
+        )
 
-    is_remark = sections[0].endswith("\n\n") and len(sections[0]) <= _LONGEST_REMARK
-    if may_be_typed(0) and (is_question(sections[0]) or is_remark):
-        start = labels[1]
+    if may_be_typed(0):
+        opening = text[start : labels[1]]
+        if is_question(opening) or (opening.endswith("\n\n") and len(opening) <= _LONGEST_REMARK):
+            start = labels[1]
     tags = _CLOSING_TAG.finditer(text, max(start, end - MOST_CHARS_A_TOKEN * LONGEST_TYPED), end)
     closed = [tag.end() for tag in tags if NAMES_MATERIAL.search(tag[0]) and not is_long(text, tag.end(), end)]
     if closed:
@@ -83,8 +87,7 @@ def under_label(text: str, start: int, end: int) -> Range | None:
     elif may_be_typed(last := len(sections) - 1):
         end = labels[last]
     elif (paragraph := text.rfind("\n\n", *trimmed(text, start, end))) > start:
-        closing = text[paragraph:end]
-        end = paragraph if is_question(closing) and not is_long(text, paragraph, end) else end
+        end = paragraph if not is_long(text, paragraph, end) and is_question(text[paragraph:end]) else end
     return trimmed(text, start, end) if is_long(text, start, end) else None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ctxmw.engine.detect.injected import own_ranges
 from ctxmw.engine.detect.labels import LABEL, NAMES_MATERIAL, NAMES_OWN, is_long, own_lists, under_label
 from ctxmw.engine.detect.retrieved import retrieved_ranges
-from ctxmw.engine.ranges import READ_AT_EACH_END, Range, inside, near_ends, outside, trimmed
+from ctxmw.engine.ranges import READ_AT_EACH_END, Range, inside, near_ends, outside, trimmed, trimmed_end
 from ctxmw.engine.text import cached_by_text
 
 _LINE = re.compile(r"[^\n]+")
@@ -258,6 +258,6 @@ def _document_end(text: str, start: int, end: int) -> int:
         rulers = _RULER.finditer(text, opening.end(), end)  # a shorter one is the document's own
         if closing := next((ruler for ruler in rulers if len(ruler[0].strip()) >= len(opening[0].strip())), None):
             return closing.end()
-    last = text.rfind("\n\n", start, start + len(text[start:end].rstrip()))
+    last = text.rfind("\n\n", start, trimmed_end(text, start, end))
     resumes = last > start and (text[last - 1] == "\n" or _USER_RESUMES.match(text, last + 2, end))
     return last if resumes else end
