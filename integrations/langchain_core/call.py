@@ -50,7 +50,6 @@ class ModelCall(ManagedCall[Any]):
             yield chunk
 
     def start(self) -> Steps[Reply]:
-        self.reader.source = self.host.storage
         for key in self._recall_keys(getattr(last_reply(self.host.messages), "tool_calls", ())):
             awaiting.release(key)
         try:

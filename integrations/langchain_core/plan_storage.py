@@ -7,9 +7,7 @@ emptied in place, which reaches a list or a graph's state but not storage that o
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import filterfalse, islice
-from operator import is_
 from typing import Any
-from weakref import WeakValueDictionary
 
 from langchain_core.messages import BaseMessage
 
@@ -24,20 +22,14 @@ _LONG_TEXT = 80
 _LEAST_COVERED = 1 / 3
 """A plan that was made for less than this share of the messages before its reply belongs to another prompt."""
 
-_latest: "WeakValueDictionary[int, PlanStorage]" = WeakValueDictionary()
-"""By the id of a history's first message. Each lasts as long as its conversation's reader."""
-
 
 class PlanStorage:
     """The entries under our key on one history's replies. An entry is a plan, texts that plans name, or both."""
 
     def __init__(self, messages: Sequence[BaseMessage]) -> None:
-        self._messages, key = list(messages), id(messages[0]) if messages else 0
-        last = _latest.get(key)
-        candidates = last._worth_searching(messages) if last else range(len(messages))
-        self._positions: list[int] = [at for at in candidates if messages[at].response_metadata.get(PLAN_KEY)]
+        # The whole history is searched each time, since an application may put a reply's metadata on any message.
+        self._positions = [position for position, m in enumerate(messages) if m.response_metadata.get(PLAN_KEY)]
         self._replies = [messages[position] for position in self._positions]
-        _latest[key] = self
 
     def read(self) -> object:
         """The newest plan."""
@@ -85,12 +77,6 @@ class PlanStorage:
             if id(message) not in kept:
                 texts = {name: text for name, text in _texts(message).items() if name in needed}
                 message.response_metadata[PLAN_KEY] = {_TEXTS: texts} if texts else {}
-
-    def _worth_searching(self, messages: Sequence[BaseMessage]) -> Sequence[int]:
-        """The positions at which a later history may have an entry. If it only grew, most have been ruled out."""
-        known = len(self._messages)
-        has_only_grown = known <= len(messages) and all(map(is_, self._messages, messages))
-        return [*self._positions, *range(known, len(messages))] if has_only_grown else range(len(messages))
 
     def _with_plans(self) -> Iterator[BaseMessage]:
         """The replies that have a plan for this history, newest first."""

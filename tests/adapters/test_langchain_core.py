@@ -8,7 +8,14 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.language_models import FakeListChatModel, ParrotFakeChatModel
 from langchain_core.load import dumpd
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    HumanMessage,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+    convert_to_messages,
+)
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import ConfigurableField
@@ -291,6 +298,17 @@ def test_a_message_removed_from_a_graph_leaves_no_copy_in_its_state(provider, mo
     agent.invoke({"messages": ["More."]}, THREAD)
 
     assert "PELICAN" not in repr(agent.get_state(THREAD).values)
+
+
+def test_a_plan_that_is_put_on_a_prefilled_reply_is_emptied_in_its_turn(provider):
+    managed, history = manage(plain(provider), **OPTIONS), convert_to_messages(long_talk())
+    for _ in range(8):
+        history += [HumanMessage("More."), prefilled := AIMessage("Answer: ")]
+        reply = managed.invoke(history, THREAD)
+        prefilled.content += reply.content
+        prefilled.response_metadata = reply.response_metadata
+
+    assert not history[-11].response_metadata["ctxmw"].keys() - {"texts"}
 
 
 def test_the_plan_is_found_after_a_message_is_inserted_before_it(provider):
