@@ -5,14 +5,13 @@ whatever is the same object.
 """
 
 from collections.abc import Callable, Sequence
-from gc import get_referents
 from itertools import compress
 from operator import itemgetter, ne
 from typing import Any
 
 from msgspec import to_builtins
 
-_NESTED = frozenset({dict, list})
+_NESTED = dict, list, tuple
 _SLICE = 512
 """Messages compared at a time. So few stay in the processor's cache, which saves a third of the time."""
 
@@ -23,11 +22,7 @@ def snapshot_for(watched: tuple[str, ...] | None) -> "ObjectSnapshot | DataSnaps
 
 
 class ObjectSnapshot:
-    """Of a framework's message objects. It copies nothing, but notes what each field, list and dict held.
-
-    Copies would be as many new objects, which on a long history set off the garbage collector. Only values
-    are noted, so a key that is renamed in place may be missed. That changes no text, and so hardly any size.
-    """
+    """Of a framework's message objects: what each field held, and a shallow copy of every list and dict inside."""
 
     def __init__(self, watched: tuple[str, ...]) -> None:
         """The first field is the content. The others are watched only in messages that have them filled."""
@@ -43,11 +38,13 @@ class ObjectSnapshot:
             held += (added := list(map(itemgetter(key), filled)))
             values += added
         seen: set[int] = set()  # an application's data may contain itself
-        while containers := [value for value in values if type(value) in _NESTED and id(value) not in seen]:
-            seen.update(map(id, containers))
-            values = get_referents(*containers)  # the lists' items and the dicts' values, in one call
-            self._containers += containers
-            self._contents += values
+        for value in values:  # it grows as it is read
+            if type(value) is not str and isinstance(value, _NESTED) and id(value) not in seen:
+                seen.add(id(value))
+                values += value.values() if isinstance(value, dict) else value
+                if not isinstance(value, tuple):
+                    self._containers.append(value)
+                    self._copies.append(value.copy())
 
     def suspects(self, messages: Sequence[Any]) -> Sequence[int]:
         """The positions at which a known message may have changed."""
@@ -57,7 +54,7 @@ class ObjectSnapshot:
         """Make it a snapshot of these messages, of which all but the suspects are as they were."""
         self._columns: dict[str, tuple[list[dict[str, Any]], list[Any]]] = {key: ([], []) for key in self._watched}
         self._containers: list[Any] = []
-        self._contents: list[Any] = []
+        self._copies: list[Any] = []
         self.extend(messages)
 
     def matches(self, sources: list[Any], messages: Sequence[Any]) -> bool:
@@ -71,7 +68,7 @@ class ObjectSnapshot:
             for start in range(0, len(held), _SLICE):
                 if held[start : start + _SLICE] != list(map(itemgetter(key), owners[start : start + _SLICE])):
                     return False
-        return sources == messages and get_referents(*self._containers) == self._contents
+        return sources == messages and self._containers == self._copies
 
 
 class DataSnapshot:

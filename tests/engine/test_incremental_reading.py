@@ -1,6 +1,7 @@
 """Only new and changed messages are read, and the model is always sent what the host holds now."""
 
 import copy
+from collections import OrderedDict
 from types import SimpleNamespace
 
 import pytest
@@ -115,6 +116,25 @@ def test_an_edit_deep_inside_a_message_is_noticed(agent, edit, was_copied):
     edit(parts[-1], page("appendix", 12_000))
     agent.turn()
     assert agent.size < 10_000
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda first, second: first[0].update(hidden=first[0].pop("ada@example.com")),
+        lambda first, second: first[1].update(text="Redacted."),
+        lambda first, second: first[2][0].clear(),
+        lambda first, second: second.append(first.pop(0)),
+        lambda first, second: second.insert(0, first.pop()),
+    ],
+    ids=["key", "subclass", "tuple", "first block moved", "last block moved"],
+)
+def test_what_is_read_follows_any_change_to_the_shape_of_a_message(agent, edit):
+    first, second = (agent.format.fields(message)["parts"] for message in agent.messages[3:5])
+    first[:] = {"ada@example.com": "owner"}, OrderedDict(text="A secret."), ({"text": "Another."},)
+    agent.turn()
+    edit(first, second)
+    assert agent.turn() > 2
 
 
 @pytest.mark.parametrize("position", [511, 512, 1_099])
