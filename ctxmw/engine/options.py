@@ -161,7 +161,7 @@ def _are_prices(value: Any) -> bool:
     if not isinstance(value, Prices):
         return False
     numbers = (value.cache_read, value.cache_write, value.output, value.cache_seconds, value.tier_factor)
-    optional = (value.tier_tokens or 0, value.usd_per_million or 0)
+    optional = tuple(number for number in (value.tier_tokens, value.usd_per_million) if number is not None)
     return all(isinstance(number, int | float) and number >= 0 for number in numbers + optional)
 
 

@@ -19,6 +19,7 @@ from tests.conformance.world import WINDOW, chat, last, prose
         ({"economy": "cheap"}, "economy='cheap' .* \"thrifty\""),
         ({"prune": "no"}, "prune='no' .* True or False"),
         ({"prices": Prices(usd_per_million="3")}, "usd_per_million='3'.* numbers from 0 up"),
+        ({"prices": Prices(tier_tokens="")}, "tier_tokens=''.* numbers from 0 up"),
         ({"prices": Prices(tier_tokens=-1)}, "tier_tokens=-1.* numbers from 0 up"),
         ({"on_event": 3}, "on_event=3"),
         ({"summary_model": 3}, "summary_model"),
