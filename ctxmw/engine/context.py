@@ -48,8 +48,8 @@ class Context(Struct, frozen=True, kw_only=True):
     seen: int
     """How many messages the last request covered."""
     parted: range
-    """Refs that look like steps after the last reply, though the model has read none of its results. A loop may store
-    each call beside its result, or add a message of its own in the assistant's role."""
+    """The later parts of the last reply, if the host stored it as several messages, such as each call beside its
+    result. They look like new steps, but the model has yet to read any of that reply's results."""
     extends: bool
     """This request begins with the last one, unless it is edited."""
     cached: int

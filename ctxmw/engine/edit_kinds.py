@@ -32,15 +32,19 @@ class Kind(NamedTuple):
     needs: Literal["messages", "summary", "nothing"] = "messages"
     """What must be unchanged in the history for it to stay: all that the edits name, or just what the summary read."""
     lifted: bool = False
-    """It is taken back when everything is shown again."""
+    """It hides text to make room or save money, and so is taken back when everything can be shown again."""
     quotes: bool = False
     """It holds the conversation's text, so it is stripped from old copies of the plan."""
     points_to_recall: bool = False
     """It leaves a placeholder in one message that tells the model to use recall."""
     per_message: Literal["", "until compacted", "while shown"] = ""
-    """The field lists messages, as places or as (place, value), and this is how long each entry lasts."""
+    """The field lists messages, as places or as (place, value). An entry ends when a checkpoint covers its message,
+    or with "while shown" only if the checkpoint does not keep that message in view."""
     render: Callable[[Shown, list[Any]], Message | None] | None = None
-    """Given a listed message and its values, the changed message or None. `View` itself renders the other kinds."""
+    """Given a listed message and its values, the changed message or None. `View` itself renders the other kinds.
+
+    It starts from the stored text: a listed result is not also given the shorter `layout`.
+    """
 
 
 def _superseded(shown: Shown, later: list[Place]) -> Message | None:
@@ -83,7 +87,8 @@ KINDS = (
     Kind("kept", lifted=True),
     Kind("noted", lifted=True),
     Kind("names", lifted=True, quotes=True, per_message="until compacted"),
-    # Changes to one message, in the order in which they are made.
+    # Changes to one message, in the order in which they are made. A truncation gives recall's offsets into the stored
+    # text, so a kind that changes part of that text must come after it.
     Kind("superseded", lifted=True, points_to_recall=True, per_message="while shown", render=_superseded),
     Kind("truncations", lifted=True, points_to_recall=True, per_message="while shown", render=_truncated),
     Kind("without_media", lifted=True, per_message="while shown", render=_without_media),

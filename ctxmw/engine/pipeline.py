@@ -2,6 +2,7 @@
 
 A stage is a function of a frozen `Context`. It returns an `Edit`, a request for the model to write a summary or notes,
 or None if it has nothing to do. To add one, write it in a file under `stages/` and give it a line here.
+docs/contributing.md has an example.
 
 A call is `prepare`, then `Attempts.send` (which comes back to `make_room` after an overflow), then `finish`.
 Broken call-and-result pairs need no stage: the view is always rendered with them repaired.
@@ -21,7 +22,8 @@ from ctxmw.engine.state import Edit, State
 from ctxmw.engine.summary.notes import NotesRequest
 from ctxmw.engine.summary.summarise import SummaryRequest
 
-Stage: TypeAlias = Callable[[Context], Edit | SummaryRequest | NotesRequest | Literal["send it"] | None]
+Outcome: TypeAlias = Edit | SummaryRequest | NotesRequest | None
+Stage: TypeAlias = Callable[[Context], Outcome]
 Running: TypeAlias = Generator[SummaryRequest | NotesRequest, Any, None]
 """It yields what it wants the model to write, and is sent the `SummaryResult` or the `NotesResult`."""
 
@@ -56,8 +58,9 @@ class Reducer(NamedTuple):
 
     when: Callable[[Context], bool]
     option: Literal["cap", "prune", "compact"]
-    """The option that must be on."""
-    stage: Stage
+    """The option that must be on. `cap` is the one for truncation."""
+    stage: Callable[[Context], Outcome | Literal["send it"]]
+    """It may also end the shrinking, so that the request is tried as it is."""
 
 
 def _too_many_messages(context: Context) -> bool:
@@ -119,7 +122,7 @@ def make_room(state: State, *, was_rejected: bool = False) -> Running:
             yield from _carry_out(state, result)
 
 
-def _carry_out(state: State, result: object) -> Running:
+def _carry_out(state: State, result: Outcome) -> Running:
     if isinstance(result, SummaryRequest):
         written = yield result
         state.apply(write.adopt_summary(state.context, written))
@@ -127,5 +130,5 @@ def _carry_out(state: State, result: object) -> Running:
         written = yield result
         state.apply(write.adopt_notes(state.context, written))
         state.apply(economy.prune_if_due(state.context))
-    elif isinstance(result, Edit):
+    else:
         state.apply(result)

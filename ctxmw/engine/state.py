@@ -36,8 +36,8 @@ _UNCALIBRATED = Calibration()
 class Edit(Struct, frozen=True):
     """What a stage wants changed. Every part is optional, and they are applied in the order given here."""
 
-    kind: EventKind | None = None
-    """The event that reports it, with `reason` and `refs`."""
+    event: EventKind | None = None
+    """The kind of event that reports it, with `reason` and `refs`."""
     reason: str = ""
     refs: tuple[int, ...] = ()
     plan: Plan | None = None
@@ -118,8 +118,8 @@ def apply(before: Context, edit: Edit | None) -> Context:
         context = replace(context, cold=True, extends=False)
     if edit.drops_thinking or (has_new_tools and plan.sent.preamble and context.binds_thinking):
         context = _without_thinking(context, 0)
-    if edit.kind or edit.earlier_events:
-        own = (Event(edit.kind, edit.reason, before.size, context.size, edit.refs),) if edit.kind else ()
+    if edit.event or edit.earlier_events:
+        own = (Event(edit.event, edit.reason, before.size, context.size, edit.refs),) if edit.event else ()
         context = replace(context, events=(*before.events, *edit.earlier_events, *own))
     return context
 

@@ -5,7 +5,8 @@ Text stays unless there is a reason to think it spent.
 | Text | Stays |
 |---|---|
 | Standing (`standing`) | Until a newer piece replaces it, within a budget |
-| Unread, and the newest few results | Always, though a huge one is truncated |
+| Unread, protected, or an answer given through a tool | Always, though a huge one is truncated |
+| The newest few results | Unless nothing else makes room |
 | Small | Until a checkpoint |
 | Evidence: what the agent has read since it last acted or answered | Until it does either |
 | In use (`working_set`) | While recent steps have to do with it |
@@ -64,9 +65,10 @@ class Batch(NamedTuple):
 def find_batch(
     context: Context, policy: RetentionPolicy, *, before: int | None = None, answered: bool = False
 ) -> Batch:
-    """All that could go: before a given ref, or else before the newest results.
+    """Choose the results to prune: those older than the newest results and the evidence, and no longer in use.
 
-    `answered` says that the reply to this call, which the history does not hold yet, has ended the turn.
+    Standing text, answers and protected results are never chosen. `before` is a ref to use in place of the newest
+    results. `answered` says that the reply to this call, which the history does not hold yet, has ended the turn.
     """
     history, items = context.history, _candidates(context, policy)
     cleared = frontier(context, policy._replace(keeps_evidence=policy.keeps_evidence and not answered), before)
