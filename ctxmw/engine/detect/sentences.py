@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from ctxmw.engine.detect.pasted import written_lines
-from ctxmw.engine.ranges import Range, near_ends, trimmed
+from ctxmw.engine.ranges import Range, near_ends, trimmed, trimmed_end
 
 # Each alternative of these patterns starts with one plain character, so that a search skips all other text at once.
 _SINGLY_QUOTED = r"(?<!\w.)(?:[^'‘’\n]|(?<=\w)['’](?=\w)){1,600}+['’](?!\w)"
@@ -24,6 +24,7 @@ _ABBREVIATED = re.compile(
     r"|(?:am|zum|vom|dem|den|ab|bis) \d\d?)\.\Z"  # German dates, as in "bis zum 3. Mai"
 )
 _ITEM = re.compile(r"(?:[-*•–+]|\d{1,3}[.)]|[a-z]\))\s+|・|\d{1,3}、")
+_LINE_BREAK = re.compile(r"[ \r]*+\n[ \r]*+")
 _ENDINGS = tuple(".!?…。！？।؟۔:：")
 _WRAP_WIDTH = 50
 """Characters. A longer line that ends without a stop was probably wrapped, and a shorter one ended on purpose."""
@@ -46,8 +47,8 @@ def sentences(text: str) -> Iterator[Sentence]:
     previous_end = 0
     for start, end in _unwrapped_lines(text):
         item = _ITEM.match(text, start, end)
-        gap = text[previous_end:start]
-        if not item and (gap.count("\n") > 1 or gap.strip()):
+        follows_paste = trimmed_end(text, previous_end, start) > previous_end
+        if not item and (follows_paste or text.count("\n", previous_end, start) > 1):
             heading = None
         parts = [part for read in near_ends(text, item.end() if item else start, end) for part in _split(text, *read)]
         yield from (Sentence(*part, heading) for part in parts)
@@ -60,7 +61,7 @@ def _unwrapped_lines(text: str) -> Iterator[Range]:
     """Joins lines that were broken in mid-sentence, where a cut could part a negation from its verb."""
     first = last = end = -1
     for start, stop in written_lines(text):
-        unfinished = end >= 0 and text[end:start].strip(" \r") == "\n" and not text.endswith(_ENDINGS, 0, end)
+        unfinished = end >= 0 and _LINE_BREAK.fullmatch(text, end, start) and not text.endswith(_ENDINGS, 0, end)
         continues = text[start].islower() or (end - last > _WRAP_WIDTH and not text[start].isupper())
         if not (unfinished and continues and text[last] != "#" and not _ITEM.match(text, start, stop)):
             if end >= 0:
