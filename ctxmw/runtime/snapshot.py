@@ -44,7 +44,7 @@ class ObjectSnapshot:
                 values += value.values() if isinstance(value, dict) else value
                 if not isinstance(value, tuple):
                     self._containers.append(value)
-                    self._copies.append(value.copy())
+                    self._copies.append(dict(value) if isinstance(value, dict) else list(value))
 
     def suspects(self, messages: Sequence[Any]) -> Sequence[int]:
         """The positions at which a known message may have changed."""

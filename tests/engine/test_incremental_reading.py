@@ -146,6 +146,17 @@ def test_a_field_that_is_set_anywhere_in_a_long_history_is_noticed(position):
     assert agent.size < 30_000
 
 
+def test_a_block_whose_class_cannot_copy_itself_is_read():
+    class Block(OrderedDict):
+        def __init__(self, *, text):
+            super().__init__(text=text)
+
+    agent = Mutable(Objects())
+    agent.messages[3].parts.append(Block(text="Short."))
+    agent.turn()
+    assert agent.turn() == 2
+
+
 def test_a_message_that_contains_itself_is_read():
     agent = Mutable(Objects())
     agent.messages[3].parts.append(tree := {"children": []})
