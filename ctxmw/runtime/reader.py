@@ -1,6 +1,6 @@
 """Keep a `History` in step with a host's messages, reading only what is new or changed, and write views back."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from operator import is_
 from typing import Any, Generic
 
@@ -128,7 +128,7 @@ class Reader(Generic[M]):
         if len(messages) < known or not self._snapshot.matches(self.writer.sources, messages):
             known = self._start_again(messages)
         added = messages[known:]
-        read = list(self._read(added))
+        read = list(map(self._read, added))
         self._snapshot.extend(added)
         self.writer.readings += read
         self._media_bytes += _encoded_size(read)
@@ -149,8 +149,7 @@ class Reader(Generic[M]):
         known = messages[: len(readings)]
         # A caller that moves its cache breakpoint changes a message or two on every call.
         suspects = self._snapshot.suspects(known)
-        again = self._read(map(known.__getitem__, suspects))
-        same = next((at for at, read in zip(suspects, again, strict=True) if read != readings[at]), len(known))
+        same = next((at for at in suspects if self._read(known[at]) != readings[at]), len(known))
         if same < len(readings):
             self._media_bytes -= _encoded_size(readings[same:])
             self.history.truncate(same)
@@ -159,14 +158,13 @@ class Reader(Generic[M]):
         self._snapshot.retake(known[:same], suspects)
         return same
 
-    def _read(self, sources: Iterable[M]) -> Iterator[Message]:
-        for source in sources:
-            message = self.format.read(source)
-            if message.role == "user" and not message.injected:
-                wrapped = message.text and not own_words(message.text) and not message.text.isspace()
-                if wrapped or (self._is_injected and self._is_injected(source)):
-                    message = replace(message, injected=True)
-            yield message
+    def _read(self, source: M) -> Message:
+        message = self.format.read(source)
+        if message.role == "user" and not message.injected:
+            wrapped = message.text and not own_words(message.text) and not message.text.isspace()
+            if wrapped or (self._is_injected and self._is_injected(source)):
+                return replace(message, injected=True)
+        return message
 
     def _supply_answer(self, budget: int) -> None:
         """The last message is our tools' placeholder. Recall answers from those before it, as they were handed over."""
