@@ -43,7 +43,7 @@ NAMES_MATERIAL = re.compile(
 """Words with which prompt templates label retrieved text, such as "Context" or "Sources"."""
 _CLOSING_TAG = re.compile(r"^</\w{1,30}>$", re.MULTILINE)
 _FIRST_WORD = re.compile(r"[^\W\d]+")
-_COLONS = (":", "：")
+COLONS = (":", "：")
 _QUESTION_MARKS = ("?", "？", "؟")
 
 
@@ -65,16 +65,14 @@ def under_label(text: str, start: int, end: int) -> Range | None:
     labels = [start, *(found.start(1) for part in read for found in _LABELLED_LINE.finditer(text, *part))]
     names = [found[0] if (found := _FIRST_WORD.search(text, at)) else "" for at in labels]
     sections = [(first, trimmed_end(text, first, last)) for first, last in pairwise([*labels, end])]
-    if len(sections) > 1 and text.endswith(_COLONS, *sections[-1]):  # an empty "Answer:" for the model to fill
+    if len(sections) > 1 and text.endswith(COLONS, *sections[-1]):  # an empty "Answer:" for the model to fill
         del sections[-1]
 
     def may_be_typed(index: int) -> bool:
         """Whether a section is short and has a label of its own. "Document 1:" and "Document 2:" head a list."""
         section = sections[index]
         is_brief = not is_long(text, *section) and text.find("\n\n", *section) < 0
-        return (
-            len(sections) > 1 and is_brief and names.count(names[index]) == 1 and not text.endswith(_COLONS, *section)
-        )
+        return len(sections) > 1 and is_brief and names.count(names[index]) == 1 and not text.endswith(COLONS, *section)
 
     if may_be_typed(0):
         opening = text[start : labels[1]]

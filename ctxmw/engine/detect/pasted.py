@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ctxmw.engine.detect.injected import own_ranges
-from ctxmw.engine.detect.labels import LABEL, NAMES_MATERIAL, NAMES_OWN, is_long, own_lists, under_label
+from ctxmw.engine.detect.labels import COLONS, LABEL, NAMES_MATERIAL, NAMES_OWN, is_long, own_lists, under_label
 from ctxmw.engine.detect.retrieved import retrieved_ranges
 from ctxmw.engine.ranges import READ_AT_EACH_END, Range, inside, near_ends, outside, trimmed, trimmed_end
 from ctxmw.engine.text import cached_by_text
@@ -191,7 +191,7 @@ def _text_under_label(text: str, start: int, end: int) -> list[Range]:
 def _margin(text: str, start: int, end: int) -> str:
     """The indent that all lines share. A prompt written as an indented string in a program is not a block of code."""
     first_line = text.find("\n", start, end)
-    if first_line < 0 or text[start:first_line].rstrip().endswith((":", "：")) or text.startswith("\n\n", first_line):
+    if first_line < 0 or text[start:first_line].rstrip().endswith(COLONS) or text.startswith("\n\n", first_line):
         return ""
     indents = (indent[1] for part in near_ends(text, start, end) for indent in _INDENT.finditer(text, *part))
     return min(indents, key=len, default="")
@@ -238,13 +238,13 @@ def _opens_document(line: str, previous: str, set_apart: bool) -> bool:
     """Whether an unfenced paste starts at this line. `set_apart` says that a blank line follows the `previous` one."""
     if _MAIL_HEADER.match(line):
         return True
-    if not (set_apart or previous.endswith((":", "：")) or line.startswith("# ") or _RULER.match(line)):
+    if not (set_apart or previous.endswith(COLONS) or line.startswith("# ") or _RULER.match(line)):
         return False  # most lines, which are spared the searches below
     lead = _last_sentence(previous)
     if not lead or (NAMES_OWN.search(lead) and not _SOMEONE_ELSES.search(lead)):
         return False
     signs = len(_INTRODUCES_PASTE.findall(lead))
-    if signs and (lead.endswith((":", "：")) or _RULER.match(line)):
+    if signs and (lead.endswith(COLONS) or _RULER.match(line)):
         return True
     if line.startswith("# ") and not lead.startswith("#"):
         return not NAMES_OWN.search(line)

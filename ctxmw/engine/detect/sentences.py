@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from ctxmw.engine.detect.labels import COLONS
 from ctxmw.engine.detect.pasted import written_lines
 from ctxmw.engine.ranges import Range, near_ends, trimmed, trimmed_end
 
@@ -52,7 +53,7 @@ def sentences(text: str) -> Iterator[Sentence]:
             heading = None
         parts = [part for read in near_ends(text, item.end() if item else start, end) for part in _split(text, *read)]
         yield from (Sentence(*part, heading) for part in parts)
-        if parts and (text[start:end].rstrip("*").endswith((":", "：")) or text.startswith("#", start)):
+        if parts and (text[start:end].rstrip("*").endswith(COLONS) or text.startswith("#", start)):
             heading = parts[-1]
         previous_end = end
 
