@@ -22,8 +22,8 @@ from ctxmw.engine.state import Edit, State
 from ctxmw.engine.summary.notes import NotesRequest
 from ctxmw.engine.summary.summarise import SummaryRequest
 
-Outcome: TypeAlias = Edit | SummaryRequest | NotesRequest | None
-Stage: TypeAlias = Callable[[Context], Outcome]
+StageResult: TypeAlias = Edit | SummaryRequest | NotesRequest | None
+Stage: TypeAlias = Callable[[Context], StageResult]
 Running: TypeAlias = Generator[SummaryRequest | NotesRequest, Any, None]
 """It yields what it wants the model to write, and is sent the `SummaryResult` or the `NotesResult`."""
 
@@ -59,7 +59,7 @@ class Reducer(NamedTuple):
     when: Callable[[Context], bool]
     option: Literal["cap", "prune", "compact"]
     """The option that must be on. `cap` is the one for truncation."""
-    stage: Callable[[Context], Outcome | Literal["send it"]]
+    stage: Callable[[Context], StageResult | Literal["send it"]]
     """It may also end the shrinking, so that the request is tried as it is."""
 
 
@@ -122,7 +122,7 @@ def make_room(state: State, *, was_rejected: bool = False) -> Running:
             yield from _carry_out(state, result)
 
 
-def _carry_out(state: State, result: Outcome) -> Running:
+def _carry_out(state: State, result: StageResult) -> Running:
     if isinstance(result, SummaryRequest):
         written = yield result
         state.apply(write.adopt_summary(state.context, written))
